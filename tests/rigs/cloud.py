@@ -1,0 +1,100 @@
+"""What an integration test may ask of a cloud, whether it is simulated, in the lab or under real Juju.
+
+Everything that an operator would do goes through `juju`. The rest is the truth that a test judges by, and
+the faults that it causes. A `unit` is always a principal's unit, such as `nova-compute/0`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import jubilant
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The cloud that a test starts from: deployed, serving, and without nova-rpc-pin.
+
+    The applications are `nova-cloud-controller`, `nova-compute`, `nova-example` (the example principal),
+    `nova-cell-controller-cell2`, `nova-compute-cell2`, `ironic-api` and `ironic-conductor`.
+    Every unit has a machine of its own, and its Nova host name is the unit's with `-` for `/`.
+    """
+
+    release: str = "epoxy"
+    target: str = "gazpacho"
+    controllers: int = 1  # More than one go behind haproxy.
+    computes: int = 3
+    zones: int = 1  # Computes take zone1, zone2, ... in turn.
+    examples: int = 0
+    cell2_computes: int = 0  # Any at all bring a second cell, with its own conductor.
+    ironic_conductors: int = 0  # Any at all bring an ironic-api unit.
+    juju: str = "3.6"
+
+
+@dataclass(frozen=True)
+class Service:
+    """One service as its machine sees it. apache2 stands for the WSGI applications that it serves."""
+
+    active: bool
+    masked: bool
+    release: str | None  # Of the code that the running process loaded.
+    run: str | None  # Differs after every start, and after every reload of apache2.
+
+
+class OperationFailed(Exception):
+    """An operation was refused, failed or did not finish in time. The message has Nova's own words."""
+
+
+class Nova(Protocol):
+    """Nova's API. Every call waits for its result, and never retries."""
+
+    def boot(self, unit: str | None = None) -> str: ...
+    def stop(self, server: str) -> None: ...
+    def start(self, server: str) -> None: ...
+    def attach_volume(self, server: str) -> None: ...
+    def live_migrate(self, server: str, unit: str) -> None: ...
+    def delete(self, server: str) -> None: ...
+    def force_down(self, unit: str, down: bool = True) -> None: ...
+    def delete_service(self, unit: str) -> None: ...
+
+
+class Cloud(Protocol):
+    layout: Layout
+    juju: jubilant.Juju
+    nova: Nova
+
+    def charm(self) -> Path:
+        """Our charm, ready for `juju deploy`."""
+
+    def example_charm(self, release: str) -> Path:
+        """The revision of the example principal that brings this release."""
+
+    def origin(self, release: str) -> str:
+        """The `openstack-origin` of a release, such as `cloud:noble-epoxy`."""
+
+    def settle(self) -> None:
+        """Wait until no hook is due or running, and no `nova-rpc-pin-*` systemd job is at work."""
+
+    def services(self, unit: str) -> dict[str, Service]:
+        """The unit's installed Nova and Ironic services by name, without those masked on purpose."""
+
+    def loaded_caps(self, unit: str) -> dict[str, str | None]:
+        """For each running service, its own account of `[upgrade_levels] compute` (or of Ironic's pin)."""
+
+    def read(self, unit: str, path: str) -> str | None:
+        """A file on the unit's machine, or None if it is not there."""
+
+    def write(self, unit: str, path: str, text: str) -> None: ...
+    def power_off(self, unit: str) -> None: ...
+    def power_on(self, unit: str) -> None: ...
+
+    def break_service(self, unit: str, service: str) -> None:
+        """From its next start on, the service dies at once. For apache2, its applications answer 500."""
+
+    def repair_service(self, unit: str, service: str) -> None:
+        """Undo `break_service`. Starts nothing."""
+
+    def kill_hook_once_masked(self, unit: str, service: str) -> None:
+        """Kill the next hook that masks this service, before it can unmask it. Juju then retries it."""
