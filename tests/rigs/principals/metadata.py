@@ -1,0 +1,49 @@
+"""The stand-ins' Juju metadata, and a directory that `juju deploy` takes."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+import yaml
+
+from .charms import CHARMS
+
+ACTIONS = {
+    "openstack-upgrade": {"description": "Upgrade this unit's packages to openstack-origin."},
+    "pause": {"description": "Stop, disable and mask this unit's services."},
+    "resume": {"description": "Unmask, enable and start this unit's services."},
+}
+CONFIG = {
+    "options": {
+        "openstack-origin": {"type": "string", "default": "", "description": "As in cloud:noble-epoxy."},
+        "action-managed-upgrade": {
+            "type": "boolean",
+            "default": False,
+            "description": "Upgrade on the openstack-upgrade action, and not when the origin changes.",
+        },
+        "debug": {"type": "boolean", "default": False, "description": "Rewrites the file and restarts."},
+    }
+}
+
+
+def metadata(name: str) -> dict:
+    return {
+        "name": name,
+        "summary": f"Stand-in for the stock {name} charm",
+        "description": CHARMS[name].__name__,
+        "peers": {peer: {"interface": f"{name}-{peer}"} for peer in CHARMS[name].peers},
+    }
+
+
+def write_charm(name: str, directory: Path, python: str) -> Path:
+    """Lay the charm out in a new directory. `python` is an interpreter on its machines that has ops."""
+    shutil.copytree(
+        Path(__file__).parent, directory / "src/principals", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    for stem, content in {"metadata": metadata(name), "actions": ACTIONS, "config": CONFIG}.items():
+        (directory / f"{stem}.yaml").write_text(yaml.safe_dump(content))
+    dispatch = directory / "dispatch"
+    dispatch.write_text(f"#!/bin/sh\nPYTHONPATH=src exec {python} -m principals.process {name}\n")
+    dispatch.chmod(0o755)
+    return directory
