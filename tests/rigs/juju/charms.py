@@ -1,0 +1,95 @@
+"""A charm as Juju reads it, from a directory or a packed file."""
+
+from __future__ import annotations
+
+import functools
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jsonschema
+import yaml
+
+
+class JujuError(Exception):
+    """Juju refuses. The message is what it would print."""
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    name: str
+    role: str  # provides, requires or peers
+    interface: str
+    container: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Charm:
+    path: Path
+    metadata: dict[str, Any]
+    actions: dict[str, Any]
+    options: dict[str, Any]
+    bases: tuple[str, ...] = ()  # Only a packed charm lists any.
+
+    @property
+    def name(self) -> str:
+        return self.metadata["name"]
+
+    @property
+    def subordinate(self) -> bool:
+        return bool(self.metadata.get("subordinate"))
+
+    @functools.cached_property
+    def endpoints(self) -> dict[str, Endpoint]:
+        found = {"juju-info": Endpoint("juju-info", "provides", "juju-info")}
+        for role in ("provides", "requires", "peers"):
+            for name, spec in (self.metadata.get(role) or {}).items():
+                found[name] = Endpoint(name, role, spec["interface"], spec.get("scope") == "container")
+        return found
+
+    @functools.cached_property
+    def defaults(self) -> dict[str, Any]:
+        return {key: spec["default"] for key, spec in self.options.items() if spec.get("default") is not None}
+
+    def option(self, key: str, value: Any) -> Any:
+        """The value, converted to the option's type."""
+        if key not in self.options:
+            raise JujuError(f'unknown option "{key}"')
+        kind = self.options[key].get("type", "string")
+        try:
+            if kind == "boolean":
+                return {"true": True, "false": False}[str(value).lower()]
+            return {"int": int, "float": float}.get(kind, str)(value)
+        except (KeyError, ValueError):
+            raise JujuError(f'option "{key}" expected {kind}, got "{value}"') from None
+
+    def parameters(self, action: str, given: dict[str, Any]) -> dict[str, Any]:
+        """The action's parameters, validated, with their defaults."""
+        spec = self.actions[action] or {}
+        properties = spec.get("params") or {}
+        schema = {key: spec[key] for key in ("required", "additionalProperties") if key in spec}
+        for error in jsonschema.Draft4Validator({**schema, "properties": properties}).iter_errors(given):
+            raise JujuError(
+                f"validation failed: (root){''.join(f'.{p}' for p in error.path)} : {error.message}"
+            )
+        return {**{key: p["default"] for key, p in properties.items() if "default" in p}, **given}
+
+
+def load_charm(path: Path) -> Charm:
+    if not path.exists():
+        raise JujuError(f'no charm was found at "{path}"')
+    root = path if path.is_dir() else zipfile.Path(path)
+    metadata, actions, config, manifest = (
+        _parse(file.read_bytes()) if file.exists() else {}
+        for file in (root / f"{name}.yaml" for name in ("metadata", "actions", "config", "manifest"))
+    )
+    if not metadata:
+        raise JujuError(f'"{path}" has no metadata.yaml')
+    bases = tuple(f"{base['name']}@{base['channel']}" for base in manifest.get("bases", ()))
+    return Charm(path, metadata, actions, config.get("options") or {}, bases)
+
+
+@functools.lru_cache(maxsize=None)
+def _parse(text: bytes) -> dict[str, Any]:
+    return yaml.safe_load(text) or {}
