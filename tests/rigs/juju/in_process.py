@@ -1,8 +1,8 @@
 """Runs hooks in this process: ops' own framework and model, over the stand-in's hook tools.
 
 Both of `ops.testing`'s runners copy the whole state in and out for every event, which costs several times
-what the hook does. So this repeats the few steps of `ops.main` instead. It keeps no `StoredState` and no
-deferred event from one hook to the next.
+what the hook does. So this repeats the few steps of `ops.main` instead. `StoredState` lasts from one hook
+to the next, but a deferred event does not.
 """
 
 from __future__ import annotations
@@ -10,6 +10,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import logging
+import marshal
+import os
 import re
 from typing import Any, Callable, ContextManager, Iterator, Mapping
 
@@ -62,6 +64,7 @@ class InProcess:
         self.skip = skip
         self._charm_class = charm_class
         self._around = around
+        self._stored: dict[Unit, dict[str, bytes]] = {}
         self._classes: dict[tuple[type, Charm], tuple[type[ops.CharmBase], ops.CharmMeta]] = {}
 
     def step(self, unit: Unit) -> Context:
@@ -72,7 +75,7 @@ class InProcess:
             self.model.skipped[context.hook.kind] += 1
         else:
             try:
-                with self._around(context), _logging_to(context):
+                with self._around(context), _logging_to(context), _environment(context):
                     self._dispatch(context)
             except (Exception, Killed) as error:
                 context.error = error
@@ -128,7 +131,8 @@ class InProcess:
             broken_relation_id=juju.relation_id if context.hook.kind == "relation-broken" else None,
             remote_unit_name=juju.remote_unit_name if context.hook.kind == "relation-departed" else None,
         )
-        framework = ops.Framework(ops.storage.SQLiteStorage(":memory:"), unit.charm.path, meta, model, event)
+        storage = _Storage(self._stored.setdefault(unit, {}))
+        framework = ops.Framework(storage, unit.charm.path, meta, model, event)
         try:
             with framework._event_context("__init__"):
                 charm = charm_class(framework)
@@ -163,6 +167,53 @@ def _events_class(base: type[ops.CharmEvents], *names: tuple[str, ...]) -> type[
                 super().define_event(event_kind, event_type)
 
     return Events
+
+
+class _Storage:
+    """What ops keeps in `.unit-state.db`."""
+
+    def __init__(self, committed: dict[str, bytes]) -> None:
+        self._committed = committed
+        self._snapshots = dict(committed)
+        self._notices: list[tuple[str, str, str]] = []
+
+    def commit(self) -> None:
+        self._committed.clear()
+        self._committed.update(self._snapshots)
+
+    def close(self) -> None:
+        self._snapshots.clear()
+
+    def save_snapshot(self, path: str, data: Any) -> None:
+        self._snapshots[path] = marshal.dumps(data)
+
+    def load_snapshot(self, path: str) -> Any:
+        if path not in self._snapshots:
+            raise ops.storage.NoSnapshotError(path)
+        return marshal.loads(self._snapshots[path])
+
+    def drop_snapshot(self, path: str) -> None:
+        self._snapshots.pop(path, None)
+
+    def save_notice(self, *notice: str) -> None:
+        self._notices.append(notice)
+
+    def drop_notice(self, *notice: str) -> None:
+        self._notices.remove(notice)
+
+    def notices(self, path: str | None = None) -> list[tuple[str, str, str]]:
+        return [notice for notice in self._notices if path in (None, notice[0])]
+
+
+@contextlib.contextmanager
+def _environment(context: Context) -> Iterator[None]:
+    variables = context.environment()
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
 
 
 class _JujuLog(logging.Handler):
