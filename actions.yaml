@@ -1,0 +1,66 @@
+pre-upgrade-check:
+  description: Fail with every reason why an upgrade to the target is unsafe, and the cure. Run on the leader.
+  params:
+    target:
+      type: [string, number]
+      description: The release to upgrade to, such as caracal, 2024.1 or cloud:jammy-caracal.
+  required: [target]
+  additionalProperties: false
+pin-rpc:
+  description: >-
+    Pin every unit to the oldest release, and roll a restart over just the services that run above it. Aborts an
+    unpin. When all units run the new release, moves the pin up for the next upgrade. Run on the leader.
+  params:
+    project:
+      type: string
+      enum: [all, nova, ironic]
+      default: all
+      description: What to pin.
+  additionalProperties: false
+unpin-rpc:
+  description: >-
+    Start or continue the rolling restart that lifts the pin. Refused unless every unit runs one release.
+    Run on the leader.
+  params:
+    dry-run:
+      type: boolean
+      default: false
+      description: List the waves, and change nothing.
+    batch-size:
+      type: [string, integer]
+      description: The most computes that restart at once in this roll, in place of the option.
+    pause-after:
+      type: string
+      enum: [none, first, each]
+      description: Wait for another unpin-rpc after the first wave, or after each. At first "none".
+    restart:
+      type: string
+      enum: [rolling, manual]
+      description: With "manual", only the files change, and each unit's next pause and resume applies that.
+    project:
+      type: string
+      enum: [all, nova, ironic]
+      default: all
+      description: What to unpin. "all" leaves a project pinned whose upgrade has not begun while the other's has.
+  additionalProperties: false
+pause:
+  description: Stop and mask this unit's Nova or Ironic daemons. apache2 keeps running.
+  additionalProperties: false
+resume:
+  description: Unmask, start and check what `pause` stopped, and reload apache2 gracefully.
+  additionalProperties: false
+discover-hosts:
+  description: Map the computes that no cell has mapped, and list them. Run on the leader.
+  additionalProperties: false
+migrate-data:
+  description: After the unpin, run the online data migrations of Nova, in every cell, and of Ironic. Run on the leader.
+  additionalProperties: false
+rpc-status:
+  description: Show each unit's role, cell, zone, installed and running release, cap on disk and cap in force.
+  params:
+    format:
+      type: string
+      enum: [table, json]
+      default: table
+      description: The table folds units that are alike into one row when there are many.
+  additionalProperties: false

@@ -1,0 +1,26 @@
+options:
+  pin-location:
+    type: string
+    default: auto
+    description: |
+      Where the pin goes: "nova.conf" (in the file itself), "drop-in" (beside it, in nova.conf.d and the
+      daemons' environment), or "auto", which is "drop-in" for a file that Juju maintains and "nova.conf" for
+      any other. "nova.conf" is refused for a file that Juju maintains, since its charm would erase the pin.
+  batch-size:
+    type: string
+    default: 10%
+    description: The most computes that restart at once, as a count ("30") or a share of all computes ("10%").
+  auto-unpin:
+    type: boolean
+    default: false
+    description: Unpin, with its rolling restart, as soon as every unit runs the new release.
+  excluded-hosts:
+    type: string
+    default: ""
+    description: |
+      Host or unit names that must not hold the pin, separated by commas or spaces. For hosts that are dead or
+      stopped: one that is seen running an old release counts again.
+  health-timeout:
+    type: int
+    default: 300
+    description: Seconds for a restarted unit to become healthy before the roll halts. From 10 to 86400.

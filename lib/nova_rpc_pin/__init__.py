@@ -1,0 +1,1 @@
+"""Pin Nova's and Ironic's RPC versions for the length of a rolling upgrade."""

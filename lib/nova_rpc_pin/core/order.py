@@ -1,0 +1,97 @@
+"""What the leader tells every unit. These classes are the format of the application databag."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from typing import Optional, Tuple
+
+from .versions import Level
+
+
+class Goal(str, enum.Enum):
+    PIN = "pin"  # Restart what runs above the pin.
+    UNPIN = "unpin"  # Lift the pin, and restart what it holds back.
+    RAISE = "raise"  # Move the pin up to the release that all now run. Restarts nothing.
+
+
+class Stage(str, enum.Enum):
+    CHECKING = "checking"  # Waiting for a fresh census.
+    ROLLING = "rolling"  # The only stage in which a grant is valid.
+    PAUSED = "paused"  # Between waves, as `pause-after` asked.
+    HALTED = "halted"
+
+
+class PauseAfter(str, enum.Enum):
+    NONE = "none"
+    FIRST = "first"
+    EACH = "each"
+
+
+@dataclass(frozen=True)
+class Roll:
+    goal: Goal
+    release: int  # The roll is void if the cloud's oldest release (for PIN) or its one release changes.
+    stage: Stage
+    serial: int  # While checking, the census must carry it. While rolling, it names the wave's grant.
+    deadline: int
+    wave: Tuple[str, ...] = ()  # Machines. A halted wave is kept, to be finished before any other starts.
+    waves: int = 0  # Granted so far.
+    canary: bool = False  # Whether one compute has had its turn.
+    cleared: bool = False  # Everything counted was seen to run `release`, so a lifted pin may stay off.
+    doubt_auto: bool = True  # An `auto` of unknown age may have cached an older cap.
+    batch_size: str = ""  # Overrides the option.
+    pause_after: PauseAfter = PauseAfter.NONE
+    manual: bool = False
+    reason: str = ""  # Why it halted.
+
+
+@dataclass(frozen=True)
+class Errand:
+    """A request to one machine."""
+
+    machine: str
+    serial: int
+    at: int
+    release: int
+    discover: bool = False  # For a census: map the unmapped hosts first.
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    name: str
+    serial: int
+
+
+@dataclass(frozen=True)
+class Order:
+    """One project's state. `serial` rises with every change, and starts from the clock so that it never repeats."""
+
+    serial: int = 0
+    oldest: Optional[Level] = None  # Of everything counted. A unit that is newer pins itself to it.
+    settled: int = 0  # The oldest release counted since the last finished unpin.
+    uniform: Optional[Level] = None  # The newest release that the whole cloud has been seen to run.
+    mixed: bool = False  # The pin is needed, or may be.
+    pin: Optional[Level] = None
+    raised: int = 0  # A unit's own pin for a release below this gives way to `pin`.
+    roll: Optional[Roll] = None
+    aborted: int = 0  # The release whose unpin the operator aborted: `auto-unpin` leaves it alone.
+    census: Optional[Errand] = None
+    migration: Optional[Errand] = None
+    migrated: int = 0  # The release whose online data migrations are done.
+    excluded: Tuple[Exclusion, ...] = ()
+    links: Tuple[str, ...] = ()  # Applications joined by a hub relation. While pinned, none is forgotten.
+    health_timeout: int = 300
+
+    def exclusion(self, *names: str) -> int:
+        """The serial at which any of these names was excluded, or 0."""
+        return max((e.serial for e in self.excluded if e.name in names), default=0)
+
+
+@dataclass(frozen=True)
+class Orders:
+    nova: Order = Order()
+    ironic: Order = Order()
+
+    def of(self, project: str) -> Order:
+        return self.nova if project == "nova" else self.ironic

@@ -1,0 +1,167 @@
+"""What a unit says about its machine. These classes are the format of the unit's databag."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from typing import Optional, Tuple
+
+from .versions import Level, Version
+
+
+class Role(str, enum.Enum):
+    """In the order in which a roll restarts them."""
+
+    CELL_CONDUCTOR = "cell-conductor"
+    CONTROLLER = "controller"
+    IRONIC_CONDUCTOR = "ironic-conductor"
+    IRONIC_API = "ironic-api"
+    GATEWAY = "gateway"
+    COMPUTE = "compute"
+
+
+# What a process or file holds when its value would fail at the first call. It is below every real cap.
+UNUSABLE = Version(0, 0)
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    running: bool = False
+    level: Optional[Level] = None  # Of the running code. None: it started before the packages last changed.
+    cap: Optional[Version] = None  # In force. With `auto`, the least that it can have come to, if known.
+    auto: bool = False
+
+    def sends_above(self, cap: Version, uniform: Level | None) -> bool:
+        """Nova never shows what `auto` came to, but it cannot exceed what the whole cloud has once run."""
+        if not self.running or self.level is None:
+            return False
+        if self.auto:
+            return uniform is not None and min(self.level.cap, uniform.cap) > cap
+        return min(self.level.cap, self.cap or self.level.cap) > cap
+
+    def held_back(self, doubt_auto: bool) -> bool:
+        """Whether it speaks, or may speak, below its own version."""
+        if not self.running or self.level is None:
+            return False
+        if self.cap is None:
+            return self.auto and doubt_auto
+        return self.cap < self.level.cap
+
+
+@dataclass(frozen=True)
+class Foreign:
+    """A fixed value of the pinning option that is not ours."""
+
+    where: str  # File and line.
+    value: str
+    cap: Version
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a unit's turn or data migration went. `serial` is that of the order that asked for it."""
+
+    serial: int
+    finished: bool = True
+    fault: str = ""
+    progress: str = ""
+
+
+@dataclass(frozen=True)
+class Report:
+    """One project on one machine. Two of our units that share a machine report the same `machine`."""
+
+    unit: str  # The principal's name, which is the one that operators know.
+    agent: str  # Our own unit's name, for commands.
+    machine: str
+    host: str
+    role: Role
+    zone: str = ""
+    series: str = ""
+    package: str = ""
+    installed: Optional[Level] = None
+    service_version: int = 0
+    services: Tuple[Service, ...] = ()
+    pin: Optional[Level] = None
+    on_disk: str = ""  # What the services would load if they started now.
+    auto: bool = False  # Without our pin, they would load `auto`.
+    foreign: Optional[Foreign] = None
+    problem: str = ""  # Why the rest cannot be trusted.
+    paused: bool = False  # By our own action.
+    series_upgrade: bool = False
+    cells_v1: bool = False
+    ironic_filters: Optional[Tuple[str, ...]] = None  # None unless this compute uses the Ironic driver.
+    ironic_api: Optional[Tuple[Version, Version]] = None  # The range that it last offered this machine.
+    turn: Optional[Outcome] = None
+    migration: Optional[Outcome] = None
+    heard: int = 0  # The serial of an exclusion of this unit that it saw while its services ran.
+
+    @property
+    def running(self) -> bool:
+        return any(service.running for service in self.services)
+
+    @property
+    def levels(self) -> list[Level]:
+        """Of what is installed and what runs."""
+        known = {service.level for service in self.services if service.level}
+        return sorted(known | {self.installed} if self.installed else known)
+
+    @property
+    def outdated(self) -> list[str]:
+        """The services that still run code from before the installed release, or may."""
+        release = self.installed.release if self.installed else 0
+        return [s.name for s in self.services if s.running and (not s.level or s.level.release != release)]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows of Nova's `services` table that differ only in their host."""
+
+    cell: str
+    binary: str
+    version: int
+    hosts: Tuple[str, ...]
+    alive: bool = True
+    forced_down: bool = False
+    mapped: bool = True
+
+
+@dataclass(frozen=True)
+class Cell:
+    name: str
+    fault: str = ""  # Why its database could not be read.
+    schema_current: Optional[bool] = None
+
+
+@dataclass(frozen=True)
+class Census:
+    """What one controller read in Nova's databases."""
+
+    serial: int  # Of the order whose request it answers.
+    taken: int
+    fault: str = ""
+    cells: Tuple[Cell, ...] = ()
+    rows: Tuple[Rows, ...] = ()
+    busy: Tuple[str, ...] = ()  # Hosts with a running task or migration.
+    upgrade_check: Optional[int] = None  # The exit code of `nova-status upgrade check`.
+    upgrade_check_says: str = ""
+
+
+@dataclass(frozen=True)
+class Bulletin:
+    """All that one unit publishes."""
+
+    unit: str
+    nova: Optional[Report] = None
+    ironic: Optional[Report] = None
+    census: Optional[Census] = None
+
+
+@dataclass(frozen=True)
+class Roster:
+    """The principals' units that Juju means an application to have, pending ones too."""
+
+    serial: int
+    units: Tuple[str, ...] = ()
+    fault: str = ""

@@ -1,0 +1,124 @@
+"""What each OpenStack release is, as data. Taken from the released sources of Nova and Ironic."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .versions import Version as V
+
+
+class Release(NamedTuple):
+    number: int  # Nova's major version. Juno and Kilo, which went by date, count back from Liberty.
+    name: str
+    compute_rpc: V
+    service_version: int  # What its services write in `services.version`.
+    ubuntu: tuple[str, ...]  # The LTS series that it is packaged for. Empty: not known.
+    first_ironic: V  # The first Ironic version of the cycle.
+    ironic: V  # Ironic's stable branch. From Ocata on, the next release accepts it as a pin.
+    ironic_api: V | None  # The highest microversion that this Ironic offers.
+    needs_ironic_api: V | None  # The lowest that this Nova's Ironic driver works with.
+
+
+# fmt: off
+RELEASES = (
+    Release(10, "juno",      V(3, 35),  0, ("trusty",),           V(2014, 2), V(2014, 2), None,  None),
+    Release(11, "kilo",      V(4, 0),   0, ("trusty",),           V(2015, 1), V(2015, 1), V(1, 6), None),
+    Release(12, "liberty",   V(4, 5),   2, ("trusty",),           V(4, 0),  V(4, 2),  V(1, 14),  None),
+    Release(13, "mitaka",    V(4, 11),  9, ("trusty", "xenial"),  V(4, 3),  V(5, 1),  V(1, 16),  V(1, 8)),
+    Release(14, "newton",    V(4, 13), 15, ("xenial",),           V(6, 0),  V(6, 2),  V(1, 22),  V(1, 21)),
+    Release(15, "ocata",     V(4, 13), 16, ("xenial",),           V(7, 0),  V(7, 0),  V(1, 31),  V(1, 29)),
+    Release(16, "pike",      V(4, 17), 22, ("xenial",),           V(8, 0),  V(9, 1),  V(1, 34),  V(1, 32)),
+    Release(17, "queens",    V(5, 0),  30, ("xenial", "bionic"),  V(9, 2),  V(10, 1), V(1, 38),  V(1, 37)),
+    Release(18, "rocky",     V(5, 0),  35, ("bionic",),           V(11, 0), V(11, 1), V(1, 46),  V(1, 37)),
+    Release(19, "stein",     V(5, 1),  37, ("bionic",),           V(12, 0), V(12, 1), V(1, 56),  V(1, 38)),
+    Release(20, "train",     V(5, 3),  40, ("bionic",),           V(12, 2), V(13, 0), V(1, 58),  V(1, 38)),
+    Release(21, "ussuri",    V(5, 11), 51, ("bionic", "focal"),   V(14, 0), V(15, 0), V(1, 65),  V(1, 38)),
+    Release(22, "victoria",  V(5, 12), 53, ("focal",),            V(15, 1), V(16, 0), V(1, 68),  V(1, 38)),
+    Release(23, "wallaby",   V(6, 0),  56, ("focal",),            V(16, 1), V(17, 0), V(1, 72),  V(1, 38)),
+    Release(24, "xena",      V(6, 0),  60, ("focal",),            V(18, 0), V(18, 2), V(1, 78),  V(1, 38)),
+    Release(25, "yoga",      V(6, 0),  61, ("focal", "jammy"),    V(19, 0), V(20, 1), V(1, 78),  V(1, 38)),
+    Release(26, "zed",       V(6, 1),  64, ("jammy",),            V(20, 2), V(21, 1), V(1, 80),  V(1, 38)),
+    Release(27, "antelope",  V(6, 2),  66, ("jammy",),            V(21, 2), V(21, 4), V(1, 82),  V(1, 38)),
+    Release(28, "bobcat",    V(6, 2),  66, ("jammy",),            V(22, 0), V(23, 0), V(1, 87),  V(1, 38)),
+    Release(29, "caracal",   V(6, 3),  67, ("jammy", "noble"),    V(23, 1), V(24, 1), V(1, 90),  V(1, 46)),
+    Release(30, "dalmatian", V(6, 3),  67, ("noble",),            V(25, 0), V(26, 1), V(1, 93),  V(1, 46)),
+    Release(31, "epoxy",     V(6, 4),  68, ("noble",),            V(27, 0), V(29, 0), V(1, 96),  V(1, 46)),
+    Release(32, "flamingo",  V(6, 4),  70, ("noble",),            V(30, 0), V(32, 0), V(1, 101), V(1, 46)),
+    Release(33, "gazpacho",  V(6, 5),  72, ("noble", "resolute"), V(33, 0), V(35, 0), V(1, 111), V(1, 46)),
+    Release(34, "hibiscus",  V(6, 5),  74, (),                    V(36, 0), V(39, 0), V(1, 115), V(1, 46)),
+)
+# fmt: on
+
+UBUNTU = {
+    "trusty": "14.04",
+    "xenial": "16.04",
+    "bionic": "18.04",
+    "focal": "20.04",
+    "jammy": "22.04",
+    "noble": "24.04",
+    "resolute": "26.04",
+}
+
+# Only `compute` is safe to pin, with this exception: (from, to) -> further [upgrade_levels] options.
+FURTHER_PINS = {("ocata", "pike"): {"scheduler": "4.3"}}
+
+# The compute RPC version that brought each feature: a lower cap refuses it.
+FEATURES = (
+    (V(4, 0), "quiescing a guest for a snapshot"),
+    (V(4, 3), "MKS consoles"),
+    (V(4, 11), "aborting or forcing a live migration, and crash dumps"),
+    (V(4, 17), "diagnostics, and tagged attachment of volumes and interfaces"),
+    (V(5, 0), "multi-attach volumes"),
+    (V(5, 3), "rolling back a live migration of a guest with a NUMA topology"),
+    (V(5, 11), "cross-cell resize, and pre-caching images"),
+    (V(5, 13), "shelving a guest that has accelerators"),
+    (V(6, 1), "rebuilding a volume-backed guest (API microversion 2.93)"),
+    (V(6, 2), "evacuating to a stopped state (API microversion 2.95)"),
+    (V(6, 4), "attaching and detaching Manila shares"),
+)
+
+
+class Defect(NamedTuple):
+    """Point releases of `release` in which an operation fails for as long as an older release is pinned."""
+
+    release: str
+    operation: str
+    fixed_in: str | None
+
+
+PIN_DEFECTS = (
+    Defect("liberty", "live migration", None),
+    Defect("victoria", "rebuild", "22.0.1"),
+    Defect("zed", "rebuild", "26.2.1"),
+    Defect("antelope", "rebuild", "27.2.0"),
+)
+
+# The conductor's own task calls changed in these releases, and those calls ignore every pin.
+CONDUCTOR_TASKS_CHANGED = frozenset(
+    {"kilo", "mitaka", "newton", "ocata", "pike", "queens", "ussuri", "zed", "antelope", "gazpacho"}
+)
+
+
+class IronicFeature(NamedTuple):
+    """Something that Nova's Ironic driver does only from a microversion on."""
+
+    what: str
+    microversion: V
+    since: str  # The first Nova release that asks for it.
+    option: str | None = None  # For a node filter, which Nova drops silently: the option that turns it on.
+
+
+IRONIC_FEATURES = (
+    IronicFeature("rescue and unrescue", V(1, 38), "rocky"),
+    IronicFeature("conductor groups", V(1, 46), "stein", "conductor_group"),
+    IronicFeature("shards", V(1, 82), "caracal", "shard"),
+)
+
+# What a pin that is already in a file may say, beyond the releases above.
+OLDER_ALIASES = {"icehouse": V(3, 23)}
+
+LAST_WITH_CELLS_V1 = "stein"
+FIRST_TO_READ_ENVIRONMENT = "stein"
+FIRST_WITH_IRONIC_PIN = "pike"
+FIRST_WITH_PLACEMENT_CHARM = "train"
+LAST_WITH_NOVA_ON_GATEWAYS = "queens"

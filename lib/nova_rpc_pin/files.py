@@ -1,0 +1,48 @@
+"""Whole-file reads and atomic writes that keep every byte, the mode, the owner and any symlink."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import stat
+import tempfile
+
+from .core.conf import MAX_BYTES
+
+
+def read(path: str) -> str:
+    with open(path, "rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise OSError(errno.EFBIG, f"Over the limit of {MAX_BYTES // 2**20} MiB", path)
+    return data.decode(errors="surrogateescape")
+
+
+def write(path: str, text: str) -> None:
+    """A new file is readable by all: nothing that we create holds a secret."""
+    target = os.path.realpath(path)
+    descriptor, draft = tempfile.mkstemp(dir=os.path.dirname(target), prefix=".nova-rpc-pin-", suffix="~")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(text.encode(errors="surrogateescape"))
+            file.flush()
+            if os.path.exists(target):
+                _copy_access(target, descriptor)
+            else:
+                os.fchmod(descriptor, 0o644)
+            os.fsync(descriptor)
+        os.replace(draft, target)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(draft)
+
+
+def _copy_access(source: str, descriptor: int) -> None:
+    before = os.stat(source)
+    os.fchown(descriptor, before.st_uid, before.st_gid)
+    os.fchmod(descriptor, stat.S_IMODE(before.st_mode))
+    # ACLs and SELinux labels, where the system and the file system have them.
+    with contextlib.suppress(OSError, AttributeError):
+        for name in os.listxattr(source):
+            os.setxattr(descriptor, name, os.getxattr(source, name))

@@ -1,0 +1,90 @@
+"""What runs outside Juju: the apt hook, the guard at each service start, and the transient systemd units.
+
+apt and systemd may call while the principal's hook holds the machine lock, so nothing they call waits for Juju.
+A job yields the seconds that it wants to sleep, which lets a simulation run it on its own clock.
+"""
+
+from __future__ import annotations
+
+import sys
+import time
+from typing import Iterator, Sequence
+
+from ..core.errors import InputError
+from ..core.projects import PROJECTS, Project
+from . import packages, paths, stamps, store, systemd
+from .guard import guard
+from .host import Host, HostError
+from .services import APACHE
+
+_HOOK = "JUJU_DISPATCH_PATH=hooks/update-status ./dispatch"
+
+
+def start(host: Host, argv: Sequence[str], stdin: str = "") -> Iterator[float]:
+    job, *words = argv
+    settings = store.load(host, paths.SETTINGS, store.Settings)
+    if settings is None:
+        return
+    if job == "wake":
+        _wake(host)
+    elif job == "starting":
+        _starting(host, settings, PROJECTS[words[0]], words[1])
+    elif job == "unpacking":
+        _around_dpkg(host, settings, _incoming(stdin))
+    else:
+        if job == "unpacked":
+            _around_dpkg(host, settings, {packages.package_of(project): None for project in PROJECTS.values()})
+        elif job != "changed":
+            yield from _errand(host, job, words)
+        systemd.wake(host)
+
+
+def _errand(host: Host, job: str, words: Sequence[str]) -> Iterator[float]:
+    from . import errands, turns  # Imported late: apt and every service start wait for this file to load.
+
+    if job == "census":
+        errands.take_census(host, int(words[0]))
+    else:
+        work = {"watch": turns.watch, "probe": errands.probe, "migrate": errands.migrate}[job]
+        yield from work(host, PROJECTS[words[0]], *words[1:])
+
+
+def _incoming(stdin: str) -> dict[str, str | None]:
+    """Version 2 of apt's protocol: its settings, an empty line, then `package old direction new action`."""
+    rows = (line.split(maxsplit=4) for line in stdin.partition("\n\n")[2].splitlines())
+    return {row[0]: row[3] for row in rows if len(row) == 5 and not row[4].startswith("**")}
+
+
+def _around_dpkg(host: Host, settings: store.Settings, incoming: dict[str, str | None]) -> None:
+    for project in PROJECTS.values():
+        name = packages.package_of(project)
+        installed = packages.installed(host, project) if name in incoming else None
+        if installed:
+            version = incoming[name]
+            leaving = version is not None and packages.leaves_release(project, installed, version)
+            guard(host, project, settings, installed, store.last_orders(host).of(project.name), leaving)
+
+
+def _starting(host: Host, settings: store.Settings, project: Project, service: str) -> None:
+    """The last line of defence, for packages that came round apt and for a pin that was erased."""
+    installed = packages.installed(host, project)
+    if installed:
+        order = store.last_orders(host).of(project.name)
+        guard(host, project, settings, installed, order)
+        if service != APACHE:
+            stamps.starting(host, project, systemd.show(host, [service])[service], installed, order)
+
+
+def _wake(host: Host) -> None:
+    command = "/usr/bin/juju-exec" if host.modified("/usr/bin/juju-exec") is not None else "/usr/bin/juju-run"
+    for tenant in store.tenants(host):
+        host.run([command, tenant.agent, _HOOK], 6 * 3600)
+
+
+def main() -> None:
+    try:
+        stdin = sys.stdin.buffer.read().decode(errors="replace") if sys.argv[1] == "unpacking" else ""
+        for seconds in start(Host(), sys.argv[1:], stdin):
+            time.sleep(seconds)
+    except (HostError, InputError) as error:
+        sys.exit(f"nova-rpc-pin: {error}")

@@ -1,0 +1,132 @@
+"""Stop and start services, and only ever start what we stopped.
+
+Each service is noted on disk before it is masked, so that whichever hook comes after a crash finds it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+from dataclasses import dataclass, replace
+from typing import Collection, Tuple
+
+from ..core.projects import Project
+from . import paths, services, store, systemd
+from .host import Host, HostError
+from .services import APACHE
+
+
+class Reason(str, enum.Enum):
+    OPERATOR = "operator"  # Down until `resume`.
+    TURN = "turn"  # Down only for a moment: the next hook starts it if this one cannot.
+    UNPROVEN = "unproven"  # Started again, and not yet seen healthy.
+
+
+@dataclass(frozen=True)
+class Note:
+    service: str
+    reason: Reason
+    enabled: bool = True
+    dependants: Tuple[str, ...] = ()  # Those that ran, and that stopping it took down.
+
+
+@dataclass(frozen=True)
+class Notes:
+    notes: Tuple[Note, ...] = ()
+
+
+class Services:
+    """One project's services, as far as we have stopped them."""
+
+    def __init__(self, host: Host, project: Project) -> None:
+        self._host, self._project = host, project
+
+    def noted(self, *reasons: Reason) -> list[Note]:
+        found = store.load(self._host, paths.stopped(self._project), Notes) or Notes()
+        order = (*services.DAEMONS[self._project.name], APACHE)
+        notes = {note.service: note for note in found.notes if note.reason in (reasons or Reason)}
+        return [notes[name] for name in order if name in notes]
+
+    def _note(self, service: str, note: Note | None) -> None:
+        notes = (*(other for other in self.noted() if other.service != service), *filter(None, [note]))
+        store.save(self._host, paths.stopped(self._project), Notes(notes) if notes else None)
+
+    def forget(self, reason: Reason) -> None:
+        for note in self.noted(reason):
+            self._note(note.service, None)
+
+    def _principal_paused(self) -> bool:
+        return any(self._host.principal_paused(tenant.unit) for tenant in store.tenants(self._host))
+
+    def pause(self, names: Collection[str], reason: Reason) -> list[str]:
+        """Stop and mask those that run. apache2 serves more than Nova, so it is only noted, for a reload."""
+        before = {note.service: note for note in self.noted()}
+        units = services.find(self._host, self._project)
+        paused = []
+        for unit in reversed(list(units.values())):
+            known = before.get(unit.name)
+            if unit.name not in names or (not known and (unit.down or unit.masked)):
+                continue
+            others = systemd.show(self._host, [name for name in unit.dependants if name not in units])
+            dependants = {name for name, other in others.items() if not other.down}
+            note = known or Note(unit.name, reason, unit.enabled)
+            self._note(unit.name, replace(note, reason=reason, dependants=tuple(sorted({*dependants, *note.dependants}))))
+            if unit.name != APACHE:
+                self._host.pause_service(unit.name)
+                after = systemd.show(self._host, [unit.name])[unit.name]
+                if after.running or not after.masked:
+                    raise HostError(f"{unit.name} could not be stopped and masked")
+                paused.append(unit.name)
+        return paused
+
+    def resume(self, reason: Reason) -> list[str]:
+        """Start what was stopped for this reason, and return it. Whether it stays up is for the health check."""
+        notes = self.noted(reason)
+        if notes and self._principal_paused():
+            # They are the principal's now, and its own `resume` starts them.
+            self.forget(reason)
+            return []
+        for note in notes:
+            if note.service == APACHE:
+                self._reload_apache()
+            else:
+                self._start(note)
+            self._note(note.service, replace(note, reason=Reason.UNPROVEN))
+        return [note.service for note in notes]
+
+    def restart(self, names: Collection[str]) -> None:
+        """Restart these, and start again any that an earlier turn left down, unless someone has masked them since."""
+        units = services.find(self._host, self._project)
+        for note in self.noted(Reason.UNPROVEN):
+            if note.service not in units or units[note.service].masked:
+                self._note(note.service, None)
+        again = [n.service for n in self.noted(Reason.UNPROVEN) if n.service == APACHE or not units[n.service].running]
+        if self._principal_paused():
+            self.forget(Reason.UNPROVEN)
+            return
+        try:
+            self.pause({*names, *again}, Reason.TURN)
+        except HostError:
+            self.resume(Reason.TURN)
+            raise
+        self.resume(Reason.TURN)
+
+    def _start(self, note: Note) -> None:
+        # systemd refuses to start a service that has failed too often.
+        self._host.run(["systemctl", "reset-failed", f"{note.service}.service"])
+        self._host.resume_service(note.service)
+        if not note.enabled:
+            systemd.control(self._host, "disable", f"{note.service}.service")
+        units = systemd.show(self._host, [note.service, *note.dependants])
+        if note.service in units and units.pop(note.service).masked:
+            raise HostError(f"{note.service} could not be unmasked")
+        for dependant in units.values():
+            if dependant.down and not dependant.masked:
+                # If it will not start, the health check says so.
+                with contextlib.suppress(HostError):
+                    systemd.control(self._host, "start", f"{dependant.name}.service")
+
+    def _reload_apache(self) -> None:
+        unit = systemd.show(self._host, [APACHE]).get(APACHE)
+        if unit and unit.running:
+            systemd.control(self._host, "reload", f"{APACHE}.service")

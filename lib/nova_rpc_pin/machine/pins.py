@@ -1,0 +1,88 @@
+"""The pin on disk: in the configuration file where that lasts, and beside it where a charm regenerates it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Optional
+
+from ..core import conf, pinfile
+from ..core.errors import InputError
+from ..core.projects import Project
+from ..core.versions import Level
+from . import paths, store
+from .host import Host
+from .packages import Installed
+from .store import Location, Settings
+
+
+@dataclass(frozen=True)
+class Record:
+    """Outlives an edit that a principal or a package erases. Written first on a pin, and last on an unpin."""
+
+    installed: Optional[Level] = None  # As last seen, which shows an upgrade that went round apt.
+    pin: Optional[Level] = None
+
+
+def record(host: Host, project: Project) -> Record:
+    return store.load(host, paths.record(project), Record) or Record()
+
+
+def held(host: Host, project: Project) -> Level | None:
+    """The lowest pin of which there is any trace."""
+    files = (paths.conf(project), paths.drop_in(project), paths.environment(project))
+    found = [record(host, project).pin, *(pinfile.pin_in(host.read(path) or "") for path in files)]
+    return min(filter(None, found), default=None)
+
+
+def write(host: Host, project: Project, settings: Settings, installed: Installed, pin: Level | None) -> None:
+    """Make the files say `pin`, or nothing. A new place is written before an old one is cleared."""
+    forms = settings.forms(project)
+    if pin:
+        store.save(host, paths.record(project), Record(installed.level, pin))
+    # Ironic 23.0 rejects its own number. The record keeps such a pin until code that accepts it is unpacked.
+    live = pin if pin and installed.accepts(pin) else None
+    text = host.read(paths.conf(project))
+    if live and text is not None and _in_place(host, project, settings.location, text):
+        store.put(host, paths.conf(project), pinfile.pinned(text, project, live, forms))
+        _clear_beside(host, project)
+    elif live:
+        store.put(host, paths.drop_in(project), pinfile.fill(forms.drop_in, live))
+        store.put(host, paths.environment(project), pinfile.fill(forms.environment, live))
+        _clear_in_place(host, project)
+    else:
+        clear(host, project)
+    store.save(host, paths.record(project), Record(installed.level, pin))
+
+
+def clear(host: Host, project: Project) -> None:
+    _clear_in_place(host, project)
+    _clear_beside(host, project)
+
+
+def _in_place(host: Host, project: Project, location: Location, text: str) -> bool:
+    if location is Location.DROP_IN or not _parses(text):
+        return False
+    if location is Location.TEMPLATE:
+        return True
+    # An upgrade can put the package's own file in place for a moment, before the principal regenerates it.
+    was_beside = location is Location.AUTO and host.modified(paths.drop_in(project)) is not None
+    return not conf.maintained_by_juju(text) and not was_beside
+
+
+def _parses(text: str) -> bool:
+    try:
+        conf.parse(text)
+    except InputError:
+        return False
+    return True
+
+
+def _clear_in_place(host: Host, project: Project) -> None:
+    text = host.read(paths.conf(project))
+    if text is not None and pinfile.pin_in(text) and _parses(text):
+        store.put(host, paths.conf(project), pinfile.unpinned(text, project))
+
+
+def _clear_beside(host: Host, project: Project) -> None:
+    store.put(host, paths.environment(project), None)
+    store.put(host, paths.drop_in(project), None)

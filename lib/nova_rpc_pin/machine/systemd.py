@@ -1,0 +1,81 @@
+"""Ask systemd about services, and hand it the work that a hook must not wait for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Iterable
+
+from . import paths
+from .host import Host, HostError
+
+_DEPENDANTS = ("RequiredBy", "BoundBy", "ConsistsOf")
+_PROPERTIES = ("Id", "LoadState", "ActiveState", "UnitFileState", "MainPID", "InvocationID", "Environment")
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+    state: str
+    masked: bool
+    enabled: bool
+    pid: int
+    invocation: str
+    environment: tuple[str, ...]
+    dependants: tuple[str, ...]  # The services that stop when it does.
+
+    @property
+    def running(self) -> bool:
+        return self.pid > 0
+
+    @property
+    def down(self) -> bool:
+        """Not even about to be restarted by systemd."""
+        return self.state in ("inactive", "failed")
+
+
+def show(host: Host, names: Iterable[str]) -> dict[str, Unit]:
+    """Those of these services that exist."""
+    services = [f"{name}.service" for name in names]
+    if not services:
+        return {}
+    result = host.run(["systemctl", "show", f"--property={','.join(_PROPERTIES + _DEPENDANTS)}", *services])
+    if result.code:
+        raise HostError(f"systemctl show failed with code {result.code}")
+    units = {}
+    for block in result.out.strip().split("\n\n"):
+        facts = dict(line.partition("=")[::2] for line in block.splitlines())
+        if facts.get("LoadState", "not-found") != "not-found":
+            name = facts["Id"].rpartition(".")[0]
+            dependants = " ".join(facts.get(key, "") for key in _DEPENDANTS).split()
+            units[name] = Unit(
+                name=name,
+                state=facts["ActiveState"],
+                masked=facts["LoadState"] == "masked" or facts.get("UnitFileState", "").startswith("masked"),
+                enabled=facts.get("UnitFileState") == "enabled",
+                pid=int(facts.get("MainPID", 0)),
+                invocation=facts.get("InvocationID", ""),
+                environment=tuple(facts.get("Environment", "").split()),
+                dependants=tuple(sorted({d.rpartition(".")[0] for d in dependants if d.endswith(".service")})),
+            )
+    return units
+
+
+def control(host: Host, *words: str) -> None:
+    if host.run(["systemctl", *words], 120).code:
+        raise HostError(f"systemctl {' '.join(words)} failed")
+
+
+def launch(host: Host, name: str, limit: int, *job: str) -> None:
+    """Run one of our jobs in a transient unit, unless that unit is already at work."""
+    unit = f"nova-rpc-pin-{name}"
+    command = ["systemd-run", f"--unit={unit}", "--collect", "--quiet", "--no-block"]
+    failed = host.run([*command, f"--property=RuntimeMaxSec={limit}", *paths.RUN_JOB, *job]).code
+    if failed and not show(host, [unit]):
+        raise HostError(f"systemd-run could not start {unit}")
+
+
+def wake(host: Host) -> None:
+    """Have a hook run soon. Requests coalesce until a hook starts and removes the mark."""
+    if host.modified(paths.WAKE_DUE) is None:
+        host.write(paths.WAKE_DUE, "")
+        launch(host, f"wake-{host.now():.6f}", 86400, "wake")
