@@ -1,0 +1,1 @@
+"""A cloud of real systemd, apt, RabbitMQ, MariaDB, placement and Nova, in containers."""

@@ -1,0 +1,184 @@
+"""Stands in for Keystone, Glance, Neutron and Cinder, with just what Nova asks of them."""
+
+import json
+import re
+import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+URL = "http://127.0.0.1:5000"
+PROJECT = "1" * 32
+TOKEN = "admin"  # Placement's noauth2 takes this one for an administrator's.
+ENDPOINTS = {
+    "identity": f"{URL}/identity",
+    "image": f"{URL}/image",
+    "network": f"{URL}/network",
+    "volumev3": f"{URL}/volume/v3/{PROJECT}",
+    "block-storage": f"{URL}/volume/v3/{PROJECT}",
+    "placement": "http://127.0.0.1:8778",
+}
+VERSIONS = {"identity": "v3", "image": "v2", "network": "v2.0", "volume": "v3"}
+VOLUME = r"/volume/v3/\w+"
+
+routes = []
+attachments = {}
+
+
+def route(methods, path):
+    def register(answer):
+        routes.append((methods.split(), re.compile(path), answer))
+        return answer
+
+    return register
+
+
+@route("GET", r"/(identity|image|network|volume)(?:/v[\d.]+)?/?")
+def versions(_, service):
+    version = {
+        "id": VERSIONS[service],
+        "status": "CURRENT",
+        "links": [{"rel": "self", "href": f"{URL}/{service}/{VERSIONS[service]}/"}],
+    }
+    if service == "volume":
+        version.update(id="v3.0", min_version="3.0", version="3.70")
+    return {"versions": [version]}
+
+
+@route("GET POST", "/identity/v3/auth/tokens")
+def token(_):
+    domain = {"id": "default", "name": "Default"}
+    catalog = [
+        {
+            "type": kind,
+            "name": kind,
+            "endpoints": [{"interface": side, "url": url} for side in ("public", "internal", "admin")],
+        }
+        for kind, url in ENDPOINTS.items()
+    ]
+    return {
+        "token": {
+            "methods": ["password"],
+            "expires_at": "2999-01-01T00:00:00.000000Z",
+            "user": {"id": "2" * 32, "name": "admin", "domain": domain},
+            "project": {"id": PROJECT, "name": "admin", "domain": domain},
+            "roles": [{"id": role, "name": role} for role in ("admin", "member", "reader", "service")],
+            "catalog": catalog,
+        }
+    }
+
+
+@route("GET", "/image/v2/schemas/image")
+def image_schema(_):
+    return {"name": "image", "properties": {key: {} for key in image(None, "")}}
+
+
+@route("GET", r"/image/v2/images/([\w-]+)")
+def image(_, image_id):
+    return {
+        "id": image_id,
+        "name": "empty",
+        "status": "active",
+        "visibility": "public",
+        "container_format": "bare",
+        "disk_format": "raw",
+        "size": 1,
+        "min_disk": 0,
+        "min_ram": 0,
+    }
+
+
+@route("GET", r"/network/v2.0/([\w-]+)")
+def nothing_in_the_network(_, collection):
+    return {collection.replace("-", "_"): []}
+
+
+@route("GET", rf"{VOLUME}/volumes/([\w-]+)")
+def volume(_, volume_id):
+    attached = any(a["volume_id"] == volume_id and a["status"] == "attached" for a in attachments.values())
+    return {
+        "volume": {
+            "id": volume_id,
+            "name": "empty",
+            "description": "",
+            "status": "in-use" if attached else "available",
+            "size": 1,
+            "availability_zone": "nova",
+            "created_at": "2000-01-01T00:00:00",
+            "attachments": [],
+            "volume_type": "default",
+            "snapshot_id": None,
+            "bootable": "false",
+            "metadata": {},
+            "multiattach": False,
+            "shared_targets": False,
+            "service_uuid": None,
+        }
+    }
+
+
+@route("GET", rf"{VOLUME}/volumes/[\w-]+/encryption")
+def encryption(_):
+    return {"encryption_key_id": None}
+
+
+@route("POST", f"{VOLUME}/attachments")
+def create_attachment(body):
+    key = str(uuid.uuid4())
+    attachments[key] = {
+        "id": key,
+        "volume_id": body["attachment"]["volume_uuid"],
+        "instance": body["attachment"]["instance_uuid"],
+        "status": "reserved",
+        "attach_mode": "rw",
+        "connection_info": {"driver_volume_type": "fake"},
+    }
+    return {"attachment": attachments[key]}
+
+
+@route("GET", f"{VOLUME}/attachments")
+def list_attachments(_):
+    return {"attachments": list(attachments.values())}
+
+
+@route("GET PUT", rf"{VOLUME}/attachments/([\w-]+)")
+def attachment(_, key):
+    return {"attachment": attachments[key]}
+
+
+@route("POST", rf"{VOLUME}/attachments/([\w-]+)/action")
+def complete_attachment(_, key):
+    attachments[key]["status"] = "attached"
+    return {}
+
+
+@route("DELETE", rf"{VOLUME}/attachments/([\w-]+)")
+def delete_attachment(_, key):
+    attachments.pop(key, None)
+    return {"attachments": []}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def answer(self):
+        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
+        for methods, path, answer in routes:
+            match = path.fullmatch(self.path.partition("?")[0])
+            if match and self.command in methods:
+                return self.reply(200, answer(body, *match.groups()))
+        return self.reply(404, {"error": {"message": f"The lab has no {self.command} {self.path}"}})
+
+    do_GET = do_POST = do_PUT = do_DELETE = answer
+
+    def reply(self, status, document):
+        content = json.dumps(document).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(content)))
+        self.send_header("X-Subject-Token", TOKEN)
+        self.end_headers()
+        self.wfile.write(content)
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
+Server(("127.0.0.1", 5000), Handler).serve_forever()

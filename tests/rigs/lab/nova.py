@@ -1,0 +1,172 @@
+"""Operations through Nova's real API."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+import uuid
+from http.client import HTTPException
+from pathlib import Path
+from typing import Callable, Iterable
+
+from rigs.cloud import OperationFailed
+
+from .web import Endpoint, Response
+
+HEADERS = {
+    "X-Auth-Token": "admin",
+    "Content-Type": "application/json",
+    "OpenStack-API-Version": "compute 2.84",  # The first that says why an action failed.
+}
+FLAVOR, IMAGE = "tiny", str(uuid.UUID(int=1))
+TIMEOUT = 120
+# A service that refuses a cast tells nobody, so the operation would just hang.
+REFUSAL = re.compile(r"(UnsupportedVersion|IncompatibleObjectVersion|RPCVersionCapError)\b.*")
+
+
+def host_name(unit: str) -> str:
+    return unit.replace("/", "-")
+
+
+class Refusals:
+    """Reads the services' logs, from the time it was made, for messages that they could not take."""
+
+    def __init__(self, logs: Iterable[tuple[str, Path]]):
+        self._logs = [(host, path, path.stat().st_size) for host, path in logs]
+
+    def of(self, request_id: str) -> str | None:
+        for host, path, start in self._logs:
+            with path.open(errors="replace") as log:
+                log.seek(start)
+                for line in log:
+                    if request_id in line and " ERROR " in line and (refusal := REFUSAL.search(line)):
+                        return f"{path.stem} on {host} logged {refusal[0]}"
+        return None
+
+
+class LabNova:
+    def __init__(self, api: Endpoint, logs: Callable[[], Iterable[tuple[str, Path]]]):
+        self._api, self._logs = api, logs
+
+    def create_flavor(self) -> None:
+        self._call(
+            "POST", "/flavors", {"flavor": {"id": FLAVOR, "name": FLAVOR, "ram": 64, "vcpus": 1, "disk": 1}}
+        )
+
+    def hypervisors(self) -> set[str]:
+        """The hosts whose resources are ready to be scheduled on, mapped to a cell or not."""
+        placement = Endpoint(self._api.box, "127.0.0.1", 8778)
+        headers = {**HEADERS, "OpenStack-API-Version": "placement 1.4"}
+        reply = placement.request("GET", "/resource_providers?resources=VCPU:1", headers=headers)
+        return {provider["name"] for provider in json.loads(reply.text)["resource_providers"]}
+
+    def boot(self, unit: str | None = None) -> str:
+        spec = {"name": "guest", "flavorRef": FLAVOR, "imageRef": IMAGE, "networks": "none"}
+        if unit:
+            spec["host"] = host_name(unit)
+        refusals = Refusals(self._logs())
+        reply = self._call("POST", "/servers", {"server": spec})
+        server = json.loads(reply.text)["server"]["id"]
+        self._wait("boot", server, reply, refusals, lambda: self._rests(server, "ACTIVE"))
+        return server
+
+    def stop(self, server: str) -> None:
+        self._operate("stop", server, "action", {"os-stop": None}, lambda: self._rests(server, "SHUTOFF"))
+
+    def start(self, server: str) -> None:
+        self._operate("start", server, "action", {"os-start": None}, lambda: self._rests(server, "ACTIVE"))
+
+    def attach_volume(self, server: str) -> None:
+        volume = str(uuid.uuid4())
+
+        def attached() -> bool:
+            cinder = Endpoint(self._api.box, "127.0.0.1", 5000)
+            reply = cinder.request("GET", f"/volume/v3/admin/volumes/{volume}")
+            return json.loads(reply.text)["volume"]["status"] == "in-use"
+
+        body = {"volumeAttachment": {"volumeId": volume}}
+        self._operate("volume attach", server, "os-volume_attachments", body, attached)
+
+    def live_migrate(self, server: str, unit: str) -> None:
+        def arrived() -> bool:
+            migration = max(
+                self._get(f"/os-migrations?instance_uuid={server}")["migrations"], key=lambda m: m["id"]
+            )
+            if migration["status"] in ("error", "failed", "cancelled"):
+                raise OperationFailed(f"the migration's status is {migration['status']}")
+            return migration["status"] == "completed" and self._rests(server, "ACTIVE", host_name(unit))
+
+        body = {"os-migrateLive": {"host": host_name(unit), "block_migration": "auto"}}
+        self._operate(f"live migration to {unit}", server, "action", body, arrived)
+
+    def delete(self, server: str) -> None:
+        def gone() -> bool:
+            return self._call("GET", f"/servers/{server}", also=404).status == 404
+
+        refusals = Refusals(self._logs())
+        self._wait("delete", server, self._call("DELETE", f"/servers/{server}"), refusals, gone)
+
+    def force_down(self, unit: str, down: bool = True) -> None:
+        self._call("PUT", self._compute_service(unit), {"forced_down": down})
+
+    def delete_service(self, unit: str) -> None:
+        self._call("DELETE", self._compute_service(unit))
+
+    def _compute_service(self, unit: str) -> str:
+        services = self._get(f"/os-services?binary=nova-compute&host={host_name(unit)}")["services"]
+        if not services:
+            raise OperationFailed(f"Nova has no compute service on {host_name(unit)}")
+        return f"/os-services/{services[0]['id']}"
+
+    def _rests(self, server: str, status: str, host: str | None = None) -> bool:
+        state = self._get(f"/servers/{server}")["server"]
+        if state["status"] == "ERROR":
+            raise OperationFailed(f"the server is in ERROR: {state.get('fault', {}).get('message')}")
+        there = host in (None, state["OS-EXT-SRV-ATTR:host"])
+        return there and state["status"] == status and not state["OS-EXT-STS:task_state"]
+
+    def _operate(self, name: str, server: str, resource: str, body: dict, done: Callable[[], bool]) -> None:
+        refusals = Refusals(self._logs())
+        self._wait(name, server, self._call("POST", f"/servers/{server}/{resource}", body), refusals, done)
+
+    def _wait(
+        self, name: str, server: str, reply: Response, refusals: Refusals, done: Callable[[], bool]
+    ) -> None:
+        deadline = time.monotonic() + TIMEOUT
+        while time.monotonic() < deadline:
+            time.sleep(0.3)
+            try:
+                if done():
+                    return
+                symptom = None
+            except OperationFailed as error:
+                symptom = str(error)
+            cause = refusals.of(reply.request_id) or self._failed_event(server, reply.request_id)
+            if cause or symptom:
+                raise OperationFailed(f"{name} failed: {'; '.join(filter(None, (symptom, cause)))}")
+        state = self._get(f"/servers/{server}")["server"]
+        raise OperationFailed(
+            f"{name} did not finish in {TIMEOUT} s: "
+            f"the server is {state['status']}, with the task {state['OS-EXT-STS:task_state']}"
+        )
+
+    def _failed_event(self, server: str, request_id: str) -> str | None:
+        # There is no record while the server has no cell yet, or once it is deleted.
+        reply = self._call("GET", f"/servers/{server}/os-instance-actions/{request_id}", also=404)
+        for event in json.loads(reply.text).get("instanceAction", {}).get("events", ()):
+            if event["result"] == "Error":
+                return f"{event['event']} on {event['host']} ended in Error: {event['details']}"
+        return None
+
+    def _get(self, path: str) -> dict:
+        return json.loads(self._call("GET", path).text)
+
+    def _call(self, method: str, path: str, body: object = None, also: int | None = None) -> Response:
+        try:
+            reply = self._api.request(method, f"/v2.1{path}", body, HEADERS)
+        except (OSError, HTTPException) as error:
+            raise OperationFailed(f"{method} {path} got no answer: {error!r}") from error
+        if reply.status >= 400 and reply.status != also:
+            raise OperationFailed(f"{method} {path} answered {reply.status}: {reply.text.strip()}")
+        return reply

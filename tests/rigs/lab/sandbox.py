@@ -1,0 +1,97 @@
+"""The namespaces that hold a whole lab: every process, mount and socket of it ends with them."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Iterator, Sequence
+
+from .shell import LabError, run
+
+CLONE_NEWNET = 0x40000000
+
+# The namespaces' first process waits for the end of its input, which comes however the test process ends.
+# The kernel then kills the others, and the keeper, which is outside, removes their cgroups.
+FIRST_PROCESS = """
+read -r pid _ </proc/self/stat
+mount -t proc proc /proc
+mount -t tmpfs -o mode=755 lab /run
+ip link set lo up
+echo "$pid"
+read -r _
+"""
+KEEPER = """
+trap '' HUP INT TERM
+first_process=$1
+shift
+unshare --pid --fork --mount --net sh -ec "$first_process"
+for attempt in $(seq 100); do
+    find "$@" -depth -type d -delete 2>/dev/null
+    ls -d "$@" 2>/dev/null | grep -q . || break
+    sleep 0.1
+done
+"""
+
+
+def cgroups() -> list[Path]:
+    """The lab's cgroup in each hierarchy that systemd uses."""
+    top = Path("/sys/fs/cgroup")
+    hybrid = [top / name for name in ("systemd", "unified") if (top / name / "cgroup.procs").exists()]
+    return [hierarchy / "nova-rpc-pin-lab" for hierarchy in hybrid or [top]]
+
+
+class Sandbox:
+    def __init__(self, pid: int):
+        self._pid = pid
+
+    def path(self, path: str) -> Path:
+        """The host's way to a path inside. Resolving it would lead back out."""
+        return Path(f"/proc/{self._pid}/root{path}")
+
+    def command(self, argv: Sequence[object]) -> list[str]:
+        return ["nsenter", f"--target={self._pid}", "--pid", "--mount", "--net", *map(str, argv)]
+
+    def run_online(self, argv: Sequence[object]) -> str:
+        """Run a build step with the host's network and files. It still ends with the lab."""
+        return run(["nsenter", f"--target={self._pid}", "--pid", "unshare", "--mount-proc", *argv])
+
+    def socket(self) -> socket.socket:
+        """A TCP socket on the lab's loopback. Only a thread that then ends has to enter, to make it."""
+
+        def make() -> socket.socket:
+            with open(f"/proc/{self._pid}/ns/net") as namespace:
+                if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), CLONE_NEWNET):
+                    raise LabError(f"cannot enter the lab's network: {os.strerror(ctypes.get_errno())}")
+            return socket.socket()
+
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(make).result()
+
+    def listens(self, address: str, port: int) -> bool:
+        with self.socket() as probe:
+            return probe.connect_ex((address, port)) == 0
+
+
+@contextmanager
+def sandbox(lock: int) -> Iterator[Sandbox]:
+    """The keeper shares `lock`, so that the next lab waits until this one is all gone."""
+    keeper = subprocess.Popen(
+        ["sh", "-c", KEEPER, "nova-rpc-pin-lab", FIRST_PROCESS, *cgroups()],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        pass_fds=[lock],
+        start_new_session=True,
+    )
+    try:
+        pid = keeper.stdout.readline()
+        if not pid:
+            raise LabError("cannot make the lab's namespaces")
+        yield Sandbox(int(pid))
+    finally:
+        keeper.communicate()

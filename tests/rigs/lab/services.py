@@ -1,0 +1,132 @@
+"""The truth about a machine's Nova services, from systemd and from the running processes themselves."""
+
+from __future__ import annotations
+
+import re
+import signal
+from http.client import HTTPException
+from pathlib import Path
+
+from rigs.cloud import Service
+
+from . import site
+from .machine import Machine
+from .releases import RELEASES
+from .sandbox import Sandbox
+from .shell import LabError, wait_for
+from .web import Endpoint
+
+DAEMONS = ("nova-compute", "nova-conductor", "nova-scheduler")
+
+
+class Services:
+    def __init__(self, box: Sandbox, machine: Machine, address: str):
+        self._machine = machine
+        self._applications = [Endpoint(box, address, port) for port in (site.API_PORT, site.METADATA_PORT)]
+
+    def states(self) -> dict[str, Service]:
+        if not self._machine.on:
+            return {name: Service(False, self._masked(name), None, None) for name in self._installed()}
+        return {name: self._state(name) for name in self._installed()}
+
+    def caps(self) -> dict[str, str | None]:
+        """A service that is down, or that ends before it can answer, is left out."""
+        caps = {}
+        for name in self._installed() if self._machine.on else ():
+            reports = self._wsgi_reports() if name == "apache2" else self._daemon_reports(name)
+            if reports:
+                caps[name] = _one(f"caps in {name}", {_cap(report) for report in reports})
+        return caps
+
+    def serve(self) -> bool:
+        """Whether the API and the metadata service both answer."""
+        return len(self._ask_applications("/")) == len(self._applications)
+
+    def _installed(self) -> list[str]:
+        names = [name for name in DAEMONS if self._machine.path(f"/usr/bin/{name}").exists()]
+        sites = self._machine.path("/etc/apache2/sites-enabled").glob("wsgi-*.conf")
+        return [*names, "apache2"] if any(sites) else names
+
+    def _masked(self, name: str) -> bool:
+        return any(
+            self._machine.path(f"{top}/systemd/system/{name}.service").is_symlink()
+            for top in ("/etc", "/run")
+        )
+
+    def _show(self, name: str) -> dict[str, str]:
+        lines = self._machine.run(["systemctl", "show", "--property=ActiveState,MainPID,InvocationID", name])
+        return dict(line.split("=", 1) for line in lines.splitlines())
+
+    def _state(self, name: str) -> Service:
+        unit = self._show(name)
+        if unit["ActiveState"] not in ("active", "reloading"):
+            return Service(False, self._masked(name), None, None)
+        if name == "apache2":
+            # Asking first makes the WSGI daemons load their code, as any first request does.
+            versions = {re.search(r"^version = (\S+)", r, re.MULTILINE)[1] for r in self._wsgi_reports()}
+            releases = {release.name for release in RELEASES.values() if release.nova in versions}
+            daemons = self._machine.run(["sh", "-c", r"pgrep --full '^\(wsgi:' || true"]).split()
+            run = "-".join([unit["InvocationID"], *daemons])
+        else:
+            command = self._process_file(unit["MainPID"], "cmdline")
+            releases = {release.name for release in RELEASES.values() if f"{release.prefix}/" in command}
+            run = unit["InvocationID"]
+        return Service(True, self._masked(name), _one(f"releases in {name}", releases), run)
+
+    def _wsgi_reports(self) -> list[str]:
+        return self._ask_applications("/guru-meditation")
+
+    def _ask_applications(self, path: str) -> list[str]:
+        try:
+            replies = [application.request("GET", path) for application in self._applications]
+        except (ConnectionError, HTTPException):
+            return []
+        return [reply.text for reply in replies if reply.status == 200]
+
+    def _daemon_reports(self, name: str) -> list[str]:
+        pid = self._show(name)["MainPID"]
+
+        def ended() -> bool:
+            return not self._process_file(pid, "cmdline")
+
+        def listening() -> bool:
+            """Until a starting daemon has set its handler, the signal would kill it."""
+            caught = re.search(r"^SigCgt:\s*(\w+)", self._process_file(pid, "status"), re.MULTILINE)
+            return bool(caught and int(caught[1], 16) >> (signal.SIGUSR2 - 1) & 1)
+
+        def files() -> list[Path]:
+            return list(self._machine.path(site.REPORTS).iterdir())
+
+        def written() -> list[str]:
+            # The blank line after the section shows that the file is written far enough.
+            return [
+                text
+                for text in map(Path.read_text, files())
+                if re.search(r"^upgrade_levels:.*\n(  .*\n)+\n", text, re.MULTILINE)
+            ]
+
+        wait_for(f"{name} to start", lambda: ended() or listening())
+        if ended():
+            return []
+        for file in files():
+            file.unlink()
+        self._machine.run(["kill", "-USR2", pid])
+        wait_for(f"the report of {name}", lambda: written() or ended(), evidence=self._machine.journal)
+        return written()
+
+    def _process_file(self, pid: str, name: str) -> str:
+        try:
+            return self._machine.read(f"/proc/{pid}/{name}") or ""
+        except ProcessLookupError:
+            return ""
+
+
+def _cap(report: str) -> str | None:
+    value = re.search(r"^upgrade_levels:.*\n(?:  .*\n)*?  compute = (.*)$", report, re.MULTILINE)[1]
+    return None if value == "None" else value
+
+
+def _one(what: str, values: set[str | None]) -> str | None:
+    if len(values) > 1:
+        raise LabError(f"found several {what}: {values}")
+    return next(iter(values), None)
