@@ -57,7 +57,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 class CommandLine:
-    def __init__(self, back_end: BackEnd, store: Mapping[str, Path] | None = None) -> None:
+    def __init__(self, back_end: BackEnd, store: Mapping[str, Path | Charm] | None = None) -> None:
         """`store` has the charms that can be deployed by name."""
         self.back_end = back_end
         self.model = back_end.model
@@ -231,7 +231,8 @@ class CommandLine:
             raise JujuError(f"timed out waiting for results from: {', '.join(unit.name for unit in tasks)}")
 
     def _charm(self, source: str, cwd: Path) -> Charm:
-        return load_charm(self._store.get(source) or (cwd / source).absolute())
+        found = self._store.get(source) or (cwd / source).absolute()
+        return found if isinstance(found, Charm) else load_charm(found)
 
     def _machine(self, id_: str) -> Machine:
         if id_ not in self.model.machines:

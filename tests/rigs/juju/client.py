@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 import jubilant
 
@@ -16,8 +16,9 @@ from rigs.juju.relay import Relay
 class Juju(jubilant.Juju):
     """jubilant, with no subprocess."""
 
-    def __init__(self, command_line: CommandLine) -> None:
+    def __init__(self, command_line: CommandLine, settle: Callable[[], None] | None = None) -> None:
         super().__init__()
+        self._settle = settle or command_line.back_end.settle
         self._command_line = command_line
 
     def _cli(self, *args: str, **_: Any) -> tuple[str, str]:
@@ -37,7 +38,7 @@ class Juju(jubilant.Juju):
 
     def wait(self, *args: Any, **kwargs: Any) -> jubilant.Status:
         """In process, no hook runs unless it is asked to."""
-        self._command_line.back_end.settle()
+        self._settle()
         return super().wait(*args, **{"successes": 1, **kwargs})
 
 

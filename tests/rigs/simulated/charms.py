@@ -1,0 +1,85 @@
+"""The charms of a simulated cloud, and each one's class bound to a fake machine."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import sys
+from pathlib import Path
+from typing import ClassVar
+
+import ops
+
+from rigs.juju.charms import Charm
+from rigs.principals import metadata
+from rigs.principals.charms import CHARMS, Principal
+
+from .host import PrincipalHost
+from .machine import Machine
+
+CHECKOUT = Path(__file__).parents[3]
+EXAMPLE = CHECKOUT / "examples/nova-example"
+
+
+class NovaCellController(Principal):
+    packages: ClassVar = ["nova-conductor"]
+    services: ClassVar = ["nova-conductor"]
+    schema_commands: ClassVar = [["nova-manage", "db", "sync", "--local_cell"]]
+
+
+class IronicApi(Principal):
+    project = "ironic"
+    packages: ClassVar = ["ironic-api"]
+    services: ClassVar = ["ironic-api"]
+
+
+class IronicConductor(Principal):
+    project = "ironic"
+    packages: ClassVar = ["ironic-conductor"]
+    services: ClassVar = ["ironic-conductor"]
+    schema_commands: ClassVar = [["ironic-dbsync", "upgrade"]]
+
+
+PRINCIPALS = {
+    "nova-cell-controller": NovaCellController,
+    "ironic-api": IronicApi,
+    "ironic-conductor": IronicConductor,
+    **CHARMS,
+}
+STORE = {
+    name: Charm(
+        CHECKOUT / "tests/rigs/principals",
+        {"name": name, "peers": {peer: {"interface": f"{name}-{peer}"} for peer in principal.peers}},
+        metadata.ACTIONS,
+        metadata.CONFIG["options"],
+    )
+    for name, principal in PRINCIPALS.items()
+}
+
+
+def bind(name: str, machine: Machine) -> type[ops.CharmBase]:
+    if name not in PRINCIPALS:
+        base = _charm_class({"nova-rpc-pin": CHECKOUT, "nova-example": EXAMPLE}[name])
+        return type(base.__name__, (base,), {"host": machine.host})
+
+    class Bound(PRINCIPALS[name]):
+        host = PrincipalHost(machine.host)
+
+        def is_paused(self) -> bool:
+            return self.unit.name in machine.paused
+
+        def set_paused(self, paused: bool) -> None:
+            (machine.paused.add if paused else machine.paused.discard)(self.unit.name)
+
+    return Bound
+
+
+@functools.lru_cache(maxsize=None)
+def _charm_class(project: Path) -> type[ops.CharmBase]:
+    """Every charm's module is named `charm`, so each is loaded under its directory's name."""
+    spec = importlib.util.spec_from_file_location(f"charm_of_{project.name}", project / "src/charm.py")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    classes = (value for value in vars(module).values() if isinstance(value, type))
+    (found,) = (cls for cls in classes if issubclass(cls, ops.CharmBase) and cls.__module__ == spec.name)
+    return found

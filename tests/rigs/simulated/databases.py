@@ -1,0 +1,165 @@
+"""Nova's and Ironic's databases, and the commands that read and migrate them."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from nova_rpc_pin.machine.host import Result
+
+from .processes import Process
+from .releases import Release, Rpc
+
+if TYPE_CHECKING:
+    from .machine import Machine
+
+_HAVE_ROWS = ("nova-compute", "nova-conductor", "nova-scheduler")
+
+
+@dataclass(eq=False)
+class Row:
+    """Of a cell's `services` table."""
+
+    host: str
+    binary: str
+    release: Release
+    machine: Machine
+    forced_down: bool = False
+
+
+@dataclass(eq=False)
+class Database:
+    name: str
+    schema: int = 0  # The release that last synced it.
+    batches_owed: int = 0  # Of online data migrations.
+    migrations_fail: bool = False
+    reachable: bool = True
+    rows: dict[tuple[str, str], Row] = field(default_factory=dict)  # By host and binary.
+    conductors: list[Machine] = field(default_factory=list)
+
+    def sync(self, release: Release) -> None:
+        if 0 < self.schema < release.number:
+            self.batches_owed = 2
+        self.schema = max(self.schema, release.number)
+
+    def migrate(self) -> int:
+        """One batch, and its exit code."""
+        if self.migrations_fail or not self.reachable:
+            return 2
+        owed, self.batches_owed = self.batches_owed, max(0, self.batches_owed - 1)
+        return 1 if owed else 0
+
+
+class Databases:
+    def __init__(self) -> None:
+        self.api, self.ironic = Database("api"), Database("ironic")
+        self.cells = {name: Database(name) for name in ("cell0", "cell1")}
+        self.mapped: set[str] = set()
+        self.busy: set[str] = set()  # Hosts with a running task or migration.
+        self.checks = {"Cells v2": "Success", "Placement API": "Success"}  # Or Warning, or Failure.
+
+    def register(self, machine: Machine, service: str, process: Process) -> None:
+        """A service writes its version as it starts, whether or not it goes on to work."""
+        if service in _HAVE_ROWS and process.release:
+            cell = self.cells[machine.cell]
+            row = cell.rows.setdefault(
+                (process.host, service), Row(process.host, service, process.release, machine)
+            )
+            row.release, row.machine = process.release, machine
+            if service == "nova-conductor" and machine not in cell.conductors:
+                cell.conductors.append(machine)
+
+    def reports(self, row: Row) -> bool:
+        """A compute reports through a conductor, which cannot read the objects of a newer release."""
+        cell, process = self.cells[row.machine.cell], row.machine.serving(row.binary)
+        if not (process and cell.reachable and process.host == row.host):
+            return False
+        conductors = (machine.serving("nova-conductor") for machine in cell.conductors)
+        return row.binary != "nova-compute" or any(
+            c and c.release.number >= row.release.number for c in conductors
+        )
+
+    def lowest_compute_rpc(self, machine: Machine) -> Rpc | None:
+        """What `auto` finds. It skips an unreachable cell, and counts a dead row unless forced down."""
+        cells = self.cells.values() if machine.top_level else [self.cells[machine.cell]]
+        rows = (row for cell in cells if cell.reachable for row in cell.rows.values())
+        return min(
+            (r.release.rpc for r in rows if r.binary == "nova-compute" and not r.forced_down), default=None
+        )
+
+    def discover_hosts(self) -> None:
+        for cell in self.cells.values():
+            self.mapped.update(
+                host for host, binary in cell.rows if binary == "nova-compute" and cell.reachable
+            )
+
+    def nova_manage(self, machine: Machine, arguments: list[str]) -> Result:
+        release, command = machine.apt.installed["nova"], tuple(arguments[:2])
+        if command == ("cell_v2", "discover_hosts"):
+            self.discover_hosts()
+        elif command == ("api_db", "sync"):
+            self.api.sync(release)
+        elif command == ("db", "sync"):
+            for name in (machine.cell,) if "--local_cell" in arguments else ("cell0", machine.cell):
+                self.cells[name].sync(release)
+        else:
+            raise NotImplementedError(f"nova-manage {arguments}")
+        return Result(0, "")
+
+    def nova_status(self, machine: Machine) -> Result:
+        if not self.api.reachable or self.api.schema < machine.apt.installed["nova"].number:
+            return Result(255, "")
+        table = "".join(f"| Check: {name} |\n| Result: {result} |\n" for name, result in self.checks.items())
+        return Result(max(map(["Success", "Warning", "Failure"].index, self.checks.values())), table)
+
+    def ironic_dbsync(self, machine: Machine, arguments: list[str]) -> Result:
+        if "online_data_migrations" in arguments:
+            return Result(self.ironic.migrate(), "")
+        self.ironic.sync(machine.apt.installed["ironic"])
+        return Result(0, "")
+
+    def ask_nova(self, machine: Machine, question: str, arguments: list[str]) -> Result:
+        """What `ask_nova.py` would print. It answers at once, where the real one may wait for a row."""
+        answer: dict[str, Any]
+        if question == "rows-report":
+            host, seconds, *binaries = arguments
+            rows = [self.cells[machine.cell].rows.get((host, binary)) for binary in binaries]
+            answer = (
+                {}
+                if all(row and self.reports(row) for row in rows)
+                else {"fault": f"no answer in {seconds} s"}
+            )
+        elif not (machine.top_level and self.api.reachable):
+            answer = {"fault": "DBConnectionError"}
+        elif question == "census":
+            answer = {
+                "cells": [self._census(cell, machine.apt.installed["nova"]) for cell in self.cells.values()]
+            }
+        elif question == "migrate":
+            answer = {"codes": {name: cell.migrate() for name, cell in self.cells.items()}}
+        else:
+            raise NotImplementedError(f"ask_nova.py {question}")
+        return Result(0, f"\n{json.dumps(answer)}\n")
+
+    def _census(self, cell: Database, release: Release) -> dict[str, Any]:
+        if not cell.reachable:
+            return {"name": cell.name, "fault": "no answer in 15 s"}
+        rows = [
+            {
+                "host": row.host,
+                "binary": row.binary,
+                "version": row.release.service_version,
+                "alive": self.reports(row),
+                "forced_down": row.forced_down,
+                "mapped": row.binary != "nova-compute" or row.host in self.mapped,
+            }
+            for row in cell.rows.values()
+        ]
+        busy = sorted(host for host in self.busy if (host, "nova-compute") in cell.rows)
+        return {
+            "name": cell.name,
+            "schema_current": cell.schema == release.number,
+            "rows": rows,
+            "busy": busy,
+        }
