@@ -95,7 +95,9 @@ def census(files):  # type: (list) -> dict
     if "fault" in found:
         return found
     return {
-        "cells": [dict(limited(CELL_TIMEOUT, read, cell), name=cell.name or cell.uuid) for cell in found["cells"]]
+        "cells": [
+            dict(limited(CELL_TIMEOUT, read, cell), name=cell.name or cell.uuid) for cell in found["cells"]
+        ]
     }
 
 
@@ -103,7 +105,9 @@ def busy_hosts(there, objects):  # type: (object, object) -> list
     from nova.compute import task_states
 
     tasks = [value for name, value in vars(task_states).items() if name.isupper() and isinstance(value, str)]
-    guests = objects.InstanceList.get_by_filters(there, {"deleted": False, "task_state": tasks}, expected_attrs=[])
+    guests = objects.InstanceList.get_by_filters(
+        there, {"deleted": False, "task_state": tasks}, expected_attrs=[]
+    )
     moving = ["accepted", "queued", "preparing", "running", "pre-migrating", "migrating", "post-migrating"]
     moves = objects.MigrationList.get_by_filters(there, {"status": moving})
     hosts = [guest.host for guest in guests] + [h for m in moves for h in (m.source_compute, m.dest_compute)]

@@ -49,7 +49,9 @@ def split(text: str) -> list[str]:
 def parse(text: str) -> Conf:
     """An error gives the line's number and never its text, which may hold a password."""
     if text.startswith(("\ufeff", "\udcff\udcfe", "\udcfe\udcff")):
-        raise InputError("line 1 starts with a byte-order mark, which OpenStack cannot read: save as plain UTF-8")
+        raise InputError(
+            "line 1 starts with a byte-order mark, which OpenStack cannot read: save as plain UTF-8"
+        )
     lines = split(text)
     headers: list[tuple[int, str]] = []
     settings: list[Setting] = []

@@ -9,7 +9,9 @@ from .report import Report
 from .versions import Level
 
 
-def required_pin(order: Order, held: Level | None, installed: Level, older: Iterable[Level] = ()) -> Level | None:
+def required_pin(
+    order: Order, held: Level | None, installed: Level, older: Iterable[Level] = ()
+) -> Level | None:
     """The pin that must be on disk. `older` is this machine's own outgoing or still running code.
 
     Left to itself this only ever adds or lowers a pin. Lifting one takes `may_lift`.
@@ -34,7 +36,9 @@ def restarts_owed(report: Report, order: Order) -> list[str]:
 
 def above_pin(report: Report, order: Order) -> list[str]:
     pin = order.pin
-    return [service.name for service in report.services if pin and service.sends_above(pin.cap, order.uniform)]
+    return [
+        service.name for service in report.services if pin and service.sends_above(pin.cap, order.uniform)
+    ]
 
 
 def _sound(report: Report, order: Order) -> bool:

@@ -6,7 +6,7 @@ import enum
 from dataclasses import dataclass
 from typing import Optional, Tuple
 
-from .versions import Level
+from .versions import Level, Version
 
 
 class Goal(str, enum.Enum):
@@ -33,8 +33,9 @@ class Roll:
     goal: Goal
     release: int  # The roll is void if the cloud's oldest release (for PIN) or its one release changes.
     stage: Stage
-    serial: int  # While checking, the census must carry it. While rolling, it names the wave's grant.
+    serial: int  # Of the order that began the check. The census must carry it, or a later one.
     deadline: int
+    grant: int = 0  # Of the order that granted the wave.
     wave: Tuple[str, ...] = ()  # Machines. A halted wave is kept, to be finished before any other starts.
     waves: int = 0  # Granted so far.
     canary: bool = False  # Whether one compute has had its turn.
@@ -44,6 +45,11 @@ class Roll:
     pause_after: PauseAfter = PauseAfter.NONE
     manual: bool = False
     reason: str = ""  # Why it halted.
+
+    @property
+    def action(self) -> str:
+        """The one that continues it."""
+        return "unpin-rpc" if self.goal is Goal.UNPIN else "pin-rpc"
 
 
 @dataclass(frozen=True)
@@ -83,9 +89,17 @@ class Order:
     links: Tuple[str, ...] = ()  # Applications joined by a hub relation. While pinned, none is forgotten.
     health_timeout: int = 300
 
+    @property
+    def auto_reaches(self) -> Version | None:
+        """The least that `auto` comes to in a process that starts now, if that is known."""
+        return min(self.uniform, self.oldest).cap if self.uniform and self.oldest else None
+
     def exclusion(self, *names: str) -> int:
-        """The serial at which any of these names was excluded, or 0."""
-        return max((e.serial for e in self.excluded if e.name in names), default=0)
+        """The serial at which any of these names was excluded, or 0. A host may be named without its domain."""
+        if not self.excluded:
+            return 0
+        spellings = {form for name in names for form in (name.lower(), name.lower().partition(".")[0])}
+        return max((e.serial for e in self.excluded if e.name in spellings), default=0)
 
 
 @dataclass(frozen=True)

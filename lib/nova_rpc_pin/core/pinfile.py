@@ -18,7 +18,9 @@ from .wire import Verbatim
 
 # These three are a stored format: files that an earlier version pinned must still unpin.
 _SECTION_MARK = "# nova-rpc-pin added this section."
-_PIN_MARK = re.compile(r"^# nova-rpc-pin: release ([0-9]{1,3}), cap ([0-9]{1,4})\.([0-9]{1,4})\b", re.MULTILINE)
+_PIN_MARK = re.compile(
+    r"^# nova-rpc-pin: release ([0-9]{1,3}), cap ([0-9]{1,4})\.([0-9]{1,4})\b", re.MULTILINE
+)
 _OVERRIDDEN = "# nova-rpc-pin overrides: "
 
 

@@ -157,6 +157,13 @@ class Bulletin:
     ironic: Optional[Report] = None
     census: Optional[Census] = None
 
+    def of(self, project: str) -> Report | None:
+        return self.nova if project == "nova" else self.ironic
+
+    @property
+    def reports(self) -> dict[str, Report]:
+        return {project: report for project in ("ironic", "nova") if (report := self.of(project))}
+
 
 @dataclass(frozen=True)
 class Roster:

@@ -39,7 +39,9 @@ class Configuration:
     def __init__(self, host: Host, project: Project) -> None:
         self._host, self._project = host, project
         directory = paths.conf_dir(project)
-        self._directory = [f"{directory}/{n}" for n in host.names(directory) if n.endswith(".conf") and n[0] != "."]
+        self._directory = [
+            f"{directory}/{n}" for n in host.names(directory) if n.endswith(".conf") and n[0] != "."
+        ]
         self._named = named_files(host, project, f"{project.name}-compute")
         self._texts = {path: host.read(path) or "" for path in (*self._directory, *self._named)}
         for path, text in self._texts.items():

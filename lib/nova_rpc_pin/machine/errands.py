@@ -51,7 +51,7 @@ def take_census(host: Host, serial: int) -> None:
         found = replace(found, upgrade_check=last.upgrade_check, upgrade_check_says=last.upgrade_check_says)
     asked = store.last_orders(host).nova.census
     if asked and asked.serial == serial:
-        store.save(host, paths.CENSUS, found)
+        store.save(host, paths.CENSUS, replace(found, taken=int(host.now())))
 
 
 @dataclass(frozen=True)

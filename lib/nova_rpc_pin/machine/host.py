@@ -72,7 +72,11 @@ class Host:
         """Standard error is dropped: Nova's tools print connection strings there."""
         try:
             done = subprocess.run(
-                argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, timeout=timeout
+                argv,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                timeout=timeout,
             )
         except subprocess.TimeoutExpired:
             raise HostError(f"{argv[0]} did not finish in {timeout:.0f} s") from None
@@ -84,7 +88,10 @@ class Host:
         """A process, then its children. Empty if it is gone."""
         booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
         found = []
-        for member in [pid, *sorted(int(name) for name in os.listdir("/proc") if name.isdigit() and int(name) != pid)]:
+        for member in [
+            pid,
+            *sorted(int(name) for name in os.listdir("/proc") if name.isdigit() and int(name) != pid),
+        ]:
             with contextlib.suppress(OSError):
                 fields = files.read(f"/proc/{member}/stat").rpartition(")")[2].split()
                 if pid in (member, int(fields[1])):
@@ -99,7 +106,9 @@ class Host:
         import urllib.request
 
         try:
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=timeout) as reply:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                url, timeout=timeout
+            ) as reply:
                 return Result(reply.status, reply.read(2**16).decode(errors="replace"))
         except urllib.error.HTTPError as error:
             return Result(error.code, "")

@@ -49,7 +49,9 @@ def _service_conf(project: Project, service: str, jobs: str) -> str:
     )
 
 
-def install(host: Host, location: Location, services: Mapping[Project, Sequence[str]], renew: bool) -> Settings:
+def install(
+    host: Host, location: Location, services: Mapping[Project, Sequence[str]], renew: bool
+) -> Settings:
     """Costs a few `stat` calls when all is in place. `renew` renders everything again regardless."""
     drop_ins = {paths.service_conf(p, name): (p, name) for p, names in services.items() for name in names}
     wanted = {paths.JOBS, paths.ASK_NOVA, paths.APT_CONF, *drop_ins}
@@ -78,7 +80,9 @@ def uninstall(host: Host, keep: Sequence[Project]) -> list[str]:
     """Remove all but the pins of the projects to `keep`. Returns the files that still hold something of ours."""
     host.remove(paths.APT_CONF)
     host.remove(paths.SETTINGS)
-    host.run(["systemctl", "stop", "--no-block", *(f"nova-rpc-pin-{j}-*" for j in ("watch", "census", "probe"))])
+    host.run(
+        ["systemctl", "stop", "--no-block", *(f"nova-rpc-pin-{j}-*" for j in ("watch", "census", "probe"))]
+    )
     left = []
     for project in PROJECTS.values():
         if project not in keep:

@@ -33,7 +33,11 @@ def start(host: Host, argv: Sequence[str], stdin: str = "") -> Iterator[float]:
         _around_dpkg(host, settings, _incoming(stdin))
     else:
         if job == "unpacked":
-            _around_dpkg(host, settings, {packages.package_of(project): None for project in PROJECTS.values()})
+            _around_dpkg(
+                host, settings, {packages.package_of(project): None for project in PROJECTS.values()}
+            )
+        elif job == "alarm":
+            yield int(words[0])
         elif job != "changed":
             yield from _errand(host, job, words)
         systemd.wake(host)
@@ -62,7 +66,9 @@ def _around_dpkg(host: Host, settings: store.Settings, incoming: dict[str, str |
         if installed:
             version = incoming[name]
             leaving = version is not None and packages.leaves_release(project, installed, version)
-            guard(host, project, settings, installed, store.last_orders(host).of(project.name), leaving)
+            guard(
+                host, project, settings, installed, store.last_orders(host).of(project.name), leaving=leaving
+            )
 
 
 def _starting(host: Host, settings: store.Settings, project: Project, service: str) -> None:

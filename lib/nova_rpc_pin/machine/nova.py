@@ -51,12 +51,17 @@ def take_census(host: Host, serial: int) -> Census:
         for cell in cells:
             for row in cell.get("rows", ()):
                 facts = (bool(row[key]) for key in ("alive", "forced_down", "mapped"))
-                kind = Rows(printable(cell["name"]), printable(row["binary"]), int(row["version"]), (), *facts)
+                kind = Rows(
+                    printable(cell["name"]), printable(row["binary"]), int(row["version"]), (), *facts
+                )
                 groups[kind].append(printable(row["host"] or ""))
         return Census(
             serial,
             taken,
-            cells=tuple(Cell(printable(c["name"]), printable(c.get("fault", "")), c.get("schema_current")) for c in cells),
+            cells=tuple(
+                Cell(printable(c["name"]), printable(c.get("fault", "")), c.get("schema_current"))
+                for c in cells
+            ),
             rows=tuple(
                 Rows(k.cell, k.binary, k.version, tuple(sorted(groups[k])), k.alive, k.forced_down, k.mapped)
                 for k in sorted(groups, key=repr)

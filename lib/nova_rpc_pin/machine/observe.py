@@ -57,7 +57,10 @@ def _observe(host: Host, project: Project, report: Report, order: Order) -> Repo
         if installed is None:
             return None
         report = replace(
-            report, package=installed.package, installed=installed.level, service_version=installed.service_version
+            report,
+            package=installed.package,
+            installed=installed.level,
+            service_version=installed.service_version,
         )
         units = services.find(host, project)
         if not units:
@@ -86,10 +89,14 @@ def _configured(
         on_disk=printable(",".join(sorted({_shown(project, value) for value in loads if value}))),
         auto=project is NOVA and any(value.text == AUTO for value in theirs),
         foreign=min((_foreign(project, value) for value in fixed), key=lambda f: f.cap, default=None),
-        cells_v1=release <= BY_NAME[LAST_WITH_CELLS_V1].number and conf.is_true(files.option(main, "cells", "enable")),
+        cells_v1=release <= BY_NAME[LAST_WITH_CELLS_V1].number
+        and conf.is_true(files.option(main, "cells", "enable")),
         problem=_defeated(report, loads, installed),
     )
-    if "ironic" in (files.option("nova-compute", "DEFAULT", "compute_driver") or "") and "nova-compute" in units:
+    if (
+        "ironic" in (files.option("nova-compute", "DEFAULT", "compute_driver") or "")
+        and "nova-compute" in units
+    ):
         used = {name for key, name in _FILTERS.items() if files.option("nova-compute", "ironic", key)}
         report = replace(report, ironic_filters=tuple(sorted(used)))
     return report
@@ -110,7 +117,11 @@ def _defeated(report: Report, loads: list[Value | None], installed: Installed) -
     if pin is None:
         return ""
     if not installed.accepts(pin):
-        return "" if pin.release >= installed.level.release else f"this Ironic cannot pin to {name_of(pin.release)}"
+        return (
+            ""
+            if pin.release >= installed.level.release
+            else f"this Ironic cannot pin to {name_of(pin.release)}"
+        )
     for value in loads:
         if value is None:
             return "the pin is not on disk"

@@ -70,7 +70,10 @@ class Services:
             others = systemd.show(self._host, [name for name in unit.dependants if name not in units])
             dependants = {name for name, other in others.items() if not other.down}
             note = known or Note(unit.name, reason, unit.enabled)
-            self._note(unit.name, replace(note, reason=reason, dependants=tuple(sorted({*dependants, *note.dependants}))))
+            self._note(
+                unit.name,
+                replace(note, reason=reason, dependants=tuple(sorted({*dependants, *note.dependants}))),
+            )
             if unit.name != APACHE:
                 self._host.pause_service(unit.name)
                 after = systemd.show(self._host, [unit.name])[unit.name]
@@ -100,7 +103,9 @@ class Services:
         for note in self.noted(Reason.UNPROVEN):
             if note.service not in units or units[note.service].masked:
                 self._note(note.service, None)
-        again = [n.service for n in self.noted(Reason.UNPROVEN) if n.service == APACHE or not units[n.service].running]
+        unproven = [units[note.service] for note in self.noted(Reason.UNPROVEN)]
+        # `inactive` is not how a service fails: someone stopped that one.
+        again = [u.name for u in unproven if u.name == APACHE or not (u.running or u.state == "inactive")]
         if self._principal_paused():
             self.forget(Reason.UNPROVEN)
             return

@@ -29,14 +29,13 @@ def record(host: Host, project: Project) -> Record:
 
 def held(host: Host, project: Project) -> Level | None:
     """The lowest pin of which there is any trace."""
-    files = (paths.conf(project), paths.drop_in(project), paths.environment(project))
-    found = [record(host, project).pin, *(pinfile.pin_in(host.read(path) or "") for path in files)]
+    found = [record(host, project).pin, *map(pinfile.pin_in, _texts(host, project))]
     return min(filter(None, found), default=None)
 
 
-def write(host: Host, project: Project, settings: Settings, installed: Installed, pin: Level | None) -> None:
-    """Make the files say `pin`, or nothing. A new place is written before an old one is cleared."""
-    forms = settings.forms(project)
+def write(host: Host, project: Project, settings: Settings, installed: Installed, pin: Level | None) -> bool:
+    """Make the files say `pin`, or nothing, and say if any changed. A new place is written before an old one is cleared."""
+    forms, before = settings.forms(project), _texts(host, project)
     if pin:
         store.save(host, paths.record(project), Record(installed.level, pin))
     # Ironic 23.0 rejects its own number. The record keeps such a pin until code that accepts it is unpacked.
@@ -52,6 +51,12 @@ def write(host: Host, project: Project, settings: Settings, installed: Installed
     else:
         clear(host, project)
     store.save(host, paths.record(project), Record(installed.level, pin))
+    return _texts(host, project) != before
+
+
+def _texts(host: Host, project: Project) -> list[str]:
+    places = (paths.conf, paths.drop_in, paths.environment, paths.record)
+    return [host.read(place(project)) or "" for place in places]
 
 
 def clear(host: Host, project: Project) -> None:

@@ -48,7 +48,9 @@ def local_url(address: str, port: str) -> str:
 
 def wsgi_urls(host: Host, project: Project) -> list[str]:
     """The back ends that apache2 serves for this project. Placement, once part of Nova, has no RPC."""
-    serves = re.compile(rf"^[ \t]*WSGIScriptAlias[ \t]+\S+[ \t]+\S*{project.name}(?!-placement)", re.MULTILINE)
+    serves = re.compile(
+        rf"^[ \t]*WSGIScriptAlias[ \t]+\S+[ \t]+\S*{project.name}(?!-placement)", re.MULTILINE
+    )
     sites = (host.read(f"{_SITES}/{name}") or "" for name in host.names(_SITES) if name.endswith(".conf"))
     return [local_url(*listen) for site in sites if serves.search(site) for listen in _LISTEN.findall(site)]
 
@@ -58,7 +60,9 @@ def find(host: Host, project: Project) -> dict[str, systemd.Unit]:
     units = systemd.show(host, [*DAEMONS[project.name], *[APACHE] * under_apache])
     # The stock charms mask the daemon that apache2 replaces.
     replaced = ("nova-api-os-compute", "ironic-api") if under_apache else ()
-    return {name: unit for name, unit in units.items() if unit.running or not (unit.masked and name in replaced)}
+    return {
+        name: unit for name, unit in units.items() if unit.running or not (unit.masked and name in replaced)
+    }
 
 
 def role_of(project: Project, names: Collection[str]) -> Role:

@@ -30,8 +30,7 @@ def _loading(project: Project, name: str, level: Level | None, value: Value | No
     if value is None or (project is not NOVA and not value.text):
         return Service(name, True, level)
     if value.text == AUTO and project is NOVA:
-        least = min(order.uniform, order.oldest).cap if order.uniform and order.oldest else None
-        return Service(name, True, level, least, auto=True)
+        return Service(name, True, level, order.auto_reaches, auto=True)
     return Service(name, True, level, project.meaning(value.text) or UNUSABLE)
 
 
@@ -67,4 +66,6 @@ def _wsgi_daemon(host: Host, project: Project, unit: Unit) -> Process | None:
     family = host.family(unit.pid)
     # mod_wsgi cuts a title to the length of apache2's own path.
     daemons = [process for process in family if process.title.startswith(f"(wsgi:{project.name}")]
-    return min(daemons or family[1:] or family, key=lambda process: (process.started, process.pid), default=None)
+    return min(
+        daemons or family[1:] or family, key=lambda process: (process.started, process.pid), default=None
+    )

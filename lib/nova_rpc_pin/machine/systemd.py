@@ -55,7 +55,9 @@ def show(host: Host, names: Iterable[str]) -> dict[str, Unit]:
                 pid=int(facts.get("MainPID", 0)),
                 invocation=facts.get("InvocationID", ""),
                 environment=tuple(facts.get("Environment", "").split()),
-                dependants=tuple(sorted({d.rpartition(".")[0] for d in dependants if d.endswith(".service")})),
+                dependants=tuple(
+                    sorted({d.rpartition(".")[0] for d in dependants if d.endswith(".service")})
+                ),
             )
     return units
 

@@ -6,7 +6,7 @@ Each step can be repeated, so a hook may die anywhere. Two of our units on one m
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Generator, Optional, Tuple
+from typing import Generator, Optional, Sequence, Tuple
 
 from ..core import duty
 from ..core.errors import printable
@@ -16,6 +16,9 @@ from ..core.report import Outcome, Report
 from . import health, paths, store, systemd
 from .host import Host, HostError
 from .pause import Reason, Services
+
+# In place of a grant's serial, for the check after the `resume` action.
+RESUMED = 1
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ def current(host: Host, project: Project) -> Turn | None:
 def take(host: Host, project: Project, report: Report, order: Order) -> None:
     """Act on a valid grant, once."""
     last = current(host, project)
-    if order.roll is None or (last and last.serial == order.roll.serial):
+    if order.roll is None or (last and last.serial == order.roll.grant):
         return
     ours, fault = Services(host, project), ""
     try:
@@ -42,9 +45,16 @@ def take(host: Host, project: Project, report: Report, order: Order) -> None:
     except HostError as error:
         fault = printable(str(error))
     watched = tuple(name for note in ours.noted(Reason.UNPROVEN) for name in (note.service, *note.dependants))
-    turn = Turn(order.roll.serial, report.host, int(host.now()) + order.health_timeout, watched)
+    turn = Turn(order.roll.grant, report.host, int(host.now()) + order.health_timeout, watched)
     if fault or not watched:
         turn = replace(turn, outcome=Outcome(turn.serial, fault=fault))
+    store.save(host, paths.turn(project), turn)
+
+
+def check(host: Host, project: Project, report: Report, order: Order, started: Sequence[str]) -> None:
+    """Watch services that the operator has resumed, as if they had had a turn."""
+    host.remove(paths.verdict(project))
+    turn = Turn(RESUMED, report.host, int(host.now()) + order.health_timeout, tuple(started))
     store.save(host, paths.turn(project), turn)
 
 

@@ -1,0 +1,130 @@
+"""Reports up and orders down, over the peer relation or a hub's."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from dataclasses import dataclass, replace
+from typing import Callable, MutableMapping, TypeVar
+
+import ops
+
+from ..core import wire
+from ..core.errors import InputError
+from ..core.findings import Cause, Finding
+from ..core.order import Order, Orders, Stage
+from ..core.report import Bulletin, Roster
+
+logger = logging.getLogger(__name__)
+
+REPORT = "nova-rpc-pin-report"
+ORDER = "nova-rpc-pin-order"
+ROSTER = "nova-rpc-pin-roster"
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Endpoints:
+    """The names of the charm's relations. A charm need not have `member` or `coordinator`."""
+
+    peers: str = "peers"
+    member: str = "member"
+    coordinator: str = "coordinator"
+    principal: str | None = None  # Only a subordinate has this one.
+
+
+def unreadable(who: str, error: InputError, cause: Cause) -> Finding:
+    return Cause.NEWER_FORMAT.of(who) if isinstance(error, wire.NewerFormat) else cause.of(who, fault=error)
+
+
+class Relations:
+    def __init__(self, model: ops.Model, endpoints: Endpoints) -> None:
+        def related(name: str) -> list[ops.Relation]:
+            found = model.relations[name] if name in model.relations else []
+            return sorted(
+                (relation for relation in found if relation.active), key=lambda relation: relation.id
+            )
+
+        self._unit, self._app = model.unit, model.app
+        # A refresh and a rollback can leave a second peer relation. Every unit takes the newest.
+        self.peers = next(reversed(related(endpoints.peers)), None)
+        self.hub = next(reversed(related(endpoints.member)), None)
+        self.members = related(endpoints.coordinator)
+
+    def orders(self, saved: Orders) -> tuple[Orders, Finding | None]:
+        """The orders in force, and why not the published ones, if those cannot be read."""
+        relation = self.hub or self.peers
+        author = self.hub.app if self.hub else self._app
+        text = relation.data[author].get(ORDER) if relation and author else None
+        try:
+            found = wire.decode(Orders, text) if text else None
+        except InputError as error:
+            return _each(saved, _without_grant), unreadable(author.name, error, Cause.GARBLED_ORDER)
+        if found is None:
+            return _each(saved, _without_grant), None
+        if self.hub:
+            return _each(found, lambda order: replace(order, links=(author.name,))), None
+        return Orders(_later(found.nova, saved.nova), _later(found.ironic, saved.ironic)), None
+
+    def issue(self, orders: Orders) -> None:
+        for relation in [*filter(None, [self.peers]), *self.members]:
+            self._set_as_leader(relation, ORDER, wire.encode(orders))
+
+    def serve_hub(self, roster: Roster) -> None:
+        """As a member's leader: pass on who should exist, and note among the peers whose orders they follow."""
+        if self.hub and self.hub.app:
+            self._set_as_leader(self.hub, ROSTER, wire.encode(roster))
+            following = Order(links=(self.hub.app.name,))
+            if self.peers:
+                self._set_as_leader(self.peers, ORDER, wire.encode(Orders(following, following)))
+
+    def published_roster(self) -> Roster | None:
+        return _own(self.hub.data[self._app], ROSTER, Roster) if self.hub else None
+
+    def published(self) -> Bulletin | None:
+        relation = self.hub or self.peers
+        return _own(relation.data[self._unit], REPORT, Bulletin) if relation else None
+
+    def publish(self, bulletin: Bulletin) -> None:
+        """To the hub instead of the peers, if there is one. A report left behind would go stale."""
+        if self.hub and self.peers:
+            _set(self.peers.data[self._unit], REPORT, "")
+        if relation := self.hub or self.peers:
+            _set(relation.data[self._unit], REPORT, wire.encode(bulletin))
+
+    def _set_as_leader(self, relation: ops.Relation, key: str, text: str) -> None:
+        try:
+            _set(relation.data[self._app], key, text)
+        except ops.ModelError:
+            logger.info("Leadership moved during this hook, so the next leader writes %s.", key)
+
+
+def _set(bag: MutableMapping[str, str], key: str, text: str) -> None:
+    if bag.get(key, "") != text:
+        bag[key] = text
+
+
+def _own(bag: MutableMapping[str, str], key: str, kind: type[T]) -> T | None:
+    with contextlib.suppress(InputError):
+        return wire.decode(kind, bag.get(key, ""))
+    return None
+
+
+def _each(orders: Orders, change: Callable[[Order], Order]) -> Orders:
+    return Orders(change(orders.nova), change(orders.ironic))
+
+
+def _without_grant(order: Order) -> Order:
+    """An order that nobody vouches for any more still pins, but lifts and restarts nothing."""
+    roll = order.roll
+    if roll and roll.stage is Stage.ROLLING:
+        return replace(order, roll=replace(roll, stage=Stage.CHECKING, serial=order.serial + 1))
+    return order
+
+
+def _later(found: Order, saved: Order) -> Order:
+    """When a hub has gone, its last order knows more than the peers do. Its roll went with it."""
+    if found.serial >= saved.serial:
+        return found
+    return replace(saved, roll=None, census=None, migration=None, links=found.links or saved.links)

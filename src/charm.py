@@ -1,0 +1,24 @@
+#!/usr/bin/env python3
+"""The subordinate: the library's object, beside a principal that knows nothing of it."""
+
+import ops
+
+from nova_rpc_pin import RpcPin
+
+
+class NovaRpcPinCharm(ops.CharmBase):
+    def __init__(self, framework: ops.Framework) -> None:
+        super().__init__(framework)
+        self.pin = RpcPin(self, principal="juju-info")
+        framework.observe(self.on.collect_unit_status, self._on_collect_unit_status)
+        framework.observe(self.on.collect_app_status, self._on_collect_app_status)
+
+    def _on_collect_unit_status(self, event: ops.CollectStatusEvent) -> None:
+        event.add_status(self.pin.unit_status())
+
+    def _on_collect_app_status(self, event: ops.CollectStatusEvent) -> None:
+        event.add_status(self.pin.app_status())
+
+
+if __name__ == "__main__":
+    ops.main(NovaRpcPinCharm)
