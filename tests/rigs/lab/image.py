@@ -105,6 +105,9 @@ def _environment(box: Sandbox, name: str, python: str, say: Callable[[str], None
         (packages,) = venv.glob("lib/python*/site-packages")
         if driver:
             (packages / "nova/virt/lab.py").write_text(driver)
+            # A caller looks for its reply twice a second, which makes a live migration last 20 s.
+            amqp = packages / "oslo_messaging/_drivers/amqpdriver.py"
+            amqp.write_text(amqp.read_text().replace("time.sleep(0.5)", "time.sleep(0.01)"))
         # Collecting garbage less often takes a good share off the time that imports need.
         (packages / "lab.pth").write_text("import gc; gc.set_threshold(100000)\n")
         # Machines cannot write bytecode here. A file that does not compile is one that nothing imports.

@@ -21,8 +21,8 @@ HEADERS = {
 }
 FLAVOR, IMAGE = "tiny", str(uuid.UUID(int=1))
 TIMEOUT = 120
-# A service that refuses a cast tells nobody, so the operation would just hang.
-REFUSAL = re.compile(r"(UnsupportedVersion|IncompatibleObjectVersion|RPCVersionCapError)\b.*")
+# Only a log tells of a message that was refused, or that went to a queue which an old service does not read.
+REFUSAL = re.compile("UnsupportedVersion|IncompatibleObjectVersion|RPCVersionCapError|MessagingTimeout")
 
 
 def host_name(unit: str) -> str:
@@ -30,7 +30,7 @@ def host_name(unit: str) -> str:
 
 
 class Refusals:
-    """Reads the services' logs, from the time it was made, for messages that they could not take."""
+    """Reads the services' logs, from the time it was made, for RPC messages that did not get through."""
 
     def __init__(self, logs: Iterable[tuple[str, Path]]):
         self._logs = [(host, path, path.stat().st_size) for host, path in logs]
@@ -40,8 +40,8 @@ class Refusals:
             with path.open(errors="replace") as log:
                 log.seek(start)
                 for line in log:
-                    if request_id in line and " ERROR " in line and (refusal := REFUSAL.search(line)):
-                        return f"{path.stem} on {host} logged {refusal[0]}"
+                    if request_id in line and " ERROR " in line and REFUSAL.search(line):
+                        return f"{path.stem} on {host} logged: {line.rpartition('] ')[2].strip()}"
         return None
 
 

@@ -82,7 +82,11 @@ def _wheels(box: Sandbox, requirements: Path) -> Path:
     """The machines have no network, so the host fetches what charmcraft.yaml will ask pip for."""
 
     def build(wheels: Path) -> None:
+        pip = [sys.executable, "-m", "pip"]
+        box.run_online(
+            [*pip, "wheel", "--no-deps", "--wheel-dir", wheels, "-c", requirements, "charmhelpers"]
+        )
         wanted = ["--python-version=3.8", "--only-binary=:all:", "--requirement", requirements]
-        box.run_online([sys.executable, "-m", "pip", "download", *wanted, "--dest", wheels])
+        box.run_online([*pip, "download", *wanted, "--find-links", wheels, "--dest", wheels])
 
     return cached("wheels", [requirements.read_text()], build)

@@ -32,6 +32,7 @@ log_dir = /var/log/nova
 transport_url = {TRANSPORT}
 report_interval = 2
 service_down_time = 30
+rpc_response_timeout = 20
 vif_plugging_timeout = 0
 # From Gazpacho on, every service otherwise sleeps for 160 s when it is stopped.
 manager_shutdown_timeout = 0

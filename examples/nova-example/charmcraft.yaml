@@ -1,0 +1,38 @@
+# Build keys only: Juju's metadata is in metadata.yaml, actions.yaml and config.yaml.
+type: charm
+
+# charmcraft lists one base in each charm that it packs for 24.04. The three hold the same files.
+platforms:
+  ubuntu@20.04:all:
+    build-on: [ubuntu@20.04:amd64, ubuntu@20.04:arm64]
+    build-for: [ubuntu@20.04:all]
+  ubuntu@22.04:all:
+    build-on: [ubuntu@22.04:amd64, ubuntu@22.04:arm64]
+    build-for: [ubuntu@22.04:all]
+  ubuntu@24.04:all:
+    build-on: [ubuntu@24.04:amd64, ubuntu@24.04:arm64]
+    build-for: [ubuntu@24.04:all]
+
+parts:
+  code:
+    plugin: nil
+    source: .
+    override-build: |
+      # From the project itself, where the links to the library lead somewhere.
+      (cd "$CRAFT_PROJECT_DIR" && cp -RL dispatch release src lib templates LICENSE "$CRAFT_PART_INSTALL")
+      find "$CRAFT_PART_INSTALL" -name __pycache__ -prune -exec rm -r {} +
+
+  # Ubuntu may be upgraded under a deployed charm, so venv/ names no Python version and holds no compiled
+  # code. MarkupSafe and PyYAML fall back on their Python implementations.
+  dependencies:
+    plugin: nil
+    source: .
+    build-packages: [python3-pip]
+    override-build: |
+      venv="$CRAFT_PART_INSTALL/venv"
+      # pip resolves for another Python only from wheels, and charmhelpers publishes none.
+      python3 -m pip wheel --no-deps --wheel-dir wheels --constraint requirements.txt charmhelpers
+      python3 -m pip install --no-compile --python-version=3.8 --only-binary=:all: --find-links wheels \
+        --target "$venv" --requirement requirements.txt
+      rm -rf "$venv/bin"
+      find "$venv" \( -name '*.so' -o -name '*.exe' \) -delete
