@@ -84,7 +84,7 @@ def warnings(source: Release, target: Release, package: str = "") -> Iterator[st
         if defect.fixed_in is None:
             yield f"While pinned, {defect.operation} fails on every version of {target.name}."
         elif not package or _numbers(package) < _numbers(defect.fixed_in):
-            yield f"While pinned, {defect.operation} fails on {target.name} before {defect.fixed_in}: use that or later."
+            yield f"While pinned, {defect.operation} fails on {target.name} before {defect.fixed_in}."
     if any(
         releases.name_of(n) in table.CONDUCTOR_TASKS_CHANGED
         for n in range(source.number + 1, target.number + 1)

@@ -41,7 +41,7 @@ def unreadable(who: str, error: InputError, cause: Cause) -> Finding:
 class Relations:
     def __init__(self, model: ops.Model, endpoints: Endpoints) -> None:
         def related(name: str) -> list[ops.Relation]:
-            found = model.relations[name] if name in model.relations else []
+            found = model.relations.get(name, [])
             return sorted(
                 (relation for relation in found if relation.active), key=lambda relation: relation.id
             )

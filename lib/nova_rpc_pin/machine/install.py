@@ -56,16 +56,16 @@ def install(
     drop_ins = {paths.service_conf(p, name): (p, name) for p, names in services.items() for name in names}
     wanted = {paths.JOBS, paths.ASK_NOVA, paths.APT_CONF, *drop_ins}
     last = store.load(host, paths.SETTINGS, Settings)
-    if last and not renew and last.location is location:
-        if wanted <= {*last.files} and all(host.modified(path) is not None for path in wanted):
-            return last
+    intact = last and wanted <= {*last.files} and all(host.modified(path) is not None for path in wanted)
+    if last and intact and last.location is location and not renew:
+        return last
 
     from ..render import forms, render  # Jinja2 takes longer to import than the rest of a hook takes to run.
 
     files = {**_programs(), paths.APT_CONF: render("apt.conf.j2", jobs=_JOBS)}
     files.update({path: _service_conf(project, name, _JOBS) for path, (project, name) in drop_ins.items()})
     settings = Settings(location, forms(NOVA), forms(IRONIC))
-    if any(host.read(path) != text for path, text in files.items()) or not (last and wanted <= {*last.files}):
+    if not intact or any(host.read(path) != text for path, text in files.items()):
         # The list of files is saved only once systemd has read them, so a hook that dies here starts over.
         store.save(host, paths.SETTINGS, settings)
         for path, text in files.items():

@@ -34,7 +34,7 @@ def held(host: Host, project: Project) -> Level | None:
 
 
 def write(host: Host, project: Project, settings: Settings, installed: Installed, pin: Level | None) -> bool:
-    """Make the files say `pin`, or nothing, and say if any changed. A new place is written before an old one is cleared."""
+    """Make the files say `pin`, or nothing. Says if any changed. A new place is filled before an old is cleared."""
     forms, before = settings.forms(project), _texts(host, project)
     if pin:
         store.save(host, paths.record(project), Record(installed.level, pin))

@@ -43,7 +43,7 @@ def show(host: Host, names: Iterable[str]) -> dict[str, Unit]:
         raise HostError(f"systemctl show failed with code {result.code}")
     units = {}
     for block in result.out.strip().split("\n\n"):
-        facts = dict(line.partition("=")[::2] for line in block.splitlines())
+        facts = {key: value for key, _, value in (line.partition("=") for line in block.splitlines())}
         if facts.get("LoadState", "not-found") != "not-found":
             name = facts["Id"].rpartition(".")[0]
             dependants = " ".join(facts.get(key, "") for key in _DEPENDANTS).split()
