@@ -6,7 +6,9 @@ import functools
 import importlib.util
 import sys
 from pathlib import Path
+from types import ModuleType
 from typing import ClassVar
+from unittest import mock
 
 import ops
 
@@ -58,10 +60,39 @@ STORE = {
 
 
 def bind(name: str, machine: Machine) -> type[ops.CharmBase]:
-    if name not in PRINCIPALS:
-        base = _charm_class({"nova-rpc-pin": CHECKOUT, "nova-example": EXAMPLE}[name])
-        return type(base.__name__, (base,), {"host": machine.host})
+    if name in PRINCIPALS:
+        return _stand_in(name, machine)
+    return {"nova-rpc-pin": _subordinate, "nova-example": _example}[name](machine)
 
+
+def _subordinate(machine: Machine) -> type[ops.CharmBase]:
+    class Bound(_module(CHECKOUT).NovaRpcPinCharm):
+        host = machine.host
+
+    return Bound
+
+
+def _example(machine: Machine) -> type[ops.CharmBase]:
+    module, door = _module(EXAMPLE), PrincipalHost(machine.host)
+
+    class Workload(module.Workload):
+        write, run = door.write, door.run
+
+        def read(self, path: str) -> str:
+            return door.read(path) or ""
+
+    class Bound(module.NovaExampleCharm):
+        host = machine.host
+        workload = Workload()
+
+        @property
+        def release(self) -> str:
+            return (self.charm_dir / "release").read_text().strip()
+
+    return Bound
+
+
+def _stand_in(name: str, machine: Machine) -> type[ops.CharmBase]:
     class Bound(PRINCIPALS[name]):
         host = PrincipalHost(machine.host)
 
@@ -75,11 +106,10 @@ def bind(name: str, machine: Machine) -> type[ops.CharmBase]:
 
 
 @functools.lru_cache(maxsize=None)
-def _charm_class(project: Path) -> type[ops.CharmBase]:
+def _module(project: Path) -> ModuleType:
     """Every charm's module is named `charm`, so each is loaded under its directory's name."""
     spec = importlib.util.spec_from_file_location(f"charm_of_{project.name}", project / "src/charm.py")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    classes = (value for value in vars(module).values() if isinstance(value, type))
-    (found,) = (cls for cls in classes if issubclass(cls, ops.CharmBase) and cls.__module__ == spec.name)
-    return found
+    module = importlib.util.module_from_spec(spec)
+    with mock.patch.object(sys, "path", [str(project / "src"), *sys.path]):
+        spec.loader.exec_module(module)
+    return module

@@ -19,6 +19,7 @@ from rigs.juju.model import Model
 
 from . import charms
 from .databases import Database, Databases
+from .host import no_real_host
 from .jobs import Jobs
 from .machine import WSGI_PORTS, Machine
 from .nova import SimulatedNova
@@ -27,6 +28,7 @@ from .releases import RELEASES
 from .world import Actor, Effect, World
 
 UPDATE_STATUS_SECONDS = 300
+_ARCHIVE = "file:/srv/archive"
 _BASES = {series: base for base, series in entities.SERIES.items()}
 
 
@@ -85,7 +87,8 @@ class SimulatedCloud:
             if count:
                 self.juju.deploy(charm, app, num_units=count, config=stock)
         if layout.examples:
-            self.juju.deploy(self.example_charm(layout.release), num_units=layout.examples)
+            example = self.example_charm(layout.release)
+            self.juju.deploy(example, num_units=layout.examples, config={"archive": _ARCHIVE})
         self.settle()
         self.databases.discover_hosts()
         self.world.service_log.clear()
@@ -104,7 +107,6 @@ class SimulatedCloud:
             revision.mkdir()
             for file in charms.EXAMPLE.glob("*.yaml"):
                 shutil.copy(file, revision)
-            (revision / "templates").symlink_to(charms.EXAMPLE / "templates")
             (revision / "release").write_text(f"{release}\n")
         return revision
 
@@ -198,7 +200,9 @@ class SimulatedCloud:
     def _running(self, context: Context) -> Iterator[None]:
         if context.hook.kind == "post-series-upgrade":
             _label(self.world.machines[context.unit.machine.hostname], context.unit.machine.base)
-        with self.world.acting(Actor("charm" if context.unit.principal else "principal", context)):
+        with self.world.acting(
+            Actor("charm" if context.unit.principal else "principal", context)
+        ), no_real_host():
             yield
 
     def _provision(self, unit: str) -> entities.Machine:
@@ -211,7 +215,7 @@ class SimulatedCloud:
             "/proc/sys/kernel/hostname": f"{hostname}\n",
             "/etc/machine-id": f"{len(self.world.machines):032x}\n",
             "/usr/bin/juju-run" if self.model.legacy else "/usr/bin/juju-exec": "",
-            "/etc/site/archive": "file:/srv/archive\n",
+            "/etc/site/archive": f"{_ARCHIVE}\n",
             "/etc/site/nova.conf": "[DEFAULT]\nstate_path = /var/lib/nova\n",
             "/etc/site/ironic.conf": "[DEFAULT]\nauth_strategy = keystone\n",
         }

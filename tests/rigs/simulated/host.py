@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import subprocess
-from typing import TYPE_CHECKING, Sequence
+from typing import TYPE_CHECKING, Iterator, Sequence
+from unittest import mock
 from urllib.parse import urlsplit
 
-from nova_rpc_pin.machine.host import HostError, Process, Result
+from nova_rpc_pin.machine.host import Host, HostError, Process, Result
 
 from .processes import APACHE
 
@@ -14,9 +16,7 @@ if TYPE_CHECKING:
     from .machine import Machine
 
 
-class SimulatedHost:
-    """The product's `Host`. As no subclass, it cannot fall back on the real machine."""
-
+class SimulatedHost(Host):
     def __init__(self, machine: Machine) -> None:
         self._machine, self._world, self._disk = machine, machine.world, machine.disk
 
@@ -80,6 +80,22 @@ class SimulatedHost:
 
     def _active(self, name: str) -> bool:
         return not self.run(["systemctl", "is-active", name]).code
+
+
+# An inherited method would act on the machine that runs the tests.
+if _inherited := {name for name in vars(Host) if not name.startswith("_")} - set(vars(SimulatedHost)):
+    raise NotImplementedError(f"SimulatedHost lacks {sorted(_inherited)}")
+
+
+@contextlib.contextmanager
+def no_real_host() -> Iterator[None]:
+    """Fail a hook that ignores the host that it was given."""
+
+    def refuse(_: Host) -> None:
+        raise AssertionError("a simulated hook reached for the real machine")
+
+    with mock.patch.object(Host, "__init__", refuse):
+        yield
 
 
 class PrincipalHost:
