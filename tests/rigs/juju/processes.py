@@ -46,7 +46,10 @@ class Place(Protocol):
 
 @dataclass(frozen=True)
 class Directory:
-    """A place that needs no root: Juju's files go under a directory, and hooks run on the host."""
+    """A place that needs no root: Juju's files go under a directory, and hooks run on the host.
+
+    It confines nothing. A charm that writes to /etc must be given a machine of its own some other way.
+    """
 
     root: Path
 
