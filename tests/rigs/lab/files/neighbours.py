@@ -83,6 +83,7 @@ def image(_, image_id):
         "size": 1,
         "min_disk": 0,
         "min_ram": 0,
+        "hw_machine_type": "q35",  # nova-status warns of guests that have none.
     }
 
 
