@@ -98,3 +98,6 @@ class Cloud(Protocol):
 
     def kill_hook_once_masked(self, unit: str, service: str) -> None:
         """Kill the next hook that masks this service, before it can unmask it. Juju then retries it."""
+
+    def hooks_killed(self) -> int:
+        """How many hooks `kill_hook_once_masked` has killed."""

@@ -38,7 +38,7 @@ class Roll:
     grant: int = 0  # Of the order that granted the wave.
     wave: Tuple[str, ...] = ()  # Machines. A halted wave is kept, to be finished before any other starts.
     waves: int = 0  # Granted so far.
-    canary: bool = False  # Whether one compute has had its turn.
+    canary: bool = False  # Whether one compute has come through its turn.
     cleared: bool = False  # Everything counted was seen to run `release`, so a lifted pin may stay off.
     doubt_auto: bool = True  # An `auto` of unknown age may have cached an older cap.
     batch_size: str = ""  # Overrides the option.

@@ -26,8 +26,8 @@ from .report import Report, Role
 
 # On top of `health-timeout`: a hook may queue behind the principal's, and a service may be slow to stop.
 GRACE_SECONDS = 420
-# A restart under the cap is urgent, so it waits only this long to learn who is busy.
-_PIN_PATIENCE_SECONDS = 120
+# A restart under the cap is urgent, so it waits only this long for a census: enough to try three controllers.
+_PIN_PATIENCE_SECONDS = 270
 
 MAY_CLEAR = {Cause.SILENT, Cause.NO_CENSUS, Cause.ROW_LAGGING, Cause.ROW_RETURNED, Cause.GOAL_STATE}
 
@@ -160,6 +160,9 @@ def _roll(order: Order, roll: Roll, at: Moment) -> Order:
             return _halt(
                 order, roll, Cause.UNCHANGED.of(report.unit, services=", ".join(owed), action=roll.action)
             )
+    # A canary that turned out to be stopped has proved nothing.
+    sang = any(r.role is Role.COMPUTE and r.running for r in tally.counted if r.machine in roll.wave)
+    roll = replace(roll, canary=roll.canary or sang)
     stops = roll.pause_after is PauseAfter.EACH or (roll.pause_after is PauseAfter.FIRST and roll.waves == 1)
     if roll.wave and stops and waves.remaining(tally, order, roll, at.policy):
         return replace(order, roll=replace(roll, stage=Stage.PAUSED, wave=()))
@@ -186,7 +189,6 @@ def _grant(order: Order, roll: Roll, at: Moment) -> Order:
             deadline=at.deadline,
             wave=tuple(sorted({report.machine for report in wave})),
             waves=roll.waves + (not again),
-            canary=roll.canary or wave[0].role is Role.COMPUTE,
         )
         return replace(order, roll=granted)
     if roll.goal is Goal.PIN:

@@ -34,7 +34,8 @@ def remaining(tally: Tally, order: Order, roll: Roll, policy: Policy) -> list[li
         return report.host in busy, report.zone
 
     computes = sorted((r for r in units if r.role is Role.COMPUTE), key=group)
-    if computes and not roll.canary:
+    canary = roll.canary or any(r.role is Role.COMPUTE and r.machine in roll.wave for r in tally.counted)
+    if computes and not canary:
         waves.append([computes.pop(0)])
     size = batch_size(tally, roll, policy)
     for _, members in itertools.groupby(computes, group):
@@ -57,11 +58,14 @@ def has_witness(report: Report, tally: Tally, roll: Roll) -> bool:
     if report.role is Role.CELL_CONDUCTOR:
         peers = [r for r in peers if tally.cells.get(r.host) == cell]
     dead = {host for rows, host in tally.rows() if not rows.alive and tally.report_of_row(rows, host)}
+    # A unit that has lost power leaves a healthy report behind. Only its row gives it away, where there are rows.
+    census = tally.census
+    rows_known = not tally.controllers or bool(census and census.serial >= roll.serial and not census.fault)
 
     def serves(peer: Report) -> bool:
         # A console proxy may be down on purpose, as when Pacemaker runs it on one unit only.
         up = all(service.running for service in peer.services if not service.name.endswith("proxy"))
         just_proved = peer.turn is not None and peer.turn.serial == roll.grant and not peer.turn.fault
-        return up and not peer.problem and (just_proved or peer.host not in dead)
+        return up and not peer.problem and (just_proved or (rows_known and peer.host not in dead))
 
     return not peers or any(map(serves, peers))

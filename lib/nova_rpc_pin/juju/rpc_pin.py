@@ -60,8 +60,7 @@ class RpcPin(ops.Object):
     ) -> None:
         super().__init__(charm, "nova-rpc-pin")
         # This project's own tests put a simulated machine there.
-        host = getattr(charm, "host", None)
-        self._host = host if isinstance(host, Host) else Host()
+        self._host: Host = getattr(charm, "_nova_rpc_pin_host", None) or Host()
         self._endpoints = Endpoints(peers, member, coordinator, principal)
         self._reconciled = self._removed = False
         events = [getattr(charm.on, name) for name in (*_HOOKS, *_SERIES_HOOKS)]

@@ -44,8 +44,6 @@ def _service_conf(project: Project, service: str, jobs: str) -> str:
         service=service,
         jobs=jobs,
         environment=None if service == APACHE else paths.environment(project),
-        # The leader must know which controllers are up. Hundreds of computes stopping are of no use to it.
-        report_stops=service.endswith("-conductor") or service in (APACHE, "ironic-api"),
     )
 
 

@@ -67,7 +67,7 @@ def bind(name: str, machine: Machine) -> type[ops.CharmBase]:
 
 def _subordinate(machine: Machine) -> type[ops.CharmBase]:
     class Bound(_module(CHECKOUT).NovaRpcPinCharm):
-        host = machine.host
+        _nova_rpc_pin_host = machine.host
 
     return Bound
 
@@ -82,7 +82,7 @@ def _example(machine: Machine) -> type[ops.CharmBase]:
             return door.read(path) or ""
 
     class Bound(module.NovaExampleCharm):
-        host = machine.host
+        _nova_rpc_pin_host = machine.host
         workload = Workload()
 
         @property

@@ -54,6 +54,7 @@ class SimulatedCloud:
         self.layout, self.model = layout, model
         self._scratch, self._series = scratch, series
         self.archive = dict(RELEASES)  # Replace an entry to offer another point release.
+        self._kills = 0
         self.world = World()
         self.jobs = Jobs(self.world)
         self.databases = Databases()
@@ -176,10 +177,14 @@ class SimulatedCloud:
         def kill(effect: Effect) -> None:
             if effect.context and (effect.machine, effect.kind, effect.subject) == (machine, "mask", service):
                 self.world.observers.remove(kill)
+                self._kills += 1
                 raise Killed
 
         machine = self.machine(unit)
         self.world.observers.append(kill)
+
+    def hooks_killed(self) -> int:
+        return self._kills
 
     def _run_until(self, end: float) -> bool:
         """Whether everything came to rest by then."""

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+CLOUD ?= lab
+FROM ?= epoxy
+TO ?= gazpacho
+
+export PYTHONPATH := lib:src:tests
+unexport PYTHONDONTWRITEBYTECODE
+READY := $(VENV)/ready
+RUN := $(VENV)/bin/python
+
+.PHONY: test lint test-python test-lab demo
+
+test: lint test-python
+
+lint: $(READY)
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check --quiet
+	$(VENV)/bin/pyright --pythonpath $(RUN)
+
+test-python: $(READY)
+	$(RUN) -m pytest --quiet
+
+test-lab: $(READY)
+	$(RUN) -m pytest tests/integration --on=lab --verbose --durations=15 $(if $(K),-k '$(K)')
+
+demo: $(READY)
+	@$(RUN) -m demo --cloud '$(CLOUD)' --from '$(FROM)' --to '$(TO)'
+
+$(READY): requirements-dev.txt
+	@echo "Installing the development tools in $(VENV)"
+	@$(PYTHON) -m venv $(VENV)
+	@$(RUN) -m pip install --quiet --requirement requirements-dev.txt
+	@touch $@

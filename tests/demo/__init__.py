@@ -1,0 +1,1 @@
+"""`make demo`: one upgrade, told as it happens."""

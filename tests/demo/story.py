@@ -1,0 +1,99 @@
+"""A cloud that is upgraded the stock way until it breaks, and then rescued.
+
+Every claim is checked before it is printed: an operation of Nova's raises unless it has finished well.
+"""
+
+from __future__ import annotations
+
+from typing import Callable
+
+from nova_rpc_pin.core.releases import BY_NAME
+from rigs.cloud import Cloud, OperationFailed
+from rigs.operator import CONTROLLER, Operator
+
+NEW, NEXT, OLD = (f"nova-compute/{number}" for number in range(3))
+
+
+class Story:
+    def __init__(self, cloud: Cloud, say: Callable[[str], None]) -> None:
+        self.nova, self.operator, self.say = cloud.nova, Operator(cloud), say
+        self.source, self.target = cloud.layout.release, cloud.layout.target
+        self.cap = str(BY_NAME[self.source].compute_rpc)
+
+    def claim(self, holds: bool, what: str) -> None:
+        assert holds, f"this did not hold: {what}"
+        self.say(f"  ok: {what}")
+
+    def show_status(self) -> None:
+        self.say(f"  status: {self.operator.status()}")
+
+    def stock_upgrade_breaks_the_cloud(self) -> None:
+        self.say(f"Upgrading the controller and {NEW} to {self.target}, as the stock charms do it")
+        self.operator.upgrade(CONTROLLER, NEW)
+        server = self.nova.boot(NEW)
+        self._fails("live migration to an old compute", lambda: self.nova.live_migrate(server, OLD))
+
+    def _fails(self, what: str, operation: Callable[[], object]) -> None:
+        try:
+            operation()
+        except OperationFailed as failure:
+            self.claim("support RPC version" in str(failure), f"{what} fails: {failure}")
+        else:
+            self.claim(False, f"{what} fails")
+
+    def the_pin_cures_it(self) -> None:
+        self.say("Deploying nova-rpc-pin")
+        self.operator.deploy()
+        self.show_status()
+        untouched = self.operator.runs(NEXT, OLD)
+        self.say("Running pin-rpc")
+        self.say(f"  result: {self.operator.run('pin-rpc')['result']}")
+        self.show_status()
+        self.claim(self.operator.caps(NEW) == {self.cap}, f"{NEW} has loaded the cap {self.cap}")
+        self.claim(self.operator.runs(NEXT, OLD) == untouched, "the old computes were not restarted")
+        server = self.nova.boot(OLD)
+        for operation in (self.nova.stop, self.nova.start, self.nova.attach_volume):
+            operation(server)
+        self.say("  ok: boot, stop, start and volume attach work on an old compute")
+        server = self.nova.boot(NEW)
+        self.nova.live_migrate(server, OLD)
+        self.nova.live_migrate(server, NEW)
+        self.say("  ok: live migration works from new to old, and back")
+
+    def the_next_compute_comes_up_pinned(self) -> None:
+        self.say(f"Upgrading {NEXT}")
+        self.operator.upgrade(NEXT)
+        release = self.operator.cloud.services(NEXT)["nova-compute"].release
+        pinned = release == self.target and self.operator.caps(NEXT) == {self.cap}
+        self.claim(pinned, f"{NEXT} came up on {self.target} with the cap {self.cap} already loaded")
+        self.show_status()
+
+    def an_early_unpin_is_refused(self) -> None:
+        self.say("Running unpin-rpc too early")
+        message = self.operator.refused("unpin-rpc")
+        self.claim(OLD in message, f"it is refused: {' '.join(message.split())}")
+
+    def the_unpin_rolls_through(self) -> None:
+        self.say(f"Upgrading {OLD}")
+        self.operator.upgrade(OLD)
+        self.show_status()
+        self.say("Running unpin-rpc")
+        self.say(f"  result: {self.operator.run('unpin-rpc')['result']}")
+        self.claim(
+            self.operator.status() == f"active: {self.target} on 4 units, not pinned", self.operator.status()
+        )
+        for unit in (CONTROLLER, NEW, NEXT, OLD):
+            loaded = self.operator.cloud.loaded_caps(unit)
+            shown = ", ".join(f"{service} {cap or 'has no cap'}" for service, cap in loaded.items())
+            self.claim(
+                bool(loaded) and {*loaded.values()} <= {None, "auto"}, f"by its own dump, on {unit}: {shown}"
+            )
+        self.nova.live_migrate(self.nova.boot(NEW), OLD)
+        self.say("  ok: boot and live migration work, unpinned")
+
+    def tell(self) -> None:
+        self.stock_upgrade_breaks_the_cloud()
+        self.the_pin_cures_it()
+        self.the_next_compute_comes_up_pinned()
+        self.an_early_unpin_is_refused()
+        self.the_unpin_rolls_through()

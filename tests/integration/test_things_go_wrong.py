@@ -1,0 +1,140 @@
+"""The operator forgets `pin-rpc`, a host dies, a service will not start and a hook is killed. On Juju 2.9."""
+
+from rigs.cloud import Layout
+from rigs.operator import APP, CONTROLLER
+
+LAYOUT = Layout(computes=4, juju="2.9")
+BROKEN, KILLED, PAUSED, DEAD = (f"nova-compute/{number}" for number in range(4))
+DROP_IN = "/etc/nova/nova.conf.d/zz-nova-rpc-pin.conf"
+
+
+def test_deploying_restarts_nothing(operator):
+    before = operator.runs(CONTROLLER, BROKEN)
+
+    operator.deploy(health_timeout=45)
+
+    assert operator.status() == "active: epoxy on 5 units, not pinned"
+    assert operator.runs(CONTROLLER, BROKEN) == before
+
+
+def test_the_pre_upgrade_check_passes(operator):
+    results = operator.run("pre-upgrade-check", target="2026.1")
+
+    assert results["pins"] == "compute = 6.4"
+    assert results["order"].startswith("1. controllers")
+
+
+def test_a_leaders_action_elsewhere_gives_the_command_for_this_juju(operator):
+    units = operator.juju.status().get_units(APP)
+    follower = next(name for name, unit in units.items() if not unit.leader)
+
+    assert "`juju run-action --wait nova-rpc-pin/leader pin-rpc`" in operator.refused("pin-rpc", follower)
+
+
+def test_the_apt_hook_pins_before_new_code_starts(operator, cloud):
+    assert cloud.read(CONTROLLER, DROP_IN) is None
+
+    operator.upgrade(CONTROLLER)
+
+    # No hook of ours can run during the principal's action, and the cap beats its `auto`.
+    assert {service.release for service in cloud.services(CONTROLLER).values()} == {"gazpacho"}
+    assert operator.caps(CONTROLLER) == {"6.4"}
+    assert operator.status().startswith("active: pinned to epoxy (6.4); 1/5 run gazpacho")
+
+
+def test_the_pin_survives_the_principal_regenerating_nova_conf(operator, cloud):
+    operator.upgrade(BROKEN)
+    conf, runs = cloud.read(BROKEN, "/etc/nova/nova.conf"), operator.runs(BROKEN)
+
+    operator.configure("nova-compute", debug=True)
+
+    assert cloud.read(BROKEN, "/etc/nova/nova.conf") != conf and operator.runs(BROKEN) != runs
+    assert operator.caps(BROKEN) == {"6.4"}
+
+
+def test_upgrade_charm_keeps_the_pin_and_restarts_nothing(operator, cloud):
+    status, runs = operator.status(), operator.runs(CONTROLLER, BROKEN)
+
+    operator.refresh(APP, cloud.charm())
+
+    assert (operator.status(), operator.runs(CONTROLLER, BROKEN)) == (status, runs)
+    assert "compute = 6.4" in cloud.read(BROKEN, DROP_IN)
+
+
+def test_a_powered_off_old_compute_holds_the_pin(operator, cloud):
+    cloud.power_off(DEAD)
+    operator.upgrade(KILLED, PAUSED)
+
+    assert f"waiting for {DEAD}" in operator.status()
+    assert f"{DEAD} still runs epoxy" in operator.refused("unpin-rpc")
+
+
+def test_excluding_it_is_not_enough_until_its_row_is_forced_down(operator, cloud):
+    operator.configure(excluded_hosts=DEAD)
+
+    assert "compute service set --down nova-compute-3 nova-compute" in operator.status()
+    cloud.nova.force_down(DEAD)
+
+
+def test_a_compute_that_cannot_start_halts_the_roll(operator, cloud):
+    operator.run("pause", PAUSED)
+    cloud.break_service(BROKEN, "nova-compute")
+    waiting = operator.runs(KILLED)
+
+    assert operator.run("unpin-rpc")["stays-stopped"] == PAUSED
+
+    assert operator.status().startswith(f"blocked: {BROKEN}: nova-compute ")
+    assert operator.status().endswith("fix it, then run unpin-rpc")
+    assert operator.runs(KILLED) == waiting and operator.caps(KILLED) == {"6.4"}
+
+
+def test_after_the_fix_the_roll_finishes_though_a_hook_is_killed_while_paused(operator, cloud):
+    cloud.repair_service(BROKEN, "nova-compute")
+    cloud.kill_hook_once_masked(KILLED, "nova-compute")
+
+    operator.run("unpin-rpc")
+
+    assert cloud.hooks_killed() == 1
+    assert operator.status() == "active: gazpacho on 4 units, not pinned; 1 excluded"
+    for unit in (BROKEN, KILLED):
+        service = cloud.services(unit)["nova-compute"]
+        assert service.active and not service.masked
+    assert operator.caps(BROKEN, KILLED) == {None} and operator.caps(CONTROLLER) == {"auto"}
+    cloud.nova.live_migrate(cloud.nova.boot(BROKEN), KILLED)
+
+
+def test_the_unit_that_its_operator_paused_is_still_paused(cloud):
+    service = cloud.services(PAUSED)["nova-compute"]
+
+    assert service.masked and not service.active
+    assert cloud.read(PAUSED, DROP_IN) is None
+
+
+def test_pause_and_resume_stop_and_start_a_unit(operator, cloud):
+    operator.run("pause", operator.ours(KILLED))
+    service = cloud.services(KILLED)["nova-compute"]
+    assert service.masked and not service.active
+
+    operator.run("resume", operator.ours(KILLED))
+
+    assert cloud.services(KILLED)["nova-compute"].active
+    assert operator.status_beside(KILLED) == "active: gazpacho, not pinned"
+
+
+def test_the_data_migrations_run(operator):
+    operator.run("migrate-data")
+
+    assert operator.status() == "active: gazpacho on 4 units, not pinned; 1 excluded"
+    check = operator.ask("pre-upgrade-check", target="hibiscus")
+    assert "may still be owed" not in check.results["warnings"]
+
+
+def test_removal_leaves_nothing_and_restarts_nothing(operator, cloud):
+    runs = operator.runs(CONTROLLER, BROKEN)
+
+    operator.remove(APP)
+    cloud.settle()
+
+    for path in ("/etc/apt/apt.conf.d/50nova-rpc-pin", "/etc/nova-rpc-pin/settings.json", DROP_IN):
+        assert cloud.read(BROKEN, path) is None
+    assert operator.runs(CONTROLLER, BROKEN) == runs

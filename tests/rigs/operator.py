@@ -1,0 +1,122 @@
+"""An operator at the `juju` command line, who spells each command for the model's version of Juju."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+
+import jubilant
+
+from rigs.cloud import Cloud
+
+APP = "nova-rpc-pin"
+LEADER = f"{APP}/leader"
+CONTROLLER = "nova-cloud-controller/0"
+_PRINCIPALS = (
+    "nova-cloud-controller",
+    "nova-cell-controller",
+    "nova-compute",
+    "ironic-api",
+    "ironic-conductor",
+)
+
+
+@dataclass(frozen=True)
+class Result:
+    failed: bool
+    message: str
+    results: dict[str, str]
+
+
+class Operator:
+    def __init__(self, cloud: Cloud) -> None:
+        self.cloud, self.juju = cloud, cloud.juju
+        self._old = cloud.layout.juju.startswith("2.")
+
+    def integrate(self, one: str, other: str) -> None:
+        self.juju.cli("add-relation" if self._old else "integrate", one, other)
+
+    def refresh(self, app: str, charm: object) -> None:
+        self.juju.cli("upgrade-charm" if self._old else "refresh", app, "--path", str(charm))
+        self.cloud.settle()
+
+    def remove(self, app: str) -> None:
+        self.juju.cli("remove-application", *([] if self._old else ["--no-prompt"]), app)
+
+    def configure(self, app: str = APP, **options: object) -> None:
+        self.juju.config(app, {name.replace("_", "-"): value for name, value in options.items()})
+        self.cloud.settle()
+
+    def deploy(self, *principals: str, app: str = APP, **options: object) -> None:
+        """Our charm, beside these applications, or else beside every stock one."""
+        self.juju.deploy(self.cloud.charm(), app, config={k.replace("_", "-"): v for k, v in options.items()})
+        found = self.juju.status().apps
+        for principal in principals or [name for name in found if found[name].charm_name in _PRINCIPALS]:
+            self.integrate(f"{app}:juju-info", principal)
+        self.cloud.settle()
+
+    def ask(self, action: str, unit: str = LEADER, **params: object) -> Result:
+        """Run an action, and return as soon as it does."""
+        words = [f"{name.replace('_', '-')}={json.dumps(value)}" for name, value in params.items()]
+        command = ["run-action", "--wait=10m"] if self._old else ["run", "--wait=10m"]
+        try:
+            output = self.juju.cli(*command, "--format=json", unit, action, *words)
+        except jubilant.CLIError as error:
+            if not error.stdout:
+                raise
+            output = error.stdout
+        (task,) = json.loads(output).values()
+        results = {key: value for key, value in task.get("results", {}).items() if key != "return-code"}
+        return Result(task["status"] != "completed", task.get("message", ""), results)
+
+    def run(self, action: str, unit: str = LEADER, **params: object) -> dict[str, str]:
+        """Run an action that must succeed, and wait for all that follows from it."""
+        result = self.ask(action, unit, **params)
+        assert not result.failed, f"{action} on {unit} failed: {result.message}"
+        self.cloud.settle()
+        return result.results
+
+    def refused(self, action: str, unit: str = LEADER, **params: object) -> str:
+        """Run an action that must fail, and return why it did."""
+        result = self.ask(action, unit, **params)
+        assert result.failed, f"{action} on {unit} was not refused: {result.results}"
+        self.cloud.settle()
+        return result.message
+
+    def upgrade(self, *units: str, release: str | None = None) -> None:
+        """As the stock charms do it, one unit at a time."""
+        for unit in units:
+            origin = self.cloud.origin(release or self.cloud.layout.target)
+            self.configure(unit.partition("/")[0], openstack_origin=origin)
+            self.run("openstack-upgrade", unit)
+
+    def units(self, *apps: str) -> list[str]:
+        """Each application's leader first."""
+        status = self.juju.status()
+        ordered = (
+            sorted(status.apps[app].units.items(), key=lambda item: not item[1].leader) for app in apps
+        )
+        return [name for units in ordered for name, _ in units]
+
+    def ours(self, unit: str) -> str:
+        """Our unit beside a principal's."""
+        (name,) = self.juju.status().apps[unit.partition("/")[0]].units[unit].subordinates
+        return name
+
+    def status(self, app: str = APP) -> str:
+        found = self.juju.status().apps[app].app_status
+        return f"{found.current}: {found.message}"
+
+    def status_beside(self, unit: str) -> str:
+        (ours,) = self.juju.status().apps[unit.partition("/")[0]].units[unit].subordinates.values()
+        return f"{ours.workload_status.current}: {ours.workload_status.message}"
+
+    def caps(self, *units: str) -> set[str | None]:
+        """What these units' running services say that they have loaded."""
+        return {cap for unit in units for cap in self.cloud.loaded_caps(unit).values()}
+
+    def runs(self, *units: str) -> dict[tuple[str, str], str | None]:
+        """Equal before and after, unless something has restarted."""
+        return {
+            (unit, name): found.run for unit in units for name, found in self.cloud.services(unit).items()
+        }
