@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,10 +43,16 @@ class Image:
 
 
 def build_image(box: Sandbox, releases: Sequence[Release], say: Callable[[str], None]) -> Image:
+    turn = threading.Lock()
+
+    def say_in_turn(line: str) -> None:
+        with turn:
+            say(line)
+
     pool = ThreadPoolExecutor(2)
     try:
-        root = pool.submit(_root, box, say)
-        mounts = pool.submit(_mounts, box, releases, say)
+        root = pool.submit(_root, box, say_in_turn)
+        mounts = pool.submit(_mounts, box, releases, say_in_turn)
         return Image(root.result(), mounts.result())
     finally:
         pool.shutdown(wait=False)  # After Ctrl-C, it is the sandbox's end that stops the builds.

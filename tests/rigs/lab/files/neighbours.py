@@ -68,7 +68,10 @@ def token(_):
 
 @route("GET", "/image/v2/schemas/image")
 def image_schema(_):
-    return {"name": "image", "properties": {key: {} for key in image(None, "")}}
+    return {
+        "name": "image",
+        "properties": {key: {"is_base": not key.startswith("hw_")} for key in image(None, "")},
+    }
 
 
 @route("GET", r"/image/v2/images/([\w-]+)")
