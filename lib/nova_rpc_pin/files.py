@@ -12,8 +12,11 @@ from .core.conf import MAX_BYTES
 
 
 def read(path: str) -> str:
+    data = b""
     with open(path, "rb") as file:
-        data = file.read(MAX_BYTES + 1)
+        # In pieces, because /proc/sys refuses one large read.
+        while len(data) <= MAX_BYTES and (piece := file.read(2**17)):
+            data += piece
     if len(data) > MAX_BYTES:
         raise OSError(errno.EFBIG, f"Over the limit of {MAX_BYTES // 2**20} MiB", path)
     return data.decode(errors="surrogateescape")
