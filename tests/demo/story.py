@@ -37,7 +37,9 @@ class Story:
         try:
             operation()
         except OperationFailed as failure:
-            self.claim("support RPC version" in str(failure), f"{what} fails: {failure}")
+            # Gazpacho sends its newest calls to a queue that Epoxy does not read, so there is only silence.
+            over_rpc = "support RPC version" in str(failure) or "MessagingTimeout" in str(failure)
+            self.claim(over_rpc, f"{what} fails: {failure}")
         else:
             self.claim(False, f"{what} fails")
 

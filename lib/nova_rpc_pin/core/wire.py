@@ -35,6 +35,12 @@ def encode(value: Any) -> str:
 
 
 def decode(kind: type[T], text: str) -> T:
+    return _decode(kind, text)
+
+
+# A hook reads the same few documents again and again, and what comes out is frozen.
+@functools.lru_cache(maxsize=4096)
+def _decode(kind: Any, text: str) -> Any:
     if len(text) > MAX_BYTES:
         raise InputError(f"it is over the limit of {MAX_BYTES // 2**20} MiB")
     try:

@@ -7,7 +7,6 @@ It forgets all of that before it lifts a pin.
 from __future__ import annotations
 
 import contextlib
-import functools
 import json
 from dataclasses import dataclass
 from typing import Iterator
@@ -17,7 +16,7 @@ import ops
 from ..core import wire
 from ..core.errors import InputError, printable
 from ..core.findings import Cause, Finding
-from ..core.fleet import MAX_UNITS, Fleet
+from ..core.fleet import Fleet
 from ..core.projects import PROJECTS
 from ..core.report import Bulletin, Roster
 from ..machine import paths
@@ -36,11 +35,6 @@ def goal_state(host: Host, principal: str | None, serial: int = 0) -> Roster:
         return Roster(serial, fault=str(error))
     except (ValueError, KeyError, TypeError, AttributeError):
         return Roster(serial, fault="its answer is unreadable")
-
-
-@functools.lru_cache(maxsize=2 * MAX_UNITS)
-def _bulletin(text: str) -> Bulletin:
-    return wire.decode(Bulletin, text)
 
 
 @dataclass
@@ -119,7 +113,7 @@ def _heard(
     found, empty = [], []
     for unit, text in sorted(bags.items()):
         try:
-            found.append(_bulletin(text)) if text else empty.append(unit)
+            found.append(wire.decode(Bulletin, text)) if text else empty.append(unit)
         except InputError as error:
             unheard.append(unreadable(unit, error, Cause.GARBLED))
     try:

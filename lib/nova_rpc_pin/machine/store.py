@@ -56,6 +56,8 @@ def load(host: Host, path: str, kind: type[T]) -> T | None:
 
 
 def save(host: Host, path: str, value: object | None) -> bool:
+    if value is not None and load(host, path, type(value)) == value:
+        return False
     return put(host, path, None if value is None else wire.encode(value))
 
 

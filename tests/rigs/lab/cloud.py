@@ -192,6 +192,9 @@ class LabCloud:
             "/usr/bin/systemctl", (FILES / "deadly_systemctl").read_text().replace("@SERVICE@", service)
         )
 
+    def hooks_killed(self) -> int:
+        return sum(record.code in (-signal.SIGKILL, 128 + signal.SIGKILL) for record in self.agents.records)
+
     def _provision(self, unit: str) -> entities.Machine:
         name, (app, number) = host_name(unit), unit.split("/")
         machine = self._machines[name] = Machine(self._box, self._image, name, self._release.series)
