@@ -96,7 +96,7 @@ class Machine:
 
     def run(self, argv: list[str], timeout: float) -> Result:
         program, arguments = argv[0].rpartition("/")[2], argv[1:]
-        if program in self.hung:
+        if program in self.hung and self.world.actor.cause != "principal":  # Its hooks are not on trial.
             raise HostError(f"{argv[0]} did not finish in {timeout:.0f} s")
         if program == "timeout":
             command = arguments[3:] if arguments[0] == "-k" else arguments[1:]

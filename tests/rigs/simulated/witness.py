@@ -1,0 +1,105 @@
+"""An operator of a simulated cloud, who can also see what its machines really did."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from typing import Callable
+
+from rigs.juju.entities import Relation, Unit
+from rigs.operator import APP, LEADER, Operator
+
+from .cloud import SimulatedCloud
+
+CONF = "/etc/nova/nova.conf"
+DROP_IN = "/etc/nova/nova.conf.d/zz-nova-rpc-pin.conf"
+_UPGRADE_ORDER = ("ironic-conductor", "ironic-api", "nova-cell", "nova-cloud", "nova-")
+
+
+class Witness(Operator):
+    cloud: SimulatedCloud
+
+    def principals(self, prefix: str = "") -> list[str]:
+        """In an order in which it is safe to upgrade them."""
+        names = [name for name, unit in self.cloud.model.units.items() if not unit.principal]
+        ordered = (name for start in _UPGRADE_ORDER for name in names if name.startswith(start))
+        return [name for name in dict.fromkeys(ordered) if name.startswith(prefix)]
+
+    def upgrade_all(self, release: str | None = None, but: str = "") -> None:
+        self.upgrade(*(unit for unit in self.principals() if unit != but), release=release)
+
+    def in_force(self, *units: str) -> set[str]:
+        """The highest versions that these units' Nova services really send, with `auto` worked out."""
+        found = (self.cloud.machine(unit).processes() for unit in units or self.principals("nova"))
+        return {"{}.{}".format(*process.cap) for processes in found for process in processes.values()}
+
+    def pin_on(self, unit: str) -> str | None:
+        """The number in the unit's configuration files, wherever it is."""
+        files = self.cloud.machine(unit).disk.files
+        text = "\n".join(files[path] for path in files if path.startswith(("/etc/nova/", "/etc/ironic/")))
+        found = re.search(r"^(?:compute|pin_release_version) = ([0-9.]+)$", text, re.MULTILINE)
+        return found and found[1]
+
+    def pins(self) -> set[str | None]:
+        return set(map(self.pin_on, self.principals()))
+
+    def files_of_ours(self, unit: str) -> list[str]:
+        """Directories too."""
+        return [path for path in self.cloud.machine(unit).disk.times if APP in path]
+
+    def waves(self) -> list[list[str]]:
+        """The units whose services the charm has stopped, grouped by the second in which it did."""
+        stops = (e for e in self.cloud.world.service_log if (e.kind, e.cause) == ("stop", "charm"))
+        return [
+            sorted({"/".join(stop.machine.hostname.rsplit("-", 1)) for stop in wave})
+            for _, wave in itertools.groupby(stops, lambda stop: int(stop.time))
+        ]
+
+    def restarted(self) -> list[str]:
+        return [unit for wave in self.waves() for unit in wave]
+
+    def starts(self, unit: str, release: str) -> set[str | None]:
+        """Every value of the pinning option with which code of this release has ever started there."""
+        started = (e for e in self.cloud.world.service_log if e.kind in ("start", "reload"))
+        processes = (e.process for e in started if e.machine is self.cloud.machine(unit))
+        return {p.option for p in processes if p.release and p.release.name == release}
+
+    def until(self, reached: Callable[[], object]) -> None:
+        """Deliver hooks and run jobs one at a time, and stop as soon as this holds."""
+        cloud = self.cloud
+        while not reached():
+            if unit := cloud.model.next_runnable():
+                cloud.step(unit)
+                continue
+            due = cloud.jobs.next_due()
+            assert due is not None, f"the cloud came to rest first: {self.status()}"
+            cloud.world.now = max(cloud.world.now, due)
+            cloud.jobs.step(cloud.jobs.due()[0])
+
+    def unpin_until_restarted(self, unit: str, **params: object) -> None:
+        """Begin an unpin, and stop the world while this unit has the turn."""
+        assert not self.ask("unpin-rpc", **params).failed
+        self.until(lambda: unit in self.restarted())
+
+    def agent(self, unit: str) -> Unit:
+        return self.cloud.model.unit(unit).subordinates[0]
+
+    def lead_from(self, unit: str) -> None:
+        self.cloud.model.elect(self.agent(unit))
+        self.cloud.settle()
+
+    @property
+    def peers(self) -> Relation:
+        return next(relation for relation in self.cloud.model.unit(LEADER).app.relations if relation.peer)
+
+    def append(self, unit: str, text: str, path: str = CONF) -> None:
+        """Edit a file by hand, and wait for the next `update-status`."""
+        self.cloud.write(unit, path, f"{self.cloud.read(unit, path) or ''}\n{text}")
+        self.tick()
+
+    def tick(self) -> None:
+        self.cloud.pass_time(300)
+        self.cloud.settle()
+
+    def logs(self) -> str:
+        return self.juju.cli("debug-log", "--replay")

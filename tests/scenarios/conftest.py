@@ -1,0 +1,54 @@
+"""Each test here starts its own simulated cloud. In none of them may a hook crash."""
+
+import contextlib
+import dataclasses
+
+import pytest
+
+from rigs.cloud import Layout
+from rigs.simulated import simulated_cloud
+from rigs.simulated.witness import Witness
+
+_LAYOUT = {field.name for field in dataclasses.fields(Layout)}
+
+
+@pytest.fixture
+def stock():
+    """A cloud without the charm. It takes the fields of `Layout`, and the options of `simulated_cloud`."""
+    started = []
+
+    def start(**how):
+        layout = Layout(**{"computes": 2, **{key: how.pop(key) for key in _LAYOUT & {*how}}})
+        started.append(Witness(stack.enter_context(simulated_cloud(layout, **how))))
+        return started[-1]
+
+    with contextlib.ExitStack() as stack:
+        yield start
+    for operator in started:
+        errors = [line for line in operator.logs().splitlines() if ": ERROR " in line]
+        assert [line for line in errors if not line.endswith("Killed()")] == []
+
+
+@pytest.fixture
+def deployed(stock):
+    """With the charm beside every principal. `options` are the charm's."""
+
+    def start(options=None, **how):
+        operator = stock(**how)
+        operator.deploy(**options or {})
+        return operator
+
+    return start
+
+
+@pytest.fixture
+def upgraded(deployed):
+    """Pinned, and then upgraded: everywhere, or `but` for one unit."""
+
+    def start(but="", **how):
+        operator = deployed(**how)
+        operator.run("pin-rpc")
+        operator.upgrade_all(but=but)
+        return operator
+
+    return start
