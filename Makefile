@@ -3,13 +3,15 @@ VENV ?= .venv
 CLOUD ?= lab
 FROM ?= epoxy
 TO ?= gazpacho
+SEED ?= 0
+RUNS ?= 100
 
 export PYTHONPATH := lib:src:tests
 unexport PYTHONDONTWRITEBYTECODE
 READY := $(VENV)/ready
 RUN := $(VENV)/bin/python
 
-.PHONY: test lint test-python test-lab demo
+.PHONY: test lint test-python test-lab demo simulate
 
 test: lint test-python
 
@@ -26,6 +28,9 @@ test-lab: $(READY)
 
 demo: $(READY)
 	@$(RUN) -m demo --cloud '$(CLOUD)' --from '$(FROM)' --to '$(TO)'
+
+simulate: $(READY)
+	@$(RUN) -m simulation --seed '$(SEED)' --runs '$(RUNS)'
 
 $(READY): requirements-dev.txt
 	@echo "Installing the development tools in $(VENV)"

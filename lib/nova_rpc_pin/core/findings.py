@@ -94,6 +94,7 @@ class Cause(enum.Enum):
     )
     NO_WITNESS = "{unit} must restart, but no other {role} is healthy", "bring one back, then run {action}"
     RELEASE_CHANGED = "the roll stopped because {unit} now has {release}", "run pin-rpc"
+    IRONIC_FIRST = "the roll of {unit} goes first, and it has stopped", "finish that, then run {action}"
     MIGRATION_FAILED = "online data migrations on {unit}: {fault}", "see its log, then run migrate-data"
 
     # Only before an upgrade.

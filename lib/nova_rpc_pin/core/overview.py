@@ -48,7 +48,9 @@ def _unit(report: Report, order: Order, tally: Tally, unmapped: set[str]) -> dic
 
 def describe(summary: str, order: Order, tally: Tally) -> dict[str, Any]:
     unmapped = {host for rows, host in tally.rows() if not rows.mapped}
-    findings = [*troubles(order, tally), *tally.holds, *map(Cause.UNMAPPED.of, sorted(unmapped))]
+    # Until a roll asks for a new census, a lagging row is only a unit that was upgraded after the last one.
+    holds = [hold for hold in tally.holds if order.roll or hold.cause is not Cause.ROW_LAGGING]
+    findings = [*troubles(order, tally), *holds, *map(Cause.UNMAPPED.of, sorted(unmapped))]
     return {
         "summary": summary,
         "pin": {"release": name_of(order.pin.release), "cap": str(order.pin.cap)} if order.pin else None,

@@ -38,7 +38,7 @@ def next_order(
         draft = request(draft, at)
     elif policy.auto_unpin and _may_unpin_unasked(draft, at.tally):
         draft = rolls.begin(draft, Goal.UNPIN, at.tally.newest, at)
-    draft = rolls.advance(draft, replace(at, ironic_first=_waits_for(ironic, draft)))
+    draft = rolls.advance(draft, replace(at, ironic=_waits_for(ironic, draft)))
     draft = _follow_migration(_ask_census(draft, at, draft.excluded != order.excluded), at.tally)
     return order if draft == order else replace(draft, serial=serial)
 
@@ -82,12 +82,13 @@ def _may_unpin_unasked(order: Order, tally: Tally) -> bool:
     return all(hold.cause is Cause.ROW_LAGGING for hold in tally.holds)
 
 
-def _waits_for(ironic: Order | None, order: Order) -> bool:
+def _waits_for(ironic: Order | None, order: Order) -> Stage | None:
     """A compute that starts while no Ironic conductor runs can put its instances in ERROR."""
     theirs = ironic.roll if ironic else None
     if theirs is None or order.roll is None or theirs.manual or Goal.RAISE in (theirs.goal, order.roll.goal):
-        return False
-    return order.roll.goal is Goal.UNPIN or theirs.stage in (Stage.CHECKING, Stage.ROLLING)
+        return None
+    under_way = theirs.stage in (Stage.CHECKING, Stage.ROLLING)
+    return theirs.stage if under_way or order.roll.goal is Goal.UNPIN else None
 
 
 def ask_census(order: Order, at: Moment, discover: bool = False, another: bool = False) -> Order:

@@ -40,7 +40,7 @@ class Moment:
     policy: Policy
     now: int
     serial: int  # Of the order that is being made.
-    ironic_first: bool = False
+    ironic: Stage | None = None  # Of a roll of Ironic that must finish before this one starts.
 
     @property
     def deadline(self) -> int:
@@ -117,7 +117,9 @@ def _check(order: Order, roll: Roll, at: Moment) -> Order:
     tally, fleet = at.tally, at.tally.fleet
     if roll.goal is Goal.PIN and not roll.wave and not any(duty.above_pin(r, order) for r in tally.counted):
         return replace(order, roll=None)
-    if at.ironic_first:
+    if at.ironic in (Stage.HALTED, Stage.PAUSED):
+        return _halt(order, roll, Cause.IRONIC_FIRST.of("Ironic", action=roll.action))
+    if at.ironic:
         return order if at.now < roll.deadline else replace(order, roll=replace(roll, deadline=at.deadline))
     has_census = not tally.controllers or (tally.census is not None and tally.census.serial >= roll.serial)
     has_rosters = fleet.rosters is None or fleet.rosters >= roll.serial

@@ -19,7 +19,7 @@ Kind = Literal["blocked", "maintenance", "waiting", "active"]
 _WORST_FIRST = ("blocked", "maintenance", "waiting", "active")
 
 # In the course of any upgrade these are to be expected.
-_PROGRESS = {*MAY_CLEAR, Cause.OLD, Cause.NOT_RESTARTED, Cause.SERIES_UPGRADE}
+_PROGRESS = {*MAY_CLEAR - {Cause.GOAL_STATE}, Cause.OLD, Cause.NOT_RESTARTED, Cause.SERIES_UPGRADE}
 # These matter only once every unit is upgraded.
 _OF_ROWS = {Cause.ROW_PAUSED, Cause.ROW_EXCLUDED, Cause.ROW_DEAD, Cause.ROW_UNWATCHED}
 

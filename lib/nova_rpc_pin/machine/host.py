@@ -46,7 +46,11 @@ class Host:
     def write(self, path: str, text: str) -> None:
         """Atomically, making the directory if need be."""
         try:
-            os.makedirs(os.path.dirname(path), 0o755, exist_ok=True)
+            umask = os.umask(0o022)  # Under an operator's `sudo apt` it may be one that shuts Nova out.
+            try:
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+            finally:
+                os.umask(umask)
             files.write(path, text)
         except OSError as error:
             raise HostError(f"cannot write {path}: {error.strerror}") from error

@@ -207,6 +207,7 @@ class Machine:
         if store.tenants(host):
             return []
         masked = [n.service for p in PROJECTS.values() for n in Services(host, p).noted(Reason.OPERATOR)]
+        capped = [name for project in PROJECTS.values() for name in self._held_back(project)]
         left = install.uninstall(
             host, [project for project in PROJECTS.values() if self._still_needs_pin(project)]
         )
@@ -218,9 +219,15 @@ class Machine:
             advice.append(
                 f"The cloud is mixed, so the cap stays. Once it is not, {how}, then restart the services."
             )
+        elif capped:
+            advice.append(f"The pin is off the disk. To lift it from what runs, restart {', '.join(capped)}.")
         if names := " ".join(name for name in masked if name != APACHE):
             advice.append(f"Still paused. To start: systemctl unmask {names}; systemctl enable --now {names}")
         return advice
+
+    def _held_back(self, project: Project) -> list[str]:
+        report = self._observe(project, Order())
+        return [service.name for service in report.services if service.held_back(False)] if report else []
 
     def _still_needs_pin(self, project: Project) -> bool:
         pin, order = pins.held(self._host, project), store.last_orders(self._host).of(project.name)

@@ -20,6 +20,7 @@ from .packages import Installed
 from .store import Tenant
 from .systemd import Unit
 
+_HOST = re.compile(r"[\w.:][\w.:-]{0,254}", re.ASCII)
 _FILTERS = {"shard": "shard", "conductor_group": "conductor_group", "partition_key": "conductor_group"}
 
 
@@ -83,9 +84,12 @@ def _configured(
     theirs = [value for unit in units.values() if (value := files.cap(unit, release, ours_before=0))]
     fixed = [value for value in theirs if value.text != (AUTO if project is NOVA else "")]
     main = next(iter(units))
+    nova_host = files.option(main, "DEFAULT", "host") or report.host
+    if not _HOST.fullmatch(nova_host):
+        raise InputError(f"[DEFAULT] host in {paths.conf(project)} is not one host name")
     report = replace(
         report,
-        host=printable(files.option(main, "DEFAULT", "host") or report.host),
+        host=nova_host,
         on_disk=printable(",".join(sorted({_shown(project, value) for value in loads if value}))),
         auto=project is NOVA and any(value.text == AUTO for value in theirs),
         foreign=min((_foreign(project, value) for value in fixed), key=lambda f: f.cap, default=None),

@@ -1,0 +1,176 @@
+"""What goes wrong. Each fault returns what it did, or nothing if it could not happen now."""
+
+from __future__ import annotations
+
+import random
+from typing import Callable
+
+from rigs.juju.in_process import Killed
+from rigs.simulated.cloud import SimulatedCloud
+from rigs.simulated.world import Effect
+
+from . import truth
+from .promises import Promises
+
+HUB = "nova-rpc-pin"
+
+
+class Faults:
+    def __init__(
+        self, cloud: SimulatedCloud, promises: Promises, rng: random.Random, say: Callable[[str], None]
+    ):
+        self._cloud, self._model, self._promises, self._rng, self._say = (
+            cloud,
+            cloud.model,
+            promises,
+            rng,
+            say,
+        )
+        self._death_rate = rng.choice((0, 0.01, 0.04, 0.1))
+        self._cut_links: list[str] = []
+        cloud.world.observers.append(self._maybe_die)
+
+    def _maybe_die(self, effect: Effect) -> None:
+        """After any side effect of a hook of ours, the hook may die, or its machine lose power."""
+        if not (effect.context and effect.context.unit.principal and effect.machine.powered):
+            return
+        # The moments between a pause and its resume are few, and the most dangerous.
+        rate = self._death_rate * (3 if effect.kind in ("stop", "mask", "unmask") else 0.5)
+        if self._rng.random() < rate:
+            self._say(f"fault: the hook dies after {effect.kind} {effect.subject}")
+            if self._rng.random() < 0.1:
+                self._cloud.power_off(effect.context.unit.name)
+            else:
+                raise Killed
+
+    def strike(self) -> None:
+        faults = [
+            *[self._power_loss, self._power_back, self._power_back, self._leader_moves, self._leader_moves],
+            *[
+                self._state_is_wiped,
+                self._service_breaks,
+                self._service_is_repaired,
+                self._cell_comes_or_goes,
+            ],
+            *[
+                self._leader_vanishes,
+                self._report_is_garbled,
+                self._command_hangs,
+                self._hub_link_comes_or_goes,
+            ],
+        ]
+        if what := self._rng.choice(faults)():
+            self._say(f"fault: {what}")
+
+    def cease(self) -> None:
+        self._death_rate = 0
+        while self._power_back() or self._service_is_repaired() or self._hub_link_returns():
+            pass
+        for machine in self._cloud.world.machines.values():
+            machine.hung.clear()
+        for cell in self._cloud.databases.cells.values():
+            cell.reachable = True
+
+    def _any(self, able: Callable = lambda unit: unit.machine.powered):
+        units = [
+            unit for unit in self._model.units.values() if unit.principal and not unit.dying and able(unit)
+        ]
+        return self._rng.choice(units) if units else None
+
+    def _power_loss(self) -> str | None:
+        if unit := self._any():
+            self._cloud.power_off(unit.name)
+        return unit and f"{unit.machine.hostname} loses power"
+
+    def _power_back(self) -> str | None:
+        units = [unit for unit in self._model.units.values() if not unit.machine.powered]
+        if not units:
+            return None
+        unit = self._rng.choice(units)
+        machine = self._cloud.machine(unit.name)
+        if machine in self._promises.excluded:
+            self._promises.arrived[machine] = float("inf")
+        self._cloud.power_on(unit.name)
+        return f"{machine} has power again"
+
+    def _leader_moves(self) -> str | None:
+        if unit := self._any():
+            self._model.elect(unit)
+        return unit and f"{unit} becomes leader"
+
+    def _leader_vanishes(self) -> str | None:
+        def is_spare_leader(unit) -> bool:
+            app = unit.principal.app
+            return unit.is_leader and app.name == "nova-compute" and len(app.units) > 2
+
+        if unit := self._any(is_spare_leader):
+            machine = self._cloud.machine(unit.name)
+            self._cloud.power_off(unit.name)
+            for principal in [other for other in unit.machine.units if not other.principal]:
+                self._model.remove_unit(principal.name, force=True)
+            self._promises.forget(machine)
+        return unit and f"the leader {unit} is removed by force"
+
+    def _state_is_wiped(self) -> str | None:
+        if unit := self._any():
+            machine = self._cloud.machine(unit.name)
+            machine.disk.remove_tree("/var/lib/nova-rpc-pin")
+            self._promises.forget(machine)
+        return unit and f"the state of {unit} is wiped"
+
+    def _service_breaks(self) -> str | None:
+        unit = self._any()
+        machine = self._cloud.machine(unit.name) if unit else None
+        names = [name for p in truth.PROJECTS for name in truth.daemons(machine, p)] if machine else []
+        if names:
+            machine.systemd.broken.add(name := self._rng.choice(names))
+        return names and f"{name} will not start on {machine}"
+
+    def _service_is_repaired(self) -> str | None:
+        broken = [machine for machine in self._cloud.world.machines.values() if machine.systemd.broken]
+        if broken:
+            broken[0].systemd.broken.clear()
+        return broken and f"the services of {broken[0]} can start again"
+
+    def _cell_comes_or_goes(self) -> str:
+        cell = self._rng.choice(list(self._cloud.databases.cells.values()))
+        cell.reachable = not cell.reachable
+        return f"the database of {cell.name} is {'back' if cell.reachable else 'gone'}"
+
+    def _command_hangs(self) -> str | None:
+        if unit := self._any():
+            command = self._rng.choice(("ask_nova.py", "nova-status", "goal-state"))
+            self._cloud.machine(unit.name).hung.symmetric_difference_update({command})
+        return unit and f"{command} hangs, or no longer, beside {unit}"
+
+    def _report_is_garbled(self) -> str | None:
+        unit = self._any()
+        for view in unit.views.values() if unit else ():
+            if "nova-rpc-pin-report" in view.relation.bags.get(unit.name, {}):
+                self._model.write_bag(view.relation, unit, {"nova-rpc-pin-report": '{"format":1,"unit":'})
+                return f"the report of {unit} is garbled"
+        return None
+
+    def _hub_link_comes_or_goes(self) -> str | None:
+        if self._cut_links:
+            return self._hub_link_returns()
+        links = [r for r in self._model.relations.values() if not r.dying and self._member_of(r)]
+        if not links or HUB not in self._model.apps or self._model.app(HUB).dying:
+            return None
+        member = self._member_of(self._rng.choice(links))
+        self._model.remove_relation(f"{member}:member", f"{HUB}:coordinator")
+        self._cut_links.append(member)
+        return f"the relation of {member} to the hub is removed"
+
+    def _hub_link_returns(self) -> str | None:
+        still_going = {self._member_of(relation) for relation in self._model.relations.values()}
+        member = next((name for name in self._cut_links if name not in still_going), None)
+        if member:
+            self._cut_links.remove(member)
+        if member in self._model.apps and HUB in self._model.apps and not self._model.app(HUB).dying:
+            self._model.integrate(f"{member}:member", f"{HUB}:coordinator")
+        return member and f"{member} is related to the hub again"
+
+    @staticmethod
+    def _member_of(relation) -> str | None:
+        return next((app.name for app, end in relation.ends.items() if end.name == "member"), None)

@@ -1,0 +1,227 @@
+"""One run: a random cloud, a careless upgrade amid faults, and then calm, in which it must reach the end."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import random
+from typing import Callable, Iterator
+from unittest import mock
+
+from rigs.cloud import Layout
+from rigs.simulated import simulated_cloud
+from rigs.simulated.cloud import UPDATE_STATUS_SECONDS, SimulatedCloud
+
+from . import truth
+from .faults import HUB, Faults
+from .operators import Operator
+from .promises import Broken, Promises
+
+UPGRADES = (
+    *[("epoxy", "gazpacho")] * 3,
+    ("victoria", "wallaby"),
+    ("yoga", "zed"),
+    ("bobcat", "caracal"),  # Whose Ironic rejects its own number as a pin.
+    ("epoxy", "flamingo"),  # Which have the same RPC version.
+    ("hibiscus", "future"),
+)
+
+
+class _UncheckedSignatures:
+    """ops checks each observer's signature in every hook, which is a fifth of a run. The other tests keep that."""
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(inspect, name)
+
+    def signature(self, *_: object, **__: object) -> _UncheckedSignatures:
+        return self
+
+    def bind(self, *_: object) -> None:
+        pass
+
+
+def simulate(seed: int, say: Callable[[str], None] = lambda _: None) -> int:
+    """Raises if a promise is broken. Returns the number of hooks that it took."""
+    rng = random.Random(seed)
+    layout = _layout(rng)
+    say(str(layout))
+    started = simulated_cloud(layout, wake_leader=rng.random() < 0.5, shortcut=rng.random() < 0.95)
+    with mock.patch("ops.framework.inspect", _UncheckedSignatures()), started as cloud:
+        Run(cloud, rng, say).play()
+        return sum(cloud.model.hooks.values())
+
+
+def _layout(rng: random.Random) -> Layout:
+    release, target = rng.choice(UPGRADES)
+    controllers = rng.randint(1, 3)
+    cell2, ironic = rng.choice((0, 0, 0, 1, 2)), rng.choice((0, 0, 0, 1, 2))
+    others = controllers + cell2 + bool(cell2) + ironic + bool(ironic)
+    computes = max(2, rng.choice((6, 6, 7, 7, 8, 9, 10, 12)) - others)
+    return Layout(
+        release,
+        target,
+        controllers,
+        computes,
+        rng.randint(1, 3),
+        0,
+        cell2,
+        ironic,
+        rng.choice(("2.9", "3.6")),
+    )
+
+
+class Run:
+    def __init__(self, cloud: SimulatedCloud, rng: random.Random, say: Callable[[str], None]) -> None:
+        self.cloud, self.model, self.rng, self.say = cloud, cloud.model, rng, say
+        self.options = {
+            "batch-size": str(rng.randint(1, 3)),
+            "auto-unpin": rng.random() < 0.2,
+            "health-timeout": 30,
+        }
+        self.promises = Promises(cloud, int(self.options["batch-size"]), self.options["auto-unpin"])
+        self.operator = Operator(cloud, self.promises, rng, say)
+        cloud.world.start_seconds = rng.choice((0, 3))
+
+    def play(self) -> None:
+        self._furnish()
+        self._deploy()
+        faults = Faults(self.cloud, self.promises, self.rng, self.say)
+        rate, remove_at = self.rng.choice((0, 0.01, 0.02, 0.05)), self.rng.randrange(6000)
+        for turn, _ in enumerate(self.operator.careless_upgrade()):
+            if turn == remove_at:
+                self._remove_the_charm()
+                return
+            if self.rng.random() < rate:
+                faults.strike()
+            # Sometimes the operator is quick, and overtakes hooks that are due.
+            for _ in range(self.rng.choice((1, 1, 2, 8))):
+                self._step()
+        self.say("The faults stop.")
+        for _ in range(2):  # A relation can only return once it has wholly gone.
+            faults.cease()
+            self._rest()
+        self._finish()
+        if self.rng.random() < 0.2:
+            self._remove_the_charm()
+            if left := [path for machine in self._machines() for path in truth.our_files(machine)]:
+                raise Broken(7, f"removal from a steady cloud left {left}")
+
+    def _furnish(self) -> None:
+        """Add the neighbours that a roll must leave alone or bring back, and sometimes a second principal."""
+        for unit in self.model.app("nova-compute").units:
+            machine = self.cloud.machine(unit)
+            machine.apt.replaces_conf = self.rng.random() < 0.2
+            machine.systemd.add("libvirtd")
+            machine.systemd.add("ceilometer-agent-compute", requires="nova-compute")
+            machine.systemd.systemctl(["start", "libvirtd", "ceilometer-agent-compute"])
+        if self.cloud.layout.ironic_conductors and self.rng.random() < 0.4:
+            self.model.add_unit("ironic-conductor", self.model.unit("nova-compute/0").machine)
+            self.cloud.settle()
+
+    def _deploy(self) -> None:
+        principals = list(self.model.apps)
+        members = (
+            [app for app in principals if app.startswith("nova-compute")] if self.rng.random() < 0.25 else []
+        )
+        if self.model.unit("nova-compute/0").machine.units[1:]:
+            members = []  # Two of our units on one machine must be of one fleet, even when a relation is cut.
+        formed = self.rng.random() < 0.85
+        self.cloud.juju.deploy(self.cloud.charm(), config=self.options)
+        with self.model.forming(HUB) if formed else contextlib.nullcontext():
+            for app in principals:
+                ours = f"pin-{app}" if app in members else HUB
+                if app in members:
+                    self.cloud.juju.deploy(self.cloud.charm(), ours)
+                    self.model.integrate(f"{ours}:member", f"{HUB}:coordinator")
+                self.model.integrate(f"{ours}:juju-info", app)
+            if formed or members:
+                self._rest()
+        if formed:
+            self._rest()
+
+    def _step(self, may_idle: bool = True) -> bool:
+        """Run one hook or job, or let time pass. False if nothing was due."""
+        cloud, world = self.cloud, self.cloud.world
+        self.model.expire_leases()
+        units, jobs = self.model.runnable(), cloud.jobs.due()
+        # Now and then time passes with hooks still due, as when the principal holds the machine lock.
+        if (units or jobs) and not (may_idle and self.rng.random() < 0.002):
+            choice = self.rng.choice(units + jobs)
+            self._hook(choice) if choice in units else cloud.jobs.step(choice)
+        elif (due := cloud.jobs.next_due()) is not None and not (units or jobs):
+            self._pass_time(due - world.now)
+        elif may_idle:
+            self._pass_time(self.rng.choice((1, 1, 5, 20, 60)))
+        else:
+            return False
+        self.promises.after_step()
+        world.raise_held()
+        return True
+
+    def _hook(self, unit) -> None:
+        if not unit.principal:
+            self.cloud.step(unit)
+            return
+        order = self.promises.before_hook(unit)
+        shown = unit.app.status
+        context = self.cloud.step(unit)
+        self.promises.after_hook(context, order)
+        if unit.app.name == HUB and unit.app.status != shown:
+            self.say(f"status ({unit}, {context.hook.name}): {unit.app.status}")
+
+    def _pass_time(self, seconds: float) -> None:
+        world = self.cloud.world
+        if (world.now + seconds) // UPDATE_STATUS_SECONDS > world.now // UPDATE_STATUS_SECONDS:
+            self.model.update_status()
+        world.now += seconds
+
+    def _rest(self, waiting: Iterator[None] | None = None) -> None:
+        for _ in waiting or ():
+            self._step(may_idle=False)
+        for _ in range(8000):
+            if not self._step(may_idle=False):
+                return
+        raise Broken(6, "hooks keep waking each other")
+
+    def _finish(self) -> None:
+        self._rest(self.operator.put_things_right())
+        for _ in range(3):
+            self._pass_time(UPDATE_STATUS_SECONDS)
+            self._rest()
+            if self._unfinished() is None:
+                return
+            self._rest(self.operator.on_hub("unpin-rpc", restart="rolling", **{"pause-after": "none"}))
+        if why := self._unfinished():
+            raise Broken(6, f"the upgrade never ended: {why}; status is {self.model.app(HUB).status}")
+
+    def _machines(self) -> list:
+        return list(dict.fromkeys(self.cloud.machine(unit.name) for unit in self.operator.principals()))
+
+    def _unfinished(self) -> str | None:
+        for machine in self._machines():
+            for project, release in machine.apt.installed.items():
+                if truth.pin_on_disk(machine, project):
+                    return f"{machine} has a pin on disk"
+                for name in truth.daemons(machine, project):
+                    process = machine.processes().get(name)
+                    if process is None or name in machine.systemd.masked:
+                        return f"{name} is stopped or masked on {machine}"
+                    free = (
+                        process.cap == release.rpc
+                        if project == "nova"
+                        else process.option in (None, release.ironic_branch)
+                    )
+                    if process.release != release or not free:
+                        return f"{name} on {machine} is {process}"
+        status = self.model.app(HUB).status
+        return (
+            None
+            if status.name == "active" and "run unpin-rpc" not in status.message
+            else "status is not steady"
+        )
+
+    def _remove_the_charm(self) -> None:
+        self.say("operator: removes the charm")
+        for app in [app for app in self.model.apps.values() if app.charm.subordinate]:
+            self.model.remove_application(app.name)
+        self._rest()
