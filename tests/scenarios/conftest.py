@@ -6,6 +6,7 @@ import dataclasses
 import pytest
 
 from rigs.cloud import Layout
+from rigs.operator import APP
 from rigs.simulated import simulated_cloud
 from rigs.simulated.witness import Witness
 
@@ -35,7 +36,9 @@ def deployed(stock):
 
     def start(options=None, **how):
         operator = stock(**how)
-        operator.deploy(**options or {})
+        with operator.cloud.model.forming(APP):
+            operator.deploy(**options or {})
+        operator.cloud.settle()
         return operator
 
     return start

@@ -132,7 +132,8 @@ class InProcess:
             remote_unit_name=juju.remote_unit_name if context.hook.kind == "relation-departed" else None,
         )
         storage = _Storage(self._stored.setdefault(unit, {}))
-        framework = ops.Framework(storage, unit.charm.path, meta, model, event)
+        framework = _Framework(storage, unit.charm.path, meta, model, event)
+        framework.juju_event = event
         try:
             with framework._event_context("__init__"):
                 charm = charm_class(framework)
@@ -167,6 +168,17 @@ def _events_class(base: type[ops.CharmEvents], *names: tuple[str, ...]) -> type[
                 super().define_event(event_kind, event_type)
 
     return Events
+
+
+class _Framework(ops.Framework):
+    """Registering an observer is a third of a hook's time, so those of Juju's other events are left out."""
+
+    juju_event = ""
+
+    def observe(self, bound_event: ops.BoundEvent, observer: Callable[[Any], None]) -> None:
+        from_juju = issubclass(bound_event.event_type, (ops.HookEvent, ops.ActionEvent))
+        if not from_juju or bound_event.event_kind == self.juju_event:
+            super().observe(bound_event, observer)
 
 
 class _Storage:
