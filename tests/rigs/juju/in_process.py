@@ -180,6 +180,11 @@ class _Framework(ops.Framework):
         if not from_juju or bound_event.event_kind == self.juju_event:
             super().observe(bound_event, observer)
 
+    def close(self) -> None:
+        """ops keeps every framework alive through this cache, and with it the whole model."""
+        super().close()
+        ops.Framework.on._cache.pop(self, None)
+
 
 class _Storage:
     """What ops keeps in `.unit-state.db`."""
