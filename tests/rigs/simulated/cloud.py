@@ -155,6 +155,9 @@ class SimulatedCloud:
     def read(self, unit: str, path: str) -> str | None:
         return self.machine(unit).disk.files.get(path)
 
+    def modified(self, unit: str, path: str) -> float | None:
+        return self.machine(unit).disk.times.get(path)
+
     def write(self, unit: str, path: str, text: str) -> None:
         self.machine(unit).disk.write(path, text)
 
