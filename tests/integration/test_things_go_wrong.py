@@ -36,7 +36,10 @@ def test_the_apt_hook_pins_before_new_code_starts(operator, cloud):
 
     operator.upgrade(CONTROLLER)
 
-    # No hook of ours can run during the principal's action, and the cap beats its `auto`.
+    # No hook of ours can run during the principal's action, and no service starts before the unpacking.
+    assert cloud.modified(CONTROLLER, DROP_IN) < cloud.modified(
+        CONTROLLER, "/var/lib/dpkg/info/python3-nova.list"
+    )
     assert operator.caps(CONTROLLER) == {"6.4"}
     assert {service.release for service in cloud.services(CONTROLLER).values()} == {"gazpacho"}
     assert operator.status().startswith("active: pinned to epoxy (6.4); 1/5 run gazpacho")

@@ -56,13 +56,13 @@ def test_every_step_from_juno_on_is_supported_and_packaged():
     "releases, pins",
     [
         ("newton ocata", {"compute": "4.13"}),
-        ("ocata pike", {"compute": "4.13", "scheduler": "4.3", "pin_release_version": "7.0"}),
-        ("pike queens", {"compute": "4.17", "pin_release_version": "9.1"}),
-        ("victoria wallaby", {"compute": "5.12", "pin_release_version": "16.0"}),
+        ("ocata pike", {"compute": "4.13", "scheduler": "4.3"}),
+        ("pike queens", {"compute": "4.17"}),
+        ("victoria wallaby", {"compute": "5.12"}),
     ],
 )
 def test_the_pins(releases, pins):
-    assert hop.pins(*pair(releases), ironic=True) == pins
+    assert hop.pins(*pair(releases)) == pins
 
 
 def test_a_pin_that_changes_no_version_disables_nothing():

@@ -157,6 +157,7 @@ def by_unit(name: str) -> tuple[str, int, str]:
 
 
 _BEFORE_JUJU_3 = {
+    "juju run --wait=1h ": "juju run ",
     "juju run ": "juju run-action --wait ",
     "juju exec ": "juju run ",
     "juju integrate ": "juju add-relation ",

@@ -7,8 +7,8 @@ from typing import Iterator
 
 from . import releases, table
 from .findings import Cause, Finding
-from .projects import IRONIC, NOVA
-from .releases import BY_NAME, BY_NUMBER, is_slurp
+from .projects import NOVA
+from .releases import BY_NUMBER, is_slurp
 from .table import Release
 
 LOCKSTEP = (
@@ -62,12 +62,9 @@ def not_packaged(source: Release, target: Release, who: str, series: str) -> Fin
     return Cause.NOT_PACKAGED.of(who, target=target.name, series=table.UBUNTU.get(series, series), cure=cure)
 
 
-def pins(source: Release, target: Release, ironic: bool = False) -> dict[str, str]:
+def pins(source: Release, target: Release) -> dict[str, str]:
     """Each option, and its value for the length of this upgrade."""
-    found = {NOVA.option: str(source.compute_rpc), **table.FURTHER_PINS.get((source.name, target.name), {})}
-    if ironic and target.number >= BY_NAME[table.FIRST_WITH_IRONIC_PIN].number:
-        found[IRONIC.option] = str(source.ironic)
-    return found
+    return {NOVA.option: str(source.compute_rpc), **table.FURTHER_PINS.get((source.name, target.name), {})}
 
 
 def disabled(source: Release, target: Release) -> list[str]:

@@ -1,0 +1,1 @@
+"""The `nova-rpc-pin` command: plan from `juju status`, and pin or unpin one file."""

@@ -1,0 +1,79 @@
+"""The default table of `juju status`, turned into the shape of its JSON.
+
+Columns differ between versions of Juju and cells can be empty, so a cell is known by the heading above it.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Iterator
+
+from ..core.errors import InputError
+
+HEADING = re.compile(r"\s*(Model|App|Unit|Machine)\s{2,}(Controller|Version|Workload|State)\s")
+_CELL = re.compile(r"\S+(?: \S+)*")
+_FIRST_CELL = {
+    "Model": re.compile(r"\S+"),
+    "App": re.compile(r"[a-z][a-z0-9-]*"),
+    "Unit": re.compile(r"[a-z][a-z0-9-]*/[0-9]+\*?"),
+    "Machine": re.compile(r"[0-9]+(/[a-z]+/[0-9]+)*"),
+}
+_OTHER_HEADING = re.compile(r"\s*(SAAS|Offer|Relation provider|Integration provider|Storage Unit)\s{2,}")
+
+
+def _rows(lines: list[str]) -> Iterator[tuple[str, dict[str, str], bool]]:
+    """Each row's section, its cells by heading, and whether it is indented below the one before."""
+    section, columns = "", []
+    for line in lines:
+        if heading := HEADING.match(line):
+            section, columns = heading[1], list(_CELL.finditer(line))
+        elif _OTHER_HEADING.match(line):
+            section = ""
+        elif section and (cells := list(_CELL.finditer(line))) and len(cells) > 1:
+            first, *others = cells
+            # A number is aligned with the end of its heading, and everything else with the start.
+            row = {
+                column[0]: cell[0]
+                for cell in others
+                for column in columns[1:]
+                if cell.start() == column.start() or (cell.end() == column.end() and cell[0][0].isdigit())
+            }
+            if _FIRST_CELL[section].fullmatch(first[0]):
+                if not row:
+                    raise InputError(f"the columns of the {section} table do not line up: use --format json")
+                yield section, {**row, section: first[0]}, first.start() > columns[0].start()
+
+
+def parse(lines: list[str]) -> dict[str, Any]:
+    document: dict[str, Any] = {"model": {}, "applications": {}, "machines": {}}
+    applications, scales, principal = document["applications"], {}, {}
+    for section, row, indented in _rows(lines):
+        name = row[section]
+        if section == "Model":
+            document["model"].setdefault("version", row.get("Version"))
+        elif section == "App":
+            charm, channel = row.get("Charm"), row.get("Channel")
+            applications[name] = {
+                "charm": charm,
+                "charm-channel": channel,
+                "version": row.get("Version"),
+                "units": {},
+            }
+            scales[name] = row.get("Scale", "0").partition("/")[0]
+        elif section == "Machine":
+            zone = f"availability-zone={row['AZ']}" if "AZ" in row else ""
+            document["machines"][name] = {"series": row.get("Series") or row.get("Base"), "hardware": zone}
+        elif indented:
+            principal.setdefault("subordinates", {})[name.rstrip("*")] = {}
+        else:
+            principal = {"leader": name.endswith("*"), "machine": row.get("Machine")}
+            applications.get(name.partition("/")[0], {"units": {}})["units"][name.rstrip("*")] = principal
+
+    units = [unit for app in applications.values() for unit in app["units"].values()]
+    listed = {name.partition("/")[0] for unit in units for name in unit.get("subordinates", ())}
+    for name, scale in scales.items():
+        if name not in listed and scale.isdecimal() and len(applications[name]["units"]) < int(scale[:9]):
+            raise InputError(
+                f"the status is cut short: it lists fewer units of {name} than its scale, {scale}"
+            )
+    return document

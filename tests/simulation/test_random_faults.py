@@ -1,0 +1,67 @@
+"""A quick share of `make simulate`, and proof that it notices when a safeguard is taken out."""
+
+from dataclasses import replace
+from unittest import mock
+
+import pytest
+
+from nova_rpc_pin.core import planner, report, roll, waves
+from nova_rpc_pin.core.policy import Policy
+from nova_rpc_pin.juju import survey
+from nova_rpc_pin.machine import jobs, machine, pause
+from simulation.promises import Broken
+from simulation.run import simulate
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_promises_hold_and_the_upgrade_ends(seed):
+    assert simulate(seed) > 100
+
+
+def _unasked(order, fleet, policy: Policy, *rest, plan=planner.next_order):
+    return plan(order, fleet, replace(policy, auto_unpin=True), *rest)
+
+
+def _no_recovery(self, reason, resume=pause.Services.resume):
+    """Only the hook that paused a service resumes it."""
+    return resume(self, reason) if reason is pause.Reason.OPERATOR or getattr(self, "paused", False) else []
+
+
+def _remembering(self, *arguments, pause_=pause.Services.pause):
+    self.paused = True
+    return pause_(self, *arguments)
+
+
+# What is taken out, the promise that must then break, a seed from which that is soon seen, and the patch.
+SAFEGUARDS = {
+    "pinning from apt and at service start": (1, 0, (jobs, {"guard": lambda *_, **__: False})),
+    "installed is not running": (
+        2,
+        0,
+        (report.Report, {"outdated": [], "levels": property(lambda r: [r.installed] if r.installed else [])}),
+    ),
+    "goal-state's pending units": (2, 0, (survey, {"goal_state": lambda *_: report.Roster(0)})),
+    "only the operator starts a roll": (3, 0, (planner, {"next_order": _unasked})),
+    "a wave waits for the last one's health": (4, 0, (roll, {"unfinished": lambda *_: []})),
+    "a controller needs another that is healthy": (4, 0, (waves, {"has_witness": lambda *_: True})),
+    "the principal's pause is respected": (5, 0, (pause.Services, {"_principal_paused": lambda _: False})),
+    "the next hook resumes what a dead one paused": (
+        6,
+        0,
+        (pause.Services, {"resume": _no_recovery, "pause": _remembering}),
+    ),
+    "a needed cap outlives the charm": (7, 0, (machine.Machine, {"_still_needs_pin": lambda *_: False})),
+}
+
+
+@pytest.mark.parametrize("safeguard", SAFEGUARDS)
+def test_the_simulation_notices_a_missing_safeguard(safeguard):
+    promise, first, (owner, patches) = SAFEGUARDS[safeguard]
+
+    with mock.patch.multiple(owner, **patches), pytest.raises(Broken) as caught:
+        for seed in range(first, first + 200):
+            print("seed", seed)
+            simulate(seed)
+
+    print(caught.value)
+    assert caught.value.promise == promise
