@@ -1,0 +1,83 @@
+"""A rolling restart by charmlibs-rollingops, on the same stand-in for Juju and the same clock."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from unittest import mock
+
+import ops
+from charmlibs import rollingops
+from charmlibs.rollingops._peer._worker import PeerRollingOpsAsyncWorker
+
+from bench.clock import Clock
+from bench.costs import Costs
+from bench.rolls import RESTART_SECONDS
+from rigs.juju.charms import Charm
+from rigs.juju.context import Context
+from rigs.juju.in_process import InProcess
+from rigs.juju.model import Model
+from rigs.simulated.world import World
+
+APP = "rolling"
+# The leader learns of its own turn from a process that sleeps this long, and then runs this.
+_WORKER_SECONDS = 10
+_LOCK_GRANTED = "JUJU_DISPATCH_PATH=hooks/rollingops-lock-granted ./dispatch"
+
+
+@dataclass(frozen=True)
+class Restart:
+    version: str
+    units: int
+    seconds: float
+    hooks: int
+
+
+def restart(units: int, costs: Costs) -> Restart:
+    """Every unit asks for the lock on one change of configuration, and restarts in the hook that has it."""
+    restarted: list[str] = []
+    charged: set[str] = set()
+
+    class RollingCharm(ops.CharmBase):
+        def __init__(self, framework: ops.Framework) -> None:
+            super().__init__(framework)
+            self.rolling = rollingops.RollingOpsManager(
+                self, callback_targets={"restart": self._restart}, peer_relation_name="peers"
+            )
+            framework.observe(self.on.config_changed, self._on_config_changed)
+
+        def _on_config_changed(self, _: ops.EventBase) -> None:
+            if self.config.get("restart"):
+                self.rolling.request_async_lock("restart")
+
+        def _restart(self) -> rollingops.OperationResult:
+            restarted.append(self.unit.name)
+            return rollingops.OperationResult.RELEASE
+
+    def cost(context: Context) -> float:
+        """In the library's favour, loading it is free."""
+        restarts = len(restarted) > len(charged)
+        charged.update(restarted[-1:])
+        return costs.bare + costs.call * context.calls["relation-get"] + RESTART_SECONDS * restarts
+
+    def start_worker(_: object) -> None:
+        clock.after(_WORKER_SECONDS, lambda: model.exec(f"{APP}/leader", _LOCK_GRANTED))
+
+    model = Model()
+    peers = {"peers": {"interface": "rollingops-peers"}}
+    model.deploy(Charm(Path(), {"name": APP, "peers": peers}, {}, {"restart": {"type": "boolean"}}))
+    hooks = InProcess(model, lambda _: RollingCharm)
+    with model.forming(APP):
+        for _ in range(units):
+            model.add_unit(APP)
+        hooks.settle()
+    hooks.settle()
+
+    clock, before = Clock(hooks, World(), cost), sum(model.hooks.values())
+    model.configure(APP, {"restart": True})
+    with mock.patch.object(PeerRollingOpsAsyncWorker, "start", start_worker):
+        seconds = clock.run(lambda: len(restarted) == units and not model.unit(restarted[-1]).machine.lock)
+    assert sorted(restarted) == sorted(model.units), restarted
+    version = metadata.version("charmlibs-rollingops")
+    return Restart(version, units, round(seconds, 1), sum(model.hooks.values()) - before)

@@ -1,0 +1,104 @@
+"""From the raw figures, those that have a limit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from bench.operations import AT_LEAST
+from bench.rolls import RESTART_SECONDS
+
+# Three controllers, the canary, and four batches in each of three zones.
+WAVES = 16
+
+
+@dataclass(frozen=True)
+class Row:
+    key: str
+    value: float
+    limit: float
+    how: str
+
+    @property
+    def met(self) -> bool:
+        return self.value <= self.limit
+
+    def __str__(self) -> str:
+        verdict = "ok" if self.met else "MISSED"
+        return f"{self.key:<27} {self.value:>7g}  at most {self.limit:<6g} {verdict:<7} {self.how}"
+
+
+def rows(raw: dict[str, Any]) -> list[Row]:
+    hooks, sent, theirs = raw["hooks"], raw["operations"], raw["rollingops_50"]
+    large, serial, small_hub, hub = raw["unpin_303"], raw["unpin_50_serial"], raw["hub_100"], raw["hub_1000"]
+    peers = hooks["peers_1000"]
+    leader = max(peers, hooks["hub_1000"], key=lambda costs: costs["leader"] / costs["bare"])
+    their_seconds = round(theirs["seconds"] * 303 / theirs["units"])
+
+    def ratio(key: str, ours: float, other: float, limit: float, unit: str, how: str) -> Row:
+        return Row(key, round(ours / other, 3), limit, f"{ours:g} / {other:g} {unit}, {how}")
+
+    return [
+        ratio("bystander_hook_vs_bare", peers["bystander"], peers["bare"], 0.5, "s", "real processes"),
+        ratio(
+            "leader_hook_1000_vs_bare",
+            *(leader["leader"], leader["bare"], 2.0, "s"),
+            f"real processes; the worse of peers and hub, which is {'peers' if leader is peers else 'hub'}",
+        ),
+        ratio(
+            "hub_hooks_1000_vs_100",
+            *(hub["hooks"], small_hub["hooks"], 12, "hooks"),
+            "simulated; those that dispatch skips are only counted",
+        ),
+        ratio(
+            "unpin_time_vs_limit",
+            *(large["seconds"], WAVES * RESTART_SECONDS, 1.5, "s"),
+            "simulated; hooks that dispatch skips are only charged",
+        ),
+        ratio(
+            "unpin_time_vs_rollingops",
+            *(large["seconds"], their_seconds, 0.1, "s"),
+            f"simulated; the library's is extrapolated from {theirs['units']} units",
+        ),
+        ratio(
+            "serial_hooks_vs_rollingops",
+            *(serial["hooks"], theirs["hooks"], 1.0, "hooks"),
+            "simulated; those that dispatch skips are only counted",
+        ),
+        Row(
+            "restarts_per_service",
+            max(run["restarts_per_service"] for run in (large, serial, small_hub, hub)),
+            1,
+            "simulated; the most in any of these upgrades",
+        ),
+        Row("operations_lost", len(sent["lost"]), 0, f"of {sent['sent']}, on real Nova"),
+        Row(
+            "peak_hook_rss_mb",
+            round(max(found["peak_rss"] for found in (sent, *hooks.values())) / 1e6, 1),
+            80,
+            "real processes, up to the largest supported fleet",
+        ),
+        Row("order_1000_bytes", hub["order_bytes"], 64_000, "simulated; the largest of the upgrade"),
+        Row(
+            "rpc_status_1000_lines",
+            len(hub["rpc_status"]),
+            50,
+            f"simulated; {hub['rpc_status_bytes']} bytes, with half of the computes upgraded",
+        ),
+    ]
+
+
+def faults(raw: dict[str, Any]) -> list[str]:
+    """What went wrong, or makes a figure mean less than it says."""
+    sent = raw["operations"]
+    found = [
+        f"Lost: {op['name']} on {op['host']}, sent at {op['sent']} s: {op['fault']}" for op in sent["lost"]
+    ]
+    if sent["sent_during_roll"] < AT_LEAST:
+        found.append(f"Only {sent['sent_during_roll']} operations were sent during the roll, of {AT_LEAST}")
+    for name in ("unpin_303", "unpin_50_serial"):
+        if raw[name]["stop_to_healthy_seconds"][0] < RESTART_SECONDS:
+            found.append(f"In {name}, a unit took less than {RESTART_SECONDS} s from stop to healthy")
+    for name, costs in raw["hooks"].items():
+        found += [f"In {name}, this failed: {action}" for action in costs["failed_actions"]]
+    return found
