@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 READY := $(VENV)/ready
 RUN := $(VENV)/bin/python
 
-.PHONY: test lint test-python test-lab demo simulate
+.PHONY: test lint test-python test-lab test-juju demo simulate bench
 
 test: lint test-python
 
@@ -26,11 +26,17 @@ test-python: $(READY)
 test-lab: $(READY)
 	$(RUN) -m pytest tests/integration --on=lab --verbose --durations=15 $(if $(K),-k '$(K)')
 
+test-juju: $(READY)
+	$(RUN) -m pytest tests/integration --on=juju --verbose -rs $(if $(K),-k '$(K)')
+
 demo: $(READY)
 	@$(RUN) -m demo --cloud '$(CLOUD)' --from '$(FROM)' --to '$(TO)'
 
 simulate: $(READY)
 	@$(RUN) -m simulation --seed '$(SEED)' --runs '$(RUNS)'
+
+bench: $(READY)
+	@$(RUN) -m bench
 
 $(READY): requirements-dev.txt
 	@echo "Installing the development tools in $(VENV)"

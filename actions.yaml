@@ -63,4 +63,8 @@ rpc-status:
       enum: [table, json]
       default: table
       description: The table folds units that are alike into one row when there are many.
+    page:
+      type: integer
+      minimum: 1
+      description: JSON lists 200 units at a time, and says how many `pages` there are. At first 1.
   additionalProperties: false

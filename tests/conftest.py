@@ -5,3 +5,10 @@ def pytest_addoption(parser):
         default="simulated",
         help="where the integration tests run: in process, on the lab's real Nova, or on a real Juju controller",
     )
+
+
+def pytest_collection_modifyitems(config, items):
+    kind = config.getoption("--on")
+    elsewhere = [item for item in items if kind not in getattr(item.module, "ON", [kind])]
+    config.hook.pytest_deselected(items=elsewhere)
+    items[:] = [item for item in items if item not in elsewhere]

@@ -1,4 +1,7 @@
-"""Each module here is one story on one cloud, whose `LAYOUT` it names. Its tests are the steps, in order."""
+"""Each module here is one story on one cloud, whose `LAYOUT` it names. Its tests are the steps, in order.
+
+A story that only some kinds of cloud can tell names them in `ON`.
+"""
 
 import pytest
 
@@ -26,12 +29,17 @@ def operator(cloud):
     return Operator(cloud)
 
 
+@pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
-    if call.excinfo and not call.excinfo.errisinstance(pytest.skip.Exception):
-        item.module.__dict__.setdefault("_failed_at", item.name)
+    report = yield
+    if call.excinfo:
+        vars(item.module).setdefault("ENDED_AT", item.name)
+    if report.failed and "operator" in item.funcargs:
+        report.sections.append(("statuses", item.funcargs["operator"].statuses()))
+    return report
 
 
 @pytest.fixture(autouse=True)
 def _earlier_steps_passed(request):
-    if step := getattr(request.module, "_failed_at", None):
-        pytest.skip(f"the story has already failed, at {step}")
+    if step := getattr(request.module, "ENDED_AT", None):
+        pytest.skip(f"the story ended at {step}")

@@ -55,6 +55,15 @@ def test_the_pin_survives_the_principal_regenerating_nova_conf(operator, cloud):
     assert operator.caps(BROKEN) == {"6.4"}
 
 
+def test_a_damaged_pin_is_put_right_as_the_service_starts(operator, cloud):
+    operator.run("pause", BROKEN)
+    cloud.write(BROKEN, "/etc/nova-rpc-pin/nova.env", "OS_UPGRADE_LEVELS__COMPUTE=6.5\n")
+
+    operator.run("resume", BROKEN)
+
+    assert operator.caps(BROKEN) == {"6.4"}
+
+
 def test_upgrade_charm_keeps_the_pin_and_restarts_nothing(operator, cloud):
     status, runs = operator.status(), operator.runs(CONTROLLER, BROKEN)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 from dataclasses import dataclass
 
 import jubilant
@@ -90,6 +91,13 @@ class Operator:
             self.configure(unit.partition("/")[0], openstack_origin=origin)
             self.run("openstack-upgrade", unit)
 
+    def paste(self, command: str) -> None:
+        """A `juju` command as the docs or a plan spell it. It must succeed."""
+        program, *words = shlex.split(command)
+        assert program == "juju", command
+        self.juju.cli(*(str(self.cloud.charm()) if word == f"./{APP}.charm" else word for word in words))
+        self.cloud.settle()
+
     def units(self, *apps: str) -> list[str]:
         """Each application's leader first."""
         status = self.juju.status()
@@ -106,6 +114,10 @@ class Operator:
     def status(self, app: str = APP) -> str:
         found = self.juju.status().apps[app].app_status
         return f"{found.current}: {found.message}"
+
+    def statuses(self) -> str:
+        """Of every application, to explain a failure."""
+        return "\n".join(f"{app}: {self.status(app)}" for app in self.juju.status().apps)
 
     def status_beside(self, unit: str) -> str:
         (ours,) = self.juju.status().apps[unit.partition("/")[0]].units[unit].subordinates.values()

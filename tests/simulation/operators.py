@@ -120,7 +120,7 @@ class Operator:
     def _meddle(self) -> Waiting:
         rng, unit = self._rng, self._rng.choice(self.principals())
         machine, ours = self._cloud.machine(unit.name), next(iter(unit.subordinates), None)
-        choice = rng.randrange(11)
+        choice = rng.randrange(12)
         if choice < 2:
             yield from self.on_hub(("pin-rpc", "unpin-rpc")[choice])
         elif choice < 6:
@@ -139,6 +139,9 @@ class Operator:
                 machine.systemd.systemctl(["stop", "nova-compute"])
         elif choice == 10:
             self._exclude_the_dead()
+        elif choice == 11:
+            for who, action in ((ours, "pause"), (unit, "pause"), (ours, "resume"), (unit, "resume")):
+                yield from self.run(who, action)
 
     def _add_compute(self) -> None:
         release = self._rng.choice((self._cloud.layout.release, self._target))

@@ -199,9 +199,9 @@ class Promises:
         noted = truth.noted_as_stopped(machine, service)
         if kind in ("stop", "mask") and (service == APACHE or not noted):
             raise Broken(5, f"{service} was stopped on {machine} with no note on disk")
-        if kind in ("start", "unmask", "reload"):
-            if machine.paused or (self._not_ours(machine, service) and kind != "unmask"):
-                raise Broken(5, f"{service} was started on {machine}, though someone else had stopped it")
+        theirs = machine.paused or (self._not_ours(machine, service) and kind != "unmask")
+        if kind in ("start", "unmask", "reload") and theirs:
+            raise Broken(5, f"{service} was started on {machine}, though someone else had stopped it")
         if kind in ("stop", "mask"):
             self._ours_to_start.add((machine, service))
         if kind == "stop" and action != "pause":

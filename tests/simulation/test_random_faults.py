@@ -5,10 +5,10 @@ from unittest import mock
 
 import pytest
 
-from nova_rpc_pin.core import planner, report, roll, waves
+from nova_rpc_pin.core import planner, report, waves
 from nova_rpc_pin.core.policy import Policy
 from nova_rpc_pin.juju import survey
-from nova_rpc_pin.machine import jobs, machine, pause
+from nova_rpc_pin.machine import health, jobs, pause, removal
 from simulation.promises import Broken
 from simulation.run import simulate
 
@@ -20,6 +20,11 @@ def test_the_promises_hold_and_the_upgrade_ends(seed):
 
 def _unasked(order, fleet, policy: Policy, *rest, plan=planner.next_order):
     return plan(order, fleet, replace(policy, auto_unpin=True), *rest)
+
+
+def _assumed_healthy(*_):
+    yield 0
+    return ""
 
 
 def _no_recovery(self, reason, resume=pause.Services.resume):
@@ -42,7 +47,8 @@ SAFEGUARDS = {
     ),
     "goal-state's pending units": (2, 0, (survey, {"goal_state": lambda *_: report.Roster(0)})),
     "only the operator starts a roll": (3, 0, (planner, {"next_order": _unasked})),
-    "a wave waits for the last one's health": (4, 0, (roll, {"unfinished": lambda *_: []})),
+    "a turn ends only in health": (4, 0, (health, {"watch": _assumed_healthy})),
+    "the batch size": (4, 0, (waves, {"batch_size": lambda *_: 99})),
     "a controller needs another that is healthy": (4, 0, (waves, {"has_witness": lambda *_: True})),
     "the principal's pause is respected": (5, 0, (pause.Services, {"_principal_paused": lambda _: False})),
     "the next hook resumes what a dead one paused": (
@@ -50,7 +56,7 @@ SAFEGUARDS = {
         0,
         (pause.Services, {"resume": _no_recovery, "pause": _remembering}),
     ),
-    "a needed cap outlives the charm": (7, 0, (machine.Machine, {"_still_needs_pin": lambda *_: False})),
+    "a needed cap outlives the charm": (7, 0, (removal, {"_still_needs_pin": lambda *_: False})),
 }
 
 

@@ -1,6 +1,6 @@
 """Everything that we can find wrong: each with its cause, and the cure.
 
-docs/troubleshooting.md has an entry for each of these, under its name.
+docs/troubleshooting.md has an entry for each of these.
 """
 
 from __future__ import annotations

@@ -14,6 +14,8 @@ from .status import progress_by_cell, troubles
 
 # Beyond this many, units that are alike share a row of the table, and findings of one cause share a line.
 FOLD_ABOVE = 20
+# An action's result reaches Juju as one argument of a command, which Linux limits to 128 KiB.
+PAGE = 200
 _COLUMNS = ("unit", "role", "cell", "zone", "installed", "running", "on-disk", "in-force", "notes")
 
 
@@ -60,6 +62,11 @@ def describe(summary: str, order: Order, tally: Tally) -> dict[str, Any]:
         },
         "units": [_unit(report, order, tally, unmapped) for report in tally.everyone],
     }
+
+
+def page(description: dict[str, Any], number: int) -> dict[str, Any]:
+    units, start = description["units"], (number - 1) * PAGE
+    return {**description, "pages": max(1, -(-len(units) // PAGE)), "units": units[start : start + PAGE]}
 
 
 def lines(findings: Sequence[Finding]) -> list[str]:

@@ -74,10 +74,14 @@ def _of_project(result: Preflight, name: str, target: Release, order: Order, tal
         if report.cells_v1:
             result.blockers.append(Cause.CELLS_V1.of(report.unit, steps=hop.LOCKSTEP))
         result.blockers += filter(None, [above_cap(report, order)])
-        if report.foreign and report.installed and report.foreign.cap >= report.installed.cap:
-            result.warnings.append(
-                f"{report.unit}: {report.foreign.where} has a pin that would outlast ours: delete it."
-            )
+    theirs = [
+        (r.unit, r.foreign)
+        for r in tally.counted
+        if r.foreign and r.installed and r.foreign.cap >= r.installed.cap
+    ]
+    if theirs:
+        units, where = some([unit for unit, _ in theirs], 3), theirs[0][1].where
+        result.warnings.append(f"{units}: {where} has a pin that would outlast ours: delete it.")
     if order.roll and order.roll.goal is not Goal.RAISE:
         result.blockers.append(Cause.ROLL_UNFINISHED.of(name, action=order.roll.action))
     elif order.pin and order.pin.release < min(before, default=0) and not order.roll:

@@ -204,7 +204,11 @@ def rpc_status(agent: Agent, params: Params) -> Results:
         n: overview.describe(s.message, agent.orders.of(n), tally(n)) for n, s in agent.statuses().items()
     }
     if params.get("format") == "json":
-        return {"status": json.dumps(found)}
+        return {
+            "status": json.dumps(
+                {name: overview.page(one, params.get("page", 1)) for name, one in found.items()}
+            )
+        }
     return {name: overview.table(description) for name, description in found.items()}
 
 

@@ -10,7 +10,7 @@ from ..core.findings import Cause, Finding
 from ..core.order import Order, Orders
 from ..core.projects import NOVA, PROJECTS, Project
 from ..core.report import Bulletin, Report
-from . import errands, health, install, packages, paths, pins, store, systemd, turns
+from . import errands, health, install, packages, paths, pins, removal, store, systemd, turns
 from .guard import guard
 from .host import Host, HostError
 from .observe import observe
@@ -198,46 +198,4 @@ class Machine:
             systemd.wake(self._host)
 
     def depart(self) -> list[str]:
-        """Take this unit off the machine. Returns what the operator must know of what stays."""
-        host = self._host
-        for project in PROJECTS.values():
-            Services(host, project).resume(Reason.TURN)
-        host.remove(paths.tenant(self._tenant.agent))
-        host.remove(paths.memory(self._tenant.agent))
-        if store.tenants(host):
-            return []
-        masked = [n.service for p in PROJECTS.values() for n in Services(host, p).noted(Reason.OPERATOR)]
-        capped = [name for project in PROJECTS.values() for name in self._held_back(project)]
-        left = install.uninstall(
-            host, [project for project in PROJECTS.values() if self._still_needs_pin(project)]
-        )
-        advice = []
-        if left:
-            how = f"remove {' '.join(left)} and run `systemctl daemon-reload`"
-            if any(path == paths.conf(project) for project in PROJECTS.values() for path in left):
-                how = f"delete the lines under the nova-rpc-pin comments in {' '.join(left)}"
-            advice.append(
-                f"The cloud is mixed, so the cap stays. Once it is not, {how}, then restart the services."
-            )
-        elif capped:
-            advice.append(f"The pin is off the disk. To lift it from what runs, restart {', '.join(capped)}.")
-        if names := " ".join(name for name in masked if name != APACHE):
-            advice.append(f"Still paused. To start: systemctl unmask {names}; systemctl enable --now {names}")
-        return advice
-
-    def _held_back(self, project: Project) -> list[str]:
-        report = self._observe(project, Order())
-        return [service.name for service in report.services if service.held_back(False)] if report else []
-
-    def _still_needs_pin(self, project: Project) -> bool:
-        pin, order = pins.held(self._host, project), store.last_orders(self._host).of(project.name)
-        installed = pins.record(self._host, project).installed
-        if pin is None:
-            return False
-        # With no order, or one from before this machine's own upgrade, nothing says that the rest have followed.
-        return (
-            order.mixed
-            or order.oldest is None
-            or installed is None
-            or order.oldest.release < installed.release
-        )
+        return removal.depart(self._host, self._tenant)

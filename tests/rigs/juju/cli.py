@@ -160,6 +160,7 @@ class CommandLine:
 
     def _refresh(self, parser: _Parser) -> None:
         parser.add_argument("--path", "--switch")
+        parser.add_argument("--channel")  # The store has one revision of each charm.
         parser.add_argument("--config", action="append", default=[])
         base = "--force-series" if self.model.legacy else "--force-base"
         options = parser.read("app", flags=["--force", "--force-units", base])

@@ -1,0 +1,47 @@
+name: CI
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-22.04
+    strategy:
+      matrix:
+        include:
+          - { python: "3.8", target: test-python }
+          - { python: "3.12", target: test }
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: make ${{ matrix.target }}
+
+  pack:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - run: sudo snap install --classic charmcraft
+      - run: sudo charmcraft pack --destructive-mode --platform ubuntu@24.04:all
+      - uses: actions/upload-artifact@v4
+        with:
+          name: charm
+          path: "*.charm"
+
+  real-juju:
+    needs: [test, pack]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 300
+    steps:
+      - uses: actions/checkout@v4
+      - name: Bootstrap a Juju controller on LXD
+        run: |
+          sudo snap install --classic concierge
+          sudo concierge prepare --preset machine --juju-channel 3.6/stable
+      - run: make test-juju
