@@ -27,16 +27,6 @@ def _assumed_healthy(*_):
     return ""
 
 
-def _no_recovery(self, reason, resume=pause.Services.resume):
-    """Only the hook that paused a service resumes it."""
-    return resume(self, reason) if reason is pause.Reason.OPERATOR or getattr(self, "paused", False) else []
-
-
-def _remembering(self, *arguments, pause_=pause.Services.pause):
-    self.paused = True
-    return pause_(self, *arguments)
-
-
 # What is taken out, the promise that must then break, a seed from which that is soon seen, and the patch.
 SAFEGUARDS = {
     "pinning from apt and at service start": (1, 0, (jobs, {"guard": lambda *_, **__: False})),
@@ -54,7 +44,7 @@ SAFEGUARDS = {
     "the next hook resumes what a dead one paused": (
         6,
         0,
-        (pause.Services, {"resume": _no_recovery, "pause": _remembering}),
+        (pause.Services, {"recover": lambda _: []}),
     ),
     "a needed cap outlives the charm": (7, 0, (removal, {"_still_needs_pin": lambda *_: False})),
 }

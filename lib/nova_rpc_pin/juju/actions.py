@@ -179,8 +179,9 @@ def resume(agent: Agent, _: Params) -> Results:
     was_paused = any(report.paused for report in agent.bulletin.reports.values())
     started = agent.machine.resume(agent.bulletin, agent.orders)
     if was_paused and not started:
-        unit = agent.bulletin.unit
-        raise Refused(f"started nothing, since {unit} has been paused too: run `juju run {unit} resume`")
+        raise Refused(
+            f"started nothing, since a principal here is paused too: run `juju run {agent.bulletin.unit} resume`"
+        )
     return {
         "result": f"resumed {', '.join(started)}; status shows their health"
         if started

@@ -90,7 +90,7 @@ class Machine:
         if report.pin and duty.may_lift(report, order, now):
             pins.write(host, project, settings, installed, None)
             report = self._observe(project, order) or report
-        if ours.resume(Reason.TURN):  # A hook died between its pause and its resume.
+        if ours.recover():
             report = self._observe(project, order) or report
         answered = before.turn if before else None
         if (

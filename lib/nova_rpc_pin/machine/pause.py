@@ -19,6 +19,7 @@ from .services import APACHE
 class Reason(str, enum.Enum):
     OPERATOR = "operator"  # Down until `resume`.
     TURN = "turn"  # Down only for a moment: the next hook starts it if this one cannot.
+    WAITING = "waiting"  # Due to start, but a principal on this machine has been paused since.
     UNPROVEN = "unproven"  # Started again, and not yet seen healthy.
 
 
@@ -86,8 +87,8 @@ class Services:
         """Start what was stopped for this reason, and return it. Whether it stays up is for the health check."""
         notes = self.noted(reason)
         if notes and self._principal_paused():
-            # They are the principal's now, and its own `resume` starts them.
-            self.forget(reason)
+            for note in notes:
+                self._note(note.service, replace(note, reason=Reason.WAITING))
             return []
         for note in notes:
             if note.service == APACHE:
@@ -96,6 +97,20 @@ class Services:
                 self._start(note)
             self._note(note.service, replace(note, reason=Reason.UNPROVEN))
         return [note.service for note in notes]
+
+    def recover(self) -> list[str]:
+        """Start what a hook that died has left down, and what has been waiting for a principal."""
+        started, waiting = self.resume(Reason.TURN), self.noted(Reason.WAITING)
+        if not waiting or self._principal_paused():
+            return started
+        # Their own principal's `resume` has unmasked them. Another principal's, on the same machine, has not.
+        units = services.find(self._host, self._project)
+        for note in waiting:
+            if note.service not in units or not units[note.service].masked:
+                self._note(note.service, None)
+        for note in self.noted(Reason.WAITING):
+            self._note(note.service, replace(note, reason=Reason.TURN))
+        return started + self.resume(Reason.TURN)
 
     def restart(self, names: Collection[str]) -> None:
         """Restart these, and start again any that an earlier turn left down, unless someone has masked them since."""

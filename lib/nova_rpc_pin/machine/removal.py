@@ -16,12 +16,16 @@ def depart(host: Host, tenant: Tenant) -> list[str]:
     """Returns what the operator must know of what stays."""
     projects = PROJECTS.values()
     for project in projects:
-        Services(host, project).resume(Reason.TURN)
+        Services(host, project).recover()
     host.remove(paths.tenant(tenant.agent))
     host.remove(paths.memory(tenant.agent))
     if store.tenants(host):
         return []
-    masked = [note.service for project in projects for note in Services(host, project).noted(Reason.OPERATOR)]
+    masked = [
+        note.service
+        for project in projects
+        for note in Services(host, project).noted(Reason.OPERATOR, Reason.WAITING)
+    ]
     reports = filter(None, [observe(host, project, tenant, "", Order()) for project in projects])
     capped = [service.name for report in reports for service in report.services if service.held_back(False)]
     left = install.uninstall(host, [project for project in projects if _still_needs_pin(host, project)])
