@@ -35,7 +35,11 @@ SAFEGUARDS = {
         0,
         (report.Report, {"outdated": [], "levels": property(lambda r: [r.installed] if r.installed else [])}),
     ),
-    "goal-state's pending units": (2, 0, (survey, {"goal_state": lambda *_: report.Roster(0)})),
+    "goal-state's pending units": (
+        2,
+        0,
+        (survey, {"goal_state": lambda _, __, serial=0: report.Roster(serial)}),
+    ),
     "only the operator starts a roll": (3, 0, (planner, {"next_order": _unasked})),
     "a turn ends only in health": (4, 0, (health, {"watch": _assumed_healthy})),
     "the batch size": (4, 0, (waves, {"batch_size": lambda *_: 99})),

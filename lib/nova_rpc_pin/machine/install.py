@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import importlib.util
 import io
+import marshal
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +21,12 @@ _PACKAGE = Path(__file__).parent.parent
 _JOBS = " ".join(paths.RUN_JOB)
 
 
+def _compiled(name: str, source: bytes) -> bytes:
+    """An unchecked .pyc, for a quick start. Another Python, as after an upgrade of Ubuntu, takes the source."""
+    code = compile(source, name, "exec", dont_inherit=True)
+    return importlib.util.MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8) + marshal.dumps(code)
+
+
 @functools.lru_cache(maxsize=None)
 def _programs() -> dict[str, str]:
     """The jobs go in one archive outside the charm, so that a refresh replaces them all at once."""
@@ -28,7 +36,9 @@ def _programs() -> dict[str, str]:
         jobs.writestr(zipfile.ZipInfo("__main__.py"), main)
         for pattern in ("__init__.py", "files.py", "core/*.py", "machine/*.py"):
             for source in sorted(_PACKAGE.glob(pattern)):
-                jobs.writestr(zipfile.ZipInfo(str(source.relative_to(_PACKAGE.parent))), source.read_bytes())
+                name, text = str(source.relative_to(_PACKAGE.parent)), source.read_bytes()
+                jobs.writestr(zipfile.ZipInfo(name), text)
+                jobs.writestr(zipfile.ZipInfo(f"{name}c"), _compiled(name, text))
     return {
         paths.JOBS: archive.getvalue().decode(errors="surrogateescape"),
         paths.ASK_NOVA: (_PACKAGE / "templates" / "ask_nova.py").read_text(),
