@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import statistics
 import tempfile
-import time
+import timeit
 import zipfile
 from collections import defaultdict
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from rigs.juju.processes import Processes, Record
 from rigs.lab.cloud import LabCloud
 from rigs.operator import CONTROLLER
 
-ROUNDS = 15
+ROUNDS = 11
 _EMPTY_CHARM = {
     "metadata.yaml": "name: bare\n",
     "dispatch": '#!/bin/sh\nPYTHONPATH="$PWD/venv" exec python3 src/charm.py\n',
@@ -96,9 +97,9 @@ def _time(cloud: LabCloud, crowd: Crowd, agents: Processes, bare: Unit) -> Costs
             crowd.pass_over()
             crowd.report()
         run("leader", leader, "relation-changed")
-        run("bare", bare, "update-status")
-        if model.is_due(follower):  # Under a hub, a report does not reach the other members at all.
+        if follower.app is leader.app:  # Under a hub, a report does not reach the other members at all.
             run("bystander", follower, "relation-changed")
+        run("bare", bare, "update-status")
         if number % 3 == 0:
             run("follower", follower, "update-status")
         if number % 5 == 0:
@@ -118,13 +119,12 @@ def _time(cloud: LabCloud, crowd: Crowd, agents: Processes, bare: Unit) -> Costs
         return round(statistics.median(record.seconds for record in records[kind]), 4) if records[kind] else 0
 
     calls, all_calls = (sum(records[kind][-1].calls.values()) for kind in ("leader", "leader_afresh"))
-    began = time.monotonic()
-    cloud.machine(CONTROLLER).run([*paths.RUN_JOB, "census", 0])
+    census = functools.partial(cloud.machine(CONTROLLER).run, [*paths.RUN_JOB, "census", 0])
     return Costs(
         **{kind: median(kind) for kind in ("bare", "bystander", "follower", "leader", "leader_afresh")},
         leader_calls=calls,
         call=round((median("leader_afresh") - median("leader")) / (all_calls - calls), 5),
-        census=round(time.monotonic() - began, 2),
+        census=round(statistics.median(timeit.repeat(census, number=1, repeat=3)), 2),
         peak_rss=max(record.peak_rss for record in agents.records),
         failed_actions=tuple(failed),
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import threading
 import time
 from collections import Counter
@@ -16,7 +15,7 @@ from rigs.operator import Operator
 
 LAYOUT = Layout(controllers=2, computes=3)
 AT_LEAST = 100
-SECONDS_BETWEEN_GUESTS = 3.0
+SECONDS_BETWEEN_GUESTS = 2.0
 # Beyond this many, more guests would only measure how the lab's own host is overloaded.
 GUESTS_AT_ONCE = 8
 
@@ -24,18 +23,17 @@ GUESTS_AT_ONCE = 8
 @dataclass(frozen=True)
 class Operation:
     name: str
-    host: str
     sent: float  # Seconds after `unpin-rpc`.
     seconds: float
     fault: str
 
 
 class Traffic:
-    """Guests that are each booted, stopped, started and deleted, on the computes in turn."""
+    """Guests that are each booted, stopped, started and deleted, wherever the scheduler puts them."""
 
-    def __init__(self, cloud: LabCloud, computes: list[str]) -> None:
+    def __init__(self, cloud: LabCloud) -> None:
         self.operations: list[Operation] = []
-        self._nova, self._computes = cloud.nova, computes
+        self._nova = cloud.nova
         self._began, self._over = time.monotonic(), threading.Event()
         self._guests: list[threading.Thread] = []
         self._arrivals = threading.Thread(target=self._arrive, daemon=True)
@@ -54,22 +52,21 @@ class Traffic:
         return round(time.monotonic() - self._began, 1)
 
     def _arrive(self) -> None:
-        computes = itertools.cycle(self._computes)
         while not self._over.is_set():
             if sum(guest.is_alive() for guest in self._guests) < GUESTS_AT_ONCE:
-                self._guests.append(threading.Thread(target=self._live, args=[next(computes)], daemon=True))
+                self._guests.append(threading.Thread(target=self.guest, daemon=True))
                 self._guests[-1].start()
             self._over.wait(SECONDS_BETWEEN_GUESTS)
 
-    def _live(self, host: str) -> None:
+    def guest(self, compute: str | None = None) -> None:
         try:
-            server = self._send("boot", host, functools.partial(self._nova.boot, host))
+            server = self._send("boot", functools.partial(self._nova.boot, compute))
             for operation in (self._nova.stop, self._nova.start, self._nova.delete):
-                self._send(operation.__name__, host, functools.partial(operation, server))
+                self._send(operation.__name__, functools.partial(operation, server))
         except OperationFailed:
             return  # It is on record, and whatever followed would fail for the same cause.
 
-    def _send(self, name: str, host: str, operation: Callable[[], Any]) -> Any:
+    def _send(self, name: str, operation: Callable[[], Any]) -> Any:
         sent, fault = self.now(), ""
         try:
             return operation()
@@ -77,7 +74,7 @@ class Traffic:
             fault = " ".join(str(error).split()) or repr(error)
             raise
         finally:
-            self.operations.append(Operation(name, host, sent, round(self.now() - sent, 1), fault))
+            self.operations.append(Operation(name, sent, round(self.now() - sent, 1), fault))
 
 
 def measure(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, Any]:
@@ -93,7 +90,7 @@ def measure(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, Any]:
         cloud.nova.delete(cloud.nova.boot(compute))
 
     say("Unpinning, with boots, stops, starts and deletes under way")
-    with Traffic(cloud, computes) as traffic:
+    with Traffic(cloud) as traffic:
         operator.run("unpin-rpc")
         seconds = traffic.now()
 
@@ -101,6 +98,8 @@ def measure(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, Any]:
     assert status == f"active: {target} on {len(units)} units, not pinned", status
     spared = [service for service, run in before.items() if after[service] == run]
     assert not spared, f"the roll did not restart {spared}, so it proves nothing of them"
+    for compute in computes:  # The roll must leave each of them open to new guests.
+        traffic.guest(compute)
     during = [operation for operation in traffic.operations if operation.sent <= seconds]
     return {
         "roll_seconds": seconds,

@@ -101,6 +101,8 @@ class _Timed:
         if effect.kind == "launch":
             # Starting a job is charged as a bare hook, on top of the hook that asked for it.
             delay = costs.census if "census" in effect.subject else costs.bare
+            if "drain" in effect.subject:  # It loads Nova as a census does, and lets a second pass.
+                delay = costs.census + 1
             job = self._cloud.jobs.transient[machine, effect.subject]
             self.clock.after(delay + costs.follower * bool(effect.context), lambda: self._step(job))
         elif effect.kind == "stop":

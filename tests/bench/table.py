@@ -91,9 +91,7 @@ def rows(raw: dict[str, Any]) -> list[Row]:
 def faults(raw: dict[str, Any]) -> list[str]:
     """What went wrong, or makes a figure mean less than it says."""
     sent = raw["operations"]
-    found = [
-        f"Lost: {op['name']} on {op['host']}, sent at {op['sent']} s: {op['fault']}" for op in sent["lost"]
-    ]
+    found = [f"Lost: {op['name']}, sent at {op['sent']} s: {op['fault']}" for op in sent["lost"]]
     if sent["sent_during_roll"] < AT_LEAST:
         found.append(f"Only {sent['sent_during_roll']} operations were sent during the roll, of {AT_LEAST}")
     for name in ("unpin_303", "unpin_50_serial"):
