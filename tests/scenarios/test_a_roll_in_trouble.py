@@ -118,3 +118,16 @@ def test_wiped_local_state_and_upgrade_charm_mid_roll_give_the_same_plan(upgrade
 
     assert operator.waves() == [[CONTROLLER], [C0], [C1], [C2]] and operator.in_force() == {"6.5"}
     assert operator.status() == "active: gazpacho on 4 units, not pinned"
+
+
+def test_a_failed_service_is_started_again_though_its_repair_reset_it(upgraded):
+    operator, unit = upgraded(), "nova-compute/0"
+    operator.cloud.break_service(unit, "nova-compute")
+    operator.run("unpin-rpc")
+    operator.cloud.repair_service(unit, "nova-compute")
+    operator.cloud.machine(unit).systemd.systemctl(["reset-failed", "nova-compute"])
+
+    operator.run("unpin-rpc")
+
+    assert operator.status() == "active: gazpacho on 3 units, not pinned"
+    assert operator.cloud.services(unit)["nova-compute"].active

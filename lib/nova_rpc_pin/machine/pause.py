@@ -29,6 +29,9 @@ class Note:
     reason: Reason
     enabled: bool = True
     dependants: Tuple[str, ...] = ()  # Those that ran, and that stopping it took down.
+    failed: bool = (
+        False  # It did not come up. systemd forgets that on `reset-failed`, which a repair may include.
+    )
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,12 @@ class Services:
     def forget(self, reason: Reason) -> None:
         for note in self.noted(reason):
             self._note(note.service, None)
+
+    def note_failures(self) -> None:
+        units = services.find(self._host, self._project)
+        for note in self.noted(Reason.UNPROVEN):
+            if note.service in units and units[note.service].state in ("failed", "activating"):
+                self._note(note.service, replace(note, failed=True))
 
     def _principal_paused(self) -> bool:
         return any(self._host.principal_paused(tenant.unit) for tenant in store.tenants(self._host))
@@ -95,7 +104,7 @@ class Services:
                 self._reload_apache()
             else:
                 self._start(note)
-            self._note(note.service, replace(note, reason=Reason.UNPROVEN))
+            self._note(note.service, replace(note, reason=Reason.UNPROVEN, failed=False))
         return [note.service for note in notes]
 
     def recover(self) -> list[str]:
@@ -118,9 +127,12 @@ class Services:
         for note in self.noted(Reason.UNPROVEN):
             if note.service not in units or units[note.service].masked:
                 self._note(note.service, None)
-        unproven = [units[note.service] for note in self.noted(Reason.UNPROVEN)]
-        # `inactive` is not how a service fails: someone stopped that one.
-        again = [u.name for u in unproven if u.name == APACHE or not (u.running or u.state == "inactive")]
+        # `inactive` is not how a service fails. Unless it had failed first, someone stopped that one.
+        again = [
+            note.service
+            for note, unit in ((note, units[note.service]) for note in self.noted(Reason.UNPROVEN))
+            if note.service == APACHE or (not unit.running and (note.failed or unit.state != "inactive"))
+        ]
         if self._principal_paused():
             self.forget(Reason.UNPROVEN)
             return

@@ -68,7 +68,9 @@ def follow(host: Host, project: Project) -> Turn | None:
         limit = max(0, turn.deadline - int(host.now())) + 300
         systemd.launch(host, f"watch-{project.name}-{turn.serial}", limit, "watch", project.name)
         return turn
-    if not verdict.fault:
+    if verdict.fault:
+        Services(host, project).note_failures()
+    else:
         Services(host, project).forget(Reason.UNPROVEN)
     turn = replace(turn, outcome=verdict)
     store.save(host, paths.turn(project), turn)
