@@ -1,4 +1,4 @@
-"""Read Nova's databases with Nova's own code. nova-rpc-pin runs this under Nova's interpreter, as its user.
+"""Ask Nova's databases with Nova's own code. nova-rpc-pin runs this under Nova's interpreter, as its user.
 
 That interpreter is whichever the installed Nova needs, so this file keeps to syntax that all of them take.
 The answer is one line of JSON, the last on standard output. A fault is named by its class alone, because the
@@ -15,6 +15,7 @@ import time
 
 CELL_TIMEOUT = 15
 COUNTED = ("nova-compute", "nova-conductor", "nova-scheduler")
+DRAINED = "nova-rpc-pin is restarting this service"
 
 
 class TimedOut(BaseException):
@@ -114,15 +115,63 @@ def busy_hosts(there, objects):  # type: (object, object) -> list
     return sorted({host for host in hosts if host})
 
 
+def through_a_conductor():  # type: () -> None
+    """A hypervisor has no database of its own to ask."""
+    from nova.conductor import rpcapi
+    from nova.objects import base
+
+    base.NovaObject.indirection_api = rpcapi.ConductorAPI()
+
+
+def disable(files, host, seconds):  # type: (list, str, str) -> dict
+    """Take this compute out of scheduling, unless someone else has, and let it finish what it is building."""
+    _, context, objects = start(files)
+    through_a_conductor()
+    admin = context.get_admin_context()
+
+    def mark():  # type: () -> dict
+        row = objects.Service.get_by_compute_host(admin, host)
+        if not row.disabled:
+            row.disabled, row.disabled_reason = True, DRAINED
+            row.save()
+        return {}
+
+    def wait():  # type: () -> dict
+        building = {"deleted": False, "host": host, "vm_state": "building"}
+        time.sleep(1)  # For a guest that the scheduler placed a moment ago.
+        while objects.InstanceList.get_by_filters(admin, building, expected_attrs=[]):
+            time.sleep(1)
+        return {}
+
+    return limited(CELL_TIMEOUT, mark) or limited(int(seconds), wait)
+
+
+def enable(files, host):  # type: (list, str) -> dict
+    _, context, objects = start(files)
+    through_a_conductor()
+    admin = context.get_admin_context()
+
+    def unmark():  # type: () -> dict
+        row = objects.Service.get_by_compute_host(admin, host)
+        if row.disabled and row.disabled_reason == DRAINED:
+            row.disabled, row.disabled_reason = False, None
+            row.save()
+            # As Nova's API does. Should this fail, a periodic task tells placement within a minute.
+            from nova.compute import rpcapi
+
+            limited(
+                CELL_TIMEOUT, lambda: rpcapi.ComputeAPI().set_host_enabled(admin, host=host, enabled=True)
+            )
+        return {}
+
+    return limited(CELL_TIMEOUT, unmark)
+
+
 def rows_report(files, host, seconds, *binaries):  # type: (list, str, str, *str) -> dict
     """Wait until each of this host's rows has reported once more. Counting reports needs no common clock."""
     _, context, objects = start(files)
     if "nova-compute" in binaries:
-        from nova.conductor import rpcapi
-        from nova.objects import base
-
-        # A hypervisor has no database of its own to ask: like nova-compute, go through a conductor.
-        base.NovaObject.indirection_api = rpcapi.ConductorAPI()
+        through_a_conductor()
 
     def count(binary):  # type: (str) -> int
         row = objects.Service.get_by_host_and_binary(context.get_admin_context(), host, binary)
@@ -152,7 +201,8 @@ def migrate(files, batch):  # type: (list, str) -> dict
 
 
 if __name__ == "__main__":
-    question = {"census": census, "rows-report": rows_report, "migrate": migrate}[sys.argv[1]]
+    questions = (census, rows_report, disable, enable, migrate)
+    question = {each.__name__.replace("_", "-"): each for each in questions}[sys.argv[1]]
     answer = question(sys.argv[2].split(","), *sys.argv[3:])
     sys.stdout.write("\n" + json.dumps(answer) + "\n")
     sys.stdout.flush()

@@ -44,13 +44,13 @@ def start(host: Host, argv: Sequence[str], stdin: str = "") -> Iterator[float]:
 
 
 def _errand(host: Host, job: str, words: Sequence[str]) -> Iterator[float]:
-    from . import errands, turns  # Imported late: apt and every service start wait for this file to load.
+    from . import drain, errands, turns  # Late: apt and every service start wait for this file to load.
 
     if job == "census":
         errands.take_census(host, int(words[0]))
     else:
-        work = {"watch": turns.watch, "probe": errands.probe, "migrate": errands.migrate}[job]
-        yield from work(host, PROJECTS[words[0]], *words[1:])
+        work = {"watch": turns.watch, "probe": errands.probe, "migrate": errands.migrate, "drain": drain.job}
+        yield from work[job](host, PROJECTS[words[0]], *words[1:])
 
 
 def _incoming(stdin: str) -> dict[str, str | None]:

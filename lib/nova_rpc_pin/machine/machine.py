@@ -10,7 +10,7 @@ from ..core.findings import Cause, Finding
 from ..core.order import Order, Orders
 from ..core.projects import NOVA, PROJECTS, Project
 from ..core.report import Bulletin, Report
-from . import errands, health, install, packages, paths, pins, removal, store, systemd, turns
+from . import drain, errands, health, install, packages, paths, pins, removal, store, systemd, turns
 from .guard import guard
 from .host import Host, HostError
 from .observe import observe
@@ -92,17 +92,20 @@ class Machine:
             report = self._observe(project, order) or report
         if ours.recover():
             report = self._observe(project, order) or report
-        answered = before.turn if before else None
+        answered, draining = before.turn if before else None, False
         if (
             order.roll
             and duty.has_turn(report, order, now)
             and not (answered and answered.serial == order.roll.grant)
         ):
-            turns.take(host, project, report, order)
+            draining = not turns.take(host, project, report, order)
             report = self._observe(project, order) or report
 
         turn = turns.follow(host, project)
-        if turn and not turn.outcome:
+        under_way = draining or (turn and not turn.outcome)
+        if project is NOVA and not under_way:
+            drain.give_up(host)
+        if under_way:
             # Every write wakes every peer, so a turn is reported once, when it is over.
             if before and before.installed == report.installed and not report.problem:
                 return before

@@ -14,6 +14,7 @@ APT_CONF = "/etc/apt/apt.conf.d/50nova-rpc-pin"
 ETC = "/etc/nova-rpc-pin"
 SETTINGS = f"{ETC}/settings.json"
 TENANTS = f"{ETC}/units"
+DRAIN = f"{ETC}/drain.json"
 
 # What the next hook can do without.
 CACHE = "/var/lib/nova-rpc-pin"

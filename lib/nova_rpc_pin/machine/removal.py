@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..core.order import Order
 from ..core.projects import PROJECTS, Project
-from . import install, paths, pins, store
+from . import drain, install, paths, pins, store
 from .host import Host
 from .observe import observe
 from .pause import Reason, Services
@@ -28,6 +28,7 @@ def depart(host: Host, tenant: Tenant) -> list[str]:
     ]
     reports = filter(None, [observe(host, project, tenant, "", Order()) for project in projects])
     capped = [service.name for report in reports for service in report.services if service.held_back(False)]
+    drained = drain.current(host)
     left = install.uninstall(host, [project for project in projects if _still_needs_pin(host, project)])
 
     advice = []
@@ -42,6 +43,10 @@ def depart(host: Host, tenant: Tenant) -> list[str]:
         advice.append(f"The pin is off the disk. To lift it from what runs, restart {', '.join(capped)}.")
     if names := " ".join(name for name in masked if name != APACHE):
         advice.append(f"Still paused. To start: systemctl unmask {names}; systemctl enable --now {names}")
+    if drained:
+        advice.append(
+            f"If it is still disabled: openstack compute service set --enable {drained.nova_host} nova-compute"
+        )
     return advice
 
 

@@ -11,9 +11,9 @@ from typing import Generator, Optional, Sequence, Tuple
 from ..core import duty
 from ..core.errors import printable
 from ..core.order import Order
-from ..core.projects import Project
+from ..core.projects import NOVA, Project
 from ..core.report import Outcome, Report
-from . import health, paths, store, systemd
+from . import drain, health, paths, store, systemd
 from .host import Host, HostError
 from .pause import Reason, Services
 
@@ -34,14 +34,17 @@ def current(host: Host, project: Project) -> Turn | None:
     return store.load(host, paths.turn(project), Turn)
 
 
-def take(host: Host, project: Project, report: Report, order: Order) -> None:
-    """Act on a valid grant, once."""
+def take(host: Host, project: Project, report: Report, order: Order) -> bool:
+    """Act on a valid grant, once. False if the restart must wait for a drain."""
     last = current(host, project)
     if order.roll is None or (last and last.serial == order.roll.grant):
-        return
+        return True
+    owed = duty.restarts_owed(report, order)
+    if not drain.ready(host, report, order.roll.grant, owed):
+        return False
     ours, fault = Services(host, project), ""
     try:
-        ours.restart(duty.restarts_owed(report, order))
+        ours.restart(owed)
     except HostError as error:
         fault = printable(str(error))
     watched = tuple(name for note in ours.noted(Reason.UNPROVEN) for name in (note.service, *note.dependants))
@@ -49,6 +52,7 @@ def take(host: Host, project: Project, report: Report, order: Order) -> None:
     if fault or not watched:
         turn = replace(turn, outcome=Outcome(turn.serial, fault=fault))
     store.save(host, paths.turn(project), turn)
+    return True
 
 
 def check(host: Host, project: Project, report: Report, order: Order, started: Sequence[str]) -> None:
@@ -84,4 +88,7 @@ def watch(host: Host, project: Project) -> Generator[float, None, None]:
         fault = yield from health.watch(host, project, turn.watched, turn.nova_host, turn.deadline)
         latest = current(host, project)
         if latest and latest.serial == turn.serial:
+            drained = drain.current(host)
+            if project is NOVA and not fault and drained and drained.serial == turn.serial:
+                fault = drain.restore(host)
             store.save(host, paths.verdict(project), Outcome(turn.serial, fault=printable(fault)))

@@ -26,6 +26,7 @@ class Row:
     release: Release
     machine: Machine
     forced_down: bool = False
+    drained: bool = False  # Disabled by nova-rpc-pin.
 
 
 @dataclass(eq=False)
@@ -130,6 +131,13 @@ class Databases:
                 if all(row and self.reports(row) for row in rows)
                 else {"fault": f"no answer in {seconds} s"}
             )
+        elif question in ("disable", "enable"):
+            cell = self.cells[machine.cell]
+            row = cell.rows.get((arguments[0], "nova-compute"))
+            served = cell.reachable and any(each.serving("nova-conductor") for each in cell.conductors)
+            if row and served:
+                row.drained = question == "disable"
+            answer = {} if row and served else {"fault": "no answer in 15 s"}
         elif not (machine.top_level and self.api.reachable):
             answer = {"fault": "DBConnectionError"}
         elif question == "census":
