@@ -1,6 +1,8 @@
 #!/usr/bin/env python3
 """The subordinate: the library's object, beside a principal that knows nothing of it."""
 
+import gc
+
 import ops
 
 from nova_rpc_pin import RpcPin
@@ -21,4 +23,7 @@ class NovaRpcPinCharm(ops.CharmBase):
 
 
 if __name__ == "__main__":
+    # A hook is short, and makes little garbage. Collecting it costs a tenth of the time, much of that at exit.
+    gc.disable()
     ops.main(NovaRpcPinCharm)
+    gc.freeze()

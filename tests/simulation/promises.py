@@ -82,7 +82,8 @@ class Promises:
                 self._check_removal(machine)
         elif not context.code and not context.skipped:
             self._guarded.add(machine)
-            for project in machine.apt.installed:
+            # A hook about another unit's report need not look at the order.
+            for project in machine.apt.installed if not context.hook.remote_unit else ():
                 if oldest := order.get(project, {}).get("oldest"):
                     self._counted[machine, project] = [oldest[0]]
         if not context.code and unit.app.name == "nova-rpc-pin" and context.writes:
@@ -157,7 +158,7 @@ class Promises:
 
     def _check_lift(self, effect: Effect) -> None:
         machine = effect.machine
-        project = next((p for p in PROJECTS if effect.subject == truth.pin_file(p)), None)
+        project = next((p for p in PROJECTS if effect.subject in truth.pin_files(p)), None)
         if project is None:
             return
         before, after = self._pins.get((machine, project)), truth.pin_on_disk(machine, project)

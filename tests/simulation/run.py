@@ -213,6 +213,10 @@ class Run:
                     )
                     if process.release != release or not free:
                         return f"{name} on {machine} is {process}"
+        if drained := [
+            row.host for c in self.cloud.databases.cells.values() for row in c.rows.values() if row.drained
+        ]:
+            return f"{drained} is still disabled"
         status = self.model.app(HUB).status
         return (
             None

@@ -1,5 +1,6 @@
 """A quick share of `make simulate`, and proof that it notices when a safeguard is taken out."""
 
+import contextlib
 from dataclasses import replace
 from unittest import mock
 
@@ -7,7 +8,7 @@ import pytest
 
 from nova_rpc_pin.core import planner, report, waves
 from nova_rpc_pin.core.policy import Policy
-from nova_rpc_pin.juju import survey
+from nova_rpc_pin.juju import agent, survey
 from nova_rpc_pin.machine import health, jobs, pause, removal
 from simulation.promises import Broken
 from simulation.run import simulate
@@ -27,38 +28,40 @@ def _assumed_healthy(*_):
     return ""
 
 
-# What is taken out, the promise that must then break, a seed from which that is soon seen, and the patch.
+def _nobody_pending(_, __, serial=0):
+    return report.Roster(serial)
+
+
+def _installed_only(self):
+    return [self.installed] if self.installed else []
+
+
+# What is taken out: the promise that must then break, a seed from which that is soon seen, and the patches.
 SAFEGUARDS = {
-    "pinning from apt and at service start": (1, 0, (jobs, {"guard": lambda *_, **__: False})),
+    "pinning from apt and at service start": (1, 1, {jobs: {"guard": lambda *_, **__: False}}),
     "installed is not running": (
         2,
         0,
-        (report.Report, {"outdated": [], "levels": property(lambda r: [r.installed] if r.installed else [])}),
+        {report.Report: {"outdated": [], "levels": property(_installed_only)}},
     ),
-    "goal-state's pending units": (
-        2,
-        0,
-        (survey, {"goal_state": lambda _, __, serial=0: report.Roster(serial)}),
-    ),
-    "only the operator starts a roll": (3, 0, (planner, {"next_order": _unasked})),
-    "a turn ends only in health": (4, 0, (health, {"watch": _assumed_healthy})),
-    "the batch size": (4, 0, (waves, {"batch_size": lambda *_: 99})),
-    "a controller needs another that is healthy": (4, 0, (waves, {"has_witness": lambda *_: True})),
-    "the principal's pause is respected": (5, 0, (pause.Services, {"_principal_paused": lambda _: False})),
-    "the next hook resumes what a dead one paused": (
-        6,
-        0,
-        (pause.Services, {"recover": lambda _: []}),
-    ),
-    "a needed cap outlives the charm": (7, 0, (removal, {"_still_needs_pin": lambda *_: False})),
+    "goal-state's units": (2, 0, {module: {"goal_state": _nobody_pending} for module in (agent, survey)}),
+    "only the operator starts a roll": (3, 2, {planner: {"next_order": _unasked}}),
+    "a turn ends only in health": (4, 3, {health: {"watch": _assumed_healthy}}),
+    "the batch size": (4, 3, {waves: {"batch_size": lambda *_: 99}}),
+    "a controller needs another that is healthy": (4, 10, {waves: {"has_witness": lambda *_: True}}),
+    "the principal's pause is respected": (5, 8, {pause.Services: {"_principal_paused": lambda _: False}}),
+    "the next hook resumes what a dead one paused": (6, 0, {pause.Services: {"recover": lambda _: []}}),
+    "a needed cap outlives the charm": (7, 0, {removal: {"_still_needs_pin": lambda *_: False}}),
 }
 
 
 @pytest.mark.parametrize("safeguard", SAFEGUARDS)
 def test_the_simulation_notices_a_missing_safeguard(safeguard):
-    promise, first, (owner, patches) = SAFEGUARDS[safeguard]
+    promise, first, patches = SAFEGUARDS[safeguard]
 
-    with mock.patch.multiple(owner, **patches), pytest.raises(Broken) as caught:
+    with contextlib.ExitStack() as stack, pytest.raises(Broken) as caught:
+        for owner, attributes in patches.items():
+            stack.enter_context(mock.patch.multiple(owner, **attributes))
         for seed in range(first, first + 200):
             print("seed", seed)
             simulate(seed)

@@ -39,12 +39,14 @@ def oldest_release(machine: Machine, project: str) -> int:
     return min([machine.apt.installed[project].number, *running])
 
 
-def pin_file(project: str) -> str:
-    return f"/etc/{project}/{project}.conf.d/zz-nova-rpc-pin.conf"
+def pin_files(project: str) -> list[str]:
+    """It is in the file itself for as long as a package's own file has replaced the principal's."""
+    return [f"/etc/{project}/{project}.conf.d/zz-nova-rpc-pin.conf", f"/etc/{project}/{project}.conf"]
 
 
 def pin_on_disk(machine: Machine, project: str) -> tuple[int, int] | None:
-    found = re.search(r"^\w+ = (\d+)\.(\d+)$", machine.disk.files.get(pin_file(project), ""), re.MULTILINE)
+    text = "\n".join(machine.disk.files.get(path, "") for path in pin_files(project))
+    found = re.search(r"^\w+ = (\d+)\.(\d+)$", text, re.MULTILINE)
     return (int(found[1]), int(found[2])) if found else None
 
 

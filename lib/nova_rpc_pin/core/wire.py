@@ -52,7 +52,10 @@ def _decode(kind: Any, text: str) -> Any:
         raise InputError("it has no format number")
     if found > FORMAT:
         raise NewerFormat(f"it has a newer format than this charm's {FORMAT}")
-    return _decoder(kind)(document)
+    try:
+        return _decoder(kind)(document)
+    except RecursionError:
+        raise InputError("it is nested too deeply") from None
 
 
 def _plain(value: Any) -> Any:
@@ -73,8 +76,9 @@ def _require(holds: bool, what: str) -> None:
 
 def _scalar(holds: Callable[[Any], bool], what: str) -> Decoder:
     def read(value: Any) -> Any:
-        _require(holds(value), what)
-        return value
+        if holds(value):
+            return value
+        raise InputError(f"is not {what}")
 
     return read
 
@@ -103,13 +107,31 @@ def _decoder(kind: Any) -> Decoder:
         present = _decoder(arguments[0])
         return lambda value: None if value is None else present(value)
     if origin is tuple:
-        return _list_of(_decoder(arguments[0])) if arguments[-1] is ... else _row_of(tuple, arguments)
+        if arguments[-1] is not ...:
+            return _row_of(tuple, arguments)
+        return _remembering(_list_of(_decoder(arguments[0])))
     if issubclass(kind, enum.Enum):
         known = _scalar(lambda v: v in [member.value for member in kind], f"a known {kind.__name__.lower()}")
-        return lambda value: kind(known(value))
+        return _remembering(lambda value: kind(known(value)))
     if issubclass(kind, tuple):
-        return _row_of(kind._make, tuple(typing.get_type_hints(kind).values()))  # type: ignore[attr-defined]
+        row = _row_of(kind._make, tuple(typing.get_type_hints(kind).values()))  # type: ignore[attr-defined]
+        return _remembering(row)
     return _record_of(kind)
+
+
+def _remembering(decoder: Decoder) -> Decoder:
+    """A thousand reports hold the same few roles, levels and lists of services."""
+    known: dict[str, Any] = {}
+
+    def read(value: Any) -> Any:
+        key = repr(value)
+        if key not in known:
+            if len(known) >= 256:
+                known.clear()
+            known[key] = decoder(value)
+        return known[key]
+
+    return read
 
 
 def _list_of(item: Decoder) -> Decoder:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 import os
 from dataclasses import replace
-from typing import Mapping
+from typing import TYPE_CHECKING, Mapping
 
 import ops
 
@@ -20,10 +21,12 @@ from ..core.report import Bulletin
 from ..core.status import Status
 from ..machine import store
 from ..machine.host import Host, HostError
-from ..machine.machine import Machine
 from ..machine.store import Location
 from .relations import Endpoints, Relations
 from .survey import Survey, goal_state
+
+if TYPE_CHECKING:
+    from ..machine.machine import Machine
 
 logger = logging.getLogger(__name__)
 
@@ -34,16 +37,22 @@ class Agent:
     def __init__(self, model: ops.Model, host: Host, endpoints: Endpoints) -> None:
         self.model, self.host, self._principal = model, host, endpoints.principal
         self.relations = Relations(model, endpoints)
-        self.policy, location = self._options()
+        self.policy, self._location = self._options()
         unit = os.environ.get("JUJU_PRINCIPAL_UNIT", "") if endpoints.principal else ""
-        zone = os.environ.get("JUJU_AVAILABILITY_ZONE", "")
-        self.machine = Machine(host, model.unit.name, unit or model.unit.name, zone, location)
+        self._unit = unit or model.unit.name
         saved = Orders()
         with contextlib.suppress(HostError):
             saved = store.last_orders(host)
         self.orders, self._order_fault = self.relations.orders(saved)
-        self.bulletin = self.relations.published() or Bulletin(unit or model.unit.name)
+        self.bulletin = self.relations.published() or Bulletin(self._unit)
         self._fleets: dict[str, Fleet] | None = None
+
+    @functools.cached_property
+    def machine(self) -> Machine:
+        from ..machine.machine import Machine  # A hook that is only about another unit need not load it.
+
+        zone = os.environ.get("JUJU_AVAILABILITY_ZONE", "")
+        return Machine(self.host, self.model.unit.name, self._unit, zone, self._location)
 
     def _options(self) -> tuple[Policy, Location]:
         policy = Policy.parse(self.model.config)
@@ -68,6 +77,15 @@ class Agent:
             and not newer
         )
 
+    @property
+    def may_trust_own_report(self) -> bool:
+        """Whether to plan without a new look at this machine, which wakes a subordinate when it changes."""
+        return bool(self._principal and self.plans and self.bulletin.reports and not self._checking)
+
+    @property
+    def _checking(self) -> list[int]:
+        return [o.roll.serial for o in _both(self.orders) if o.roll and o.roll.stage is Stage.CHECKING]
+
     def report(self, renew: bool = False, series_upgrade: bool | None = None) -> None:
         """Act only on orders that Juju has committed: one from this very hook may yet be lost with it."""
         self.bulletin = self.machine.converge(self.orders, self.relations.published(), renew, series_upgrade)
@@ -84,10 +102,10 @@ class Agent:
         return Tally(self.fleets()[project], (orders or self.orders).of(project))
 
     def lead(self, afresh: bool, changed: ops.Unit | None = None) -> None:
-        checking = [o.roll.serial for o in _both(self.orders) if o.roll and o.roll.stage is Stage.CHECKING]
+        checking = self._checking
         if self.plans:
             self.fleets(afresh or bool(checking), changed)
-            self.issue(self.draft())
+            self.issue(self.draft(), thorough=afresh)
         elif self.relations.hub and self.model.unit.is_leader():
             roster = self.relations.published_roster()
             if roster is None or afresh or roster.serial < max(checking, default=0):
@@ -110,8 +128,8 @@ class Agent:
         )
         return Orders(plan("nova", ironic), ironic)
 
-    def issue(self, orders: Orders) -> None:
-        self.relations.issue(orders)
+    def issue(self, orders: Orders, thorough: bool = True) -> None:
+        self.relations.issue(orders, thorough)
         changed, self.orders, self._order_fault = orders != self.orders, orders, None
         try:
             if changed:

@@ -67,9 +67,12 @@ class Relations:
             return _each(found, lambda order: replace(order, links=(author.name,))), None
         return Orders(_later(found.nova, saved.nova), _later(found.ironic, saved.ironic)), None
 
-    def issue(self, orders: Orders) -> None:
-        for relation in [*filter(None, [self.peers]), *self.members]:
-            self._set_as_leader(relation, ORDER, wire.encode(orders))
+    def issue(self, orders: Orders, thorough: bool) -> None:
+        """Unless `thorough`, orders that the peers already have are taken to be with the members too."""
+        text = wire.encode(orders)
+        if thorough or not self.peers or self.peers.data[self._app].get(ORDER) != text:
+            for relation in [*filter(None, [self.peers]), *self.members]:
+                self._set_as_leader(relation, ORDER, text)
 
     def serve_hub(self, roster: Roster) -> None:
         """As a member's leader: pass on who should exist, and note among the peers whose orders they follow."""

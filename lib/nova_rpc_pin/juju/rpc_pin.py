@@ -62,7 +62,7 @@ class RpcPin(ops.Object):
         # This project's own tests put a simulated machine there.
         self._host: Host = getattr(charm, "_nova_rpc_pin_host", None) or Host()
         self._endpoints = Endpoints(peers, member, coordinator, principal)
-        self._reconciled = self._removed = False
+        self._reconciled = self._removed = self._looked = False
         events = [getattr(charm.on, name) for name in (*_HOOKS, *_SERIES_HOOKS)]
         for endpoint in {peers, member, coordinator, principal} & {*charm.meta.relations}:
             events += [getattr(charm.on[endpoint or ""], name) for name in _RELATION_HOOKS]
@@ -89,6 +89,8 @@ class RpcPin(ops.Object):
         if self._removed:
             return ops.MaintenanceStatus("removed")
         self._ensure_reconciled()
+        if not self._looked and self.model.unit.status.name not in ("unknown", "error"):
+            return self.model.unit.status
         return self._as_ops(self._agent.unit_status())
 
     def app_status(self) -> ops.StatusBase:
@@ -113,9 +115,11 @@ class RpcPin(ops.Object):
         kind = event.handle.kind if event else ""
         changed = event.unit if isinstance(event, ops.RelationEvent) else None
         self._reconciled = True
-        self._agent.report(renew=kind in ("install", "upgrade_charm"), series_upgrade=_SERIES_HOOKS.get(kind))
         # Juju names the one unit whose report has changed. Other hooks are rare enough to read them all.
         about_one = isinstance(event, (ops.RelationChangedEvent, ops.RelationJoinedEvent))
+        if not (about_one and changed and self._agent.may_trust_own_report):
+            self._looked = True
+            self._agent.report(kind in ("install", "upgrade_charm"), _SERIES_HOOKS.get(kind))
         self._agent.lead(afresh=event is not None and not about_one, changed=changed)
 
     def _on_hook(self, event: ops.EventBase) -> None:
@@ -133,7 +137,7 @@ class RpcPin(ops.Object):
         from . import actions  # Most hooks are no action, and need not load pre-flight and its tables.
 
         agent, name = self._agent, event.handle.kind[: -len("_action")].replace("_", "-")
-        self._reconciled = True
+        self._reconciled = self._looked = True
         agent.report()
         try:
             if name in _LEADERS_ACTIONS:

@@ -61,7 +61,7 @@ class Survey:
         bulletins, unheard, serials = [own], list(faults), []
         for relation in self._relations():
             name = relation.app.name if relation.app else relation.name
-            text = memory[ROSTER] if relation is self.relations.peers else self._roster_of(relation)
+            text = memory[ROSTER] if relation is self.relations.peers else memory[f"{relation.id}:{ROSTER}"]
             bags = {unit.name: memory[f"{relation.id}:{unit.name}"] for unit in relation.units}
             found, roster = _heard(
                 name, text, bags, own if relation is self.relations.peers else None, unheard
@@ -94,6 +94,10 @@ class Survey:
         return {}
 
     def _texts(self, before: dict[str, str], changed: ops.Unit | None) -> Iterator[tuple[str, str]]:
+        for relation in self.relations.members:
+            key = f"{relation.id}:{ROSTER}"
+            # A hook that names no unit may be about a roster.
+            yield key, before[key] if changed and key in before else self._roster_of(relation)
         for relation in self._relations():
             for unit in relation.units:
                 key = f"{relation.id}:{unit.name}"
