@@ -131,7 +131,9 @@ class Promises:
             self._check_capped(effect)
         if kind in ("write", "remove") and effect.cause == "charm":
             self._check_lift(effect)
-        if kind in ("start", "stop", "reload", "mask", "unmask", "crash"):
+        if kind == "crash" and truth.noted_as_stopped(machine, effect.subject):
+            self._ours_to_start.add((machine, effect.subject))  # It fell in its turn, and nobody stopped it.
+        if kind in ("start", "stop", "reload", "mask", "unmask"):
             if effect.cause == "charm":
                 self._check_ours(effect)
             elif kind in ("stop", "mask") and effect.cause in ("operator", "principal"):

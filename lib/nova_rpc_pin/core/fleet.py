@@ -48,7 +48,13 @@ class Tally:
         self.newest = max((level.release for report in present for level in report.levels), default=0)
         self.counted = [r for r in everyone if not order.exclusion(r.unit, r.host) or self._has_returned(r)]
         self.excluded = len(everyone) - len(self.counted)
-        self.census = fleet.census if fleet.project is NOVA and self.controllers else None
+        # A controller that took the census once may have left an old one in its databag.
+        census, since = fleet.census, order.census.since if order.census else 0
+        self.census = (
+            census
+            if census and census.serial >= since and fleet.project is NOVA and self.controllers
+            else None
+        )
 
     def _has_returned(self, report: Report) -> bool:
         """Exclusion is for what is dead or stopped. A unit that has answered it, and runs old code, is neither."""

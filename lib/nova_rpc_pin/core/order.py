@@ -61,6 +61,7 @@ class Errand:
     at: int
     release: int
     discover: bool = False  # For a census: map the unmapped hosts first.
+    since: int = 0  # For a census: the serial from which this machine has been the one to take it.
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,9 @@ def ask_census(order: Order, at: Moment, discover: bool = False, another: bool =
     unanswered = asked is not None and not (tally.census and tally.census.serial >= asked.serial)
     discover = discover or (asked is not None and asked.discover and unanswered)
     release = asked.release if asked and tally.unit_holds else tally.newest
-    return replace(order, census=Errand(machines[turn % len(machines)], at.serial, at.now, release, discover))
+    machine = machines[turn % len(machines)]
+    since = asked.since if asked and asked.machine == machine else at.serial
+    return replace(order, census=Errand(machine, at.serial, at.now, release, discover, since))
 
 
 def _ask_census(order: Order, at: Moment, exclusions_changed: bool) -> Order:

@@ -196,7 +196,10 @@ def rpc_status(agent: Agent, params: Params) -> Results:
         # Juju does not let a member read the other members' reports.
         order, reports = agent.orders.of(name), tuple(filter(None, [agent.bulletin.of(name)]))
         return Tally(
-            Fleet(PROJECTS[name], reports, agent.bulletin.census or Census(0, 0), links=order.links), order
+            Fleet(
+                PROJECTS[name], reports, agent.bulletin.census or Census(order.serial, 0), links=order.links
+            ),
+            order,
         )
 
     if not agent.relations.hub:
