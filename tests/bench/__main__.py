@@ -23,7 +23,6 @@ from rigs.operator import APP, Operator
 OUTPUT = Path(__file__).parents[2] / "build/bench.json"
 LARGE, SERIAL = Layout(controllers=3, computes=300, zones=3), Layout(controllers=1, computes=49)
 FLEETS = {
-    "peers_50": (50, False),
     "peers_303": (303, False),
     "peers_1000": (1000, False),
     "hub_1000": (1000, True),
@@ -35,6 +34,7 @@ def in_the_lab(say: Callable[[str], None]) -> tuple[dict[str, Any], dict[str, co
     with lab_cloud(operations.LAYOUT, say) as cloud:
         Operator(cloud).deploy()
         sent = operations.measure(cloud, say)
+        say(f"  {len(sent['lost'])} of {sent['sent']} were lost, in a roll of {sent['roll_seconds']:.0f} s")
         sent["peak_rss"] = max(r.peak_rss for r in cloud.agents.records if r.unit.startswith(f"{APP}/"))
         return sent, costs.measure(cloud, FLEETS, say)
 
@@ -45,14 +45,14 @@ def measure(say: Callable[[str], None]) -> dict[str, Any]:
         from bench import rollingops
 
     say("Counting the hooks of upgrades through a hub, in the background")
-    with multiprocessing.Pool(1, os.nice, [19]) as background:
+    with multiprocessing.Pool(1, os.nice, [5]) as background:
         upgrades = background.map_async(hub.whole_upgrade, [100, 1000])
         sent, hooks = in_the_lab(say)
-        load = os.getloadavg()[0]
+        load, charged = os.getloadavg()[0], hooks["peers_303"]
         say("Rolling over 50 units, one at a time")
-        serial, theirs = rolls.unpin(SERIAL, 1, hooks["peers_50"]), rollingops.restart(50, hooks["peers_50"])
+        serial, theirs = rolls.unpin(SERIAL, 1, charged), rollingops.restart(50, charged)
         say("Unpinning 300 computes and 3 controllers")
-        large = rolls.unpin(LARGE, 30, hooks["peers_303"])
+        large = rolls.unpin(LARGE, 30, charged)
         say("Waiting for the upgrades through a hub")
         small_hub, large_hub = upgrades.get()
     return {

@@ -60,7 +60,8 @@ def measure(
             bare = crowd.model.add_unit("bare", crowd.leader.machine)
             crowd.pass_over()
             with Processes(crowd.model, lambda machine: cloud.machine(machine.hostname)) as agents:
-                found[name] = _time(cloud, crowd, agents, bare)
+                costs = found[name] = _time(cloud, crowd, agents, bare)
+            say(f"  bare {costs.bare:.3f} s, non-leader {costs.follower:.3f} s, leader {costs.leader:.3f} s")
     return found
 
 
@@ -102,7 +103,7 @@ def _time(cloud: LabCloud, crowd: Crowd, agents: Processes, bare: Unit) -> Costs
         run("bare", bare, "update-status")
         if number % 3 == 0:
             run("follower", follower, "update-status")
-        if number % 5 == 0:
+        if number % 6 == 0:
             run("leader_afresh", leader, "update-status")
     assert leader.app.status.message.startswith("unpinning"), leader.app.status
 
@@ -124,7 +125,7 @@ def _time(cloud: LabCloud, crowd: Crowd, agents: Processes, bare: Unit) -> Costs
         **{kind: median(kind) for kind in ("bare", "bystander", "follower", "leader", "leader_afresh")},
         leader_calls=calls,
         call=round((median("leader_afresh") - median("leader")) / (all_calls - calls), 5),
-        census=round(statistics.median(timeit.repeat(census, number=1, repeat=3)), 2),
+        census=round(statistics.median(timeit.repeat(census, number=1, repeat=2)), 2),
         peak_rss=max(record.peak_rss for record in agents.records),
         failed_actions=tuple(failed),
     )
