@@ -18,7 +18,7 @@ class Layout:
     """The cloud that a test starts from: deployed, serving, and without nova-rpc-pin.
 
     The applications are `nova-cloud-controller`, `nova-compute`, `nova-example` (the example principal),
-    `nova-cell-controller-cell2`, `nova-compute-cell2`, `ironic-api` and `ironic-conductor`.
+    `nova-cell-controller-cell2`, `nova-compute-cell2`, `nova-compute-ironic`, `ironic-api` and `ironic-conductor`.
     Every unit has a machine of its own, and its Nova host name is the unit's with `-` for `/`.
     """
 
@@ -30,7 +30,26 @@ class Layout:
     examples: int = 0
     cell2_computes: int = 0  # Any at all bring a second cell, with its own conductor.
     ironic_conductors: int = 0  # Any at all bring an ironic-api unit.
+    ironic_computes: int = 0  # Computes whose driver is Ironic's.
+    ironic_release: str | None = None  # If it is not Nova's.
     juju: str = "3.6"
+
+    def stock_applications(self) -> list[tuple[str, str, int]]:
+        """The charm, name and number of units of each."""
+        every = (
+            ("nova-cloud-controller", "nova-cloud-controller", self.controllers),
+            ("nova-compute", "nova-compute", self.computes),
+            ("nova-cell-controller", "nova-cell-controller-cell2", min(1, self.cell2_computes)),
+            ("nova-compute", "nova-compute-cell2", self.cell2_computes),
+            ("ironic-api", "ironic-api", min(1, self.ironic_conductors)),
+            ("ironic-conductor", "ironic-conductor", self.ironic_conductors),
+            ("nova-compute", "nova-compute-ironic", self.ironic_computes),
+        )
+        return [application for application in every if application[2]]
+
+    def release_of(self, app: str) -> str:
+        """The one that it starts on."""
+        return self.ironic_release if self.ironic_release and app.startswith("ironic-") else self.release
 
 
 @dataclass(frozen=True)
@@ -60,10 +79,45 @@ class Nova(Protocol):
     def delete_service(self, unit: str) -> None: ...
 
 
+class Ironic(Protocol):
+    """Ironic's API."""
+
+    def offers(self) -> str:
+        """The highest microversion that it advertises."""
+
+    def enroll(self) -> None:
+        """Once the services have started, create a node, and have a conductor make it available."""
+
+
+class Cell(Protocol):
+    """One cell's database."""
+
+    def cut_off(self) -> None:
+        """From now on it neither answers nor refuses."""
+
+    def reconnect(self) -> None:
+        """Undo `cut_off`, and wait until the cell's services have reported."""
+
+    def rewind_schema(self) -> None:
+        """As if the last upgrade's `db sync` had not reached it."""
+
+    def add_old_data(self) -> None:
+        """Give its online data migrations something to do. It must have a guest."""
+
+    def has_old_data(self) -> bool: ...
+
+
 class Cloud(Protocol):
     layout: Layout
     juju: jubilant.Juju
     nova: Nova
+    ironic: Ironic
+
+    def cell(self, name: str) -> Cell:
+        """`cell1` or `cell2`."""
+
+    def unmap(self, unit: str) -> None:
+        """Delete the host mapping of a compute that has no guest, as if it had never been discovered."""
 
     def charm(self) -> Path:
         """Our charm, ready for `juju deploy`."""
@@ -85,6 +139,9 @@ class Cloud(Protocol):
 
     def read(self, unit: str, path: str) -> str | None:
         """A file on the unit's machine, or None if it is not there."""
+
+    def modified(self, unit: str, path: str) -> float | None:
+        """When that file was last written, by its machine's clock."""
 
     def write(self, unit: str, path: str, text: str) -> None: ...
     def power_off(self, unit: str) -> None: ...

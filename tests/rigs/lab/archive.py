@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import hashlib
 import tempfile
 from dataclasses import dataclass, field
@@ -16,10 +17,16 @@ from .shell import run
 ARCHIVE = "/srv/archive"
 ARCHIVE_URL = f"file:{ARCHIVE}"
 TEMPLATES = Path(__file__).parent / "files/packages"
+COMMANDS = {"nova": ("nova-manage", "nova-status"), "ironic": ("ironic-dbsync",)}
+DAEMONS = {
+    "nova": ("nova-api-os-compute", "nova-compute", "nova-conductor", "nova-scheduler"),
+    "ironic": ("ironic-api", "ironic-conductor"),
+}
 
 
 @dataclass(frozen=True)
 class Package:
+    release: Release
     name: str
     depends: str | None = None
     files: dict[str, str] = field(default_factory=dict)
@@ -27,18 +34,20 @@ class Package:
 
 
 def build_archive(environments: dict[Release, Path]) -> Path:
-    suites = {release: _packages(release, venv) for release, venv in environments.items()}
+    suites = collections.defaultdict(list)
+    for release, venv in environments.items():
+        suites[release.suite] += _packages(release, venv)
     architecture = run(["dpkg", "--print-architecture"]).strip()
 
     def build(archive: Path) -> None:
         (archive / "pool").mkdir()
-        for release, packages in suites.items():
-            index = "\n".join(_build_deb(package, release, archive) for package in packages)
-            suite, name = archive / "dists" / release.suite, f"main/binary-{architecture}/Packages"
+        for codename, packages in suites.items():
+            index = "\n".join(_build_deb(package, archive) for package in packages)
+            suite, name = archive / "dists" / codename, f"main/binary-{architecture}/Packages"
             (suite / name).parent.mkdir(parents=True)
             (suite / name).write_text(index)
             (suite / "Release").write_text(
-                f"Codename: {release.suite}\nDate: {formatdate(0, usegmt=True)}\nComponents: main\n"
+                f"Codename: {codename}\nDate: {formatdate(0, usegmt=True)}\nComponents: main\n"
                 f"Architectures: {architecture}\n"
                 f"SHA256:\n {hashlib.sha256(index.encode()).hexdigest()} {len(index)} {name}\n"
             )
@@ -48,51 +57,55 @@ def build_archive(environments: dict[Release, Path]) -> Path:
 
 def _packages(release: Release, venv: Path) -> list[Package]:
     (found,) = venv.glob("lib/python*/site-packages")
-    code = f"{release.prefix}/{found.relative_to(venv)}"
+    project, code = release.project, f"{release.prefix}/{found.relative_to(venv)}"
 
     def render(template: str, **values: str) -> str:
-        text = (TEMPLATES / template).read_text()
-        return Template(text).safe_substitute(values, python=f"{release.prefix}/bin/python", code=code)
+        text, python = (TEMPLATES / template).read_text(), f"{release.prefix}/bin/python"
+        return Template(text).safe_substitute(values, project=project, python=python, code=code)
 
     def command(name: str) -> dict[str, str]:
-        module = name[len("nova-") :].replace("-", "_")
+        module = name.partition("-")[2].replace("-", "_")
         return {f"usr/bin/{name}": render("command", name=name, module=module)}
 
-    def daemon(name: str, configs: dict[str, str] | None = None) -> Package:
-        options = " ".join(f"--config-file=/{path}" for path in ("etc/nova/nova.conf", *(configs or {})))
+    def daemon(name: str) -> Package:
+        configs = {"etc/nova/nova-compute.conf": "[DEFAULT]\n"} if name == "nova-compute" else {}
+        options = " ".join(f"--config-file=/{path}" for path in (f"etc/{project}/{project}.conf", *configs))
+        # The oldest releases write their guru meditation reports to standard error.
+        errors = f"append:/var/lib/nova/reports/{name}" if release.python == "2.7" else "journal"
+        unit = render("daemon.service", name=name, options=options, errors=errors)
         files = {
-            f"lib/systemd/system/{name}.service": render("daemon.service", name=name, options=options),
+            f"lib/systemd/system/{name}.service": unit,
             "DEBIAN/postinst": render("daemon.postinst", name=name),
         }
-        return Package(name, "nova-common", {**files, **command(name), **(configs or {})})
+        return Package(release, name, f"{project}-common", {**files, **command(name), **configs})
 
-    common = {
-        "DEBIAN/postinst": render("nova-common.postinst"),
-        "etc/nova/api-paste.ini": (venv / "etc/nova/api-paste.ini").read_text(),
-        "usr/bin/nova-api-wsgi": render("wsgi", module="osapi_compute"),
-        "usr/bin/nova-metadata-wsgi": render("wsgi", module="metadata"),
-        **command("nova-manage"),
-        **command("nova-status"),
-    }
+    common = {"DEBIAN/postinst": render("common.postinst", commands=" ".join(COMMANDS[project]))}
+    for name in COMMANDS[project]:
+        common.update(command(name))
+    if project == "nova":
+        paste = venv / "etc/nova/api-paste.ini"
+        common["etc/nova/api-paste.ini"] = paste.read_text() if paste.exists() else render("api-paste.ini")
+    if release.under_apache:
+        common["usr/bin/nova-api-wsgi"] = render("wsgi", module="osapi_compute")
+        common["usr/bin/nova-metadata-wsgi"] = render("wsgi", module="metadata")
+    link = {f"usr/lib/python3/dist-packages/{project}": f"{code}/{project}"}
     return [
-        Package("python3-nova", links={"usr/lib/python3/dist-packages/nova": f"{code}/nova"}),
-        Package("nova-common", "python3-nova", common),
-        daemon("nova-api-os-compute"),
-        daemon("nova-conductor"),
-        daemon("nova-scheduler"),
-        daemon("nova-compute", {"etc/nova/nova-compute.conf": "[DEFAULT]\ncompute_driver = lab.Driver\n"}),
+        Package(release, f"python3-{project}", links=link),
+        Package(release, f"{project}-common", f"python3-{project}", common),
+        *map(daemon, DAEMONS[project]),
     ]
 
 
-def _build_deb(package: Package, release: Release, archive: Path) -> str:
+def _build_deb(package: Package, archive: Path) -> str:
     """Put the package in the pool, and return its entry for the index."""
+    release = package.release
     control = (
-        f"Package: {package.name}\nSource: nova\nVersion: {release.package_version}\nArchitecture: all\n"
-        f"Maintainer: nova-rpc-pin lab\nDescription: {package.name} for the lab\n"
+        f"Package: {package.name}\nSource: {release.project}\nVersion: {release.package_version}\n"
+        f"Architecture: all\nMaintainer: nova-rpc-pin lab\nDescription: {package.name} for the lab\n"
     )
     if package.depends:
         control += f"Depends: {package.depends} (= {release.package_version})\n"
-    deb = archive / f"pool/{package.name}_{release.nova}_all.deb"
+    deb = archive / f"pool/{package.name}_{release.version}_all.deb"
     with tempfile.TemporaryDirectory() as directory:
         tree = Path(directory, "tree")
         for name, text in {**package.files, "DEBIAN/control": control}.items():

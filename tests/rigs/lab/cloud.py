@@ -9,7 +9,7 @@ import tempfile
 import threading
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Callable, Iterator
+from typing import Callable, Iterator, Sequence
 
 from rigs.cloud import Layout, Service
 from rigs.juju import entities
@@ -22,47 +22,59 @@ from rigs.principals.metadata import write_charm
 
 from . import host, packing, site
 from .archive import ARCHIVE_URL
+from .cells import LabCell
+from .environments import FILES
 from .host import LabUnavailable
-from .image import FILES, Image, build_image
+from .image import Image, build_image
 from .infrastructure import Infrastructure
+from .ironic import LabIronic
 from .machine import Machine
 from .nova import LabNova, host_name
-from .releases import RELEASES, UBUNTU_VERSIONS
+from .releases import IRONIC, NOVA, UBUNTU_VERSIONS, Release
 from .sandbox import Sandbox, sandbox
 from .services import Services
 from .shell import wait_for
+from .site import CONTROLLER
 from .web import Endpoint
 
-__all__ = ["LabCloud", "LabUnavailable", "lab_cloud"]
-
-CONTROLLER = "nova-cloud-controller"
+__all__ = ["LabCloud", "LabUnavailable", "empty_lab", "lab_cloud"]
 
 
 @contextmanager
 def lab_cloud(layout: Layout, say: Callable[[str], None] = print) -> Iterator[LabCloud]:
     """Build what is missing, boot the cloud, and leave nothing of it but the cache."""
-    host.check()
-    _check(layout)
     with ExitStack() as stack:
-        stack.enter_context(_sigterm_as_interrupt())
-        stack.callback(os.umask, os.umask(0o022))
-        lock = stack.enter_context(host.only_lab(say))
-        host.install_packages(say)
+        box, image = stack.enter_context(empty_lab(_releases(layout), say))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nova-rpc-pin-")))
-        box = stack.enter_context(sandbox(lock))
-        image = build_image(box, [RELEASES[name] for name in sorted({layout.release, layout.target})], say)
         cloud = LabCloud(layout, box, image, scratch, say)
         stack.enter_context(cloud.agents)
         cloud.deploy()
         yield cloud
 
 
-def _check(layout: Layout) -> None:
-    for name in (layout.release, layout.target):
-        if name not in RELEASES:
-            raise LabUnavailable(f"The lab cannot build {name!r}; it has {', '.join(RELEASES)}")
-    if layout.cell2_computes or layout.ironic_conductors or not layout.controllers:
-        raise LabUnavailable("The lab builds one cell with at least one controller, and no Ironic")
+@contextmanager
+def empty_lab(releases: Sequence[Release], say: Callable[[str], None]) -> Iterator[tuple[Sandbox, Image]]:
+    """All that it takes to make machines whose archive has these releases."""
+    host.check()
+    with ExitStack() as stack:
+        stack.enter_context(_sigterm_as_interrupt())
+        stack.callback(os.umask, os.umask(0o022))
+        lock = stack.enter_context(host.only_lab(say))
+        host.install_packages(say)
+        box = stack.enter_context(sandbox(lock))
+        yield box, build_image(box, releases, say)
+
+
+def _releases(layout: Layout) -> list[Release]:
+    if not layout.controllers:
+        raise LabUnavailable("The lab needs at least one controller")
+    wanted = [("Nova", NOVA, name) for name in (layout.release, layout.target)]
+    if layout.ironic_conductors:
+        wanted += [("Ironic", IRONIC, name) for name in (layout.release_of("ironic-api"), layout.target)]
+    for project, known, name in wanted:
+        if name not in known:
+            raise LabUnavailable(f"The lab cannot build {project} {name!r}; it has {', '.join(known)}")
+    return list(dict.fromkeys(known[name] for _, known, name in wanted))
 
 
 @contextmanager
@@ -86,7 +98,12 @@ class LabCloud:
     def __init__(self, layout: Layout, box: Sandbox, image: Image, scratch: Path, say: Callable[[str], None]):
         self.layout = layout
         self._box, self._image, self._scratch, self._say = box, image, scratch, say
-        self._release = RELEASES[layout.release]
+        self._release = NOVA[layout.release]
+        cells = ["cell1", "cell2"] if layout.cell2_computes else ["cell1"]
+        self._infrastructure = Infrastructure(box, image, self._release, cells)
+        self.ironic = LabIronic(
+            Endpoint(box, site.IRONIC_ADDRESS, site.IRONIC_PORT), layout.ironic_conductors
+        )
         self._machines: dict[str, Machine] = {}
         self._addresses: dict[str, str] = {}
         self._model = Model(layout.juju)
@@ -97,38 +114,63 @@ class LabCloud:
         self.juju = Juju(self.command_line)
 
     def deploy(self) -> None:
-        layout = self.layout
+        layout, infrastructure = self.layout, self._infrastructure
         self._say("Starting RabbitMQ, MariaDB and placement")
-        infrastructure = Infrastructure(self._box, self._image, self._release, self._say)
+        infrastructure.start(
+            IRONIC[layout.release_of("ironic-api")] if layout.ironic_conductors else None, self._say
+        )
         example = self.example_charm(layout.release) if layout.examples else None
-        stock = {"openstack-origin": self._release.origin, "action-managed-upgrade": True}
-        self._say(f"Deploying Nova {self._release.nova} ({layout.release})")
-        self.juju.deploy(CONTROLLER, num_units=layout.controllers, config=stock)
+        self._say(f"Deploying Nova {self._release.version} ({layout.release})")
+        self._deploy_stock(computes=False)
         infrastructure.wait()
         self.agents.start()
         self.agents.settle()
 
         # A compute that calls before there is a conductor waits for its call to time out.
-        controllers = [f"{CONTROLLER}/{number}" for number in range(layout.controllers)]
-        first = self.machine(controllers[0])
-        log = functools.partial(first.read, "/var/log/nova/nova-conductor.log")
-        wait_for("the conductor", lambda: "Starting conductor" in (log() or ""), evidence=first.journal)
-        if layout.computes:
-            self.juju.deploy("nova-compute", num_units=layout.computes, config=stock)
+        for name, machine in self._machines.items():
+            if machine.path("/usr/bin/nova-conductor").exists():
+                log = functools.partial(machine.read, "/var/log/nova/nova-conductor.log")
+                wait_for(name, lambda log=log: "Starting conductor" in (log() or ""), 0.1, machine.journal)
+        if layout.ironic_conductors:
+            self.ironic.enroll()  # For an Ironic-backed compute to find.
+        self._deploy_stock(computes=True)
         if example:
             self.juju.deploy(example, num_units=layout.examples, config={"archive": ARCHIVE_URL})
+        controllers = [f"{CONTROLLER}/{number}" for number in range(layout.controllers)]
         for unit in controllers:
             wait_for(f"the API of {unit}", self._services(unit).serve, evidence=self.machine(unit).journal)
         self.agents.settle()
 
         addresses = [self._addresses[host_name(unit)] for unit in controllers]
         api = infrastructure.balance(addresses) if len(addresses) > 1 else (addresses[0], site.API_PORT)
-        self.nova = LabNova(Endpoint(self._box, *api), self._logs)
+        self.nova = LabNova(Endpoint(self._box, *api), self._release, self._logs, self._services)
         self.nova.create_flavor()
         for name, machine in self._machines.items():
-            if not name.startswith(CONTROLLER):
-                wait_for(name, lambda name=name: name in self.nova.hypervisors(), 0.3, machine.journal)
-        first.run(["nova-manage", "cell_v2", "discover_hosts"])
+            if machine.path("/usr/bin/nova-compute").exists():
+                wait_for(name, functools.partial(self._has_resources, name), 0.3, machine.journal)
+        infrastructure.cell_v2("discover_hosts")
+
+    def _deploy_stock(self, *, computes: bool) -> None:
+        for charm, app, units in self.layout.stock_applications():
+            if (charm == "nova-compute") == computes:
+                origin = self.origin(self.layout.release_of(app))
+                options = {"openstack-origin": origin, "action-managed-upgrade": True}
+                self.juju.deploy(charm, app, num_units=units, config=options)
+
+    def _has_resources(self, compute: str) -> bool:
+        """Placement knows a hypervisor by its host name, and a bare metal node by its own."""
+        if "-ironic-" in compute:
+            return bool(self.nova.providers("CUSTOM_METAL"))
+        return compute in self.nova.providers("VCPU")
+
+    def cell(self, name: str) -> LabCell:
+        return LabCell(self._infrastructure.databases[name], self._infrastructure.machine.journal)
+
+    def unmap(self, unit: str) -> None:
+        cell = site.cell_of(unit.partition("/")[0])
+        query = f"select uuid from nova_api.cell_mappings where name = '{cell}'"
+        uuid = self._infrastructure.databases["cell1"].execute(query).strip()
+        self._infrastructure.cell_v2("delete_host", f"--cell_uuid={uuid}", f"--host={host_name(unit)}")
 
     def machine(self, unit: str) -> Machine:
         return self._machines[host_name(unit)]
@@ -144,7 +186,7 @@ class LabCloud:
         return revision
 
     def origin(self, release: str) -> str:
-        return RELEASES[release].origin
+        return (NOVA.get(release) or IRONIC[release]).origin
 
     def settle(self) -> None:
         def quiet() -> bool:
@@ -163,6 +205,10 @@ class LabCloud:
 
     def read(self, unit: str, path: str) -> str | None:
         return self.machine(unit).read(path)
+
+    def modified(self, unit: str, path: str) -> float | None:
+        file = self.machine(unit).path(path)
+        return file.stat().st_mtime if file.exists() else None
 
     def write(self, unit: str, path: str, text: str) -> None:
         self.machine(unit).write(path, text)
@@ -199,7 +245,7 @@ class LabCloud:
         name, (app, number) = host_name(unit), unit.split("/")
         machine = self._machines[name] = Machine(self._box, self._image, name, self._release.series)
         self._addresses[name] = f"127.0.1.{len(self._machines)}"
-        site.prepare(machine, app, self._addresses[name])
+        site.prepare(machine, app, self._addresses[name], self._release)
         machine.power_on()
         zone = f"zone{int(number) % self.layout.zones + 1}"
         return self._model.add_machine(name, zone, f"ubuntu@{UBUNTU_VERSIONS[self._release.series]}")

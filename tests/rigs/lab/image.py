@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import shutil
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Sequence
 
-from . import host
+from . import environments, host, pythons
 from .archive import ARCHIVE, build_archive
 from .cache import cached
 from .releases import Release
 from .sandbox import Sandbox
 
-CONSTRAINTS = Path(__file__).parent / "constraints"
-FILES = Path(__file__).parent / "files"
-UV = "uv==0.13.15"
+TOOLS = ("placement", "ops", "charmcraft")
 PACKAGES = (
     "systemd,systemd-sysv,dbus,procps,python3,python3-apt,python3-pip,"
     "apache2,libapache2-mod-wsgi-py3,haproxy,mariadb-server,rabbitmq-server"
@@ -49,11 +46,25 @@ def build_image(box: Sandbox, releases: Sequence[Release], say: Callable[[str], 
         with turn:
             say(line)
 
+    old = {r.python: pythons.installation(box, r.python, say) for r in releases if r.python}
+    interpreters = {version: prefix / f"bin/python{version}" for version, prefix in old.items()}
+
+    def of_release(release: Release) -> Path:
+        python = interpreters.get(release.python, environments.SYSTEM_PYTHON)
+        return environments.of_release(box, release, python, say_in_turn)
+
     pool = ThreadPoolExecutor(2)
     try:
         root = pool.submit(_root, box, say_in_turn)
-        mounts = pool.submit(_mounts, box, releases, say_in_turn)
-        return Image(root.result(), mounts.result())
+        installed = dict(zip(releases, pool.map(of_release, releases)))
+        tools = pool.map(lambda name: environments.of_tool(box, name, say_in_turn), TOOLS)
+        mounts = {
+            **{str(prefix): prefix for prefix in old.values()},
+            **{release.prefix: path for release, path in installed.items()},
+            **{f"/opt/lab/{name}": path for name, path in zip(TOOLS, tools)},
+            ARCHIVE: build_archive(installed),
+        }
+        return Image(root.result(), mounts)
     finally:
         pool.shutdown(wait=False)  # After Ctrl-C, it is the sandbox's end that stops the builds.
 
@@ -84,50 +95,3 @@ def _root(box: Sandbox, say: Callable[[str], None]) -> Path:
         (root / "etc/apache2/sites-enabled/000-default.conf").unlink()
 
     return cached("root", [host.codename(), PACKAGES, UNWANTED_UNITS, APT_SETTINGS], build)
-
-
-def _mounts(box: Sandbox, releases: Sequence[Release], say: Callable[[str], None]) -> dict[str, Path]:
-    def environment(name: str, python: str = "/usr/bin/python3") -> Path:
-        return _environment(box, name, python, say)
-
-    nova = {release: environment(release.constraints, release.python) for release in releases}
-    return {
-        **{release.prefix: path for release, path in nova.items()},
-        **{f"/opt/lab/{name}": environment(name) for name in ("placement", "ops", "charmcraft")},
-        ARCHIVE: build_archive(nova),
-    }
-
-
-def _environment(box: Sandbox, name: str, python: str, say: Callable[[str], None]) -> Path:
-    pins = CONSTRAINTS / f"{name}.txt"
-    driver = (FILES / "driver.py").read_text() if name.startswith("nova-") else None
-
-    def build(venv: Path) -> None:
-        say(f"Installing {name} (once)")
-        uv = ["env", *host.uv_environment(), _uv(box), "--no-cache", "--no-config"]
-        # charmcraft needs the distribution's python3-apt.
-        system = ["--system-site-packages"] if name == "charmcraft" else []
-        box.run_online([*uv, "venv", "--relocatable", *system, "--python", python, venv])
-        box.run_online([*uv, "pip", "install", "--no-deps", "--python", venv / "bin/python", "-r", pins])
-        (packages,) = venv.glob("lib/python*/site-packages")
-        if driver:
-            (packages / "nova/virt/lab.py").write_text(driver)
-            # A caller looks for its reply twice a second, which makes a live migration last 20 s.
-            amqp = packages / "oslo_messaging/_drivers/amqpdriver.py"
-            amqp.write_text(amqp.read_text().replace("time.sleep(0.5)", "time.sleep(0.01)"))
-        # Collecting garbage less often takes a good share off the time that imports need.
-        (packages / "lab.pth").write_text("import gc; gc.set_threshold(100000)\n")
-        # Machines cannot write bytecode here. A file that does not compile is one that nothing imports.
-        compile_all = (
-            "import compileall, re, sys; compileall.compile_dir(sys.argv[1], rx=re.compile('/tests/'))"
-        )
-        box.run_online([python, "-c", compile_all, packages])
-
-    return cached(name, [host.codename(), python, pins.read_text(), driver], build)
-
-
-def _uv(box: Sandbox) -> Path:
-    def build(directory: Path) -> None:
-        box.run_online([sys.executable, "-m", "pip", "install", "--target", directory, UV])
-
-    return cached("uv", [UV], build) / "bin/uv"

@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+import json
 from typing import Callable, Sequence
 
 from . import site
-from .cache import cached
-from .image import FILES, Image
+from .databases import MariaDB
+from .environments import FILES
+from .image import Image
 from .machine import Machine
 from .releases import Release
 from .sandbox import Sandbox
-from .shell import run, wait_for
+from .shell import wait_for
+from .site import LOCALHOST
 
-LOCALHOST = "127.0.0.1"
-DATABASES = ("nova_api", "nova_cell0", "nova", "placement")
-MARIADB = [
-    *("/usr/sbin/mariadbd", "--no-defaults", "--datadir=/var/lib/lab-mysql", "--socket=/tmp/mysql.sock"),
-    *(f"--bind-address={LOCALHOST}", "--skip-grant-tables", "--max-connections=1000"),
-    *("--innodb-log-file-size=8M", "--innodb-file-per-table=0", "--innodb-flush-method=fsync"),
-    *("--innodb-use-native-aio=0", "--character-set-server=utf8mb3"),
-]
 RABBITMQ = [
     *("env", "RABBITMQ_NODENAME=rabbit@localhost", f"RABBITMQ_NODE_IP_ADDRESS={LOCALHOST}"),
     # One scheduler, which sleeps when it has nothing to do.
@@ -53,26 +47,43 @@ listen nova-api-os-compute
 
 
 class Infrastructure:
-    def __init__(self, box: Sandbox, image: Image, release: Release, say: Callable[[str], None]):
-        """Returns once the services are starting, with the databases of a new cloud of that release."""
-        self._box = box
-        self.machine = Machine(box, image, "infrastructure", release.series)
-        self.machine.power_on()
-        self._start("rabbitmq", RABBITMQ, user="rabbitmq")
-        self.machine.write("/etc/placement/placement.conf", PLACEMENT_CONF)
-        for script in ("neighbours.py", "placement_server.py"):
-            self.machine.write(f"/srv/{script}", (FILES / script).read_text())
-        run(
-            [
-                "cp",
-                "-a",
-                self._databases(image, release, say) / "data",
-                self.machine.path("/var/lib/lab-mysql"),
-            ]
-        )
-        self._start_mariadb()
-        self._start("placement", ["/opt/lab/placement/bin/python", "/srv/placement_server.py"])
-        self._start("neighbours", ["python3", "/srv/neighbours.py"])
+    def __init__(self, box: Sandbox, image: Image, nova: Release, cells: Sequence[str]):
+        self._box, self._image, self._nova = box, image, nova
+        self.machine = Machine(box, image, "infrastructure", nova.series)
+        self.databases = {cell: MariaDB(box, self.machine, cell) for cell in cells}
+
+    def start(self, ironic: Release | None, say: Callable[[str], None]) -> None:
+        """Returns once the services are starting, with the databases of a new cloud."""
+        machine, (first, *others) = self.machine, self.databases
+        files = {
+            "/etc/rabbitmq/rabbitmq.conf": "load_definitions = /etc/rabbitmq/definitions.json\n",
+            "/etc/rabbitmq/definitions.json": _virtual_hosts(list(self.databases)),
+            "/etc/placement/placement.conf": PLACEMENT_CONF,
+            "/etc/nova/nova.conf": site.nova_conf(site.CONTROLLER, LOCALHOST),
+            "/etc/ironic/ironic.conf": site.ironic_conf(LOCALHOST),
+            **{
+                f"/srv/{name}": (FILES / name).read_text()
+                for name in ("neighbours.py", "placement_server.py")
+            },
+        }
+        for path, text in files.items():
+            machine.write(path, text)
+        machine.power_on()
+        machine.launch("rabbitmq", RABBITMQ, user="rabbitmq")
+        machine.run(["mkdir", "/var/log/nova", "/var/log/ironic"])
+        snapshot = self.databases[first].snapshot(self._image, self._nova, ironic, say)
+        for server in self.databases.values():
+            server.start_from(snapshot)
+        machine.launch("placement", ["/opt/lab/placement/bin/python", "/srv/placement_server.py"])
+        machine.launch("neighbours", ["python3", "/srv/neighbours.py"])
+        for cell in others:
+            self.cell_v2(
+                *("create_cell", f"--name={cell}", f"--transport-url={site.transport(cell)}"),
+                f"--database_connection={site.database('nova', cell)}",
+            )
+
+    def cell_v2(self, *arguments: str) -> None:
+        self.machine.run([*self._nova.command("nova-manage"), "cell_v2", *arguments])
 
     def wait(self) -> None:
         for name, port in {"RabbitMQ": 5672, "placement": 8778, "the other APIs": 5000}.items():
@@ -82,44 +93,21 @@ class Infrastructure:
         """Put haproxy in front of these controllers, and return where it listens."""
         servers = "".join(f"    server {address} {address}:{site.API_PORT} check\n" for address in addresses)
         self.machine.write("/etc/haproxy/haproxy.cfg", HAPROXY_CONF + servers)
-        self._start("balancer", ["haproxy", "-f", "/etc/haproxy/haproxy.cfg"], user="haproxy")
+        self.machine.launch("balancer", ["haproxy", "-f", "/etc/haproxy/haproxy.cfg"], user="haproxy")
         self._wait_for("haproxy", site.PUBLIC_PORT)
         return LOCALHOST, site.PUBLIC_PORT
 
-    def _databases(self, image: Image, release: Release, say: Callable[[str], None]) -> Path:
-        machine = self.machine
-        conf = site.nova_conf(LOCALHOST, controller=True)
-
-        def build(snapshot: Path) -> None:
-            say(f"Creating the databases of {release.name} (once)")
-            machine.run(["install", "-d", "-o", "mysql", "/var/lib/lab-mysql", "/var/log/nova"])
-            machine.run(["mariadb-install-db", *MARIADB[1:], "--user=mysql", "--skip-test-db"])
-            self._start_mariadb()
-            statements = "".join(f"create database {name};" for name in DATABASES)
-            machine.run(["mariadb", "--socket=/tmp/mysql.sock", "--execute", statements])
-            machine.run(["/opt/lab/placement/bin/placement-manage", "db", "sync"])
-            machine.write("/etc/nova/nova.conf", conf)
-            for command in (
-                "api_db sync",
-                "cell_v2 map_cell0",
-                "cell_v2 create_cell --name cell1",
-                "db sync",
-            ):
-                machine.run([f"{release.prefix}/bin/nova-manage", *command.split()])
-            machine.run(["systemctl", "stop", "lab-mariadb"])
-            run(["mv", machine.path("/var/lib/lab-mysql"), snapshot / "data"])
-
-        made_with = [image.root, image.mounts[release.prefix], image.mounts["/opt/lab/placement"]]
-        recipe = [*made_with, MARIADB, DATABASES, site.TRANSPORT, site.database("nova")]
-        return cached(f"databases-{release.name}", recipe, build)
-
-    def _start_mariadb(self) -> None:
-        self._start("mariadb", MARIADB, user="mysql")
-        self._wait_for("MariaDB", 3306)
-
-    def _start(self, name: str, argv: Sequence[str], user: str = "root") -> None:
-        unit = [f"--unit=lab-{name}", f"--uid={user}", "--property=WorkingDirectory=-~"]
-        self.machine.run(["systemd-run", *unit, *argv])
-
     def _wait_for(self, name: str, port: int) -> None:
         wait_for(name, lambda: self._box.listens(LOCALHOST, port), evidence=self.machine.journal)
+
+
+def _virtual_hosts(cells: Sequence[str]) -> str:
+    """RabbitMQ's definitions: one for each cell, so that no message can cross between them."""
+    everything = {"user": "nova", "configure": ".*", "read": ".*", "write": ".*"}
+    return json.dumps(
+        {
+            "users": [{"name": "nova", "password": "nova", "tags": ""}],
+            "vhosts": [{"name": cell} for cell in cells],
+            "permissions": [{"vhost": cell, **everything} for cell in cells],
+        }
+    )

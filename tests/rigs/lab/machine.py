@@ -45,6 +45,7 @@ class Machine:
             box.path(f"{self._home}/{part}").mkdir(parents=True)
         layers = f"lowerdir={image.root},upperdir={self._home}/upper,workdir={self._home}/work"
         run(box.command(["mount", "-t", "overlay", "-o", layers, name, f"{self._home}/root"]))
+        self.path("/root").chmod(0o755)  # An old Python may be mounted under it.
         self.write("/etc/hostname", f"{name}\n")
         self.write("/etc/hosts", f"127.0.0.1 localhost\n127.0.0.1 {name}\n")
         self.write("/etc/machine-id", f"{uuid.uuid4().hex}\n")
@@ -107,6 +108,12 @@ class Machine:
 
     def run(self, argv: Sequence[object]) -> str:
         return run(self.command(argv))
+
+    def launch(self, name: str, argv: Sequence[object], user: str = "root") -> None:
+        """Start a command as the service `lab-<name>`."""
+        self.run(
+            ["systemd-run", f"--unit=lab-{name}", f"--uid={user}", "--property=WorkingDirectory=-~", *argv]
+        )
 
     def journal(self) -> str:
         return self.run(["journalctl", "--no-pager", "--lines=40"])

@@ -12,17 +12,17 @@ from typing import Callable, Iterable
 
 from rigs.cloud import OperationFailed
 
+from .releases import Release
+from .services import Services
 from .web import Endpoint, Response
 
-HEADERS = {
-    "X-Auth-Token": "admin",
-    "Content-Type": "application/json",
-    "OpenStack-API-Version": "compute 2.84",  # The first that says why an action failed.
-}
+HEADERS = {"X-Auth-Token": "admin", "Content-Type": "application/json"}
 FLAVOR, IMAGE = "tiny", str(uuid.UUID(int=1))
 TIMEOUT = 120
 # Only a log tells of a message that was refused, or that went to a queue which an old service does not read.
 REFUSAL = re.compile("UnsupportedVersion|IncompatibleObjectVersion|RPCVersionCapError|MessagingTimeout")
+# The receiver logs this one before it has read which request the message is part of.
+WRONG_VERSION = "does not support RPC version"
 
 
 def host_name(unit: str) -> str:
@@ -40,31 +40,47 @@ class Refusals:
             with path.open(errors="replace") as log:
                 log.seek(start)
                 for line in log:
-                    if request_id in line and " ERROR " in line and REFUSAL.search(line):
+                    if (
+                        (request_id in line or WRONG_VERSION in line)
+                        and " ERROR " in line
+                        and REFUSAL.search(line)
+                    ):
                         return f"{path.stem} on {host} logged: {line.rpartition('] ')[2].strip()}"
         return None
 
 
 class LabNova:
-    def __init__(self, api: Endpoint, logs: Callable[[], Iterable[tuple[str, Path]]]):
-        self._api, self._logs = api, logs
+    def __init__(
+        self,
+        api: Endpoint,
+        oldest: Release,
+        logs: Callable[[], Iterable[tuple[str, Path]]],
+        services: Callable[[str], Services],
+    ):
+        self._api, self._logs, self._services = api, logs, services
+        # Ussuri's 2.84 is the first that says why an action failed. Pike ends at 2.53.
+        self._modern = oldest.major >= 21
+        self._headers = {**HEADERS, "OpenStack-API-Version": f"compute {'2.84' if self._modern else '2.53'}"}
 
     def create_flavor(self) -> None:
         self._call(
             "POST", "/flavors", {"flavor": {"id": FLAVOR, "name": FLAVOR, "ram": 64, "vcpus": 1, "disk": 1}}
         )
 
-    def hypervisors(self) -> set[str]:
-        """The hosts whose resources are ready to be scheduled on, mapped to a cell or not."""
+    def providers(self, resource: str) -> set[str]:
+        """Those that are ready for this resource to be scheduled on, mapped to a cell or not."""
         placement = Endpoint(self._api.box, "127.0.0.1", 8778)
         headers = {**HEADERS, "OpenStack-API-Version": "placement 1.4"}
-        reply = placement.request("GET", "/resource_providers?resources=VCPU:1", headers=headers)
-        return {provider["name"] for provider in json.loads(reply.text)["resource_providers"]}
+        reply = placement.request("GET", f"/resource_providers?resources={resource}:1", headers=headers)
+        return {provider["name"] for provider in json.loads(reply.text).get("resource_providers", ())}
 
     def boot(self, unit: str | None = None) -> str:
         spec = {"name": "guest", "flavorRef": FLAVOR, "imageRef": IMAGE, "networks": "none"}
-        if unit:
+        if unit and self._modern:
+            self._services(unit).wait_for_compute()
             spec["host"] = host_name(unit)
+        elif unit:
+            spec["availability_zone"] = f"nova:{host_name(unit)}"
         refusals = Refusals(self._logs())
         reply = self._call("POST", "/servers", {"server": spec})
         server = json.loads(reply.text)["server"]["id"]
@@ -128,7 +144,11 @@ class LabNova:
 
     def _operate(self, name: str, server: str, resource: str, body: dict, done: Callable[[], bool]) -> None:
         refusals = Refusals(self._logs())
-        self._wait(name, server, self._call("POST", f"/servers/{server}/{resource}", body), refusals, done)
+        reply = self._call("POST", f"/servers/{server}/{resource}", body, also=500)
+        if reply.status == 500:
+            cause = refusals.of(reply.request_id) or reply.text.strip()
+            raise OperationFailed(f"{name} failed: the API answered 500; {cause}")
+        self._wait(name, server, reply, refusals, done)
 
     def _wait(
         self, name: str, server: str, reply: Response, refusals: Refusals, done: Callable[[], bool]
@@ -156,7 +176,7 @@ class LabNova:
         reply = self._call("GET", f"/servers/{server}/os-instance-actions/{request_id}", also=404)
         for event in json.loads(reply.text).get("instanceAction", {}).get("events", ()):
             if event["result"] == "Error":
-                return f"{event['event']} on {event['host']} ended in Error: {event['details']}"
+                return f"{event['event']} on {event.get('host')} ended in Error: {event.get('details')}"
         return None
 
     def _get(self, path: str) -> dict:
@@ -164,7 +184,7 @@ class LabNova:
 
     def _call(self, method: str, path: str, body: object = None, also: int | None = None) -> Response:
         try:
-            reply = self._api.request(method, f"/v2.1{path}", body, HEADERS)
+            reply = self._api.request(method, f"/v2.1{path}", body, self._headers)
         except (OSError, HTTPException) as error:
             raise OperationFailed(f"{method} {path} got no answer: {error!r}") from error
         if reply.status >= 400 and reply.status != also:

@@ -1,4 +1,4 @@
-"""The truth about a machine's Nova services, from systemd and from the running processes themselves."""
+"""The truth about a machine's Nova and Ironic services, from systemd and from the running processes themselves."""
 
 from __future__ import annotations
 
@@ -10,13 +10,16 @@ from pathlib import Path
 from rigs.cloud import Service
 
 from . import site
+from .archive import DAEMONS
 from .machine import Machine
-from .releases import RELEASES
+from .releases import NOVA, RELEASES
 from .sandbox import Sandbox
 from .shell import LabError, wait_for
 from .web import Endpoint
 
-DAEMONS = ("nova-compute", "nova-conductor", "nova-scheduler")
+COMPUTE_LOG = "/var/log/nova/nova-compute.log"
+# Where a guru meditation report has each project's pin.
+PINS = {"nova": ("upgrade_levels", "compute"), "ironic": ("default", "pin_release_version")}
 
 
 class Services:
@@ -35,17 +38,31 @@ class Services:
         for name in self._installed() if self._machine.on else ():
             reports = self._wsgi_reports() if name == "apache2" else self._daemon_reports(name)
             if reports:
-                caps[name] = _one(f"caps in {name}", {_cap(report) for report in reports})
+                caps[name] = _one(f"caps in {name}", {_cap(name, report) for report in reports})
         return caps
 
     def serve(self) -> bool:
-        """Whether the API and the metadata service both answer."""
-        return len(self._ask_applications("/")) == len(self._applications)
+        """Whether Nova's API answers, and under apache2 the metadata service too."""
+        return bool(self._ask_applications("/"))
+
+    def wait_for_compute(self) -> None:
+        """From Train on, a starting nova-compute puts every build that is on its way to it in ERROR."""
+
+        def past_that() -> bool:
+            pid, log = self._show("nova-compute")["MainPID"], self._machine.read(COMPUTE_LOG) or ""
+            return pid == "0" or bool(re.search(rf" {pid} INFO .*Looking for unclaimed instances", log))
+
+        if self._machine.on:
+            wait_for("nova-compute to start", past_that, evidence=self._machine.journal)
+
+    def _under_apache(self) -> bool:
+        return any(self._machine.path("/etc/apache2/sites-enabled").glob("wsgi-*.conf"))
 
     def _installed(self) -> list[str]:
-        names = [name for name in DAEMONS if self._machine.path(f"/usr/bin/{name}").exists()]
-        sites = self._machine.path("/etc/apache2/sites-enabled").glob("wsgi-*.conf")
-        return [*names, "apache2"] if any(sites) else names
+        daemons = (name for names in DAEMONS.values() for name in names)
+        names = [name for name in daemons if self._machine.path(f"/usr/bin/{name}").exists()]
+        replaced = {"nova-api-os-compute": "apache2"} if self._under_apache() else {}
+        return [replaced.get(name, name) for name in names]
 
     def _masked(self, name: str) -> bool:
         return any(
@@ -64,12 +81,13 @@ class Services:
         if name == "apache2":
             # Asking first makes the WSGI daemons load their code, as any first request does.
             versions = {re.search(r"^version = (\S+)", r, re.MULTILINE)[1] for r in self._wsgi_reports()}
-            releases = {release.name for release in RELEASES.values() if release.nova in versions}
+            releases = {release.name for release in NOVA.values() if release.version in versions}
             daemons = self._machine.run(["sh", "-c", r"pgrep --full '^\(wsgi:' || true"]).split()
             run = "-".join([unit["InvocationID"], *daemons])
         else:
-            command = self._process_file(unit["MainPID"], "cmdline")
-            releases = {release.name for release in RELEASES.values() if f"{release.prefix}/" in command}
+            # A service may overwrite its command line, but not the list of the libraries that it has loaded.
+            loaded = "".join(self._process_file(unit["MainPID"], name) for name in ("cmdline", "maps"))
+            releases = {release.name for release in RELEASES if f"{release.prefix}/" in loaded}
             run = unit["InvocationID"]
         return Service(True, self._masked(name), _one(f"releases in {name}", releases), run)
 
@@ -77,11 +95,13 @@ class Services:
         return self._ask_applications("/guru-meditation")
 
     def _ask_applications(self, path: str) -> list[str]:
+        """The answers of all, or of none."""
+        applications = self._applications if self._under_apache() else self._applications[:1]
         try:
-            replies = [application.request("GET", path) for application in self._applications]
+            replies = [application.request("GET", path) for application in applications]
         except (ConnectionError, HTTPException):
             return []
-        return [reply.text for reply in replies if reply.status == 200]
+        return [reply.text for reply in replies] if all(reply.status == 200 for reply in replies) else []
 
     def _daemon_reports(self, name: str) -> list[str]:
         pid = self._show(name)["MainPID"]
@@ -95,21 +115,18 @@ class Services:
             return bool(caught and int(caught[1], 16) >> (signal.SIGUSR2 - 1) & 1)
 
         def files() -> list[Path]:
-            return list(self._machine.path(site.REPORTS).iterdir())
+            return list(self._machine.path(site.reports(_project(name))).iterdir())
 
         def written() -> list[str]:
             # The blank line after the section shows that the file is written far enough.
-            return [
-                text
-                for text in map(Path.read_text, files())
-                if re.search(r"^upgrade_levels:.*\n(  .*\n)+\n", text, re.MULTILINE)
-            ]
+            section = rf"^{PINS[_project(name)][0]}: ?\n(  .*\n)+\n"
+            return [text for text in map(Path.read_text, files()) if re.search(section, text, re.MULTILINE)]
 
         wait_for(f"{name} to start", lambda: ended() or listening())
         if ended():
             return []
         for file in files():
-            file.unlink()
+            file.write_text("")
         self._machine.run(["kill", "-USR2", pid])
         wait_for(f"the report of {name}", lambda: written() or ended(), evidence=self._machine.journal)
         return written()
@@ -121,8 +138,13 @@ class Services:
             return ""
 
 
-def _cap(report: str) -> str | None:
-    value = re.search(r"^upgrade_levels:.*\n(?:  .*\n)*?  compute = (.*)$", report, re.MULTILINE)[1]
+def _project(service: str) -> str:
+    return "ironic" if service.startswith("ironic-") else "nova"
+
+
+def _cap(service: str, report: str) -> str | None:
+    section, option = PINS[_project(service)]
+    value = re.search(rf"^{section}: ?\n(?:  .*\n)*?  {option} = (.*)$", report, re.MULTILINE)[1]
     return None if value == "None" else value
 
 

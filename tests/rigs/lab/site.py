@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from .archive import ARCHIVE_URL
 from .machine import Machine
+from .releases import Release
 
-PUBLIC_PORT, API_PORT, METADATA_PORT = 8774, 8764, 8765
-REPORTS = "/var/lib/nova/reports"
-TRANSPORT = "rabbit://guest:guest@127.0.0.1:5672/"
+CONTROLLER = "nova-cloud-controller"
+LOCALHOST, IRONIC_ADDRESS = "127.0.0.1", "127.0.2.1"
+PUBLIC_PORT, API_PORT, METADATA_PORT, IRONIC_PORT = 8774, 8764, 8765, 6385
+DATABASE_PORTS = {"cell1": 3306, "cell2": 3307}
 CREDENTIALS = """\
 auth_type = password
 auth_url = http://127.0.0.1:5000/identity/v3
@@ -19,17 +21,34 @@ project_domain_id = default
 """
 
 
-def database(name: str) -> str:
-    return f"mysql+pymysql://root@127.0.0.1/{name}"
+def database(name: str, cell: str = "cell1") -> str:
+    return f"mysql+pymysql://root@{LOCALHOST}:{DATABASE_PORTS[cell]}/{name}"
 
 
-def nova_conf(address: str, *, controller: bool) -> str:
+def transport(cell: str = "cell1") -> str:
+    """As under the stock charms, the first cell shares the top level's queue, and its conductors."""
+    return f"rabbit://nova:nova@{LOCALHOST}:5672/{cell}"
+
+
+def cell_of(app: str) -> str:
+    return "cell2" if app.endswith("-cell2") else "cell1"
+
+
+def reports(project: str) -> str:
+    return f"/var/lib/{project}/reports"
+
+
+def nova_conf(app: str, address: str) -> str:
     everywhere = f"""\
 [DEFAULT]
 my_ip = {address}
 state_path = /var/lib/nova
 log_dir = /var/log/nova
-transport_url = {TRANSPORT}
+transport_url = {transport(cell_of(app))}
+compute_driver = {"ironic.IronicDriver" if app.endswith("-ironic") else "lab.Driver"}
+osapi_compute_listen = {address}
+osapi_compute_listen_port = {API_PORT}
+osapi_compute_workers = 1
 report_interval = 2
 service_down_time = 30
 rpc_response_timeout = 20
@@ -45,27 +64,39 @@ lock_path = /var/lib/nova
 heartbeat_timeout_threshold = 0
 
 [oslo_reports]
-log_dir = {REPORTS}
+log_dir = {reports("nova")}
 
 [vnc]
 enabled = false
 
+# Before Queens, Nova does not find these as the catalog has them.
+[glance]
+api_servers = http://{LOCALHOST}:5000/image
+
+[cinder]
+catalog_info = volumev3:volumev3:publicURL
+
+[ironic]
+endpoint_override = http://{IRONIC_ADDRESS}:{IRONIC_PORT}
+{CREDENTIALS}
 [placement]
 {CREDENTIALS}
 [neutron]
+url = http://{LOCALHOST}:5000/network
 {CREDENTIALS}
 [service_user]
 send_service_user_token = true
 {CREDENTIALS}"""
-    controllers_only = f"""
-[api_database]
-connection = {database("nova_api")}
-
+    conductors = f"""
 [database]
-connection = {database("nova")}
+connection = {database("nova", cell_of(app))}
 
 [conductor]
 workers = 1
+"""
+    top_level = f"""
+[api_database]
+connection = {database("nova_api")}
 
 [scheduler]
 workers = 1
@@ -79,18 +110,55 @@ ram = -1
 www_authenticate_uri = http://127.0.0.1:5000/identity
 service_token_roles_required = true
 {CREDENTIALS}"""
-    return everywhere + controllers_only if controller else everywhere
+    if app == CONTROLLER:
+        return everywhere + conductors + top_level
+    return everywhere + conductors if app.startswith("nova-cell-controller") else everywhere
 
 
-def prepare(machine: Machine, app: str, address: str) -> None:
-    """Make a new machine ready for a unit of this application."""
-    controller = app == "nova-cloud-controller"
-    conf = nova_conf(address, controller=controller)
-    machine.write(
-        "/etc/nova/nova.conf.d/00-site.conf" if app == "nova-example" else "/etc/site/nova.conf", conf
+def ironic_conf(address: str) -> str:
+    fakes = ("boot", "deploy", "management", "power")
+    interfaces = "".join(f"enabled_{name}_interfaces = fake\n" for name in fakes)
+    interfaces += "".join(
+        f"enabled_{name}_interfaces = no-{name}\n" for name in ("bios", "inspect", "raid", "vendor")
     )
+    return f"""\
+[DEFAULT]
+my_ip = {address}
+state_path = /var/lib/ironic
+log_dir = /var/log/ironic
+transport_url = {transport()}
+rpc_response_timeout = 20
+auth_strategy = noauth
+enabled_hardware_types = fake-hardware
+enabled_network_interfaces = noop
+{interfaces}
+[api]
+host_ip = {IRONIC_ADDRESS}
+api_workers = 1
+
+[conductor]
+automated_clean = false
+
+[database]
+connection = {database("ironic")}
+
+[dhcp]
+dhcp_provider = none
+
+[oslo_reports]
+log_dir = {reports("ironic")}
+"""
+
+
+def prepare(machine: Machine, app: str, address: str, nova: Release) -> None:
+    """Make a new machine ready for a unit of this application."""
     machine.write("/etc/site/archive", f"{ARCHIVE_URL}\n")
-    if controller:
+    if app.startswith("ironic-"):
+        machine.write("/etc/site/ironic.conf", ironic_conf(address))
+    else:
+        path = "/etc/nova/nova.conf.d/00-site.conf" if app == "nova-example" else "/etc/site/nova.conf"
+        machine.write(path, nova_conf(app, address))
+    if app == CONTROLLER and nova.under_apache:
         _serve(machine, "api-os-compute", f"{address}:{API_PORT}", "nova-api-wsgi")
         _serve(machine, "api-metadata", f"{address}:{METADATA_PORT}", "nova-metadata-wsgi")
 

@@ -35,11 +35,8 @@ class Principal(ops.CharmBase):
     host: Host
     project = "nova"
     packages: ClassVar[list[str]]
-    services: ClassVar[list[str]]
-    masked: ClassVar[list[str]] = []  # On purpose, and for good.
     schema_commands: ClassVar[list[list[str]]] = []
     peers: ClassVar[list[str]] = []
-    last_section = ""
 
     _stored = ops.StoredState()
 
@@ -57,6 +54,14 @@ class Principal(ops.CharmBase):
         framework.observe(self.on.resume_action, self._resume)
         framework.observe(self.on.collect_unit_status, self._assess)
 
+    @property
+    def services(self) -> list[str]:
+        """A package's service that is not among these is masked on purpose, and for good."""
+        return self.packages
+
+    def last_section(self) -> str:
+        return ""
+
     def is_paused(self) -> bool:
         """The `unit-paused` flag."""
         raise NotImplementedError
@@ -66,8 +71,8 @@ class Principal(ops.CharmBase):
 
     def _install(self, _: ops.EventBase) -> None:
         self._write_config()
-        for service in self.masked:
-            self._systemctl("mask", [service])
+        if replaced := [name for name in self.packages if name not in self.services]:
+            self._systemctl("mask", replaced)
         self._apt("install", *self.packages)
         self._start()
         self._stored.origin = self.config["openstack-origin"]
@@ -144,7 +149,7 @@ class Principal(ops.CharmBase):
         site = self._site(f"{self.project}.conf")
         site = site[len("[DEFAULT]\n") :] if site.startswith("[DEFAULT]\n") else site
         # The stock compute charm's file has no final newline either.
-        text = f"{HEADER}{own}{site}\n{self.last_section}".rstrip("\n")
+        text = f"{HEADER}{own}{site}\n{self.last_section()}".rstrip("\n")
         if self.host.read(path) == text:
             return False
         self.host.write(path, text)
@@ -169,20 +174,45 @@ class Principal(ops.CharmBase):
 
 
 class NovaCloudController(Principal):
-    packages: ClassVar = ["nova-api-os-compute", "nova-conductor", "nova-scheduler"]
-    services: ClassVar = ["nova-conductor", "nova-scheduler", "apache2"]
-    masked: ClassVar = ["nova-api-os-compute"]
+    packages: ClassVar = ["nova-conductor", "nova-scheduler", "nova-api-os-compute"]
     schema_commands: ClassVar = [["nova-manage", "api_db", "sync"], ["nova-manage", "db", "sync"]]
     peers: ClassVar = ["cluster"]
-    last_section = "[upgrade_levels]\ncompute = auto\n"
+
+    @property
+    def services(self) -> list[str]:
+        under_apache = self.host.read("/etc/apache2/sites-enabled/wsgi-api-os-compute.conf")
+        return ["nova-conductor", "nova-scheduler", "apache2"] if under_apache else self.packages
+
+    def last_section(self) -> str:
+        """The stock charm of these releases' day set no cap, which is LP 1825999."""
+        uncapped = str(self.config["openstack-origin"]).endswith(("-pike", "-queens"))
+        return "" if uncapped else "[upgrade_levels]\ncompute = auto\n"
+
+
+class NovaCellController(Principal):
+    packages: ClassVar = ["nova-conductor"]
+    schema_commands: ClassVar = [["nova-manage", "db", "sync", "--local_cell"]]
 
 
 class NovaCompute(Principal):
     packages: ClassVar = ["nova-compute"]
-    services: ClassVar = ["nova-compute"]
+
+
+class IronicApi(Principal):
+    project = "ironic"
+    packages: ClassVar = ["ironic-api"]
+
+
+class IronicConductor(Principal):
+    project = "ironic"
+    packages: ClassVar = ["ironic-conductor"]
+    schema_commands: ClassVar = [["ironic-dbsync", "upgrade"]]
 
 
 CHARMS: dict[str, type[Principal]] = {
     "nova-cloud-controller": NovaCloudController,
+    "nova-cell-controller": NovaCellController,
     "nova-compute": NovaCompute,
+    "ironic-api": IronicApi,
+    "ironic-conductor": IronicConductor,
 }

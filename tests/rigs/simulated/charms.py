@@ -7,14 +7,13 @@ import importlib.util
 import sys
 from pathlib import Path
 from types import ModuleType
-from typing import ClassVar
 from unittest import mock
 
 import ops
 
 from rigs.juju.charms import Charm
 from rigs.principals import metadata
-from rigs.principals.charms import CHARMS, Principal
+from rigs.principals.charms import CHARMS
 
 from .host import PrincipalHost
 from .machine import Machine
@@ -23,31 +22,6 @@ CHECKOUT = Path(__file__).parents[3]
 EXAMPLE = CHECKOUT / "examples/nova-example"
 
 
-class NovaCellController(Principal):
-    packages: ClassVar = ["nova-conductor"]
-    services: ClassVar = ["nova-conductor"]
-    schema_commands: ClassVar = [["nova-manage", "db", "sync", "--local_cell"]]
-
-
-class IronicApi(Principal):
-    project = "ironic"
-    packages: ClassVar = ["ironic-api"]
-    services: ClassVar = ["ironic-api"]
-
-
-class IronicConductor(Principal):
-    project = "ironic"
-    packages: ClassVar = ["ironic-conductor"]
-    services: ClassVar = ["ironic-conductor"]
-    schema_commands: ClassVar = [["ironic-dbsync", "upgrade"]]
-
-
-PRINCIPALS = {
-    "nova-cell-controller": NovaCellController,
-    "ironic-api": IronicApi,
-    "ironic-conductor": IronicConductor,
-    **CHARMS,
-}
 STORE = {
     name: Charm(
         CHECKOUT / "tests/rigs/principals",
@@ -55,12 +29,12 @@ STORE = {
         metadata.ACTIONS,
         metadata.CONFIG["options"],
     )
-    for name, principal in PRINCIPALS.items()
+    for name, principal in CHARMS.items()
 }
 
 
 def bind(name: str, machine: Machine) -> type[ops.CharmBase]:
-    if name in PRINCIPALS:
+    if name in CHARMS:
         return _stand_in(name, machine)
     return {"nova-rpc-pin": _subordinate, "nova-example": _example}[name](machine)
 
@@ -93,7 +67,7 @@ def _example(machine: Machine) -> type[ops.CharmBase]:
 
 
 def _stand_in(name: str, machine: Machine) -> type[ops.CharmBase]:
-    class Bound(PRINCIPALS[name]):
+    class Bound(CHARMS[name]):
         host = PrincipalHost(machine.host)
 
         def is_paused(self) -> bool:

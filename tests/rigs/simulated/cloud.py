@@ -20,6 +20,7 @@ from rigs.juju.model import Model
 from . import charms
 from .databases import Database, Databases
 from .host import no_real_host
+from .ironic import SimulatedIronic
 from .jobs import Jobs
 from .machine import WSGI_PORTS, Machine
 from .nova import SimulatedNova
@@ -59,6 +60,7 @@ class SimulatedCloud:
         self.jobs = Jobs(self.world)
         self.databases = Databases()
         self.nova = SimulatedNova(self.world, self.databases)
+        self.ironic = SimulatedIronic(self.world)
         model.provision = self._provision
         bind = functools.lru_cache(maxsize=None)(charms.bind)
         self.hooks = InProcess(
@@ -72,21 +74,17 @@ class SimulatedCloud:
 
     def deploy(self) -> None:
         layout = self.layout
-        stock = {"openstack-origin": self.origin(layout.release), "action-managed-upgrade": True}
         if layout.cell2_computes:
             self.databases.cells["cell2"] = Database("cell2")
-        for database in (self.databases.api, self.databases.ironic, *self.databases.cells.values()):
+        for database in (self.databases.api, *self.databases.cells.values()):
             database.sync(RELEASES[layout.release])
-        for charm, app, count in (
-            ("nova-cloud-controller", "nova-cloud-controller", layout.controllers),
-            ("nova-compute", "nova-compute", layout.computes),
-            ("nova-cell-controller", "nova-cell-controller-cell2", min(1, layout.cell2_computes)),
-            ("nova-compute", "nova-compute-cell2", layout.cell2_computes),
-            ("ironic-api", "ironic-api", min(1, layout.ironic_conductors)),
-            ("ironic-conductor", "ironic-conductor", layout.ironic_conductors),
-        ):
-            if count:
-                self.juju.deploy(charm, app, num_units=count, config=stock)
+        self.databases.ironic.sync(RELEASES[layout.release_of("ironic-api")])
+        for charm, app, units in layout.stock_applications():
+            options = {
+                "openstack-origin": self.origin(layout.release_of(app)),
+                "action-managed-upgrade": True,
+            }
+            self.juju.deploy(charm, app, num_units=units, config=options)
         if layout.examples:
             example = self.example_charm(layout.release)
             self.juju.deploy(example, num_units=layout.examples, config={"archive": _ARCHIVE})
@@ -98,6 +96,12 @@ class SimulatedCloud:
         """Of any unit, or of a removed principal unit that had a machine of its own."""
         known = self.model.units.get(unit)
         return self.world.machines[known.machine.hostname if known else unit.replace("/", "-")]
+
+    def cell(self, name: str) -> Database:
+        return self.databases.cells[name]
+
+    def unmap(self, unit: str) -> None:
+        self.databases.mapped.remove(self.machine(unit).hostname)
 
     def charm(self) -> Path:
         return charms.CHECKOUT
@@ -227,6 +231,8 @@ class SimulatedCloud:
             "/etc/site/nova.conf": "[DEFAULT]\nstate_path = /var/lib/nova\n",
             "/etc/site/ironic.conf": "[DEFAULT]\nauth_strategy = keystone\n",
         }
+        if app == "nova-compute-ironic":
+            files["/etc/site/nova.conf"] += "compute_driver = ironic.IronicDriver\n"
         if machine.top_level:
             machine.systemd.add(APACHE)
             for port, name in WSGI_PORTS.items():

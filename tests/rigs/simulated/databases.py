@@ -44,6 +44,21 @@ class Database:
             self.batches_owed = 2
         self.schema = max(self.schema, release.number)
 
+    def cut_off(self) -> None:
+        self.reachable = False
+
+    def reconnect(self) -> None:
+        self.reachable = True
+
+    def rewind_schema(self) -> None:
+        self.schema -= 1
+
+    def add_old_data(self) -> None:
+        self.batches_owed += 1
+
+    def has_old_data(self) -> bool:
+        return self.batches_owed > 0
+
     def migrate(self) -> int:
         """One batch, and its exit code."""
         if self.migrations_fail or not self.reachable:

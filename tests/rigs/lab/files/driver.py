@@ -1,4 +1,7 @@
-"""Installed as nova.virt.lab: Nova's fake hypervisor, with guests that outlive nova-compute."""
+"""Installed as nova.virt.lab: Nova's fake hypervisor, with guests that outlive nova-compute.
+
+The oldest releases run it on Python 2.7, which has no bare `super()`.
+"""
 
 import json
 import os
@@ -7,11 +10,12 @@ import nova.conf
 from nova.virt import fake
 
 CONF = nova.conf.CONF
+Fake = getattr(fake, "FakeDriverWithoutFakeNodes", fake.FakeDriver)
 
 
-class Driver(fake.FakeDriverWithoutFakeNodes):
+class Driver(Fake):
     def init_host(self, host):
-        super().init_host(host)
+        Fake.init_host(self, host)
         self._path = os.path.join(CONF.state_path, "guests.json")
         if os.path.exists(self._path):
             with open(self._path) as file:
@@ -23,19 +27,19 @@ class Driver(fake.FakeDriverWithoutFakeNodes):
         os.rename(self._path + ".draft", self._path)
 
     def spawn(self, *args, **kwargs):
-        super().spawn(*args, **kwargs)
+        Fake.spawn(self, *args, **kwargs)
         self._save()
 
     def destroy(self, *args, **kwargs):
-        super().destroy(*args, **kwargs)
+        Fake.destroy(self, *args, **kwargs)
         self._save()
 
     def power_on(self, *args, **kwargs):
-        super().power_on(*args, **kwargs)
+        Fake.power_on(self, *args, **kwargs)
         self._save()
 
     def power_off(self, *args, **kwargs):
-        super().power_off(*args, **kwargs)
+        Fake.power_off(self, *args, **kwargs)
         self._save()
 
     def post_live_migration(self, context, instance, block_device_info, migrate_data=None):

@@ -124,6 +124,14 @@ def encryption(_):
     return {"encryption_key_id": None}
 
 
+@route("POST", rf"{VOLUME}/volumes/([\w-]+)/action")
+def volume_action(body, volume_id):
+    """How Nova attaches for as long as any compute is older than Queens."""
+    if "os-attach" in body:
+        attachments[volume_id] = {"id": volume_id, "volume_id": volume_id, "status": "attached"}
+    return {"connection_info": {"driver_volume_type": "fake", "data": {}}}
+
+
 @route("POST", f"{VOLUME}/attachments")
 def create_attachment(body):
     key = str(uuid.uuid4())
