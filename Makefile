@@ -36,6 +36,7 @@ simulate: $(READY)
 	@$(RUN) -m simulation --seed '$(SEED)' --runs '$(RUNS)'
 
 bench: $(READY)
+	@$(RUN) -m pip install --quiet --requirement requirements-bench.txt
 	@$(RUN) -m bench
 
 $(READY): requirements-dev.txt
