@@ -21,7 +21,7 @@ lint: $(READY)
 	$(VENV)/bin/pyright --pythonpath $(RUN)
 
 test-python: $(READY)
-	$(RUN) -m pytest --quiet
+	$(RUN) -m pytest --quiet --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 test-lab: $(READY)
 	$(RUN) -m pytest tests/integration --on=lab --verbose --durations=15 $(if $(K),-k '$(K)')

@@ -57,16 +57,16 @@ def _layout(rng: random.Random) -> Layout:
     cell2, ironic = rng.choice((0, 0, 0, 1, 2)), rng.choice((0, 0, 0, 1, 2))
     others = controllers + cell2 + bool(cell2) + ironic + bool(ironic)
     computes = max(2, rng.choice((6, 6, 7, 7, 8, 9, 10, 12)) - others)
+    zones, juju = rng.randint(1, 3), rng.choice(("2.9", "3.6"))
     return Layout(
         release,
         target,
         controllers,
         computes,
-        rng.randint(1, 3),
-        0,
-        cell2,
-        ironic,
-        rng.choice(("2.9", "3.6")),
+        zones,
+        cell2_computes=cell2,
+        ironic_conductors=ironic,
+        juju=juju,
     )
 
 

@@ -28,6 +28,15 @@ def _assumed_healthy(*_):
     return ""
 
 
+def _pause_here(self, *arguments, pause=pause.Services.pause):
+    self.paused_here = True
+    return pause(self, *arguments)
+
+
+def _resume_if_paused_here(self, reason, resume=pause.Services.resume):
+    return resume(self, reason) if reason is pause.Reason.OPERATOR or hasattr(self, "paused_here") else []
+
+
 def _nobody_pending(_, __, serial=0):
     return report.Roster(serial)
 
@@ -41,17 +50,21 @@ SAFEGUARDS = {
     "pinning from apt and at service start": (1, 1, {jobs: {"guard": lambda *_, **__: False}}),
     "installed is not running": (
         2,
-        0,
+        30,
         {report.Report: {"outdated": [], "levels": property(_installed_only)}},
     ),
-    "goal-state's units": (2, 0, {module: {"goal_state": _nobody_pending} for module in (agent, survey)}),
+    "goal-state's units": (2, 29, {module: {"goal_state": _nobody_pending} for module in (agent, survey)}),
     "only the operator starts a roll": (3, 2, {planner: {"next_order": _unasked}}),
     "a turn ends only in health": (4, 3, {health: {"watch": _assumed_healthy}}),
     "the batch size": (4, 3, {waves: {"batch_size": lambda *_: 99}}),
     "a controller needs another that is healthy": (4, 10, {waves: {"has_witness": lambda *_: True}}),
-    "the principal's pause is respected": (5, 8, {pause.Services: {"_principal_paused": lambda _: False}}),
-    "the next hook resumes what a dead one paused": (6, 0, {pause.Services: {"recover": lambda _: []}}),
-    "a needed cap outlives the charm": (7, 0, {removal: {"_still_needs_pin": lambda *_: False}}),
+    "the principal's pause is respected": (5, 9, {pause.Services: {"_principal_paused": lambda _: False}}),
+    "the next hook resumes what a dead one paused": (
+        6,
+        0,
+        {pause.Services: {"pause": _pause_here, "resume": _resume_if_paused_here}},
+    ),
+    "a needed cap outlives the charm": (7, 7, {removal: {"_still_needs_pin": lambda *_: False}}),
 }
 
 

@@ -166,12 +166,12 @@ def _of_roll(order: Order, roll: Roll, tally: Tally, policy: Policy) -> Status:
     done = f"{doing}: {len(tally.counted) - len(left)}/{len(tally.counted)}"
     if roll.manual:
         return Status("maintenance", f"{done}; run pause, then resume, on our unit beside {some(left)}")
-    total = roll.waves + len(waves.remaining(tally, order, roll, policy))
+    # A wave that was carried over from an aborted roll is this roll's first.
+    wave = max(roll.waves, 1) if roll.wave else roll.waves
+    total = wave + len(waves.remaining(tally, order, roll, policy))
     if roll.stage is Stage.PAUSED:
-        return Status(
-            "blocked", f"{done}, paused after wave {roll.waves} of {total}; run {roll.action} to go on"
-        )
-    return Status("maintenance", f"{done}, wave {roll.waves} of {total}" if roll.wave else done)
+        return Status("blocked", f"{done}, paused after wave {wave} of {total}; run {roll.action} to go on")
+    return Status("maintenance", f"{done}, wave {wave} of {total}" if roll.wave else done)
 
 
 def of_member_application(order: Order, hub: str) -> Status:
