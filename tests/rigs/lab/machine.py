@@ -48,6 +48,7 @@ class Machine:
         self.path("/root").chmod(0o755)  # An old Python may be mounted under it.
         self.write("/etc/hostname", f"{name}\n")
         self.write("/etc/hosts", f"127.0.0.1 localhost\n127.0.0.1 {name}\n")
+        self.write("/etc/protocols", "tcp 6\nudp 17\n")  # Old eventlet looks these up as it is imported.
         self.write("/etc/machine-id", f"{uuid.uuid4().hex}\n")
         version = UBUNTU_VERSIONS[series]
         self.write(
