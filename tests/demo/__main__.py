@@ -10,12 +10,15 @@ from rigs.cloud import Layout, OperationFailed
 from rigs.lab.host import LabUnavailable
 
 # The upgrades in which the compute RPC version changes so that everyday operations fail.
-PAIRS = (("epoxy", "gazpacho"),)
+PAIRS = {
+    "lab": (("pike", "queens"), ("victoria", "wallaby"), ("epoxy", "gazpacho")),
+    "simulated": (("victoria", "wallaby"), ("epoxy", "gazpacho")),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make demo")
-    parser.add_argument("--cloud", choices=("lab", "simulated"))
+    parser.add_argument("--cloud", choices=PAIRS)
     parser.add_argument("--from", dest="source")
     parser.add_argument("--to", dest="target")
     options, began = parser.parse_args(), time.monotonic()
@@ -27,9 +30,10 @@ def main() -> None:
         pair = parse_release(options.source).name, parse_release(options.target).name
     except InputError:
         pair = None
-    if pair not in PAIRS:
-        known = ", ".join(f"FROM={source} TO={target}" for source, target in PAIRS)
-        sys.exit(f"The lab cannot show {options.source} to {options.target}. It can show: {known}.")
+    if pair not in PAIRS[options.cloud]:
+        known = ", ".join(f"FROM={source} TO={target}" for source, target in PAIRS[options.cloud])
+        cloud = "lab" if options.cloud == "lab" else "simulated cloud"
+        sys.exit(f"The {cloud} cannot show {options.source} to {options.target}. It can show: {known}.")
     real = options.cloud == "lab"
     say("Nova is real, and Juju is a stand-in." if real else "Nova is simulated, and Juju is a stand-in.")
     try:

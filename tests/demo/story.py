@@ -28,10 +28,20 @@ class Story:
         self.say(f"  status: {self.operator.status()}")
 
     def stock_upgrade_breaks_the_cloud(self) -> None:
-        self.say(f"Upgrading the controller and {NEW} to {self.target}, as the stock charms do it")
-        self.operator.upgrade(CONTROLLER, NEW)
-        server = self.nova.boot(NEW)
-        self._fails("live migration to an old compute", lambda: self.nova.live_migrate(server, OLD))
+        """A controller with no cap breaks it alone. With `auto`, it takes a new compute, which has none."""
+        waiting = self.nova.boot(OLD)
+        self.say(f"Upgrading the controller to {self.target}, as the stock charms do it")
+        self.operator.upgrade(CONTROLLER)
+        uncapped = self.operator.caps(CONTROLLER) == {None}
+        if uncapped:
+            self.say("  ok: by their own dumps, the controller's services have no cap")
+            self._fails("volume attach on an old compute", lambda: self.nova.attach_volume(waiting))
+            self._fails("boot on an old compute", lambda: self.nova.boot(NEXT))
+        self.say(f"Upgrading {NEW} likewise")
+        self.operator.upgrade(NEW)
+        if not uncapped:
+            server = self.nova.boot(NEW)
+            self._fails("live migration to an old compute", lambda: self.nova.live_migrate(server, OLD))
 
     def _fails(self, what: str, operation: Callable[[], object]) -> None:
         try:
