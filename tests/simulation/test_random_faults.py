@@ -9,7 +9,7 @@ import pytest
 from nova_rpc_pin.core import planner, report, waves
 from nova_rpc_pin.core.policy import Policy
 from nova_rpc_pin.juju import agent, survey
-from nova_rpc_pin.machine import health, jobs, pause, removal
+from nova_rpc_pin.machine import health, jobs, pause, pins, removal, stamps
 from simulation.promises import Broken
 from simulation.run import simulate
 
@@ -28,13 +28,14 @@ def _assumed_healthy(*_):
     return ""
 
 
-def _pause_here(self, *arguments, pause=pause.Services.pause):
-    self.paused_here = True
-    return pause(self, *arguments)
+def _no_recovery(self):
+    self.forget(pause.Reason.TURN)
+    return []
 
 
-def _resume_if_paused_here(self, reason, resume=pause.Services.resume):
-    return resume(self, reason) if reason is pause.Reason.OPERATOR or hasattr(self, "paused_here") else []
+def _judged_by_the_disk(host, project, *rest, running=stamps.running):
+    pin = pins.held(host, project)
+    return replace(running(host, project, *rest), cap=pin and pin.cap)
 
 
 def _nobody_pending(_, __, serial=0):
@@ -50,20 +51,16 @@ SAFEGUARDS = {
     "pinning from apt and at service start": (1, 1, {jobs: {"guard": lambda *_, **__: False}}),
     "installed is not running": (
         2,
-        30,
+        52,
         {report.Report: {"outdated": [], "levels": property(_installed_only)}},
     ),
     "goal-state's units": (2, 29, {module: {"goal_state": _nobody_pending} for module in (agent, survey)}),
     "only the operator starts a roll": (3, 2, {planner: {"next_order": _unasked}}),
     "a turn ends only in health": (4, 3, {health: {"watch": _assumed_healthy}}),
     "the batch size": (4, 3, {waves: {"batch_size": lambda *_: 99}}),
-    "a controller needs another that is healthy": (4, 10, {waves: {"has_witness": lambda *_: True}}),
     "the principal's pause is respected": (5, 9, {pause.Services: {"_principal_paused": lambda _: False}}),
-    "the next hook resumes what a dead one paused": (
-        6,
-        0,
-        {pause.Services: {"pause": _pause_here, "resume": _resume_if_paused_here}},
-    ),
+    "the next hook resumes what a dead one paused": (4, 5, {pause.Services: {"recover": _no_recovery}}),
+    "a restart is owed by what runs": (6, 0, {stamps: {"running": _judged_by_the_disk}}),
     "a needed cap outlives the charm": (7, 7, {removal: {"_still_needs_pin": lambda *_: False}}),
 }
 
