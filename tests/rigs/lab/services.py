@@ -123,6 +123,8 @@ class Services:
             return [text for text in map(Path.read_text, files()) if re.search(section, text, re.MULTILINE)]
 
         wait_for(f"{name} to start", lambda: ended() or listening())
+        if name == "nova-api-os-compute":
+            wait_for(f"{name} to serve", lambda: ended() or self.serve())
         if ended():
             return []
         for file in files():

@@ -80,6 +80,8 @@ catalog_info = volumev3:volumev3:publicURL
 endpoint_override = http://{IRONIC_ADDRESS}:{IRONIC_PORT}
 {CREDENTIALS}
 [placement]
+# Pike will not start without it.
+os_region_name = RegionOne
 {CREDENTIALS}
 [neutron]
 url = http://{LOCALHOST}:5000/network

@@ -50,7 +50,10 @@ def token(_):
         {
             "type": kind,
             "name": kind,
-            "endpoints": [{"interface": side, "url": url} for side in ("public", "internal", "admin")],
+            "endpoints": [
+                {"region": "RegionOne", "interface": side, "url": url}
+                for side in ("public", "internal", "admin")
+            ],
         }
         for kind, url in ENDPOINTS.items()
     ]
