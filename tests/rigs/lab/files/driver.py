@@ -7,6 +7,7 @@ import json
 import os
 
 import nova.conf
+from nova.compute import power_state
 from nova.virt import fake
 
 CONF = nova.conf.CONF
@@ -45,3 +46,10 @@ class Driver(Fake):
     def post_live_migration(self, context, instance, block_device_info, migrate_data=None):
         """Nova's own fake leaves the guest on the host that it came from."""
         self.destroy(context, instance, network_info=None)
+
+    def post_live_migration_at_destination(self, context, instance, *args, **kwargs):
+        """The oldest fakes do not take the guest in."""
+        Fake.post_live_migration_at_destination(self, context, instance, *args, **kwargs)
+        guest = fake.FakeInstance(instance.name, power_state.RUNNING, instance.uuid)
+        self.instances.setdefault(instance.uuid, guest)
+        self._save()
