@@ -10,6 +10,7 @@ export PYTHONPATH := lib:src:tests
 unexport PYTHONDONTWRITEBYTECODE
 READY := $(VENV)/ready
 RUN := $(VENV)/bin/python
+INSTALL := $(RUN) -m pip install --quiet --no-compile --requirement
 
 .PHONY: test lint test-python test-lab test-juju demo simulate bench
 
@@ -27,7 +28,8 @@ test-lab: $(READY)
 	$(RUN) -m pytest tests/integration --on=lab --verbose --durations=15 $(if $(K),-k '$(K)')
 
 test-juju: $(READY)
-	$(RUN) -m pytest tests/integration --on=juju --verbose -rs $(if $(K),-k '$(K)')
+	@$(INSTALL) requirements-juju.txt
+	$(RUN) -m pytest tests/integration --on=juju --asyncio-mode=auto --verbose -rs $(if $(K),-k '$(K)')
 
 demo: $(READY)
 	@$(RUN) -m demo --cloud '$(CLOUD)' --from '$(FROM)' --to '$(TO)'
@@ -36,11 +38,11 @@ simulate: $(READY)
 	@$(RUN) -m simulation --seed '$(SEED)' --runs '$(RUNS)'
 
 bench: $(READY)
-	@$(RUN) -m pip install --quiet --requirement requirements-bench.txt
+	@$(INSTALL) requirements-bench.txt
 	@$(RUN) -m bench
 
 $(READY): requirements-dev.txt
 	@echo "Installing the development tools in $(VENV)"
 	@$(PYTHON) -m venv $(VENV)
-	@$(RUN) -m pip install --quiet --requirement requirements-dev.txt
+	@$(INSTALL) requirements-dev.txt
 	@touch $@
