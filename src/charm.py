@@ -3,6 +3,10 @@
 
 import gc
 
+if __name__ == "__main__":
+    # A hook is short, and makes little garbage. Looking for it costs a tenth of the time, in imports and at exit.
+    gc.disable()
+
 import ops
 
 from nova_rpc_pin import RpcPin
@@ -23,7 +27,5 @@ class NovaRpcPinCharm(ops.CharmBase):
 
 
 if __name__ == "__main__":
-    # A hook is short, and makes little garbage. Collecting it costs a tenth of the time, much of that at exit.
-    gc.disable()
     ops.main(NovaRpcPinCharm)
     gc.freeze()

@@ -32,5 +32,5 @@ def test_only_a_bystanders_hook_ends_before_python(tmp_path, hook, remote_unit, 
 
     done = subprocess.run([DISPATCH], cwd=tmp_path, env=environment, capture_output=True, text=True)
 
-    python = (7, f"{tmp_path}/lib:{tmp_path}/venv src/charm.py\n")
+    python = (7, f"{tmp_path}/lib:{tmp_path}/venv -S src/charm.py\n")
     assert (done.returncode, done.stdout) == (python if starts_python else (0, ""))

@@ -130,7 +130,7 @@ class Host:
     def _charmhelpers(self, function: str, service: str) -> None:
         # In a process of its own, because it sets no time limit on the commands that it runs.
         program = (
-            "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+            "import json, sys; sys.path[:0] = json.loads(sys.argv[1]); "
             "from charmhelpers.core import host; getattr(host, sys.argv[2])(sys.argv[3])"
         )
         try:

@@ -69,7 +69,7 @@ def tenant(unit: str) -> str:
 
 
 def memory(unit: str) -> str:
-    return f"{CACHE}/{unit.replace('/', '-')}-reports.json"
+    return f"{RUN}/{unit.replace('/', '-')}-reports.json"
 
 
 def stamp(project: Project, service: str) -> str:
