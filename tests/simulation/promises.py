@@ -50,7 +50,6 @@ class Promises:
         self._outgoing: dict[tuple[Machine, str], int] = {}
         self._installed: dict[tuple[Machine, str], int] = {}
         self._pins: dict[tuple[Machine, str], tuple[int, int] | None] = {}
-        self._mixed: dict[Machine, bool] = {}
         self._asked = False
         self._rolls: dict[str, dict[str, Any]] = {project: {} for project in PROJECTS}
         self._checked_from = dict.fromkeys(PROJECTS, float("inf"))
