@@ -10,6 +10,7 @@ from typing import Callable
 from nova_rpc_pin.core.releases import BY_NAME
 from rigs.cloud import Cloud, OperationFailed
 from rigs.operator import CONTROLLER, Operator
+from rigs.principals.charms import UNCAPPED
 
 NEW, NEXT, OLD = (f"nova-compute/{number}" for number in range(3))
 
@@ -28,13 +29,18 @@ class Story:
         self.say(f"  status: {self.operator.status()}")
 
     def stock_upgrade_breaks_the_cloud(self) -> None:
-        """A controller with no cap breaks it alone. With `auto`, it takes a new compute, which has none."""
+        """Across a major version, a controller with no cap breaks it alone. Otherwise it takes a new compute."""
         waiting = self.nova.boot(OLD)
-        self.say(f"Upgrading the controller to {self.target}, as the stock charms do it")
-        self.operator.upgrade(CONTROLLER)
-        uncapped = self.operator.caps(CONTROLLER) == {None}
+        uncapped = BY_NAME[self.source].compute_rpc.major < BY_NAME[self.target].compute_rpc.major
+        how = "with no cap, as in LP 1825999" if uncapped else "as the stock charms do it"
+        self.say(f"Upgrading the controller to {self.target}, {how}")
         if uncapped:
-            self.say("  ok: by their own dumps, the controller's services have no cap")
+            self.operator.cloud.write(CONTROLLER, UNCAPPED, "")
+        self.operator.upgrade(CONTROLLER)
+        if uncapped:
+            self.claim(
+                self.operator.caps(CONTROLLER) == {None}, "by their own dumps, its services have no cap"
+            )
             self._fails("volume attach on an old compute", lambda: self.nova.attach_volume(waiting))
             self._fails("boot on an old compute", lambda: self.nova.boot(NEXT))
         self.say(f"Upgrading {NEW} likewise")

@@ -17,6 +17,7 @@ HEADER = """\
 ###############################################################################
 """
 SITE = "/etc/site"  # Holds what relations would bring: the settings of each project, and `archive`.
+UNCAPPED = f"{SITE}/uncapped"  # If it exists, the controller sets no cap, like the stock charm of LP 1825999.
 SOURCES = "/etc/apt/sources.list.d/cloud-archive.list"
 APT = ["apt-get", "--assume-yes", "--option=Dpkg::Options::=--force-confnew"]
 
@@ -184,9 +185,7 @@ class NovaCloudController(Principal):
         return ["nova-conductor", "nova-scheduler", "apache2"] if under_apache else self.packages
 
     def last_section(self) -> str:
-        """The stock charm of these releases' day set no cap, which is LP 1825999."""
-        uncapped = str(self.config["openstack-origin"]).endswith(("-pike", "-queens"))
-        return "" if uncapped else "[upgrade_levels]\ncompute = auto\n"
+        return "[upgrade_levels]\ncompute = auto\n" if self.host.read(UNCAPPED) is None else ""
 
 
 class NovaCellController(Principal):
