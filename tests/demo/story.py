@@ -20,13 +20,25 @@ class Story:
         self.nova, self.operator, self.say = cloud.nova, Operator(cloud), say
         self.source, self.target = cloud.layout.release, cloud.layout.target
         self.cap = str(BY_NAME[self.source].compute_rpc)
+        self.shown = ""
 
     def claim(self, holds: bool, what: str) -> None:
         assert holds, f"this did not hold: {what}"
         self.say(f"  ok: {what}")
 
     def show_status(self) -> None:
-        self.say(f"  status: {self.operator.status()}")
+        status = self.operator.status()
+        if status != self.shown:
+            self.shown = status
+            self.say(f"  status: {status}")
+
+    def follow(self, action: str) -> None:
+        """Run an action, and show each status until all that follows from it is done."""
+        self.say(f"Running {action}")
+        answer = self.operator.ask(action)
+        assert not answer.failed, f"{action} failed: {answer.message}"
+        self.say(f"  result: {answer.results['result']}")
+        self.operator.cloud.settle(self.show_status)
 
     def stock_upgrade_breaks_the_cloud(self) -> None:
         """Across a major version, a controller with no cap breaks it alone. Otherwise it takes a new compute."""
@@ -64,9 +76,7 @@ class Story:
         self.operator.deploy()
         self.show_status()
         untouched = self.operator.runs(NEXT, OLD)
-        self.say("Running pin-rpc")
-        self.say(f"  result: {self.operator.run('pin-rpc')['result']}")
-        self.show_status()
+        self.follow("pin-rpc")
         self.claim(self.operator.caps(NEW) == {self.cap}, f"{NEW} has loaded the cap {self.cap}")
         self.claim(self.operator.runs(NEXT, OLD) == untouched, "the old computes were not restarted")
         server = self.nova.boot(OLD)
@@ -95,11 +105,8 @@ class Story:
         self.say(f"Upgrading {OLD}")
         self.operator.upgrade(OLD)
         self.show_status()
-        self.say("Running unpin-rpc")
-        self.say(f"  result: {self.operator.run('unpin-rpc')['result']}")
-        self.claim(
-            self.operator.status() == f"active: {self.target} on 4 units, not pinned", self.operator.status()
-        )
+        self.follow("unpin-rpc")
+        self.claim(self.shown == f"active: {self.target} on 4 units, not pinned", "the roll has finished")
         for unit in (CONTROLLER, NEW, NEXT, OLD):
             loaded = self.operator.cloud.loaded_caps(unit)
             shown = ", ".join(f"{service} {cap or 'has no cap'}" for service, cap in loaded.items())

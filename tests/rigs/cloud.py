@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Callable, Protocol
 
 import jubilant
 
@@ -128,8 +128,11 @@ class Cloud(Protocol):
     def origin(self, release: str) -> str:
         """The `openstack-origin` of a release, such as `cloud:noble-epoxy`."""
 
-    def settle(self) -> None:
-        """Wait until no hook is due or running, and no `nova-rpc-pin-*` systemd job is at work."""
+    def settle(self, meanwhile: Callable[[], object] = str) -> None:
+        """Wait until no hook is due or running, and no `nova-rpc-pin-*` systemd job is at work.
+
+        `meanwhile` is called now and then during the wait.
+        """
 
     def services(self, unit: str) -> dict[str, Service]:
         """The unit's installed Nova and Ironic services by name, without those masked on purpose."""

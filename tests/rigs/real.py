@@ -12,7 +12,7 @@ import functools
 import re
 import shlex
 from pathlib import Path
-from typing import Any, Iterator, NoReturn
+from typing import Any, Callable, Iterator, NoReturn
 
 import jubilant
 import pytest
@@ -78,8 +78,9 @@ class RealCloud:
     def origin(self, release: str) -> str:
         return f"cloud:{self._series}-{release}"
 
-    def settle(self) -> None:
+    def settle(self, meanwhile: Callable[[], object] = str) -> None:
         def quiet(status: jubilant.Status) -> bool:
+            meanwhile()
             ours = status.apps.get("nova-rpc-pin")
             return jubilant.all_agents_idle(status) and not (ours and ours.is_maintenance)
 

@@ -188,10 +188,11 @@ class LabCloud:
     def origin(self, release: str) -> str:
         return (NOVA.get(release) or IRONIC[release]).origin
 
-    def settle(self) -> None:
+    def settle(self, meanwhile: Callable[[], object] = str) -> None:
         def quiet() -> bool:
             # A job may wake a hook, and a hook start a job: look at the jobs between two idle moments.
             self.agents.settle()
+            meanwhile()
             hooks = len(self.agents.records)
             return not self._jobs() and self.agents.idle() and hooks == len(self.agents.records)
 

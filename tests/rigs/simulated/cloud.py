@@ -7,7 +7,7 @@ import functools
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Iterator
+from typing import Callable, Iterator
 
 from rigs.cloud import Layout, Service
 from rigs.juju import entities
@@ -124,9 +124,9 @@ class SimulatedCloud:
         self.world.raise_held()
         return context
 
-    def settle(self) -> None:
+    def settle(self, meanwhile: Callable[[], object] = str) -> None:
         """The clock moves only when no hook is due, and then to the next job's waking."""
-        if not self._run_until(self.world.now + 86400):
+        if not self._run_until(self.world.now + 86400, meanwhile):
             raise TimeoutError(f"after a simulated day, jobs are still at work: {list(self.jobs.transient)}")
 
     def pass_time(self, seconds: float) -> None:
@@ -193,13 +193,14 @@ class SimulatedCloud:
     def hooks_killed(self) -> int:
         return self._kills
 
-    def _run_until(self, end: float) -> bool:
+    def _run_until(self, end: float, meanwhile: Callable[[], object] = str) -> bool:
         """Whether everything came to rest by then."""
         for _ in range(100_000):
             try:
                 self.hooks.settle()
             finally:
                 self.world.raise_held()
+            meanwhile()
             due = self.jobs.next_due()
             if due is None or due > max(end, self.world.now):
                 return due is None
