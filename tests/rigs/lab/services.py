@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import signal
 from http.client import HTTPException
@@ -122,6 +123,13 @@ class Services:
             section = rf"^{PINS[_project(name)][0]}: ?\n(  .*\n)+\n"
             return [text for text in map(Path.read_text, files()) if re.search(section, text, re.MULTILINE)]
 
+        def answers() -> bool:
+            """oslo.reports writes nothing if a child process ends while it lists them, so this is repeated."""
+            self._machine.run(["kill", "-USR2", pid])
+            with contextlib.suppress(LabError):
+                return bool(wait_for("one report", lambda: written() or ended(), patience=15))
+            return False
+
         wait_for(f"{name} to start", lambda: ended() or listening())
         if name == "nova-api-os-compute":
             wait_for(f"{name} to serve", lambda: ended() or self.serve())
@@ -129,8 +137,7 @@ class Services:
             return []
         for file in files():
             file.write_text("")
-        self._machine.run(["kill", "-USR2", pid])
-        wait_for(f"the report of {name}", lambda: written() or ended(), evidence=self._machine.journal)
+        wait_for(f"the report of {name}", answers, evidence=self._machine.journal)
         return written()
 
     def _process_file(self, pid: str, name: str) -> str:
