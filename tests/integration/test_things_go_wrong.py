@@ -55,6 +55,13 @@ def test_the_pin_survives_the_principal_regenerating_nova_conf(operator, cloud):
     assert operator.caps(BROKEN) == {"6.4"}
 
 
+def test_live_migration_works_between_new_and_old(cloud):
+    guest = cloud.nova.boot(BROKEN)
+
+    cloud.nova.live_migrate(guest, KILLED)
+    cloud.nova.live_migrate(guest, BROKEN)
+
+
 def test_a_damaged_pin_is_put_right_as_the_service_starts(operator, cloud):
     operator.run("pause", BROKEN)
     cloud.write(BROKEN, "/etc/nova-rpc-pin/nova.env", "OS_UPGRADE_LEVELS__COMPUTE=6.5\n")
