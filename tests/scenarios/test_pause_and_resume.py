@@ -3,6 +3,7 @@
 import pytest
 
 from rigs.operator import CONTROLLER
+from rigs.simulated.host import SimulatedHost
 
 FIRST, LAST = "nova-compute/0", "nova-compute/1"
 
@@ -50,7 +51,10 @@ def test_the_roll_leaves_each_service_as_it_found_it(upgraded):
     assert operator.cloud.machine(CONTROLLER).systemd.masked == {"nova-api-os-compute"}
 
 
-def test_pause_spares_apache_and_resume_reloads_it(deployed):
+@pytest.mark.parametrize("daemons", ["retire", "stay"])
+def test_pause_spares_apache_and_resume_reloads_it(deployed, monkeypatch, daemons):
+    if daemons == "stay":
+        monkeypatch.setattr(SimulatedHost, "retire", lambda *_: False)
     operator = deployed(computes=1)
     before = operator.runs(CONTROLLER)
 

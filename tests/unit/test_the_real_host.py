@@ -132,6 +132,28 @@ def test_a_family_is_a_process_and_its_children():
     assert before - 1 <= family[0].started <= time.time() + 1 and host.family(parent.pid) == []
 
 
+@pytest.mark.parametrize("on_signal, timeout, replaced", [("SIG_DFL", 30, True), ("SIG_IGN", 0.3, False)])
+def test_retire_tells_whether_a_child_was_replaced(on_signal, timeout, replaced):
+    program = f"""
+import os, signal
+signal.signal(signal.SIGUSR1, signal.{on_signal})
+while os.fork():
+    if not os.wait()[1]:
+        os._exit(0)
+os.write(1, b"up\\n")
+os.read(0, 1)
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-IS", "-c", program], **pipes) as parent:
+        parent.stdout.readline()
+        _, child = host.family(parent.pid)
+
+        assert host.retire(parent.pid, [child], timeout) == replaced
+
+        _, successor = host.family(parent.pid)
+        assert (successor.pid != child.pid) == replaced
+
+
 @pytest.fixture(scope="module")
 def url():
     class Handler(http.server.BaseHTTPRequestHandler):

@@ -6,6 +6,7 @@ import contextlib
 import errno
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -102,6 +103,20 @@ class Host:
                     title = files.read(f"/proc/{member}/cmdline").partition("\0")[0]
                     found.append(Process(member, title, booted + int(fields[19]) / os.sysconf("SC_CLK_TCK")))
         return found if found and found[0].pid == pid else []
+
+    def retire(self, parent: int, children: Sequence[Process], timeout: float) -> bool:
+        """Send them SIGUSR1, and tell whether their parent has replaced them all in time."""
+        old, titles = {child.pid for child in children}, {child.title for child in children}
+        for pid in old:
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGUSR1)
+        deadline = time.monotonic() + timeout
+        while time.monotonic() < deadline:
+            family = self.family(parent)[1:]
+            if old.isdisjoint(each.pid for each in family) and titles <= {each.title for each in family}:
+                return True
+            time.sleep(0.2)
+        return False
 
     def get(self, url: str, timeout: float) -> Result:
         """The HTTP status and body, never through a proxy."""

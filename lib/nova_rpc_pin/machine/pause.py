@@ -160,5 +160,10 @@ class Services:
 
     def _reload_apache(self) -> None:
         unit = systemd.show(self._host, [APACHE]).get(APACHE)
-        if unit and unit.running:
+        if not unit or not unit.running:
+            return
+        # `systemctl reload` kills the WSGI daemons after 3 s and moves their socket, which fails requests. On
+        # SIGUSR1 they finish theirs, within 20 s by default, and new ones wait for their successors.
+        daemons = services.wsgi_daemons(self._host.family(unit.pid), self._project)
+        if not daemons or not self._host.retire(unit.pid, daemons, 30):
             systemd.control(self._host, "reload", f"{APACHE}.service")

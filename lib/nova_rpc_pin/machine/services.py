@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from typing import Collection
+from typing import Collection, Sequence
 
 from ..core.projects import NOVA, Project
 from ..core.report import Role
 from . import systemd
-from .host import Host
+from .host import Host, Process
 
 APACHE = "apache2"
 
@@ -53,6 +53,11 @@ def wsgi_urls(host: Host, project: Project) -> list[str]:
     )
     sites = (host.read(f"{_SITES}/{name}") or "" for name in host.names(_SITES) if name.endswith(".conf"))
     return [local_url(*listen) for site in sites if serves.search(site) for listen in _LISTEN.findall(site)]
+
+
+def wsgi_daemons(family: Sequence[Process], project: Project) -> list[Process]:
+    # mod_wsgi cuts a title to the length of apache2's own path.
+    return [process for process in family if process.title.startswith(f"(wsgi:{project.name}")]
 
 
 def find(host: Host, project: Project) -> dict[str, systemd.Unit]:

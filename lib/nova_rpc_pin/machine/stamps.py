@@ -16,7 +16,7 @@ from . import paths, store
 from .configuration import Configuration, Value
 from .host import Host, Process
 from .packages import Installed
-from .services import APACHE
+from .services import APACHE, wsgi_daemons
 from .systemd import Unit
 
 
@@ -64,8 +64,7 @@ def running(host: Host, project: Project, unit: Unit, installed: Installed, orde
 def _wsgi_daemon(host: Host, project: Project, unit: Unit) -> Process | None:
     """The oldest. A reload replaces these and keeps the main process, so that one says little."""
     family = host.family(unit.pid)
-    # mod_wsgi cuts a title to the length of apache2's own path.
-    daemons = [process for process in family if process.title.startswith(f"(wsgi:{project.name}")]
+    daemons = wsgi_daemons(family, project)
     return min(
         daemons or family[1:] or family, key=lambda process: (process.started, process.pid), default=None
     )

@@ -54,6 +54,12 @@ class SimulatedHost(Host):
                 return [main, wsgi] if name == APACHE else [main]
         return []
 
+    def retire(self, parent: int, children: Sequence[Process], timeout: float) -> bool:
+        """Apache's new daemons load what they would in a reload."""
+        systemd = self._machine.systemd
+        with self._world.command():
+            return systemd.reload(systemd.services[APACHE])
+
     def get(self, url: str, timeout: float) -> Result:
         """Other machines go by their host names."""
         address = urlsplit(url)
