@@ -48,6 +48,20 @@ def test_excluded_and_forced_down_it_releases_the_pin(upgraded):
     assert operator.status() == "active: gazpacho on 2 units, not pinned; 1 excluded"
 
 
+def test_an_auto_that_saw_an_old_row_before_we_did_is_restarted_by_the_next_unpin(upgraded):
+    operator = unpinned_without_it(upgraded)
+    operator.cloud.nova.force_down(LAST, False)
+    operator.cloud.machine(CONTROLLER).systemd.systemctl(["restart", "nova-scheduler"])
+    operator.tick()
+    operator.cloud.nova.force_down(LAST)
+    operator.tick()
+
+    assert "6.4" in operator.in_force(CONTROLLER) and f"still capped on {CONTROLLER}" in operator.status()
+
+    operator.run("unpin-rpc")
+    assert operator.in_force(CONTROLLER) == {"6.5"} and "not pinned" in operator.status()
+
+
 def test_if_it_returns_old_the_pin_is_written_again_and_status_asks_for_pin_rpc(upgraded):
     operator = unpinned_without_it(upgraded)
     restarted = operator.restarted()

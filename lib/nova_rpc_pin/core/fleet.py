@@ -76,6 +76,13 @@ class Tally:
                 levels.add(NOVA.level(release))
         return min(levels, default=None)
 
+    @cached_property
+    def old_row(self) -> Level | None:
+        """The oldest of the rows that `auto` goes by: every compute that is not forced down, even a dead one."""
+        versions = {r.version for r, _ in self._old_rows if r.binary == "nova-compute" and not r.forced_down}
+        known = filter(None, map(releases.release_of_row, versions))
+        return min(map(NOVA.level, known), default=None)
+
     def _is_counted(self, report: Report) -> bool:
         return not self._order.exclusion(report.unit, report.host) or self._has_returned(report)
 

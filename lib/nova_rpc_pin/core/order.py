@@ -71,6 +71,14 @@ class Exclusion:
 
 
 @dataclass(frozen=True)
+class Dip:
+    """Something old has turned up. An `auto` that started before we knew may have seen it already."""
+
+    serial: int
+    cap: Version
+
+
+@dataclass(frozen=True)
 class Order:
     """One project's state. `serial` rises with every change, and starts from the clock so that it never repeats."""
 
@@ -78,6 +86,8 @@ class Order:
     oldest: Optional[Level] = None  # Of everything counted. A unit that is newer pins itself to it.
     settled: int = 0  # The oldest release counted since the last finished unpin.
     uniform: Optional[Level] = None  # The newest release that the whole cloud has been seen to run.
+    old_row: Optional[Level] = None  # A compute's service row that holds `auto` below even those.
+    dip: Optional[Dip] = None  # The last fall of `auto_reaches`.
     mixed: bool = False  # The pin is needed, or may be.
     pin: Optional[Level] = None
     raised: int = 0  # A unit's own pin for a release below this gives way to `pin`.
@@ -93,7 +103,9 @@ class Order:
     @property
     def auto_reaches(self) -> Version | None:
         """The least that `auto` comes to in a process that starts now, if that is known."""
-        return min(self.uniform, self.oldest).cap if self.uniform and self.oldest else None
+        if not self.uniform or not self.oldest:
+            return None
+        return (self.old_row or min(self.uniform, self.oldest)).cap
 
     def exclusion(self, *names: str) -> int:
         """The serial at which any of these names was excluded, or 0. A host may be named without its domain."""

@@ -8,9 +8,10 @@ from typing import Callable
 from . import roll as rolls
 from .findings import Cause
 from .fleet import Fleet, Tally
-from .order import Errand, Exclusion, Goal, Order, Stage
+from .order import Dip, Errand, Exclusion, Goal, Order, Stage
 from .policy import Policy
 from .roll import Moment
+from .versions import Version
 
 # How long a controller may take over a census before another is asked.
 CENSUS_PATIENCE_SECONDS = 120
@@ -33,7 +34,7 @@ def next_order(
     serial = max(order.serial + 1, int(now))
     draft = _adopt(order, fleet, policy, serial)
     at = Moment(Tally(fleet, draft), policy, int(now), serial)
-    draft = _follow(draft, at.tally)
+    draft = _follow_auto(_follow(draft, at.tally), order.auto_reaches, at)
     if request:
         draft = request(draft, at)
     elif policy.auto_unpin and _may_unpin_unasked(draft, at.tally):
@@ -74,6 +75,14 @@ def _follow(order: Order, tally: Tally) -> Order:
         pin=pin,
         raised=min(order.raised, oldest.release),
     )
+
+
+def _follow_auto(order: Order, reached: Version | None, at: Moment) -> Order:
+    """`reached` is what the last order promised of an `auto` that started under it."""
+    row, units = at.tally.old_row, replace(order, old_row=None).auto_reaches
+    order = replace(order, old_row=row if row and units and row.cap < units else None)
+    reaches = order.auto_reaches
+    return replace(order, dip=Dip(at.serial, reaches)) if reached and reaches and reaches < reached else order
 
 
 def _may_unpin_unasked(order: Order, tally: Tally) -> bool:

@@ -72,7 +72,7 @@ class Machine:
         self._tenant = replace(self._tenant, series_upgrade=series_upgrade)
         store.save(host, path, self._tenant)
         store.save(host, paths.ORDERS, orders)
-        store.put(host, paths.UNIFORM, str(orders.nova.auto_reaches))
+        store.put(host, paths.UNIFORM, f"{orders.nova.auto_reaches} {orders.nova.dip}")
 
     def _observe(self, project: Project, order: Order) -> Report | None:
         return observe(self._host, project, self._tenant, self._zone, order)

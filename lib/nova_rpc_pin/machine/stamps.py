@@ -6,7 +6,7 @@ and stamped before we next change anything that it might have read.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..core.order import Order
 from ..core.projects import AUTO, NOVA, Project
@@ -24,6 +24,13 @@ from .systemd import Unit
 class Stamp:
     run: str
     service: Service
+    serial: int = 0  # Of the order by which its `auto` was judged.
+
+    def under(self, order: Order) -> Service:
+        service, dip = self.service, order.dip
+        if service.auto and service.cap and dip and self.serial < dip.serial:
+            return replace(service, cap=min(service.cap, dip.cap))
+        return service
 
 
 def _loading(project: Project, name: str, level: Level | None, value: Value | None, order: Order) -> Service:
@@ -38,7 +45,7 @@ def starting(host: Host, project: Project, unit: Unit, installed: Installed, ord
     """Stamp a daemon that systemd is about to run."""
     value = Configuration(host, project).cap(unit, installed.level.release)
     service = _loading(project, unit.name, installed.level, value, order)
-    store.save(host, paths.stamp(project, unit.name), Stamp(unit.invocation, service))
+    store.save(host, paths.stamp(project, unit.name), Stamp(unit.invocation, service, order.serial))
 
 
 def running(host: Host, project: Project, unit: Unit, installed: Installed, order: Order) -> Service:
@@ -48,7 +55,7 @@ def running(host: Host, project: Project, unit: Unit, installed: Installed, orde
     run = f"{unit.invocation}-{process.pid}" if process else unit.invocation
     stamp = store.load(host, paths.stamp(project, unit.name), Stamp)
     if stamp and stamp.run == run:
-        return stamp.service
+        return stamp.under(order)
     process = process or next(iter(host.family(unit.pid)), None)
     if process is None:
         return Service(unit.name)
@@ -57,7 +64,7 @@ def running(host: Host, project: Project, unit: Unit, installed: Installed, orde
     # An order that came after the process started says nothing of what its `auto` saw.
     knew = (host.modified(paths.UNIFORM) or float("inf")) <= process.started
     service = _loading(project, unit.name, level, value, order if knew else Order())
-    store.save(host, paths.stamp(project, unit.name), Stamp(run, service))
+    store.save(host, paths.stamp(project, unit.name), Stamp(run, service, order.serial))
     return service
 
 
