@@ -78,8 +78,8 @@ class Tally:
 
     @cached_property
     def old_row(self) -> Level | None:
-        """The oldest of the rows that `auto` goes by: every compute that is not forced down, even a dead one."""
-        versions = {r.version for r, _ in self._old_rows if r.binary == "nova-compute" and not r.forced_down}
+        """The oldest of the rows that `auto` goes by."""
+        versions = {rows.version for rows, _ in self._old_rows if rows.counts_for_auto}
         known = filter(None, map(releases.release_of_row, versions))
         return min(map(NOVA.level, known), default=None)
 
@@ -160,7 +160,7 @@ class Tally:
     def _row_hold(self, rows: Rows, host: str) -> Finding | None:
         report = self.report_of_row(rows, host)
         name, facts = report.unit if report else host, {"host": host, "binary": rows.binary}
-        holds_auto = self._auto and rows.binary == "nova-compute" and not rows.forced_down
+        holds_auto = self._auto and rows.counts_for_auto
         if self.row_is_excluded(host):
             stopped = report and report.heard and not report.running
             if rows.alive and not stopped:

@@ -126,6 +126,11 @@ class Rows:
     forced_down: bool = False
     mapped: bool = True
 
+    @property
+    def counts_for_auto(self) -> bool:
+        """`auto` goes by every compute that is not forced down, even a dead one."""
+        return self.binary == "nova-compute" and not self.forced_down
+
 
 @dataclass(frozen=True)
 class Cell:
