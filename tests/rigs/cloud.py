@@ -33,6 +33,8 @@ class Layout:
     ironic_computes: int = 0  # Computes whose driver is Ironic's.
     ironic_release: str | None = None  # If it is not Nova's.
     juju: str = "3.6"
+    workers: int = 1  # Of each conductor and scheduler, in the lab.
+    rpc_response_timeout: int = 20  # In the lab. Nova's own is 60.
 
     def stock_applications(self) -> list[tuple[str, str, int]]:
         """The charm, name and number of units of each."""
@@ -73,10 +75,28 @@ class Nova(Protocol):
     def stop(self, server: str) -> None: ...
     def start(self, server: str) -> None: ...
     def attach_volume(self, server: str) -> None: ...
-    def live_migrate(self, server: str, unit: str) -> None: ...
+    def snapshot(self, server: str) -> None:
+        """It fails unless the image ends active."""
+
+    def live_migrate(self, server: str, unit: str | None = None) -> None:
+        """Without a unit, the scheduler chooses."""
+
+    def cold_migrate(self, server: str, unit: str | None = None) -> None:
+        """And confirm it."""
+
+    def resize(self, server: str) -> None:
+        """To another flavor, and confirm it."""
+
     def delete(self, server: str) -> None: ...
     def force_down(self, unit: str, down: bool = True) -> None: ...
     def delete_service(self, unit: str) -> None: ...
+    def disable(self, unit: str, reason: str) -> None: ...
+
+    def disabled(self) -> dict[str, str | None]:
+        """The reason of each compute that is disabled, by its unit."""
+
+    def has_disabled_trait(self, unit: str) -> bool:
+        """Whether placement has COMPUTE_STATUS_DISABLED on this compute."""
 
 
 class Ironic(Protocol):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import shutil
 import signal
 import tempfile
 import threading
@@ -24,6 +25,7 @@ from . import host, packing, site
 from .archive import ARCHIVE_URL
 from .cells import LabCell
 from .environments import FILES
+from .holds import Hold
 from .host import LabUnavailable
 from .image import Image, build_image
 from .infrastructure import Infrastructure
@@ -144,7 +146,7 @@ class LabCloud:
         addresses = [self._addresses[host_name(unit)] for unit in controllers]
         api = infrastructure.balance(addresses) if len(addresses) > 1 else (addresses[0], site.API_PORT)
         self.nova = LabNova(Endpoint(self._box, *api), self._release, self._logs, self._services)
-        self.nova.create_flavor()
+        self.nova.create_flavors()
         for name, machine in self._machines.items():
             if machine.path("/usr/bin/nova-compute").exists():
                 wait_for(name, functools.partial(self._has_resources, name), 0.3, machine.journal)
@@ -239,14 +241,36 @@ class LabCloud:
             "/usr/bin/systemctl", (FILES / "deadly_systemctl").read_text().replace("@SERVICE@", service)
         )
 
+    def hold(self, unit: str, operation: str) -> None:
+        """From now on this compute's hypervisor leaves every such operation unfinished, until `release`."""
+        Hold(self.machine(unit), operation).place()
+
+    def release(self, unit: str, operation: str) -> None:
+        Hold(self.machine(unit), operation).lift()
+
+    def is_held(self, unit: str, operation: str) -> bool:
+        """Whether a call to the hypervisor is waiting now."""
+        return Hold(self.machine(unit), operation).has_caught()
+
     def hooks_killed(self) -> int:
         return sum(record.code in (-signal.SIGKILL, 128 + signal.SIGKILL) for record in self.agents.records)
+
+    def keep_logs(self, directory: Path) -> None:
+        """Copy out what Nova, apache2 and systemd have logged, a folder for each machine."""
+        for name, machine in {**self._machines, "infrastructure": self._infrastructure.machine}.items():
+            (directory / name).mkdir(parents=True)
+            for service in ("nova", "apache2", "rabbitmq"):
+                for log in machine.path(f"/var/log/{service}").glob("*.log"):
+                    shutil.copyfile(log, directory / name / log.name)
+            if machine.on:
+                journal = machine.run(["journalctl", "--no-pager", "--output=short-iso-precise"])
+                (directory / name / "journal").write_text(journal)
 
     def _provision(self, unit: str) -> entities.Machine:
         name, (app, number) = host_name(unit), unit.split("/")
         machine = self._machines[name] = Machine(self._box, self._image, name, self._release.series)
         self._addresses[name] = f"127.0.1.{len(self._machines)}"
-        site.prepare(machine, app, self._addresses[name], self._release)
+        site.prepare(machine, app, self._addresses[name], self.layout)
         machine.power_on()
         zone = f"zone{int(number) % self.layout.zones + 1}"
         return self._model.add_machine(name, zone, f"ubuntu@{UBUNTU_VERSIONS[self._release.series]}")

@@ -13,6 +13,7 @@ from .sandbox import Sandbox
 
 CONSTRAINTS = Path(__file__).parent / "constraints"
 FILES = Path(__file__).parent / "files"
+DRIVER = "/srv/driver.py"  # On each machine, so that a change to it builds nothing anew.
 SYSTEM_PYTHON = Path("/usr/bin/python3")  # The same on the host and in the machines.
 UV = "uv==0.13.15"
 VIRTUALENV = "virtualenv==20.21.1"  # The last that serves Python 2.7, which uv does not.
@@ -21,19 +22,18 @@ COMPILE_ALL = "import compileall, re, sys; compileall.compile_dir(sys.argv[1], r
 
 def of_release(box: Sandbox, release: Release, python: Path, say: Callable[[str], None]) -> Path:
     pins = [*_pins(f"{release.project}-{release.major}"), f"{release.project}=={release.version}"]
-    driver = (FILES / "driver.py").read_text() if release.project == "nova" else None
 
     def build(venv: Path) -> None:
         say(f"Installing {release.project.capitalize()} {release.version} (once)")
         packages = _install(box, python, venv, pins)
-        if driver:
-            (packages / "nova/virt/lab.py").write_text(driver)
+        if release.project == "nova":
+            (packages / "nova/virt/lab.py").symlink_to(DRIVER)
         # A caller looks for its reply twice a second, which makes a live migration last 20 s.
         amqp = packages / "oslo_messaging/_drivers/amqpdriver.py"
         amqp.write_text(amqp.read_text().replace("time.sleep(0.5)", "time.sleep(0.01)"))
         _speed_up_imports(box, python, packages)
 
-    return cached(f"{release.project}-{release.name}", [host.codename(), python, pins, driver], build)
+    return cached(f"{release.project}-{release.name}", [host.codename(), python, pins, DRIVER], build)
 
 
 def of_tool(box: Sandbox, name: str, say: Callable[[str], None]) -> Path:

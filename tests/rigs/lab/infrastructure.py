@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 from typing import Callable, Sequence
 
+from rigs.cloud import Layout
+
 from . import site
 from .databases import MariaDB
 from .environments import FILES
@@ -59,7 +61,7 @@ class Infrastructure:
             "/etc/rabbitmq/rabbitmq.conf": "load_definitions = /etc/rabbitmq/definitions.json\n",
             "/etc/rabbitmq/definitions.json": _virtual_hosts(list(self.databases)),
             "/etc/placement/placement.conf": PLACEMENT_CONF,
-            "/etc/nova/nova.conf": site.nova_conf(site.CONTROLLER, LOCALHOST),
+            "/etc/nova/nova.conf": site.nova_conf(site.CONTROLLER, LOCALHOST, Layout()),
             "/etc/ironic/ironic.conf": site.ironic_conf(LOCALHOST),
             **{
                 f"/srv/{name}": (FILES / name).read_text()

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from rigs.cloud import Layout
+
 from .archive import ARCHIVE_URL
+from .environments import DRIVER, FILES
 from .machine import Machine
-from .releases import Release
+from .releases import NOVA
 
 CONTROLLER = "nova-cloud-controller"
 LOCALHOST, IRONIC_ADDRESS = "127.0.0.1", "127.0.2.1"
@@ -38,7 +41,7 @@ def reports(project: str) -> str:
     return f"/var/lib/{project}/reports"
 
 
-def nova_conf(app: str, address: str) -> str:
+def nova_conf(app: str, address: str, layout: Layout) -> str:
     everywhere = f"""\
 [DEFAULT]
 my_ip = {address}
@@ -51,7 +54,7 @@ osapi_compute_listen_port = {API_PORT}
 osapi_compute_workers = 1
 report_interval = 2
 service_down_time = 30
-rpc_response_timeout = 20
+rpc_response_timeout = {layout.rpc_response_timeout}
 vif_plugging_timeout = 0
 # From Gazpacho on, every service otherwise sleeps for 160 s when it is stopped.
 manager_shutdown_timeout = 0
@@ -94,14 +97,14 @@ send_service_user_token = true
 connection = {database("nova", cell_of(app))}
 
 [conductor]
-workers = 1
+workers = {layout.workers}
 """
     top_level = f"""
 [api_database]
 connection = {database("nova_api")}
 
 [scheduler]
-workers = 1
+workers = {layout.workers}
 
 [quota]
 instances = -1
@@ -152,15 +155,16 @@ log_dir = {reports("ironic")}
 """
 
 
-def prepare(machine: Machine, app: str, address: str, nova: Release) -> None:
+def prepare(machine: Machine, app: str, address: str, layout: Layout) -> None:
     """Make a new machine ready for a unit of this application."""
     machine.write("/etc/site/archive", f"{ARCHIVE_URL}\n")
     if app.startswith("ironic-"):
         machine.write("/etc/site/ironic.conf", ironic_conf(address))
     else:
         path = "/etc/nova/nova.conf.d/00-site.conf" if app == "nova-example" else "/etc/site/nova.conf"
-        machine.write(path, nova_conf(app, address))
-    if app == CONTROLLER and nova.under_apache:
+        machine.write(path, nova_conf(app, address, layout))
+        machine.write(DRIVER, (FILES / "driver.py").read_text())
+    if app == CONTROLLER and NOVA[layout.release].under_apache:
         _serve(machine, "api-os-compute", f"{address}:{API_PORT}", "nova-api-wsgi")
         _serve(machine, "api-metadata", f"{address}:{METADATA_PORT}", "nova-metadata-wsgi")
 

@@ -3,15 +3,29 @@
 The oldest releases run it on Python 2.7, which has no bare `super()`.
 """
 
+import io
 import json
 import os
+import time
 
 import nova.conf
 from nova.compute import power_state
+from nova.image import glance
 from nova.virt import fake
 
 CONF = nova.conf.CONF
 Fake = getattr(fake, "FakeDriverWithoutFakeNodes", fake.FakeDriver)
+
+
+def wait_while_held(operation, instance):
+    hold = os.path.join(CONF.state_path, "hold-" + operation)
+    if not os.path.exists(hold):
+        return
+    mark = os.path.join(CONF.state_path, "-".join(["held", operation, instance.uuid, str(os.getpid())]))
+    open(mark, "w").close()
+    while os.path.exists(hold):
+        time.sleep(0.2)
+    os.remove(mark)
 
 
 class Driver(Fake):
@@ -43,13 +57,40 @@ class Driver(Fake):
         Fake.power_off(self, *args, **kwargs)
         self._save()
 
+    def attach_volume(self, context, connection_info, instance, *args, **kwargs):
+        wait_while_held("attach_volume", instance)
+        Fake.attach_volume(self, context, connection_info, instance, *args, **kwargs)
+
+    def snapshot(self, context, instance, image_id, update_task_state):
+        """Nova's own fake uploads nothing, which leaves the image queued."""
+        Fake.snapshot(self, context, instance, image_id, update_task_state)
+        wait_while_held("snapshot", instance)
+        formats = {"disk_format": "raw", "container_format": "bare"}
+        images = glance.get_default_image_service()
+        images.update(context, image_id, formats, io.BytesIO(b"disk"), purge_props=False)
+
+    def migrate_disk_and_power_off(self, context, instance, *args, **kwargs):
+        wait_while_held("migration", instance)
+        return Fake.migrate_disk_and_power_off(self, context, instance, *args, **kwargs)
+
+    def finish_migration(self, context, migration, instance, *args, **kwargs):
+        Fake.finish_migration(self, context, migration, instance, *args, **kwargs)
+        self._take_in(instance)
+
+    def live_migration(self, context, instance, *args, **kwargs):
+        wait_while_held("live_migration", instance)
+        Fake.live_migration(self, context, instance, *args, **kwargs)
+
     def post_live_migration(self, context, instance, block_device_info, migrate_data=None):
         """Nova's own fake leaves the guest on the host that it came from."""
         self.destroy(context, instance, network_info=None)
 
     def post_live_migration_at_destination(self, context, instance, *args, **kwargs):
-        """The oldest fakes do not take the guest in."""
         Fake.post_live_migration_at_destination(self, context, instance, *args, **kwargs)
+        self._take_in(instance)
+
+    def _take_in(self, instance):
+        """The oldest fakes do not, after a migration."""
         guest = fake.FakeInstance(instance.name, power_state.RUNNING, instance.uuid)
         self.instances.setdefault(instance.uuid, guest)
         self._save()

@@ -21,6 +21,7 @@ VOLUME = r"/volume/v3/\w+"
 
 routes = []
 attachments = {}
+snapshots = {}  # The status of each, by its ID.
 
 
 def route(methods, path):
@@ -77,12 +78,12 @@ def image_schema(_):
     }
 
 
-@route("GET", r"/image/v2/images/([\w-]+)")
+@route("GET PATCH", r"/image/v2/images/([\w-]+)")
 def image(_, image_id):
     return {
         "id": image_id,
         "name": "empty",
-        "status": "active",
+        "status": snapshots.get(image_id, "active"),
         "visibility": "public",
         "container_format": "bare",
         "disk_format": "raw",
@@ -91,6 +92,26 @@ def image(_, image_id):
         "min_ram": 0,
         "hw_machine_type": "q35",  # nova-status warns of guests that have none.
     }
+
+
+@route("POST", "/image/v2/images")
+def create_image(_):
+    image_id = str(uuid.uuid4())
+    snapshots[image_id] = "queued"
+    return image(None, image_id)
+
+
+@route("PUT", r"/image/v2/images/([\w-]+)/file")
+def upload_image(_, image_id):
+    if snapshots[image_id] == "queued":
+        snapshots[image_id] = "active"
+    return {}
+
+
+@route("DELETE", r"/image/v2/images/([\w-]+)")
+def delete_image(_, image_id):
+    snapshots[image_id] = "deleted"
+    return {}
 
 
 @route("GET", r"/network/v2.0/([\w-]+)")
@@ -173,14 +194,23 @@ def delete_attachment(_, key):
 
 class Handler(BaseHTTPRequestHandler):
     def answer(self):
-        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
+        body = self.read_body()
         for methods, path, answer in routes:
             match = path.fullmatch(self.path.partition("?")[0])
             if match and self.command in methods:
                 return self.reply(200, answer(body, *match.groups()))
         return self.reply(404, {"error": {"message": f"The lab has no {self.command} {self.path}"}})
 
-    do_GET = do_POST = do_PUT = do_DELETE = answer
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
+
+    def read_body(self):
+        """Only an image's data comes in chunks, and it is thrown away."""
+        if self.headers.get("Transfer-Encoding") != "chunked":
+            return json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
+        while size := int(self.rfile.readline(), 16):
+            self.rfile.read(size + len("\r\n"))
+        self.rfile.readline()
+        return None
 
     def reply(self, status, document):
         content = json.dumps(document).encode()
