@@ -1,0 +1,73 @@
+"""Today's charm on machines that hold the files which commit f6ec468 wrote."""
+
+import dataclasses
+import json
+
+import pytest
+
+from format_1 import recorded, story
+from nova_rpc_pin.juju.relations import ORDER, REPORT
+from nova_rpc_pin.machine import paths
+from rigs.operator import APP, CONTROLLER, LEADER
+
+
+@pytest.fixture
+def operator(stock):
+    return stock(**dataclasses.asdict(story.LAYOUT))
+
+
+def test_its_pins_hold_and_are_lifted_and_what_it_paused_resumes(operator):
+    cloud = operator.cloud
+    operator.upgrade_all()
+    for unit, files in recorded("cloud/pinned")["files"].items():
+        for path, text in files.items():
+            if not path.startswith("/run/"):
+                cloud.write(unit, path, text)
+        cloud.machine(unit).systemd.systemctl(["daemon-reload"])
+    cloud.machine(story.PAUSED).systemd.systemctl(["mask", "nova-compute"])
+    for unit in story.UNITS:
+        cloud.power_off(unit)
+        cloud.power_on(unit)
+    story.deploy(operator)
+    operator.tick()
+    assert operator.status().endswith("run unpin-rpc")
+    assert operator.caps(CONTROLLER, story.IN_PLACE) == {"6.4"}
+    assert operator.caps(story.CONDUCTOR, story.API) == {"29.0"}
+    assert operator.caps(story.PAUSED) == set()
+
+    operator.run("resume", operator.ours(story.PAUSED))
+    assert operator.caps(story.PAUSED) == {"6.4"}
+
+    operator.run("unpin-rpc")
+    assert operator.pins() == {None} and operator.in_force() == {"6.5"}
+    assert operator.caps(story.CONDUCTOR, story.API) <= {None, ""}
+    for unit, (path, text) in story.BY_HAND.items():
+        assert cloud.read(unit, path) == text
+
+
+@pytest.mark.parametrize("moment", ["pinned", "old-unit-added"])
+def test_the_same_order_leaves_the_uniform_file_as_it_was(operator, moment):
+    """Its time says which running `auto` can be trusted, so a new spelling would cost restarts."""
+    cloud, files = operator.cloud, recorded(f"cloud/{moment}")["files"][story.API]
+    story.deploy(operator)
+
+    cloud.model.write_bag(operator.peers, cloud.model.app(APP), {ORDER: files[paths.ORDERS]})
+    cloud.step(operator.agent(story.API))
+
+    assert cloud.read(story.API, paths.UNIFORM) == files[paths.UNIFORM]
+
+
+def test_the_leader_plans_from_the_reports_that_it_remembered(operator):
+    cloud = operator.cloud
+    story.deploy(operator)
+    path = paths.memory(cloud.model.unit(LEADER).name)
+    remembered = recorded("cloud/pinned")["files"][CONTROLLER][path]
+    cloud.write(CONTROLLER, path, remembered)
+    changed = operator.agent(story.API)
+
+    cloud.model.write_bag(operator.peers, changed, {**operator.peers.bags[changed.name], "other": "news"})
+    cloud.step(cloud.model.unit(LEADER))
+
+    kept = json.loads(cloud.read(CONTROLLER, path))
+    fresh = {f"{operator.peers.id}:{changed.name}": operator.peers.bags[changed.name][REPORT]}
+    assert kept == {**json.loads(remembered), **fresh}
