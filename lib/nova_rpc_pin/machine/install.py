@@ -39,10 +39,11 @@ def _programs() -> dict[str, str]:
                 name, text = str(source.relative_to(_PACKAGE.parent)), source.read_bytes()
                 jobs.writestr(zipfile.ZipInfo(name), text)
                 jobs.writestr(zipfile.ZipInfo(f"{name}c"), _compiled(name, text))
-    return {
-        paths.JOBS: archive.getvalue().decode(errors="surrogateescape"),
-        paths.ASK_NOVA: (_PACKAGE / "templates" / "ask_nova.py").read_text(),
+    for_nova = {
+        f"{paths.PROGRAMS}/{program.name}": program.read_text()
+        for program in sorted(_PACKAGE.glob("templates/*.py"))
     }
+    return {paths.JOBS: archive.getvalue().decode(errors="surrogateescape"), **for_nova}
 
 
 def _service_conf(project: Project, service: str, jobs: str) -> str:
