@@ -1,17 +1,45 @@
 # Build keys only: Juju's metadata is in metadata.yaml, actions.yaml and config.yaml.
 type: charm
 
-# charmcraft lists one base in each charm that it packs for 24.04. The three hold the same files.
+# charmcraft lists one base and one architecture in each charm, and Juju refuses the architecture "all". So there
+# are twelve, which differ only in their manifest. Pick one: `charmcraft pack --platform ubuntu@24.04:amd64`.
 platforms:
-  ubuntu@20.04:all:
+  ubuntu@20.04:amd64:
     build-on: [ubuntu@20.04:amd64, ubuntu@20.04:arm64]
-    build-for: [ubuntu@20.04:all]
-  ubuntu@22.04:all:
+    build-for: [ubuntu@20.04:amd64]
+  ubuntu@20.04:arm64:
+    build-on: [ubuntu@20.04:amd64, ubuntu@20.04:arm64]
+    build-for: [ubuntu@20.04:arm64]
+  ubuntu@20.04:ppc64el:
+    build-on: [ubuntu@20.04:amd64, ubuntu@20.04:arm64]
+    build-for: [ubuntu@20.04:ppc64el]
+  ubuntu@20.04:s390x:
+    build-on: [ubuntu@20.04:amd64, ubuntu@20.04:arm64]
+    build-for: [ubuntu@20.04:s390x]
+  ubuntu@22.04:amd64:
     build-on: [ubuntu@22.04:amd64, ubuntu@22.04:arm64]
-    build-for: [ubuntu@22.04:all]
-  ubuntu@24.04:all:
+    build-for: [ubuntu@22.04:amd64]
+  ubuntu@22.04:arm64:
+    build-on: [ubuntu@22.04:amd64, ubuntu@22.04:arm64]
+    build-for: [ubuntu@22.04:arm64]
+  ubuntu@22.04:ppc64el:
+    build-on: [ubuntu@22.04:amd64, ubuntu@22.04:arm64]
+    build-for: [ubuntu@22.04:ppc64el]
+  ubuntu@22.04:s390x:
+    build-on: [ubuntu@22.04:amd64, ubuntu@22.04:arm64]
+    build-for: [ubuntu@22.04:s390x]
+  ubuntu@24.04:amd64:
     build-on: [ubuntu@24.04:amd64, ubuntu@24.04:arm64]
-    build-for: [ubuntu@24.04:all]
+    build-for: [ubuntu@24.04:amd64]
+  ubuntu@24.04:arm64:
+    build-on: [ubuntu@24.04:amd64, ubuntu@24.04:arm64]
+    build-for: [ubuntu@24.04:arm64]
+  ubuntu@24.04:ppc64el:
+    build-on: [ubuntu@24.04:amd64, ubuntu@24.04:arm64]
+    build-for: [ubuntu@24.04:ppc64el]
+  ubuntu@24.04:s390x:
+    build-on: [ubuntu@24.04:amd64, ubuntu@24.04:arm64]
+    build-for: [ubuntu@24.04:s390x]
 
 parts:
   code:

@@ -28,7 +28,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: sudo snap install --classic charmcraft
-      - run: sudo charmcraft pack --destructive-mode --platform ubuntu@24.04:all
+      - run: sudo charmcraft pack --destructive-mode --platform ubuntu@24.04:amd64
       - uses: actions/upload-artifact@v4
         with:
           name: charm

@@ -73,7 +73,9 @@ class RealCloud:
         self.settle()
 
     def charm(self) -> Path:
-        return next(path for path in self._charms if UBUNTU[self._series] in path.name)
+        architecture = self._shell("nova-compute/0", "dpkg --print-architecture").strip()
+        ending = f"_ubuntu@{UBUNTU[self._series]}-{architecture}.charm"
+        return next(path for path in self._charms if path.name.endswith(ending))
 
     def origin(self, release: str) -> str:
         return f"cloud:{self._series}-{release}"

@@ -11,6 +11,9 @@ from typing import Any
 import jsonschema
 import yaml
 
+ARCHITECTURES = ("amd64", "arm64", "ppc64el", "riscv64", "s390x")
+_SYSTEMS = ("centos", "genericlinux", "opensuse", "osx", "ubuntu", "windows")
+
 
 class JujuError(Exception):
     """Juju refuses. The message is what it would print."""
@@ -86,8 +89,25 @@ def load_charm(path: Path) -> Charm:
     )
     if not metadata:
         raise JujuError(f'"{path}" has no metadata.yaml')
-    bases = tuple(f"{base['name']}@{base['channel']}" for base in manifest.get("bases", ()))
+    bases = tuple(map(_base, manifest.get("bases", ())))
     return Charm(path, metadata, actions, config.get("options") or {}, bases)
+
+
+def _base(entry: dict[str, Any]) -> str:
+    """Juju reads no charm whose manifest has a base that it does not know. It takes no "all" for an architecture."""
+    name, channel = entry.get("name"), entry.get("channel")
+    unknown = [found for found in entry.get("architectures", ()) if found not in ARCHITECTURES]
+    if not name:
+        fault = "base without name"
+    elif name not in _SYSTEMS:
+        fault = f'os "{name}"'
+    elif not channel or not isinstance(channel, str):
+        fault = "channel"
+    elif unknown:
+        fault = f'architecture "{unknown[0]}"'
+    else:
+        return f"{name}@{channel}"
+    raise JujuError(f'parsing "manifest.yaml" file: manifest: {fault} not valid')
 
 
 @functools.lru_cache(maxsize=None)

@@ -15,6 +15,7 @@ from .image import Image
 from .machine import Machine
 from .releases import UBUNTU_VERSIONS
 from .sandbox import Sandbox
+from .shell import run
 
 CHECKOUT = Path(__file__).parents[3]
 EXAMPLE = CHECKOUT / "examples/nova-example"
@@ -33,6 +34,7 @@ def pack(box: Sandbox, image: Image, project: Path, series: str, say: Callable[[
         name: (file.stat().st_mode, hashlib.sha256(file.read_bytes()).digest())
         for name, file in files.items()
     }
+    platform = f"ubuntu@{UBUNTU_VERSIONS[series]}:{run(['dpkg', '--print-architecture']).strip()}"
 
     def build(output: Path) -> None:
         say(f"Packing {'the example' if project == EXAMPLE else 'the charm'} with charmcraft")
@@ -48,7 +50,7 @@ def pack(box: Sandbox, image: Image, project: Path, series: str, say: Callable[[
                 [
                     *("env", "--chdir=/root/project", "PIP_NO_INDEX=1", "PIP_FIND_LINKS=/root/wheels"),
                     *("/opt/lab/charmcraft/bin/charmcraft", "pack", "--destructive-mode", "--verbose"),
-                    f"--platform=ubuntu@{UBUNTU_VERSIONS[series]}:all",
+                    f"--platform={platform}",
                 ]
             )
         finally:
@@ -57,7 +59,7 @@ def pack(box: Sandbox, image: Image, project: Path, series: str, say: Callable[[
         shutil.copy(charm, output / charm.name)
 
     return next(
-        cached("charm", [digests, series, image.mounts["/opt/lab/charmcraft"]], build).glob("*.charm")
+        cached("charm", [digests, platform, image.mounts["/opt/lab/charmcraft"]], build).glob("*.charm")
     )
 
 
