@@ -9,7 +9,9 @@ options:
   batch-size:
     type: string
     default: 10%
-    description: The most computes that restart at once, as a count ("30") or a share of all computes ("10%").
+    description: |
+      The most computes that restart at once, as a count ("30") or a share of all computes ("10%"). In a bundle
+      or another YAML file, put a count in quotes: the option is a string, and Juju refuses a bare number.
   auto-unpin:
     type: boolean
     default: false
