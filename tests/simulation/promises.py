@@ -85,7 +85,7 @@ class Promises:
             for project in machine.apt.installed if not context.hook.remote_unit else ():
                 if oldest := order.get(project, {}).get("oldest"):
                     self._counted[machine, project] = [oldest[0]]
-        if not context.code and unit.app.name == "nova-rpc-pin" and context.writes:
+        if context.committed and unit.app.name == "nova-rpc-pin" and context.writes:
             self._follow_rolls(order_for(unit))
 
     def after_step(self) -> None:

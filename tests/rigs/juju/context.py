@@ -23,6 +23,7 @@ class Context:
         self.writes: dict[tuple[Relation, Unit | Application], Bag] = {}
         self.calls: Counter[str] = Counter()  # By tool. Under Juju each call is one process.
         self.code: int | None = None  # Once it has finished.
+        self.committed = False
         self.skipped = False
         self.error: BaseException | None = None  # What ended a hook that ran in process.
 

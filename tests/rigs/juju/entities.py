@@ -68,6 +68,7 @@ class Unit:
     installed: bool = False
     started: bool = False
     frozen: bool = False  # By a series upgrade.
+    held_back: bool = False  # From a refresh.
     dying: bool = False
     dead: bool = False
 

@@ -109,10 +109,8 @@ class Model:
         application.revision += 1
         application.settings = {key: v for key, v in application.settings.items() if key in charm.options}
         for unit in application.units.values():
-            if unit.installed or unit.machine.lock is unit:
-                self._enqueue(unit, "upgrade-charm")
-            else:
-                unit.charm = charm
+            if not unit.held_back:
+                self._upgrade(unit)
         self._add_peer_relations(application)
 
     def run_action(self, unit: str, action: str, params: dict[str, Any] | None = None) -> Task:
@@ -173,6 +171,15 @@ class Model:
         for unit in self.units.values() if units is None else units:
             if unit.started and unit.machine.powered:
                 self._enqueue(unit, "update-status")
+
+    def hold_back(self, unit: Unit) -> None:
+        """Until `catch_up`, the unit's agent does not get to a refresh, and runs its hooks with the charm it has."""
+        unit.held_back = True
+
+    def catch_up(self, unit: Unit) -> None:
+        unit.held_back = False
+        if unit.charm is not unit.app.charm:
+            self._upgrade(unit)
 
     def elect(self, unit: Unit) -> None:
         """Move leadership, even while the old leader is inside a hook."""
@@ -262,22 +269,28 @@ class Model:
         return Context(self, unit, hook)
 
     def finish(self, context: Context, code: int) -> None:
-        """Free the lock. Only an exit code of 0 commits the hook's writes."""
+        """Free the lock. A negative code is the signal that killed the process which Juju had started.
+
+        A hook or an action commits its writes only if it exits with 0. `juju-exec` commits whenever its shell
+        exits, and so also after a command that crashed or was killed. Nothing commits without the agent.
+        """
         unit, hook = context.unit, context.hook
         unit.machine.lock = None
         lost_leadership = not unit.is_leader and any(owner is unit.app for _, owner in context.writes)
-        if not code and (lost_leadership or not unit.machine.powered or unit.dead):
+        can_commit = unit.machine.powered and not (unit.dead or lost_leadership)
+        context.committed = can_commit and (code >= 0 if hook.kind == "exec" else code == 0)
+        if not code and not can_commit:
             code = 1
         context.code = code
         self.tool_calls.update(context.calls)
-        if not code:
+        if context.committed:
             for (relation, owner), bag in context.writes.items():
                 self.write_bag(relation, owner, bag)
         if hook.task:
             hook.task.code = code
             hook.task.status = "failed" if code or hook.task.status == "failing" else "completed"
             if code:
-                hook.task.message = f"exit status {code}"
+                hook.task.message = f"exit status {code}" if code > 0 else "terminated"
         elif code:
             unit.failed, unit.failures = hook, unit.failures + 1
         else:
@@ -397,6 +410,12 @@ class Model:
             self._add_view(unit, relation)
         self._review(unit)
         return unit
+
+    def _upgrade(self, unit: Unit) -> None:
+        if unit.installed or unit.machine.lock is unit:
+            self._enqueue(unit, "upgrade-charm")
+        else:
+            unit.charm = unit.app.charm
 
     def _elect_any(self, app: Application) -> None:
         able = (unit for unit in app.units.values() if unit.machine.powered and not unit.dead)

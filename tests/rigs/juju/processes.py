@@ -30,7 +30,7 @@ from rigs.juju.tools import TOOLS, call_tool
 
 TOOLS_DIR = "var/lib/juju/tools"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-KILLED = 128 + signal.SIGKILL
+KILLED = -signal.SIGKILL
 
 
 class Place(Protocol):
@@ -245,7 +245,8 @@ class Processes:
             "CHARM_DIR": inside / charm_dir,
             **context.environment(),
         }
-        program = ["/bin/bash", "-c", task.command] if task and task.command else ["./dispatch"]
+        # Juju runs a script file, whose shell outlives the last command. With `-c`, only the `exit` makes it so.
+        program = ["/bin/bash", "-c", f"{task.command}\nexit"] if task and task.command else ["./dispatch"]
         settings = [f"{name}={value}" for name, value in environment.items()]
         return place.command(["/usr/bin/env", "-i", "-C", str(inside / charm_dir), *settings, *program])
 
@@ -334,7 +335,7 @@ class Processes:
                 raise JujuError(f'unit "{words[0]}" not found on this machine')
             task = self.model.exec(*words)
             self.wait([], lambda: task.done or self._closed, None)
-        return Reply(task.code if task.done else 1, task.stdout, task.stderr)
+        return Reply(task.code if task.done and task.code >= 0 else 1, task.stdout, task.stderr)
 
 
 def _inside(place: Place) -> Path:
