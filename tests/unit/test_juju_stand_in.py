@@ -3,9 +3,12 @@
 import inspect
 import json
 import os
+import re
+import signal
 import subprocess
 import sys
 import threading
+import zipfile
 from pathlib import Path
 
 import jubilant
@@ -13,11 +16,14 @@ import ops
 import pytest
 import yaml
 
+from rigs.juju.charms import load_charm
 from rigs.juju.cli import CommandLine
 from rigs.juju.client import Juju, juju_program
 from rigs.juju.in_process import InProcess
 from rigs.juju.model import Model
 from rigs.juju.processes import Directory, Processes
+
+CHECKOUT = Path(__file__).parents[2]
 
 
 class Probe(ops.CharmBase):
@@ -59,6 +65,15 @@ def write_charm(directory, **metadata):
     dispatch.write_text(f"#!{sys.executable}\nimport ops\n{inspect.getsource(Probe)}\nops.main(Probe)\n")
     dispatch.chmod(0o755)
     return directory
+
+
+def pack(directory, bases):
+    packed = directory.with_suffix(".charm")
+    with zipfile.ZipFile(packed, "w") as archive:
+        for file in directory.iterdir():
+            archive.write(file, file.name)
+        archive.writestr("manifest.yaml", yaml.safe_dump({"bases": bases}))
+    return packed
 
 
 @pytest.fixture
@@ -236,6 +251,79 @@ def test_each_version_refuses_the_others_spellings_and_bad_parameters(store, rig
             juju.cli(*args)
 
 
+@pytest.mark.parametrize(
+    ("fault", "complaint"),
+    [
+        ({"architectures": ["all"]}, 'architecture "all" not valid'),
+        ({"architectures": ["amd64", "sparc"]}, 'architecture "sparc" not valid'),
+        ({"name": "debian"}, 'os "debian" not valid'),
+        ({"name": ""}, "base without name not valid"),
+        ({"channel": ""}, "channel not valid"),
+    ],
+)
+def test_a_manifest_with_one_unknown_base_is_refused(store, rig, fault, complaint):
+    sound = {"name": "ubuntu", "channel": "24.04", "architectures": ["amd64"]}
+    packed = pack(store["main"], [sound, {**sound, **fault}])
+
+    with pytest.raises(jubilant.CLIError, match=complaint):
+        rig.juju.cli("deploy", str(packed), "other")
+    with pytest.raises(jubilant.CLIError, match=complaint):
+        rig.juju.cli("refresh", "main", "--path", str(packed))
+
+    assert list(rig.model.apps) == ["main"] and rig.drain() == {}
+
+
+@pytest.mark.parametrize("project", [".", "examples/nova-example"])
+def test_every_platform_that_we_pack_for_is_accepted(store, project):
+    platforms = yaml.safe_load((CHECKOUT / project / "charmcraft.yaml").read_text())["platforms"]
+    targets = [target for platform in platforms.values() for target in platform["build-for"]]
+    bases = [
+        {"name": name, "channel": channel, "architectures": [architecture]}
+        for name, channel, architecture in (re.split("[@:]", target) for target in targets)
+    ]
+
+    charm = load_charm(pack(store["main"], bases))
+
+    assert set(charm.bases) == {"ubuntu@20.04", "ubuntu@22.04", "ubuntu@24.04"}
+
+
+def test_a_unit_that_is_held_back_keeps_its_charm_until_it_catches_up(rig):
+    late = rig.model.unit("main/1")
+    old = late.charm
+    rig.model.hold_back(late)
+
+    rig.juju.refresh("main")
+    rig.juju.run("main/0", "put", {"word": "new"})
+
+    assert rig.drain()["main/1"] == ["peers-relation-changed"]
+    assert late.charm is old and rig.model.unit("main/0").charm is not old
+
+    rig.model.catch_up(late)
+
+    assert rig.drain() == {"main/1": ["upgrade-charm", "config-changed"]}
+    assert late.charm is late.app.charm
+
+
+@pytest.mark.parametrize(
+    ("ending", "committed"),
+    [("false", True), ("sh -c 'kill -KILL $$'", True), ("kill -KILL $$", False)],
+    ids=["the command fails", "the command is killed", "the shell is killed"],
+)
+def test_juju_exec_commits_whenever_its_shell_exits(store, tmp_path, ending, committed):
+    Path(store["main"], "dispatch").write_text("#!/bin/sh\n")
+    model = Model()
+    with Processes(model, lambda machine: Directory(tmp_path / machine.id)) as agents:
+        Juju(CommandLine(agents, store)).deploy("main")
+        agents.start()
+        agents.settle(30)
+
+        command = f"relation-set -r peers:0 woken=yes; {ending}"
+        done = subprocess.run([tmp_path / "0/usr/bin/juju-exec", "main/0", command], capture_output=True)
+
+    assert done.returncode != 0
+    assert ("woken" in model.relations[0].bags.get("main/0", {})) == committed
+
+
 def test_real_processes_get_the_same_rules(store, tmp_path):
     model = Model()
     with Processes(model, lambda machine: Directory(tmp_path / machine.id), retry_delay=0) as agents:
@@ -277,4 +365,5 @@ def test_a_real_hook_that_is_cut_short_is_retried(store, tmp_path, fault):
             agents.power_on(model.machines["0"])
         agents.settle(30)
 
-    assert [(record.hook, record.code) for record in agents.records[:2]] == [("install", 137), ("install", 0)]
+    attempts = [(record.hook, record.code) for record in agents.records[:2]]
+    assert attempts == [("install", -signal.SIGKILL), ("install", 0)]
