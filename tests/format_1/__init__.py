@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+COMMIT = "f6ec468"
 FIXTURES = Path(__file__).parents[1] / "fixtures/format-1"
 
 

@@ -3,21 +3,17 @@
 PYTHONPATH=$old/lib:$old/src:$old/tests:tests python -m format_1
 """
 
-import dataclasses
-import enum
 import json
 import subprocess
 import sys
-import typing
 from pathlib import Path
 
-from format_1 import FIXTURES, story
+from format_1 import COMMIT, FIXTURES, schema, story
 from format_1.values import DOCUMENTS
 from nova_rpc_pin.core import wire
 from rigs.simulated import simulated_cloud
 from rigs.simulated.witness import Witness
 
-COMMIT = "f6ec468"
 PROGRAMS = "/usr/local/lib/"
 
 
@@ -38,7 +34,7 @@ def main():
 
     for name, value in DOCUMENTS.items():
         _write(f"encoded/{name}.json", wire.encode(value))
-    _write("schema.json", json.dumps(_schema(), indent=1, sort_keys=True))
+    _write("schema.json", json.dumps(schema.describe(), indent=1, sort_keys=True))
     with simulated_cloud(story.LAYOUT) as cloud:
         for moment in story.moments(Witness(cloud)):
             _write(f"cloud/{moment}.json", json.dumps(_snapshot(cloud), indent=1, sort_keys=True))
@@ -48,25 +44,6 @@ def _write(name, text):
     path = FIXTURES / name
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(f"{text}\n")
-
-
-def _schema():
-    """Each stored class's fields, with the default that a document means by leaving one out, and each enum."""
-    classes, enums = {}, {}
-    waiting = [type(value) for value in DOCUMENTS.values()]
-    while waiting:
-        kind = waiting.pop()
-        waiting += typing.get_args(kind)
-        if dataclasses.is_dataclass(kind):
-            classes[kind.__name__] = {field.name: _default(field) for field in dataclasses.fields(kind)}
-            waiting += typing.get_type_hints(kind).values()
-        elif isinstance(kind, enum.EnumMeta):
-            enums[kind.__name__] = {member.name: member.value for member in kind}
-    return {"classes": classes, "enums": enums}
-
-
-def _default(field):
-    return {} if field.default is dataclasses.MISSING else {"default": wire._plain(field.default)}
 
 
 def _snapshot(cloud):

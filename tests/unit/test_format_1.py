@@ -1,4 +1,7 @@
-"""All that commit f6ec468 stored opens whole, from where it was put, and means what it meant."""
+"""All that commit f6ec468 stored opens whole, from where it was put, and means what it meant.
+
+And the other way round: its decoder accepts whatever today's code writes.
+"""
 
 import dataclasses
 import enum
@@ -6,7 +9,7 @@ import json
 
 import pytest
 
-from format_1 import FIXTURES, recorded, story
+from format_1 import FIXTURES, recorded, schema, story
 from format_1.values import DOCUMENTS
 from nova_rpc_pin.core import pinfile, wire
 from nova_rpc_pin.core.order import Orders
@@ -88,14 +91,27 @@ def test_the_documents_have_every_field_away_from_its_default():
     assert fields - written == set()
 
 
-def test_the_documents_have_every_enum_value_and_there_is_no_new_one():
-    members = {(type(part), part.name) for part in every_part() if isinstance(part, enum.Enum)}
-    kinds = {kind for kind, _ in members}
+def test_the_documents_have_every_enum_value():
+    members = {(type(part).__name__, part.name) for part in every_part() if isinstance(part, enum.Enum)}
 
-    assert {kind.__name__: {member.name: member.value for member in kind} for kind in kinds} == SCHEMA[
-        "enums"
-    ]
-    assert members == {(kind, member.name) for kind in kinds for member in kind}
+    assert members == {(kind, name) for kind, names in SCHEMA["enums"].items() for name in names}
+
+
+@pytest.mark.parametrize("name", SCHEMA["enums"])
+def test_the_released_decoder_knows_every_value_of_an_enum_that_it_reads(name):
+    assert schema.describe()["enums"][name] == SCHEMA["enums"][name]
+
+
+@pytest.mark.parametrize("name", SCHEMA["classes"])
+def test_the_released_decoder_finds_each_field_with_the_type_and_default_that_it_knows(name):
+    """It ignores a new field. An old one that gained a default would be left out, and it would miss that."""
+    released, todays = SCHEMA["classes"][name], schema.describe()["classes"][name]
+
+    assert {field: todays.get(field) for field in released} == released
+
+
+def test_the_released_decoder_accepts_todays_format_number_and_sizes():
+    assert schema.describe()["limits"] == SCHEMA["limits"]
 
 
 @pytest.mark.parametrize("name", SCHEMA["classes"])
