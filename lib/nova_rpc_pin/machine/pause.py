@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Collection, Tuple
 
 from ..core.projects import Project
-from . import paths, services, store, systemd
+from . import paths, relay, services, store, systemd
 from .host import Host, HostError
 from .services import APACHE
 
@@ -70,27 +70,38 @@ class Services:
 
     def pause(self, names: Collection[str], reason: Reason) -> list[str]:
         """Stop and mask those that run. apache2 serves more than Nova, so it is only noted, for a reload."""
-        before = {note.service: note for note in self.noted()}
+        noted = {note.service for note in self.noted()}
         units = services.find(self._host, self._project)
-        paused = []
-        for unit in reversed(list(units.values())):
-            known = before.get(unit.name)
-            if unit.name not in names or (not known and (unit.down or unit.masked)):
-                continue
-            others = systemd.show(self._host, [name for name in unit.dependants if name not in units])
-            dependants = {name for name, other in others.items() if not other.down}
-            note = known or Note(unit.name, reason, unit.enabled)
-            self._note(
-                unit.name,
-                replace(note, reason=reason, dependants=tuple(sorted({*dependants, *note.dependants}))),
-            )
-            if unit.name != APACHE:
-                self._host.pause_service(unit.name)
-                after = systemd.show(self._host, [unit.name])[unit.name]
-                if after.running or not after.masked:
-                    raise HostError(f"{unit.name} could not be stopped and masked")
-                paused.append(unit.name)
-        return paused
+        due = [
+            unit
+            for unit in reversed(list(units.values()))
+            if unit.name in names and (unit.name in noted or not (unit.down or unit.masked))
+        ]
+        # The rest go first, since what they are finishing may need a conductor.
+        sharing = [unit for unit in due if unit.name in relay.TOPICS]
+        for unit in due:
+            if unit not in sharing:
+                self._stop(unit, reason, units)
+        with relay.diverting(self._host, [unit.name for unit in sharing if unit.running]):
+            for unit in sharing:
+                self._stop(unit, reason, units)
+        return [unit.name for unit in due if unit.name != APACHE]
+
+    def _stop(self, unit: systemd.Unit, reason: Reason, ours: Collection[str]) -> None:
+        others = systemd.show(self._host, [name for name in unit.dependants if name not in ours])
+        dependants = {name for name, other in others.items() if not other.down}
+        known = {note.service: note for note in self.noted()}
+        note = known.get(unit.name) or Note(unit.name, reason, unit.enabled)
+        self._note(
+            unit.name,
+            replace(note, reason=reason, dependants=tuple(sorted({*dependants, *note.dependants}))),
+        )
+        if unit.name == APACHE:
+            return
+        self._host.pause_service(unit.name)
+        after = systemd.show(self._host, [unit.name])[unit.name]
+        if after.running or not after.masked:
+            raise HostError(f"{unit.name} could not be stopped and masked")
 
     def resume(self, reason: Reason) -> list[str]:
         """Start what was stopped for this reason, and return it. Whether it stays up is for the health check."""

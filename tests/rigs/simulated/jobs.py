@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Iterator
 
 from nova_rpc_pin.core.errors import InputError
 from nova_rpc_pin.machine import jobs as product
+from nova_rpc_pin.machine import relay
 from nova_rpc_pin.machine.host import HostError, Result
 from rigs.juju.in_process import Killed
 
@@ -43,8 +44,19 @@ class Jobs:
         name, now = options["--unit"], self._world.now
         if (machine, name) in self.transient:
             return Result(1, "")
+        if relay.PROGRAM in arguments:
+            return self._relay(machine, name)
         limit = float(options.get("--property", "RuntimeMaxSec=inf").partition("RuntimeMaxSec=")[2])
         self.transient[machine, name] = Job(machine, name, self._steps(machine, arguments), now, now + limit)
+        machine.effect("launch", name)
+        return Result(0, "")
+
+    def _relay(self, machine: Machine, name: str) -> Result:
+        """There are no messages to pass on. Like the real one, it ends by itself once its hook has."""
+        if relay.PROGRAM not in machine.disk.files or "relay.py" in machine.hung:
+            return Result(1, "")
+        now = self._world.now
+        self.transient[machine, name] = Job(machine, name, iter(()), now, now)
         machine.effect("launch", name)
         return Result(0, "")
 

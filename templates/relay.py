@@ -1,0 +1,191 @@
+"""Keep new messages from this host's conductor and scheduler, which would drop some as they stop.
+
+RabbitMQ gives a queue's messages to its consumer of the highest priority, so this program gets them all. It
+passes each to another host's own queue. The copy and the acknowledgement are one transaction, so however this
+program ends, a message has either been passed on or goes back on the shared queue, and never both.
+
+nova-rpc-pin runs this under Nova's interpreter, as its user, so it keeps to syntax that Python 2.7 takes.
+A fault is named by its class alone, because its message can hold a password.
+"""
+
+import errno
+import json
+import os
+import random
+import socket
+import sys
+import time
+
+PRIORITY = 10  # Nova's own consumers have 0.
+# With no other host, this one's services get this long to finish the builds and migrations that they have begun.
+FINISH_SECONDS = 10
+# For the services to read what RabbitMQ has already sent them.
+QUIET_SECONDS = 2
+LOOK_SECONDS = 0.5
+# The longest that a message lies here, if it came in while RabbitMQ was answering us.
+WAIT_SECONDS = 0.02
+
+
+class Broker:
+    """RabbitMQ, reached as Nova reaches it: the same brokers, virtual host, credentials and TLS."""
+
+    def __init__(self):  # type: () -> None
+        from nova import rpc
+
+        # oslo.messaging has no public way to its connection, whose publisher confirms rule out transactions.
+        with rpc.TRANSPORT._driver._get_connection("listen") as lease:
+            self._connection = lease.connection.connection.clone(transport_options={})
+        self._channel = self._connection.channel()
+        self._channel.auto_decode = False
+        self._channel.tx_select()
+
+    def consume(self, queue, receive):  # type: (str, object) -> None
+        self._channel.basic_consume(queue, callback=receive, arguments={"x-priority": PRIORITY})
+
+    def claim(self, queue):  # type: (str) -> None
+        """Have a queue of this name for as long as the connection lasts."""
+        self._channel.queue_declare(queue, exclusive=True)
+
+    def consumers(self, queue):  # type: (str) -> int | None
+        """None if there is no such queue."""
+        from amqp import exceptions
+
+        channel = self._connection.channel()  # A refusal closes the channel that asked.
+        try:
+            return channel.queue_declare(queue, passive=True).consumer_count
+        except exceptions.NotFound:
+            return None
+        except exceptions.ResourceLocked:
+            return 0
+        finally:
+            channel.close()
+
+    def pass_on(self, message, queue):  # type: (object, str) -> None
+        delivery = message.delivery_info
+        self._channel.basic_publish(message, exchange=delivery["exchange"], routing_key=queue)
+        self._channel.basic_ack(delivery["delivery_tag"])
+
+    def commit(self):  # type: () -> None
+        self._channel.tx_commit()
+
+    def begins_a_task(self, message):  # type: (object) -> bool
+        """Such as a build or a migration. The rest are database calls, which a task may be waiting for."""
+        envelope = self._channel.message_to_python(message).payload
+        return json.loads(envelope["oslo.message"]).get("namespace") == "compute_task"
+
+    def wait(self, seconds):  # type: (float) -> None
+        self._connection.heartbeat_check()
+        try:
+            self._connection.drain_events(timeout=seconds)
+        except socket.timeout:
+            return
+
+
+class Topic:
+    """One shared queue, `conductor` or `scheduler`, and the messages that we have taken from it."""
+
+    def __init__(self, broker, name, host, others):  # type: (Broker, str, str, list) -> None
+        self._broker, self._name, self._host, self._others = broker, name, host, others
+        self._held = []
+        self.peers = []
+        broker.claim(self._stopping(host))
+        broker.consume(name, self._held.append)
+
+    def _queue(self, host):  # type: (str) -> str
+        return "%s.%s" % (self._name, host)
+
+    def _stopping(self, host):  # type: (str) -> str
+        """The queue whose existence tells other relays to send that host nothing."""
+        return "nova-rpc-pin.stopping." + self._queue(host)
+
+    def find_peers(self):  # type: () -> None
+        consumers = self._broker.consumers
+        serving = [host for host in self._others if consumers(self._queue(host))]
+        self.peers = [host for host in serving if consumers(self._stopping(host)) is None]
+
+    def divert(self):  # type: () -> None
+        """With no peer, the messages wait."""
+        if self.peers:
+            self._pass_on(self._held[:], self.peers)
+
+    def let_tasks_finish(self):  # type: () -> None
+        """With no peer, only new tasks wait. This host serves the rest, which those under way may need."""
+        if self.peers:
+            self.divert()
+        else:
+            self._pass_on([each for each in self._held if not self._broker.begins_a_task(each)], [self._host])
+
+    def _pass_on(self, messages, hosts):  # type: (list, list) -> None
+        for message in messages:
+            self._broker.pass_on(message, self._queue(random.choice(hosts)))
+            self._held.remove(message)
+        if messages:
+            self._broker.commit()
+
+
+class Relay:
+    def __init__(self, broker, topics, hook):  # type: (Broker, list, int) -> None
+        self._broker, self._topics, self._hook = broker, topics, hook
+        self._looked = 0.0
+
+    def run(self):  # type: () -> None
+        self._look()
+        if not all(topic.peers for topic in self._topics):
+            self._serve(Topic.let_tasks_finish, FINISH_SECONDS)
+        self._serve(Topic.divert, QUIET_SECONDS)
+        tell_systemd(b"READY=1")
+        self._serve(Topic.divert, float("inf"))
+
+    def _serve(self, step, seconds):  # type: (object, float) -> None
+        deadline = time.time() + seconds
+        while time.time() < deadline and is_running(self._hook):
+            if abs(time.time() - self._looked) > LOOK_SECONDS:
+                self._look()
+            for topic in self._topics:
+                step(topic)
+            self._broker.wait(WAIT_SECONDS)
+
+    def _look(self):  # type: () -> None
+        for topic in self._topics:
+            topic.find_peers()
+        self._looked = time.time()
+
+
+def is_running(pid):  # type: (int) -> bool
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return error.errno == errno.EPERM
+    return True
+
+
+def tell_systemd(state):  # type: (bytes) -> None
+    address = os.environ["NOTIFY_SOCKET"]
+    if address.startswith("@"):
+        address = "\0" + address[1:]
+    socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(state, address)
+
+
+def main(files, hook, *names):  # type: (str, str, *str) -> None
+    from nova import conf, config, context, objects
+
+    objects.register_all()
+    config.parse_args([sys.argv[0]] + ["--config-file=" + path for path in files.split(",")])
+    host, admin = conf.CONF.host, context.get_admin_context()
+    others = {}
+    for name in names:
+        rows = objects.ServiceList.get_by_binary(admin, "nova-" + name, include_disabled=True)
+        others[name] = sorted({row.host for row in rows} - {host})
+    broker = Broker()
+    Relay(broker, [Topic(broker, name, host, others[name]) for name in names], int(hook)).run()
+
+
+if __name__ == "__main__":
+    code = 0
+    try:
+        main(*sys.argv[1:])
+    except Exception as error:
+        sys.stdout.write("nova-rpc-pin: the relay failed with %s\n" % type(error).__name__)
+        sys.stdout.flush()
+        code = 1
+    os._exit(code)  # The messaging and database layers can hang in their exit handlers.
