@@ -16,6 +16,11 @@ pin-rpc:
       enum: [all, nova, ironic]
       default: all
       description: What to pin.
+    restart-anyway:
+      type: string
+      description: >-
+        Computes to restart in this roll though they stay busy, or Nova cannot say: host or unit names, separated by
+        commas. The operation that is under way on such a host may fail.
   additionalProperties: false
 unpin-rpc:
   description: >-
@@ -32,7 +37,7 @@ unpin-rpc:
     pause-after:
       type: string
       enum: [none, first, each]
-      description: Wait for another unpin-rpc after the first wave, or after each. At first "none".
+      description: Wait for another unpin-rpc after the first wave from now, or after each. At first "none".
     restart:
       type: string
       enum: [rolling, manual]
@@ -42,6 +47,16 @@ unpin-rpc:
       enum: [all, nova, ironic]
       default: all
       description: What to unpin. "all" leaves a project pinned whose upgrade has not begun while the other's has.
+    restart-anyway:
+      type: string
+      description: >-
+        Computes to restart in this roll though they stay busy, or Nova cannot say: host or unit names, separated by
+        commas. The operation that is under way on such a host may fail.
+  additionalProperties: false
+stop-roll:
+  description: >-
+    Stop a roll, and undo nothing. Units that are restarting come back, and no others start. unpin-rpc or pin-rpc
+    goes on from there. Run on the leader.
   additionalProperties: false
 pause:
   description: Stop and mask this unit's Nova or Ironic daemons. apache2 keeps running.
@@ -53,7 +68,9 @@ discover-hosts:
   description: Map the computes that no cell has mapped, and list them. Run on the leader.
   additionalProperties: false
 migrate-data:
-  description: After the unpin, run the online data migrations of Nova, in every cell, and of Ironic. Run on the leader.
+  description: >-
+    Run the online data migrations of Nova, in every cell, and of Ironic, once the pin is lifted or has been moved up.
+    Run on the leader.
   additionalProperties: false
 rpc-status:
   description: Show each unit's role, cell, zone, installed and running release, cap on disk and cap in force.

@@ -16,6 +16,36 @@ import time
 CELL_TIMEOUT = 15
 COUNTED = ("nova-compute", "nova-conductor", "nova-scheduler")
 DRAINED = "nova-rpc-pin is restarting this service"
+LOOK_TIMEOUT = 30
+# From one step of an operation to the next, as from the scheduler's choice until the guest is on its host.
+SETTLE_SECONDS = 4
+
+# While a migration has one of these statuses, a restart of either of its hosts fails it or leaves it hanging.
+MOVING = (
+    "accepted",
+    "queued",
+    "preparing",
+    "running",
+    "pre-migrating",
+    "migrating",
+    "post-migrating",
+    "confirming",
+    "reverting",
+)
+# nova-compute takes these tasks up again as it starts, so for one that is stuck a restart is the cure.
+RETRIED = ("deleting", "powering-off", "powering-on", "reboot_pending", "reboot_pending_hard")
+STUCK_SECONDS = 600
+# These actions set no task state. Only their events show that they are at work.
+TASKLESS = (
+    "attach_volume",
+    "detach_volume",
+    "swap_volume",
+    "extend_volume",
+    "attach_interface",
+    "detach_interface",
+    "attach_share",
+    "detach_share",
+)
 
 
 class TimedOut(BaseException):
@@ -34,7 +64,7 @@ def limited(seconds, work, *arguments):  # type: (int, object, *object) -> dict
     def expire(*_):  # type: (*object) -> None
         raise TimedOut
 
-    signal.signal(signal.SIGALRM, expire)
+    signal.signal(signal.SIGALRM, expire)  # A process has one alarm, so these calls do not nest.
     signal.alarm(seconds)
     try:
         return work(*arguments)
@@ -86,7 +116,6 @@ def census(files):  # type: (list) -> dict
                 for row in objects.ServiceList.get_all(there)
                 if row.binary in COUNTED
             ]
-            answer["busy"] = busy_hosts(there, objects)
         return answer
 
     def every_cell():  # type: () -> dict
@@ -102,19 +131,6 @@ def census(files):  # type: (list) -> dict
     }
 
 
-def busy_hosts(there, objects):  # type: (object, object) -> list
-    from nova.compute import task_states
-
-    tasks = [value for name, value in vars(task_states).items() if name.isupper() and isinstance(value, str)]
-    guests = objects.InstanceList.get_by_filters(
-        there, {"deleted": False, "task_state": tasks}, expected_attrs=[]
-    )
-    moving = ["accepted", "queued", "preparing", "running", "pre-migrating", "migrating", "post-migrating"]
-    moves = objects.MigrationList.get_by_filters(there, {"status": moving})
-    hosts = [guest.host for guest in guests] + [h for m in moves for h in (m.source_compute, m.dest_compute)]
-    return sorted({host for host in hosts if host})
-
-
 def through_a_conductor():  # type: () -> None
     """A hypervisor has no database of its own to ask."""
     from nova.conductor import rpcapi
@@ -123,48 +139,126 @@ def through_a_conductor():  # type: () -> None
     base.NovaObject.indirection_api = rpcapi.ConductorAPI()
 
 
-def disable(files, host, seconds):  # type: (list, str, str) -> dict
-    """Take this compute out of scheduling, unless someone else has, and let it finish what it is building."""
-    _, context, objects = start(files)
-    through_a_conductor()
-    admin = context.get_admin_context()
+def age(moment):  # type: (object) -> float
+    from oslo_utils import timeutils
 
-    def mark():  # type: () -> dict
-        row = objects.Service.get_by_compute_host(admin, host)
-        if not row.disabled:
-            row.disabled, row.disabled_reason = True, DRAINED
-            row.save()
-        return {}
+    return timeutils.delta_seconds(timeutils.normalize_time(moment), timeutils.utcnow())
 
-    def wait():  # type: () -> dict
-        building = {"deleted": False, "host": host, "vm_state": "building"}
-        time.sleep(1)  # For a guest that the scheduler placed a moment ago.
-        while objects.InstanceList.get_by_filters(admin, building, expected_attrs=[]):
+
+def since_last_change(record):  # type: (object) -> float
+    return age(record.updated_at or record.created_at)
+
+
+class Compute:
+    """One hypervisor's service row, and the operations that are under way on it."""
+
+    def __init__(self, files, host):  # type: (list, str) -> None
+        _, context, self._objects = start(files)
+        through_a_conductor()
+        self._admin, self._host = context.get_admin_context(), host
+
+    def disable(self):  # type: () -> dict
+        """One that someone else has disabled keeps their reason."""
+        row = self._objects.Service.get_by_compute_host(self._admin, self._host)
+        if row.disabled:
+            return {}
+        row.disabled, row.disabled_reason = True, DRAINED
+        row.save()
+        return {"changed": True}
+
+    def enable(self):  # type: () -> dict
+        row = self._objects.Service.get_by_compute_host(self._admin, self._host)
+        if not row.disabled or row.disabled_reason != DRAINED:
+            return {}
+        row.disabled, row.disabled_reason = False, None
+        row.save()
+        return {"changed": True}
+
+    def tell_placement(self, enabled):  # type: (bool) -> None
+        """As Nova's API does, for COMPUTE_STATUS_DISABLED. Should it fail, a periodic task sets the trait."""
+        from nova.compute import rpcapi
+
+        call = rpcapi.ComputeAPI
+        limited(CELL_TIMEOUT, lambda: call().set_host_enabled(self._admin, host=self._host, enabled=enabled))
+
+    def look(self, uptime):  # type: (float) -> dict
+        """The actions take a call for each guest, so the quick questions are asked again after them."""
+        busy = self._migration() or self._task() or self._action(uptime) or self._migration() or self._task()
+        return {"busy": busy} if busy else {}
+
+    def _guests(self, **filters):  # type: (**object) -> list
+        filters["deleted"] = False
+        return self._objects.InstanceList.get_by_filters(self._admin, filters, expected_attrs=[])
+
+    def _task(self):  # type: () -> str | None
+        for guest in self._guests(host=self._host):
+            if guest.task_state in RETRIED and since_last_change(guest) > STUCK_SECONDS:
+                continue
+            if guest.task_state or guest.vm_state == "building":
+                return "instance %s (%s)" % (guest.uuid, guest.task_state or "building")
+        return None
+
+    def _migration(self):  # type: () -> str | None
+        filters = {"host": self._host, "status": list(MOVING) + ["finished"]}  # To or from this host.
+        for move in self._objects.MigrationList.get_by_filters(self._admin, filters):
+            if self._is_under_way(move):
+                return "instance %s (%s, %s)" % (move.instance_uuid, move.migration_type, move.status)
+        return None
+
+    def _is_under_way(self, move):  # type: (object) -> bool
+        if move.status == "finished":  # It waits for its user to confirm it, which no restart harms.
+            return since_last_change(move) < SETTLE_SECONDS
+        if since_last_change(move) < STUCK_SECONDS:
+            return True
+        # Old clouds are full of records that a failure left open. The guest of such a one has no task.
+        return any(guest.task_state for guest in self._guests(uuid=move.instance_uuid))
+
+    def _action(self, uptime):  # type: (float) -> str | None
+        actions = self._objects.InstanceActionList
+        latest = {} if actions.VERSION == "1.0" else {"limit": 10}  # Pike has no limit.
+        for guest in self._guests(host=self._host):
+            for action in actions.get_by_instance_uuid(self._admin, guest.uuid, **latest):
+                # What began before nova-compute did has already been interrupted.
+                if action.action in TASKLESS and age(action.start_time) < uptime and self._is_open(action):
+                    return "instance %s (%s)" % (guest.uuid, action.action)
+        return None
+
+    def _is_open(self, action):  # type: (object) -> bool
+        events = self._objects.InstanceActionEventList.get_by_action(self._admin, action.id)
+        return since_last_change(action) < SETTLE_SECONDS or any(not event.finish_time for event in events)
+
+    def wait_until_idle(self, seconds, started):  # type: (float, float) -> dict
+        deadline = time.time() + seconds
+        while True:
+            answer = limited(LOOK_TIMEOUT, self.look, time.time() - started)
+            if "busy" not in answer or time.time() >= deadline:
+                return answer
             time.sleep(1)
-        return {}
 
-    return limited(CELL_TIMEOUT, mark) or limited(int(seconds), wait)
+
+def idle(files, host, seconds, started):  # type: (list, str, str, str) -> dict
+    """Wait until a restart would harm nothing, or say what it would. `started` is when nova-compute did."""
+    return Compute(files, host).wait_until_idle(int(seconds), int(started))
+
+
+def disable(files, host, seconds, started="0"):  # type: (list, str, str, str) -> dict
+    """Take this compute out of scheduling, and then wait as `idle` does."""
+    compute = Compute(files, host)
+    answer = limited(CELL_TIMEOUT, compute.disable)
+    if "fault" in answer:
+        return answer
+    if "changed" in answer:
+        compute.tell_placement(enabled=False)
+        time.sleep(SETTLE_SECONDS)
+    return compute.wait_until_idle(int(seconds), int(started))
 
 
 def enable(files, host):  # type: (list, str) -> dict
-    _, context, objects = start(files)
-    through_a_conductor()
-    admin = context.get_admin_context()
-
-    def unmark():  # type: () -> dict
-        row = objects.Service.get_by_compute_host(admin, host)
-        if row.disabled and row.disabled_reason == DRAINED:
-            row.disabled, row.disabled_reason = False, None
-            row.save()
-            # As Nova's API does. Should this fail, a periodic task tells placement within a minute.
-            from nova.compute import rpcapi
-
-            limited(
-                CELL_TIMEOUT, lambda: rpcapi.ComputeAPI().set_host_enabled(admin, host=host, enabled=True)
-            )
-        return {}
-
-    return limited(CELL_TIMEOUT, unmark)
+    compute = Compute(files, host)
+    answer = limited(CELL_TIMEOUT, compute.enable)
+    if "changed" in answer:
+        compute.tell_placement(enabled=True)
+    return answer
 
 
 def rows_report(files, host, seconds, *binaries):  # type: (list, str, str, *str) -> dict
@@ -201,7 +295,7 @@ def migrate(files, batch):  # type: (list, str) -> dict
 
 
 if __name__ == "__main__":
-    questions = (census, rows_report, disable, enable, migrate)
+    questions = (census, rows_report, idle, disable, enable, migrate)
     question = {each.__name__.replace("_", "-"): each for each in questions}[sys.argv[1]]
     answer = question(sys.argv[2].split(","), *sys.argv[3:])
     sys.stdout.write("\n" + json.dumps(answer) + "\n")

@@ -114,7 +114,7 @@ def test_after_the_fix_the_roll_finishes_though_a_hook_is_killed_while_paused(op
     operator.run("unpin-rpc")
 
     assert cloud.hooks_killed() == 1
-    assert operator.status() == "active: gazpacho on 4 units, not pinned; 1 excluded"
+    assert operator.status() == f"active: gazpacho on 4 units, not pinned; stopped: {PAUSED}; 1 excluded"
     for unit in (BROKEN, KILLED):
         service = cloud.services(unit)["nova-compute"]
         assert service.active and not service.masked

@@ -21,7 +21,7 @@ def test_a_unit_that_its_operator_paused_stays_paused_and_the_roll_goes_on(upgra
 
     assert operator.run("unpin-rpc")["stays-stopped"] == FIRST
     assert state(operator) == "stopped and masked" and operator.pins() == {None}
-    assert operator.status() == "active: gazpacho on 3 units, not pinned"
+    assert operator.status() == f"active: gazpacho on 3 units, not pinned; stopped: {FIRST}"
 
     operator.run("resume", pauser)
     assert operator.caps(FIRST) == {None}

@@ -10,13 +10,13 @@ SECOND = "nova-cloud-controller/1"
 
 def test_cell_conductors_then_controllers_then_a_canary_then_zones_and_the_busy_last(upgraded):
     operator = upgraded(controllers=2, computes=6, zones=2, cell2_computes=1, options={"batch_size": "2"})
-    operator.cloud.databases.busy.add("nova-compute-0")
+    operator.cloud.operations.begin("snapshot", C4, seconds=200)
 
     operator.run("unpin-rpc")
 
     waves = operator.waves()
     assert waves[:3] == [["nova-cell-controller-cell2/0"], [CONTROLLER], [SECOND]]
-    assert waves[3:] == [[C2], ["nova-compute-cell2/0", C4], [C1, C3], [C5], [C0]]
+    assert waves[3:] == [[C0], [C2], ["nova-compute-cell2/0"], [C1, C3], [C5], [C4]]
     assert operator.in_force() == {"6.5"} and operator.pins() == {None}
     log = operator.cloud.world.service_log
     assert {e.kind for e in log if (e.cause, e.subject) == ("charm", "apache2")} == {"reload"}

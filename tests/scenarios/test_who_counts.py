@@ -25,7 +25,9 @@ def unpinned_without_it(upgraded):
 def test_an_old_host_that_is_powered_off_holds_the_pin_and_is_named(upgraded):
     operator = dead_and_old(upgraded)
 
-    assert operator.status() == f"active: pinned to epoxy (6.4); 2/3 run gazpacho; waiting for {LAST}"
+    assert operator.status() == (
+        f"blocked: {LAST} has stopped reporting to Nova; bring it back, or add {LAST} to excluded-hosts"
+    )
     assert f"add {LAST} to excluded-hosts" in operator.refused("unpin-rpc")
     assert operator.pins() == {"6.4"}
 

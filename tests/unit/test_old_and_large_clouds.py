@@ -12,6 +12,7 @@ from nova_rpc_pin.core.policy import Policy
 from nova_rpc_pin.core.projects import IRONIC, NOVA
 from nova_rpc_pin.core.releases import BY_NAME
 from nova_rpc_pin.core.report import Report, Role, Service
+from nova_rpc_pin.core.roll import Moment
 from nova_rpc_pin.core.versions import Version
 
 NOW = 1_800_000_000
@@ -93,7 +94,8 @@ def test_one_old_host_of_300_holds_the_pin_and_heads_the_table(one_old_of_300):
     fleet, order = one_old_of_300
     tally = Tally(fleet, order)
 
-    summary = status.of_application(order, tally, Policy()).message
+    at = Moment(tally, Policy(), NOW, order.serial)
+    summary = status.of_application(order, at, Tally(Fleet(IRONIC), Order())).message
     table = overview.table(overview.describe(summary, order, tally)).splitlines()
 
     assert summary == "pinned to epoxy (6.4); 299/300 run gazpacho; waiting for compute/17"
@@ -107,8 +109,9 @@ def test_with_it_excluded_the_rest_roll_in_batches_that_stay_inside_a_zone(one_o
 
     order = planner.next_order(order, fleet, policy, NOW, requests.Unpin())
 
-    ahead = waves.remaining(Tally(fleet, order), order, order.roll, policy)
-    assert len(order.roll.wave) == 1 and sum(map(len, ahead)) == 298 and max(map(len, ahead)) == 29
+    canary, *ahead = waves.ahead(Tally(fleet, order), order, order.roll, policy)
+    assert len(order.roll.wave) == len(canary) == 1
+    assert sum(map(len, ahead)) == 298 and max(map(len, ahead)) == 29
     assert all(len({unit.zone for unit in wave}) == 1 for wave in ahead)
 
 

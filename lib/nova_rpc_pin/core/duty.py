@@ -51,9 +51,25 @@ def _sound(report: Report, order: Order) -> bool:
     return roll.goal is Goal.PIN or (report.installed.release == roll.release and not report.outdated)
 
 
+def grant_stands(order: Order, grant: int, now: float) -> bool:
+    roll = order.roll
+    return roll is not None and roll.stage is Stage.ROLLING and roll.grant == grant and now <= roll.deadline
+
+
 def has_turn(report: Report, order: Order, now: float) -> bool:
     roll = order.roll
-    return roll is not None and _sound(report, order) and report.machine in roll.wave and now <= roll.deadline
+    if roll is None or report.machine not in roll.wave:
+        return False
+    return _sound(report, order) and grant_stands(order, roll.grant, now)
+
+
+def still_at_fault(report: Report, order: Order) -> bool:
+    """Whether a machine whose turn failed has shown no sign since of being put right."""
+    roll = order.roll
+    if roll is None or report.machine not in roll.blamed or report.changed <= roll.halted:
+        return True
+    stuck = report.machine in roll.stuck and restarts_owed(report, order)
+    return bool(report.stopped or report.left_disabled or stuck)
 
 
 def may_lift(report: Report, order: Order, now: float) -> bool:

@@ -10,7 +10,7 @@ import shlex
 from dataclasses import dataclass
 from typing import Sequence
 
-from .errors import printable
+from .errors import MAX_TEXT, printable
 
 _RESTART = "run `juju run {agent} pause`, then `juju run {agent} resume`"
 _EXCLUDE = "add {unit} to excluded-hosts"
@@ -49,6 +49,15 @@ class Cause(enum.Enum):
         "run `juju run {agent} pause` again, or `juju run {agent} resume`",
     )
     NOT_RESUMED = "{unit}: {fault}", "fix it and start the service"
+    STOPPED = "{unit} is not running {services}", "resume it, or if it stays stopped, " + _EXCLUDE
+    TOO_WIDE = (
+        "{unit} runs {release}, which is too far behind {newest} for any pin",
+        "upgrade it to {bridge} now",
+    )
+    LEFT_DISABLED = (
+        "{unit} may still be disabled in Nova, which did not answer",
+        "see that its conductor runs, and it is enabled again within five minutes",
+    )
 
     # Of the charm's own set-up.
     OPTION = "{unit}: {fault}", "correct it with `juju config`"
@@ -84,8 +93,13 @@ class Cause(enum.Enum):
         "the row of {binary} on {unit} is dead",
         "bring the host back, or if it is gone, run " + _DELETE_ROW,
     )
+    HOST_DOWN = "{unit} has stopped reporting to Nova", "bring it back, or " + _EXCLUDE
 
     # Why a roll halts.
+    BUSY = (
+        "{unit} is still busy with {fault}",
+        "when that has ended, run {action}, or if it is stuck, run {action} restart-anyway={unit}",
+    )
     UNHEALTHY = "{unit}: {fault}", "fix it, then run {action}"
     DEADLINE = "{unit} did not finish its turn in time", "bring it back or exclude it, then run {action}"
     UNCHANGED = (
@@ -128,6 +142,14 @@ class Cause(enum.Enum):
 
 _NAMES = frozenset({"unit", "agent", "resumer", "host", "binary", "app"})
 
+# The cure of each of these already ends with the action that moves a halted roll on.
+_NAME_THE_ACTION = frozenset(
+    {
+        *(Cause.UNHEALTHY, Cause.DEADLINE, Cause.UNCHANGED, Cause.NO_WITNESS, Cause.BUSY),
+        *(Cause.RELEASE_CHANGED, Cause.IRONIC_FIRST, Cause.LEFTOVER_PIN, Cause.ABOVE_CAP),
+    }
+)
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -138,6 +160,12 @@ class Finding:
 
     def __str__(self) -> str:
         return printable(f"{self.what}; {self.cure}", 1000)
+
+    def halting(self, action: str) -> str:
+        """As the reason for a halt, short enough for a databag. The way on is never what is cut."""
+        then = "" if self.cause in _NAME_THE_ACTION else f"; then run {action}"
+        cure = printable(self.cure, MAX_TEXT - 120) + then
+        return f"{printable(self.what, MAX_TEXT - len(cure) - 2)}; {cure}"
 
 
 def some(names: Sequence[str], shown: int = 1) -> str:

@@ -14,7 +14,7 @@ from . import releases
 from .findings import Cause, Finding, by_unit
 from .order import Order
 from .projects import NOVA, Project
-from .report import UNUSABLE, Census, Report, Role, Rows
+from .report import UNUSABLE, Bulletin, Census, Report, Role, Rows
 from .versions import Level
 
 MAX_UNITS = 2000
@@ -35,6 +35,7 @@ class Fleet:
     rosters: int | None = None  # The lowest serial that a member's roster answers, if there are members.
     afresh: bool = True  # Every report and the goal state were read in this very hook.
     app: str = "nova-rpc-pin"
+    earlier: tuple[Bulletin, ...] = ()  # From the units that run an earlier revision of this charm.
 
 
 class Tally:
@@ -64,6 +65,16 @@ class Tally:
     @cached_property
     def controllers(self) -> list[Report]:
         return [report for report in self.counted if report.role is Role.CONTROLLER]
+
+    @property
+    def unrefreshed(self) -> list[str]:
+        """The units that count, and run an earlier revision of this charm."""
+        found = []
+        for bulletin in self.fleet.earlier:
+            hosts = [report.host for report in bulletin.reports.values()]
+            if not self._order.exclusion(bulletin.unit, *hosts):
+                found.append(bulletin.unit)
+        return sorted(found, key=by_unit)
 
     @cached_property
     def oldest(self) -> Level | None:
@@ -172,7 +183,7 @@ class Tally:
             )
         if report.problem or report.outdated or (report.installed and report.installed.release < self.newest):
             return None  # Its own report holds the pin.
-        if any(service.running and service.name == rows.binary for service in report.services):
+        if report.runs(rows.binary):
             return Cause.ROW_LAGGING.of(name, **facts)
         resumer = report.agent if report.paused else report.unit
         return Cause.ROW_PAUSED.of(name, resumer=resumer, **facts) if holds_auto else None

@@ -18,11 +18,12 @@ LOCKSTEP = (
 
 
 def is_supported(source: Release, target: Release) -> bool:
-    """Nova's own check at start-up is looser than this, and lets through what upstream does not support."""
-    skips_one = target.number == source.number + 2
-    return target.number == source.number + 1 or (
-        skips_one and (is_slurp(source.number) or source.name == "yoga")
-    )
+    return source.number < target.number <= furthest_from(source.number)
+
+
+def furthest_from(number: int) -> int:
+    """The newest release that may run beside this one. Nova's own check at start-up lets more through."""
+    return number + 2 if is_slurp(number) or releases.name_of(number) == "yoga" else number + 1
 
 
 def route(source: Release, target: Release, series: str | None = None) -> list[str]:

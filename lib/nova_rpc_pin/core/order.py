@@ -8,6 +8,10 @@ from typing import Optional, Tuple
 
 from .versions import Level, Version
 
+# How long a compute waits for its operations to end: at its first turn, and at the end of the roll.
+FIRST_WAIT_SECONDS = 60
+LAST_WAIT_SECONDS = 900
+
 
 class Goal(str, enum.Enum):
     PIN = "pin"  # Restart what runs above the pin.
@@ -18,7 +22,7 @@ class Goal(str, enum.Enum):
 class Stage(str, enum.Enum):
     CHECKING = "checking"  # Waiting for a fresh census.
     ROLLING = "rolling"  # The only stage in which a grant is valid.
-    PAUSED = "paused"  # Between waves, as `pause-after` asked.
+    PAUSED = "paused"  # As `pause-after` or `stop-roll` asked.
     HALTED = "halted"
 
 
@@ -45,6 +49,15 @@ class Roll:
     pause_after: PauseAfter = PauseAfter.NONE
     manual: bool = False
     reason: str = ""  # Why it halted.
+    blamed: Tuple[str, ...] = ()  # The machines whose turn halted it.
+    halted: int = 0  # The latest `changed` of their reports by then, or 1. 0: only `reason` is known.
+    stopped: bool = False  # Paused by `stop-roll`.
+    first_wave: int = 1  # The one that `pause-after=first` means.
+    held_over: Tuple[str, ...] = ()  # Of an unfinished wave, the machines that a smaller batch left out.
+    postponed: Tuple[str, ...] = ()  # Machines that were busy at their turn, and now go last.
+    stuck: Tuple[str, ...] = ()  # Those of them that were still busy then.
+    wait: int = FIRST_WAIT_SECONDS  # For the computes of this wave.
+    anyway: Tuple[str, ...] = ()  # Machines to restart though they are busy, or Nova cannot tell.
 
     @property
     def action(self) -> str:
@@ -99,6 +112,7 @@ class Order:
     excluded: Tuple[Exclusion, ...] = ()
     links: Tuple[str, ...] = ()  # Applications joined by a hub relation. While pinned, none is forgotten.
     health_timeout: int = 300
+    target: int = 0  # The newest release at the last time that the cloud was mixed.
 
     @property
     def auto_reaches(self) -> Version | None:
@@ -108,11 +122,16 @@ class Order:
         return (self.old_row or min(self.uniform, self.oldest)).cap
 
     def exclusion(self, *names: str) -> int:
-        """The serial at which any of these names was excluded, or 0. A host may be named without its domain."""
+        """The serial at which any of these names was excluded, or 0."""
         if not self.excluded:
             return 0
-        spellings = {form for name in names for form in (name.lower(), name.lower().partition(".")[0])}
-        return max((e.serial for e in self.excluded if e.name in spellings), default=0)
+        known_as = spellings(*names)
+        return max((e.serial for e in self.excluded if e.name in known_as), default=0)
+
+
+def spellings(*names: str) -> set[str]:
+    """How an operator may write these names. A host may be named without its domain."""
+    return {form for name in names for form in (name.lower(), name.lower().partition(".")[0])}
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import collections
-from typing import Any, Sequence
+from typing import Any, Iterator, Sequence
 
+from . import duty
 from .findings import Cause, Finding, some
 from .fleet import Tally
 from .order import Order
 from .releases import name_of
 from .report import UNUSABLE, Report, Service
-from .status import progress_by_cell, troubles
+from .status import progress_by_cell
+from .troubles import troubles
 
 # Beyond this many, units that are alike share a row of the table, and findings of one cause share a line.
 FOLD_ABOVE = 20
@@ -30,6 +32,9 @@ def _unit(report: Report, order: Order, tally: Tally, unmapped: set[str]) -> dic
         "excluded": order.exclusion(report.unit, report.host),
         "unmapped": report.host in unmapped,
         "has the turn": order.roll and report.machine in order.roll.wave,
+        "was busy": order.roll
+        and report.machine in order.roll.postponed
+        and duty.restarts_owed(report, order),
     }
     return {
         "unit": report.unit,
@@ -41,18 +46,30 @@ def _unit(report: Report, order: Order, tally: Tally, unmapped: set[str]) -> dic
         "package": report.package,
         "installed": name_of(report.installed.release) if report.installed else "unknown",
         "running": ",".join(sorted({name_of(s.level.release) if s.level else "unknown" for s in running}))
-        or "stopped",
+        or ("stopped" if report.services else "unknown"),
         "on-disk": report.on_disk or "none",
         "in-force": ",".join(sorted(set(map(_in_force, running)))),
         "notes": ", ".join(note for note, holds in notes.items() if holds),
     }
 
 
+def _busy(order: Order, tally: Tally) -> Iterator[Finding]:
+    roll = order.roll
+    for report in tally.counted:
+        if roll and report.turn and report.turn.busy and duty.restarts_owed(report, order):
+            yield Cause.BUSY.of(report.unit, fault=report.turn.fault, action=roll.action)
+
+
 def describe(summary: str, order: Order, tally: Tally) -> dict[str, Any]:
     unmapped = {host for rows, host in tally.rows() if not rows.mapped}
     # Until a roll asks for a new census, a lagging row is only a unit that was upgraded after the last one.
     holds = [hold for hold in tally.holds if order.roll or hold.cause is not Cause.ROW_LAGGING]
-    findings = [*troubles(order, tally), *holds, *map(Cause.UNMAPPED.of, sorted(unmapped))]
+    findings = [
+        *troubles(order, tally),
+        *_busy(order, tally),
+        *holds,
+        *map(Cause.UNMAPPED.of, sorted(unmapped)),
+    ]
     return {
         "summary": summary,
         "pin": {"release": name_of(order.pin.release), "cap": str(order.pin.cap)} if order.pin else None,

@@ -34,12 +34,14 @@ def next_order(
     serial = max(order.serial + 1, int(now))
     draft = _adopt(order, fleet, policy, serial)
     at = Moment(Tally(fleet, draft), policy, int(now), serial)
+    draft = _forget_what_has_gone(draft, at.tally)
     draft = _follow_auto(_follow(draft, at.tally), order.auto_reaches, at)
+    draft = rolls.collect(draft, at.tally)
     if request:
         draft = request(draft, at)
     elif policy.auto_unpin and _may_unpin_unasked(draft, at.tally):
         draft = rolls.begin(draft, Goal.UNPIN, at.tally.newest, at)
-    draft = rolls.advance(draft, replace(at, ironic=_waits_for(ironic, draft)))
+    draft = rolls.advance(draft, replace(at, ironic=rolls.ironic_first(ironic, draft)))
     draft = _follow_migration(_ask_census(draft, at, draft.excluded != order.excluded), at.tally)
     return order if draft == order else replace(draft, serial=serial)
 
@@ -55,6 +57,17 @@ def _adopt(order: Order, fleet: Fleet, policy: Policy, serial: int) -> Order:
     remembered = [name for name in order.links if pinned and not order.exclusion(name)]
     return replace(
         order, links=tuple(sorted({*fleet.links, *remembered})), health_timeout=policy.health_timeout
+    )
+
+
+def _forget_what_has_gone(order: Order, tally: Tally) -> Order:
+    """A project that has left the cloud has no roll for the other to wait for, and no pin for a newcomer."""
+    if tally.counted or tally.unit_holds:
+        return order
+    if tally.everyone:
+        return replace(order, roll=None)  # Its units are only excluded, and may come back.
+    return Order(
+        order.serial, excluded=order.excluded, links=order.links, health_timeout=order.health_timeout
     )
 
 
@@ -74,6 +87,7 @@ def _follow(order: Order, tally: Tally) -> Order:
         mixed=oldest.release < tally.newest or (order.mixed and not tally.certain),
         pin=pin,
         raised=min(order.raised, oldest.release),
+        target=tally.newest if mixed else order.target,
     )
 
 
@@ -89,15 +103,6 @@ def _may_unpin_unasked(order: Order, tally: Tally) -> bool:
     if order.roll or not order.pin or order.pin.release >= tally.newest or order.aborted == tally.newest:
         return False
     return all(hold.cause is Cause.ROW_LAGGING for hold in tally.holds)
-
-
-def _waits_for(ironic: Order | None, order: Order) -> Stage | None:
-    """A compute that starts while no Ironic conductor runs can put its instances in ERROR."""
-    theirs = ironic.roll if ironic else None
-    if theirs is None or order.roll is None or theirs.manual or Goal.RAISE in (theirs.goal, order.roll.goal):
-        return None
-    under_way = theirs.stage in (Stage.CHECKING, Stage.ROLLING)
-    return theirs.stage if under_way or order.roll.goal is Goal.UNPIN else None
 
 
 def ask_census(order: Order, at: Moment, discover: bool = False, another: bool = False) -> Order:

@@ -29,7 +29,7 @@ class Policy:
         for option, field, parse in (
             ("batch-size", "batch_size", parse_batch_size),
             ("auto-unpin", "auto_unpin", lambda text: text == "True"),
-            ("excluded-hosts", "excluded", _names),
+            ("excluded-hosts", "excluded", parse_names),
             ("health-timeout", "health_timeout", _seconds),
         ):
             try:
@@ -53,7 +53,7 @@ def batch_of(size: str, computes: int) -> int:
     return max(1, int(match[1]) * computes // 100 if match[2] else int(match[1])) if match else 1
 
 
-def _names(text: str) -> tuple[str, ...]:
+def parse_names(text: str) -> tuple[str, ...]:
     # `juju status` marks a leader with a star, which comes along when a name is pasted.
     names = sorted({word.rstrip("*").lower() for word in re.split(r"[\s,;'\"\[\]]+", text) if word})
     if len(names) > MAX_EXCLUDED:

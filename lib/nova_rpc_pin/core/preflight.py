@@ -11,10 +11,11 @@ from .findings import Cause, Finding, some
 from .fleet import Tally
 from .order import Goal, Order, Orders
 from .planner import CENSUS_STALE_SECONDS
+from .projects import NOVA
 from .releases import BY_NUMBER, name_of
 from .report import Role
-from .status import above_cap, ahead_of_conductors
 from .table import Release
+from .troubles import above_cap, ahead_of_conductors, stopped
 
 # Ironic goes before Nova. Cell conductors go before the top level, since an older one hangs a newer one's boots.
 _UPGRADE_ORDER = (
@@ -61,12 +62,37 @@ def check(target: Release, orders: Orders, nova: Tally, bare_metal: Tally, now: 
     return result
 
 
+def against_next_release(order: Order, tally: Tally, bare_metal: Tally, now: float) -> list[Finding]:
+    """One project's part of `check`, for the shortest upgrade that there is. Status says "safe" only without any."""
+    result, target = Preflight(), BY_NUMBER.get(tally.newest + 1)
+    if target:
+        _of_project(result, tally.fleet.project.name.capitalize(), target, order, tally)
+    else:
+        _of_health(result, tally)
+    if tally.fleet.project is NOVA:
+        result.blockers += _of_database(tally, now)
+        result.blockers += ironic.negotiate(target, tally.counted, bare_metal.counted)[0] if target else []
+    return result.blockers
+
+
+def _of_health(result: Preflight, tally: Tally) -> None:
+    """Each controller's upgrade takes it down, so the others must be up."""
+    down = [report for report in tally.counted if report.stopped]
+    result.blockers += [stopped(report) for report in down if report.in_control_plane]
+    result.blockers += [
+        Cause.LEFT_DISABLED.of(report.unit) for report in tally.counted if report.left_disabled
+    ]
+    if others := [report.unit for report in down if not report.in_control_plane]:
+        result.warnings.append(f"Stopped, and still to be upgraded or excluded: {some(others, 10)}.")
+
+
 def _of_project(result: Preflight, name: str, target: Release, order: Order, tally: Tally) -> None:
     # Units that already have the target are part of this upgrade, not a reason against it.
     before = {level.release for r in tally.counted for level in r.levels if level.release != target.number}
     start = max(before, default=target.number)
     result.blockers += [hold for hold in tally.unit_holds if hold.cause is not Cause.OLD]
     result.blockers += ahead_of_conductors(tally)
+    _of_health(result, tally)
     for report in tally.counted:
         if report.levels and report.levels[0].release < start:
             releases = {"release": name_of(report.levels[0].release), "newest": name_of(start)}
@@ -139,7 +165,7 @@ def _of_database(tally: Tally, now: float) -> Iterator[Finding]:
             yield (Cause.ROW_UNWATCHED if rows.alive else Cause.ROW_DEAD).of(
                 host, app=tally.fleet.app, **facts
             )
-        elif not rows.alive and any(s.running and s.name == rows.binary for s in report.services):
+        elif not rows.alive and report.runs(rows.binary):
             yield Cause.ROW_DEAD.of(report.unit, **facts)
         if not rows.mapped and rows.alive:
             yield Cause.UNMAPPED.of(report.unit if report else host)

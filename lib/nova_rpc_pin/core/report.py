@@ -20,6 +20,9 @@ class Role(str, enum.Enum):
     COMPUTE = "compute"
 
 
+# Rises when the charm gains an action or a parameter that only works once every unit has it.
+REVISION = 1
+
 # What a process or file holds when its value would fail at the first call. It is below every real cap.
 UNUSABLE = Version(0, 0)
 
@@ -66,6 +69,7 @@ class Outcome:
     finished: bool = True
     fault: str = ""
     progress: str = ""
+    busy: bool = False  # The fault is only that a restart would have harmed an operation.
 
 
 @dataclass(frozen=True)
@@ -96,10 +100,24 @@ class Report:
     turn: Optional[Outcome] = None
     migration: Optional[Outcome] = None
     heard: int = 0  # The serial of an exclusion of this unit that it saw while its services ran.
+    left_disabled: bool = False  # We may have disabled this compute, and could not enable it again.
+    changed: int = 0  # When the rest of this last changed, by the machine's own clock.
 
     @property
     def running(self) -> bool:
         return any(service.running for service in self.services)
+
+    def runs(self, name: str) -> bool:
+        return any(service.running and service.name == name for service in self.services)
+
+    @property
+    def stopped(self) -> list[str]:
+        """A console proxy may be down on purpose, as when Pacemaker runs it on one unit only."""
+        return [s.name for s in self.services if not s.running and not s.name.endswith("proxy")]
+
+    @property
+    def in_control_plane(self) -> bool:
+        return self.role not in (Role.COMPUTE, Role.GATEWAY)
 
     @property
     def levels(self) -> list[Level]:
@@ -148,7 +166,7 @@ class Census:
     fault: str = ""
     cells: Tuple[Cell, ...] = ()
     rows: Tuple[Rows, ...] = ()
-    busy: Tuple[str, ...] = ()  # Hosts with a running task or migration.
+    busy: Tuple[str, ...] = ()  # Only earlier revisions fill this in: now each compute looks for itself.
     upgrade_check: Optional[int] = None  # The exit code of `nova-status upgrade check`.
     upgrade_check_says: str = ""
 
@@ -161,6 +179,7 @@ class Bulletin:
     nova: Optional[Report] = None
     ironic: Optional[Report] = None
     census: Optional[Census] = None
+    revision: int = 0  # The `REVISION` of its code.
 
     def of(self, project: str) -> Report | None:
         return self.nova if project == "nova" else self.ironic

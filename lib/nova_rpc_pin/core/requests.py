@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Sequence
+from typing import Any, Sequence
 
-from . import planner
+from . import planner, waves
 from . import roll as rolls
-from .findings import Cause, Finding
+from .errors import InputError, quoted
+from .findings import Cause, Finding, some
 from .fleet import Tally
-from .order import Errand, Goal, Order, PauseAfter, Stage
+from .order import Errand, Goal, Order, PauseAfter, Stage, spellings
+from .policy import parse_names
+from .projects import IRONIC
 from .releases import name_of
-from .report import Role
+from .report import Report, Role
 from .roll import Moment
 
 
@@ -21,7 +24,15 @@ class Refused(Exception):
         self.findings = list(findings)
 
 
-def pin(order: Order, at: Moment) -> Order:
+@dataclass(frozen=True)
+class Pin:
+    anyway: tuple[str, ...] | None = None
+
+    def __call__(self, order: Order, at: Moment) -> Order:
+        return _with_parameters(_pin(order, at), anyway=self.anyway)
+
+
+def _pin(order: Order, at: Moment) -> Order:
     tally, roll = at.tally, order.roll
     if order.oldest is None:
         raise Refused("no unit has reported a release", tally.unit_holds)
@@ -41,11 +52,10 @@ def _all_upgraded(tally: Tally) -> bool:
 
 @dataclass(frozen=True)
 class Unpin:
-    """A parameter that is left out keeps the value that it had when the roll began."""
-
     batch_size: str | None = None
     pause_after: PauseAfter | None = None
     manual: bool | None = None
+    anyway: tuple[str, ...] | None = None
 
     def __call__(self, order: Order, at: Moment) -> Order:
         tally, last = at.tally, order.roll
@@ -56,8 +66,47 @@ class Unpin:
         under_way = last and last.goal is Goal.UNPIN and last.stage is Stage.ROLLING and last.wave
         if not under_way:
             order = rolls.begin(replace(order, aborted=0), Goal.UNPIN, tally.newest, at)
-        chosen = {name: value for name, value in vars(self).items() if value is not None}
-        return replace(order, roll=replace(order.roll, **chosen)) if order.roll else order
+        if order.roll and self.pause_after is PauseAfter.FIRST:
+            # The first from now: the one that is unfinished, or else the next.
+            unfinished = waves.unfinished(order.roll, tally)
+            order = _with_parameters(order, first_wave=order.roll.waves + (not unfinished))
+        return _with_parameters(order, **vars(self))
+
+
+def _with_parameters(order: Order, **parameters: Any) -> Order:
+    """One that is left out keeps the value that it had, for as long as the roll lasts."""
+    given = {name: value for name, value in parameters.items() if value is not None}
+    return replace(order, roll=replace(order.roll, **given)) if order.roll else order
+
+
+def stop(order: Order, _: Moment) -> Order:
+    """The wave is kept, so that a unit that has restarted is still judged, and one that has not goes first."""
+    roll = order.roll
+    if roll is None or roll.goal is Goal.RAISE or roll.stage is Stage.HALTED:
+        return order
+    return replace(order, roll=replace(roll, stage=Stage.PAUSED, stopped=True))
+
+
+def require_refreshed(what: str, tally: Tally) -> None:
+    """An earlier revision ignores what it does not know, and as the leader it erases that."""
+    if units := tally.unrefreshed:
+        raise Refused(
+            f"{what} needs this revision of the charm on every unit, and an earlier revision runs beside "
+            f"{some(units, 5)}: wait for `juju refresh` to reach it, or if it is dead, add it to excluded-hosts"
+        )
+
+
+def computes_named(text: str, tally: Tally) -> tuple[str, ...]:
+    """The machines that an operator means by host names, or by the names of the principal's units or ours."""
+    machines = set()
+    for name in parse_names(text):
+        named = [r for r in tally.counted if name in spellings(r.unit, r.agent, r.host)]
+        computes = {r.machine for r in named if any(s.name == "nova-compute" for s in r.services)}
+        if len(computes) != 1:
+            fault = "names several computes: use the full host name" if computes else "is not a compute here"
+            raise InputError(f"{quoted(name)} {fault}")
+        machines |= computes
+    return tuple(sorted(machines))
 
 
 def has_begun(order: Order, tally: Tally) -> bool:
@@ -74,6 +123,18 @@ def discover_hosts(order: Order, at: Moment) -> Order:
     return planner.ask_census(order, at, discover=True)
 
 
+def migration_runners(tally: Tally) -> list[Report]:
+    return [report for report in tally.counted if report.role in (Role.CONTROLLER, Role.IRONIC_CONDUCTOR)]
+
+
+def must_unpin_to_migrate(order: Order, tally: Tally) -> bool:
+    """Nova's cap is only on messages. An Ironic that runs pinned also goes on saving its data in the old form."""
+    if order.pin and order.pin.release < tally.newest:
+        return True
+    held_back = (service.held_back(False) for report in tally.counted for service in report.services)
+    return tally.fleet.project is IRONIC and any(held_back)
+
+
 def migrate_data(order: Order, at: Moment) -> Order:
     """The migrations rewrite data in forms that only the new release reads."""
     tally = at.tally
@@ -81,9 +142,9 @@ def migrate_data(order: Order, at: Moment) -> Order:
         raise Refused("the cloud is, or may be, mixed", holds)
     if order.roll:
         raise Refused("not yet", [Cause.ROLL_UNFINISHED.of("", action=order.roll.action)])
-    if order.pin and min(order.pin.release, order.settled) < tally.newest:
+    if must_unpin_to_migrate(order, tally):
         raise Refused(f"the upgrade to {name_of(tally.newest)} is not finished: run unpin-rpc first")
-    runners = [r for r in tally.counted if r.role in (Role.CONTROLLER, Role.IRONIC_CONDUCTOR)]
+    runners = migration_runners(tally)
     if not runners:
         raise Refused("no controller or conductor is related, so nothing can run the migrations")
     asked = order.migration

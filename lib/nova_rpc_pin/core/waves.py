@@ -1,47 +1,81 @@
 """Who restarts when.
 
-The control plane goes one machine at a time, cell conductors first. Then one compute alone, as a canary. Then the
-other computes in batches that stay inside a zone, those with a running task or migration last.
+A wave that was left unfinished goes first. Then the control plane, one machine at a time, cell conductors first.
+Then one compute alone, as a canary, and the other computes in batches that stay inside a zone. Those that were busy
+at their turn go last. Nothing else moves a unit, so a dry run lists the waves that the roll takes.
 """
 
 from __future__ import annotations
 
 import itertools
+from typing import Iterable
 
 from . import duty
 from .fleet import Tally
-from .order import Order, Roll
+from .order import Order, Roll, Stage
 from .policy import Policy, batch_of
-from .report import Report, Role
+from .report import Outcome, Report, Role
 
 _ROLES = list(Role)
 
 
-def remaining(tally: Tally, order: Order, roll: Roll, policy: Policy) -> list[list[Report]]:
-    """The waves that are still to be granted, one report for each machine."""
-    owing = {
-        r.machine: r
-        for r in reversed(tally.counted)
-        if r.machine not in roll.wave and duty.restarts_owed(r, order)
-    }
-    units = list(reversed(list(owing.values())))
-    control = sorted((r for r in units if r.role is not Role.COMPUTE), key=lambda r: _ROLES.index(r.role))
-    waves = [[report] for report in control]
+def outcome(report: Report, roll: Roll) -> Outcome | None:
+    """Of the turn that the current wave was given."""
+    return report.turn if report.turn and report.turn.serial == roll.grant else None
 
-    busy = set(tally.census.busy if tally.census else ())
 
-    def group(report: Report) -> tuple[bool, str]:
-        return report.host in busy, report.zone
+def members(roll: Roll, tally: Tally) -> list[Report]:
+    return [report for report in tally.counted if report.machine in roll.wave]
 
-    computes = sorted((r for r in units if r.role is Role.COMPUTE), key=group)
-    canary = roll.canary or any(r.role is Role.COMPUTE and r.machine in roll.wave for r in tally.counted)
-    if computes and not canary:
-        waves.append([computes.pop(0)])
+
+def came_through(report: Report, roll: Roll) -> bool:
+    turn = outcome(report, roll)
+    return turn is not None and not turn.fault
+
+
+def unfinished(roll: Roll, tally: Tally) -> list[Report]:
+    return [report for report in members(roll, tally) if not came_through(report, roll)]
+
+
+def ahead(tally: Tally, order: Order, roll: Roll, policy: Policy) -> list[list[Report]]:
+    """Every wave that is not yet finished, with one report for each machine."""
     size = batch_size(tally, roll, policy)
-    for _, members in itertools.groupby(computes, group):
-        alike = list(members)
-        waves += [alike[start : start + size] for start in range(0, len(alike), size)]
+    current = _machines(unfinished(roll, tally))
+    held_over = _machines(report for report in tally.counted if report.machine in roll.held_over)
+    if current and roll.stage is Stage.ROLLING:
+        waves = [current, *_batches(held_over, size)]
+    else:
+        waves = _batches(current + held_over, size)
+
+    placed = {*roll.stuck, *(report.machine for report in current + held_over)}
+    owing = _machines(r for r in tally.counted if r.machine not in placed and duty.restarts_owed(r, order))
+    postponed = set(roll.postponed)
+    had_canary = roll.canary or any(report.role is Role.COMPUTE for report in current + held_over)
+    for group in (
+        [report for report in owing if report.machine not in postponed],
+        [report for report in owing if report.machine in postponed],
+    ):
+        control = sorted((r for r in group if r.role is not Role.COMPUTE), key=lambda r: _ROLES.index(r.role))
+        waves += _batches(control, 1)
+        computes = sorted((r for r in group if r.role is Role.COMPUTE), key=lambda r: r.zone)
+        if computes and not had_canary:
+            waves.append([computes.pop(0)])
+            had_canary = True
+        for _, zone in itertools.groupby(computes, lambda report: report.zone):
+            waves += _batches(list(zone), size)
     return waves
+
+
+def _machines(reports: Iterable[Report]) -> list[Report]:
+    """Two of our units on one machine share its turn, so the first stands for both."""
+    first: dict[str, Report] = {}
+    for report in reports:
+        first.setdefault(report.machine, report)
+    return list(first.values())
+
+
+def _batches(reports: list[Report], size: int) -> list[list[Report]]:
+    return [reports[start : start + size] for start in range(0, len(reports), size)]
 
 
 def batch_size(tally: Tally, roll: Roll, policy: Policy) -> int:
@@ -63,9 +97,8 @@ def has_witness(report: Report, tally: Tally, roll: Roll) -> bool:
     rows_known = not tally.controllers or bool(census and census.serial >= roll.serial and not census.fault)
 
     def serves(peer: Report) -> bool:
-        # A console proxy may be down on purpose, as when Pacemaker runs it on one unit only.
-        up = all(service.running for service in peer.services if not service.name.endswith("proxy"))
-        just_proved = peer.turn is not None and peer.turn.serial == roll.grant and not peer.turn.fault
-        return up and not peer.problem and (just_proved or (rows_known and peer.host not in dead))
+        if peer.stopped or peer.problem:
+            return False
+        return came_through(peer, roll) or (rows_known and peer.host not in dead)
 
     return not peers or any(map(serves, peers))

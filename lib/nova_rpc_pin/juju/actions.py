@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 import json
-from dataclasses import replace
-from typing import Any, Callable, Mapping
+from typing import Any, Callable, Iterable, Mapping, Sequence
 
 from ..core import duty, overview, planner, preflight, requests, status, waves
+from ..core import roll as rolls
+from ..core.errors import InputError
 from ..core.findings import Cause, counted, some
 from ..core.fleet import Fleet, Tally
-from ..core.order import Goal, Orders, PauseAfter
+from ..core.order import Goal, Order, Orders, PauseAfter, Stage
 from ..core.policy import parse_batch_size
 from ..core.projects import PROJECTS
 from ..core.releases import name_of, parse_release
-from ..core.report import Census
+from ..core.report import Census, Report
 from ..core.requests import Refused
 from .agent import Agent
 
@@ -35,7 +37,40 @@ def _listed(lines: list[str]) -> str:
 
 def _chosen(agent: Agent, params: Params) -> list[str]:
     wanted = params.get("project", "all")
-    return agent.projects() if wanted == "all" else [wanted]
+    if wanted == "all":
+        return agent.projects()
+    if not agent.fleets()[wanted].reports:
+        raise InputError(f"project={wanted}, but no unit has reported {wanted.capitalize()}")
+    return [wanted]
+
+
+def _restart_anyway(agent: Agent, params: Params) -> tuple[str, ...] | None:
+    if "restart-anyway" not in params:
+        return None
+    if params.get("project") == "ironic":
+        raise InputError("restart-anyway names Nova's computes, which project=ironic does not restart")
+    requests.require_refreshed("restart-anyway", agent.tally("nova"))
+    try:
+        return requests.computes_named(str(params["restart-anyway"]), agent.tally("nova"))
+    except InputError as error:
+        raise InputError(f"restart-anyway: {error}") from None
+
+
+def _cautions(agent: Agent, restarting: Iterable[Report]) -> list[str]:
+    """Where this roll cannot promise to leave a busy compute alone."""
+    tally = agent.tally("nova")
+    computes = {report.unit for report in restarting if report.runs("nova-compute")}
+    found = []
+    if computes and not tally.controllers:
+        found.append(
+            "no controller is related, so the roll cannot check the cloud, and a compute "
+            "that gets no answer from Nova restarts whether or not it is busy"
+        )
+    if earlier := [unit for unit in tally.unrefreshed if unit in computes]:
+        found.append(
+            f"an earlier revision of the charm, which restarts busy hosts, runs beside {some(earlier, 5)}"
+        )
+    return found
 
 
 def _accepted(
@@ -54,11 +89,12 @@ def _accepted(
     return agent.draft({name: request for name in projects if name not in refusals}), refusals
 
 
-def _results(by_project: Mapping[str, str], refusals: Mapping[str, Refused]) -> dict[str, str]:
+def _results(
+    by_project: Mapping[str, str], refusals: Mapping[str, Refused], cautions: Sequence[str] = ()
+) -> dict[str, str]:
     told = {**by_project, **{name: explain(refusal) for name, refusal in refusals.items()}}
-    return {
-        "result": told["nova"] if list(told) == ["nova"] else "\n".join(f"{n}: {t}" for n, t in told.items())
-    }
+    lines = [told["nova"]] if list(told) == ["nova"] else [f"{name}: {text}" for name, text in told.items()]
+    return {"result": "\n".join([*cautions, *lines])}
 
 
 def explain(refusal: Refused) -> str:
@@ -90,75 +126,101 @@ def pre_upgrade_check(agent: Agent, params: Params) -> Results:
 
 def pin_rpc(agent: Agent, params: Params) -> Results:
     projects = _chosen(agent, params)
-    orders, refusals = _accepted(agent, requests.pin, projects)
+    orders, refusals = _accepted(agent, requests.Pin(_restart_anyway(agent, params)), projects)
     agent.issue(orders)
-    told = {}
+    told, restarting = {}, []
     for name in (name for name in projects if name not in refusals):
         order, tally = orders.of(name), agent.tally(name)
         if order.roll and order.roll.goal is Goal.RAISE:
             told[name] = f"moving the pin up to {name_of(order.roll.release)}, with no restart"
         elif order.pin:
-            above = [report.unit for report in tally.counted if duty.above_pin(report, order)]
-            restarts = (
-                f"restarting what runs above it on {some(above, 10)}" if above else "no restart is needed"
-            )
-            told[name] = f"{status.pinned_to(order.pin)}; {restarts}"
-    return _results(told, refusals)
+            above = [report for report in tally.counted if duty.above_pin(report, order)]
+            told[name] = f"{status.pinned_to(order.pin)}; {_restarts_to_pin(above, tally)}"
+            restarting += above
+    return _results(told, refusals, _cautions(agent, restarting))
+
+
+def _restarts_to_pin(above: list[Report], tally: Tally) -> str:
+    parts = []
+    if above:
+        parts.append(f"restarting what runs above it on {some([report.unit for report in above], 10)}")
+    causes = (Cause.SILENT, Cause.GARBLED, Cause.NEWER_FORMAT, Cause.UNREADABLE)
+    if unknown := [hold.unit for hold in tally.unit_holds if hold.cause in causes]:
+        parts.append(f"what runs on {some(unknown, 10)} is unknown: see status")
+    return "; ".join(parts) or "no restart is needed"
 
 
 def unpin_rpc(agent: Agent, params: Params) -> Results:
+    projects, now = _chosen(agent, params), agent.draft()
     request = requests.Unpin(
         parse_batch_size(str(params["batch-size"])) if "batch-size" in params else None,
         PauseAfter(params["pause-after"]) if "pause-after" in params else None,
         params["restart"] == "manual" if "restart" in params else None,
+        _restart_anyway(agent, params),
     )
-    projects, now = _chosen(agent, params), agent.draft()
-    projects = [
-        name for name in projects if requests.has_begun(now.of(name), agent.tally(name, now))
-    ] or projects
-    orders, refusals = _accepted(agent, request, projects)
-    dry = params.get("dry-run", False)
-    if not dry:
+    begun = [name for name in projects if requests.has_begun(now.of(name), agent.tally(name, now))]
+    orders, refusals = _accepted(agent, request, begun or projects)
+    verb = "would unpin"
+    if not params.get("dry-run", False):
+        verb = "unpinning"
         agent.issue(orders)
-    told, listed, stopped, holds = {}, [], [], []
-    for name in (name for name in projects if name not in refusals):
-        order, tally = orders.of(name), agent.tally(name, orders)
-        ahead = (
-            waves.remaining(tally, order, replace(order.roll, wave=()), agent.policy) if order.roll else []
-        )
-        listed += [some([report.unit for report in wave], 50) for wave in ahead]
-        stopped += [report.unit for report in tally.counted if report.paused or not report.running]
-        holds += [
-            hold for hold in tally.census_holds if hold.cause not in (Cause.ROW_LAGGING, Cause.NO_CENSUS)
-        ]
-        how = (
-            "to pause and resume yourself"
-            if order.roll and order.roll.manual
-            else f"in {counted(len(ahead), 'wave')}"
-        )
-        restarts = f"{counted(sum(map(len, ahead)))} to restart, {how}" if ahead else "nothing to restart"
-        told[name] = f"{'would unpin' if dry else 'unpinning'} {name_of(tally.newest)}: {restarts}"
+
+    told, every_wave, stopped, obstacles = {}, [], [], []
+    for name in (name for name in begun or projects if name not in refusals):
+        order, at = orders.of(name), agent.moment(name, orders)
+        ahead = waves.ahead(at.tally, order, order.roll, agent.policy) if order.roll else []
+        every_wave += ahead
+        stopped += [report.unit for report in at.tally.counted if report.paused or not report.running]
+        obstacles += rolls.foreseen(order, at)
+        told[name] = f"{verb} {name_of(at.tally.newest)}: {_restarts_to_unpin(ahead, order)}"
+    listed = (some([report.unit for report in wave], 50) for wave in every_wave)
     results = {
+        **_results(told, refusals, _cautions(agent, itertools.chain(*every_wave))),
         "waves": "\n".join(f"{number}. {wave}" for number, wave in enumerate(listed, 1)),
         "stays-stopped": some(stopped, 50),
-        "halts-unless-fixed": _listed(overview.lines(holds)),
+        "halts-unless-fixed": _listed(overview.lines(obstacles)),
     }
-    return {**_results(told, refusals), **{key: text for key, text in results.items() if text}}
+    return {key: text for key, text in results.items() if text}
+
+
+def _restarts_to_unpin(ahead: list[list[Report]], order: Order) -> str:
+    if not ahead:
+        return "nothing to restart"
+    units = counted(sum(map(len, ahead)))
+    if order.roll and order.roll.manual:
+        return f"{units} to restart, to pause and resume yourself"
+    return f"{units} to restart, in {counted(len(ahead), 'wave')}"
+
+
+def stop_roll(agent: Agent, _: Params) -> Results:
+    requests.require_refreshed("stop-roll", agent.tally("nova"))
+    projects = agent.projects()
+    agent.issue(agent.draft(dict.fromkeys(projects, requests.stop)))
+    told = {}
+    for name in projects:
+        roll = agent.orders.of(name).roll
+        if roll is None or roll.goal is Goal.RAISE:
+            told[name] = "no roll is under way"
+        elif roll.stage is Stage.HALTED:
+            told[name] = "the roll has already halted: see status"
+        else:
+            told[name] = (
+                f"stopped: a unit that is restarting finishes, and no other starts; run {roll.action} to go on"
+            )
+    return _results(told, {})
 
 
 def discover_hosts(agent: Agent, _: Params) -> Results:
     orders, _refusals = _accepted(agent, requests.discover_hosts, ["nova"])
     agent.issue(orders)
     tally = agent.tally("nova")
-    hosts = sorted(host for rows, host in tally.rows() if not rows.mapped)
-    if not hosts:
-        return {
-            "result": f"the last census found no unmapped host; {tally.census_taker} maps any that are newer"
-        }
-    return {
-        "result": f"{tally.census_taker} is mapping {counted(len(hosts), 'host')}",
-        "hosts": ", ".join(hosts),
-    }
+    taker, hosts = tally.census_taker, sorted(host for rows, host in tally.rows() if not rows.mapped)
+    if hosts:
+        return {"result": f"{taker} is mapping {counted(len(hosts), 'host')}", "hosts": ", ".join(hosts)}
+    causes = (Cause.NO_CENSUS, Cause.CENSUS_FAILED, Cause.CELL_UNREACHABLE)
+    if unread := [hold.what for hold in tally.census_holds if hold.cause in causes]:
+        return {"result": f"{taker} maps the hosts that it finds, but they cannot be listed: {unread[0]}"}
+    return {"result": f"the last census found no unmapped host; {taker} maps any that are newer"}
 
 
 def migrate_data(agent: Agent, _: Params) -> Results:
@@ -171,7 +233,7 @@ def migrate_data(agent: Agent, _: Params) -> Results:
 
 
 def pause(agent: Agent, _: Params) -> Results:
-    stopped = agent.machine.pause(agent.bulletin)
+    stopped = agent.machine.pause()
     return {"result": f"paused {', '.join(stopped)}" if stopped else "nothing was running"}
 
 
@@ -202,6 +264,8 @@ def rpc_status(agent: Agent, params: Params) -> Results:
             order,
         )
 
+    if params.get("page", 1) > 1 and params.get("format") != "json":
+        raise InputError("only format=json has pages")
     if not agent.relations.hub:
         agent.fleets(afresh=True)
     found = {
@@ -220,6 +284,7 @@ ACTIONS: dict[str, Callable[[Agent, Params], Results]] = {
     "pre-upgrade-check": pre_upgrade_check,
     "pin-rpc": pin_rpc,
     "unpin-rpc": unpin_rpc,
+    "stop-roll": stop_roll,
     "discover-hosts": discover_hosts,
     "migrate-data": migrate_data,
     "pause": pause,

@@ -18,6 +18,7 @@ from ..core.fleet import Fleet, Tally
 from ..core.order import Order, Orders, Stage
 from ..core.policy import Policy
 from ..core.report import Bulletin
+from ..core.roll import Moment, ironic_first
 from ..core.status import Status
 from ..machine import store
 from ..machine.host import Host, HostError
@@ -123,9 +124,10 @@ class Agent:
                 self.orders.of(name), fleets[name], self.policy, now, requests.get(name), ironic
             )
 
-        ironic = (
-            plan("ironic") if fleets["ironic"].reports or self.orders.ironic.links else self.orders.ironic
-        )
+        # An order that outlives its units is planned too, so that it is withdrawn.
+        ironic = self.orders.ironic
+        if fleets["ironic"].reports or ironic.links or ironic.oldest or ironic.roll:
+            ironic = plan("ironic")
         return Orders(plan("nova", ironic), ironic)
 
     def issue(self, orders: Orders, thorough: bool = True) -> None:
@@ -149,13 +151,13 @@ class Agent:
     def unit_status(self) -> Status:
         try:
             found = self._own_troubles() + self.machine.troubles(self.bulletin, self.orders)
-            watching = self.machine.is_watching()
+            activity = self.machine.activity()
         except HostError as error:
             return status.blocked([Cause.UNREADABLE.of(self.bulletin.unit, fault=error)])
         if found:
             return status.blocked(found)
-        if watching:
-            return Status("maintenance", "restarted; waiting for the services to be healthy")
+        if activity:
+            return Status("maintenance", activity)
         if reports := self.bulletin.reports:
             return status.combined(
                 {name: status.of_unit(r, self.orders.of(name)) for name, r in reports.items()}
@@ -171,9 +173,16 @@ class Agent:
                 n: status.of_member_application(self.orders.of(n), hub.app.name if hub.app else "")
                 for n in names
             }
+        bare_metal = self.tally("ironic")
         return {
-            n: status.of_application(self.orders.of(n), self.tally(n), self.policy) for n in self.projects()
+            name: status.of_application(self.orders.of(name), self.moment(name, self.orders), bare_metal)
+            for name in self.projects()
         }
+
+    def moment(self, project: str, orders: Orders) -> Moment:
+        order = orders.of(project)
+        ironic = ironic_first(orders.ironic, order) if project == "nova" else None
+        return Moment(self.tally(project, orders), self.policy, int(self.host.now()), order.serial, ironic)
 
     def projects(self) -> list[str]:
         return [name for name, fleet in self.fleets().items() if fleet.reports] or ["nova"]

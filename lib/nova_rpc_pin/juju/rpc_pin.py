@@ -19,7 +19,14 @@ from .relations import Endpoints
 
 logger = logging.getLogger(__name__)
 
-_LEADERS_ACTIONS = ("pre-upgrade-check", "pin-rpc", "unpin-rpc", "discover-hosts", "migrate-data")
+_LEADERS_ACTIONS = (
+    "pre-upgrade-check",
+    "pin-rpc",
+    "unpin-rpc",
+    "stop-roll",
+    "discover-hosts",
+    "migrate-data",
+)
 _ACTIONS = (*_LEADERS_ACTIONS, "pause", "resume", "rpc-status")
 _HOOKS = ("install", "start", "config_changed", "upgrade_charm", "leader_elected", "update_status")
 _SERIES_HOOKS = {"pre_series_upgrade": True, "post_series_upgrade": False}

@@ -18,7 +18,7 @@ from ..core.errors import InputError, printable
 from ..core.findings import Cause, Finding
 from ..core.fleet import Fleet
 from ..core.projects import PROJECTS
-from ..core.report import Bulletin, Roster
+from ..core.report import REVISION, Bulletin, Roster
 from ..machine import paths
 from ..machine.host import Host, HostError
 from .relations import REPORT, ROSTER, Relations, unreadable
@@ -79,6 +79,7 @@ class Survey:
                 rosters=min(serials, default=None),
                 afresh=not before,
                 app=self.model.app.name,
+                earlier=tuple(bulletin for bulletin in bulletins if bulletin.revision < REVISION),
             )
             for name, project in PROJECTS.items()
         }

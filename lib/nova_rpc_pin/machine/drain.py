@@ -1,25 +1,30 @@
-"""Keep new guests away from a compute during its turn.
+"""Restart a compute only while no operation is under way on it.
 
-The scheduler goes on choosing a host for a minute after it has stopped, and nova-compute, as it starts, puts every
-guest that is waiting for it in ERROR. So the service is disabled in Nova first, with a reason that marks it as ours.
+The scheduler goes on choosing a host for a minute after it has stopped, and nova-compute, as it starts, fails or
+drops the work that it finds unfinished. So:
+
+1. A job disables the service in Nova, with a reason that marks this as ours, and waits until the host is idle.
+2. Disabling stops only the scheduler, so the hook looks once more, just before the stop.
+3. The service is enabled again before the turn is reported, whether or not it was restarted.
 """
 
 from __future__ import annotations
 
-import contextlib
 from dataclasses import dataclass, replace
-from typing import Collection, Iterator
+from typing import Iterator
 
 from ..core.errors import printable
+from ..core.order import FIRST_WAIT_SECONDS, LAST_WAIT_SECONDS, Order, Roll
 from ..core.projects import Project
-from ..core.report import Report
+from ..core.report import Outcome, Report
 from . import nova, paths, store, systemd
 from .host import Host, HostError
 
 COMPUTE = "nova-compute"
-# How long the guests that are being built may hold up the restart.
-BUILD_SECONDS = 120
-_ASK_SECONDS = 45
+_JOB = "drain"
+_ASK_SECONDS = 75  # For Nova's code to load, and for each of its calls to time out.
+_POLL_SECONDS = 15  # The job's longest wait inside one question.
+_PAUSE_SECONDS = 2
 _RETRY_SECONDS = 240
 
 
@@ -29,65 +34,129 @@ class Drain:
 
     serial: int  # Of the grant.
     nova_host: str
-    done: bool = False
-    given_up: int = 0  # When a hook last found it left over.
+    done: bool = False  # The job has no more to do.
+    given_up: int = 0  # When it was last found left over, with the service still to be enabled.
+    until: int = 0  # The end of the wait.
+    disables: bool = True  # An Ironic compute is only waited for: no other can serve its nodes.
+    busy: str = ""  # What the last look found.
+    fault: str = ""  # Why the last look found nothing out.
+
+    @property
+    def idle(self) -> bool:
+        return not self.busy and not self.fault
 
 
 def current(host: Host) -> Drain | None:
     return store.load(host, paths.DRAIN, Drain)
 
 
-def ready(host: Host, report: Report, serial: int, restarting: Collection[str]) -> bool:
-    """Whether the restart may go ahead. If not, a job is at work, and will wake the charm."""
-    # No other compute can serve the nodes of an Ironic one.
-    if COMPUTE not in restarting or report.ironic_filters is not None:
-        return True
+def proceed(host: Host, report: Report, roll: Roll) -> Drain:
+    """Take a hook's step. Until the result is `done` a job is at work, which will wake the charm."""
     drain = current(host)
-    if drain and drain.serial == serial and drain.done and not drain.given_up:
-        return True
-    store.save(host, paths.DRAIN, Drain(serial, report.host))
-    _launch(host)
-    return False
+    if drain is None or drain.serial != roll.grant or drain.given_up:
+        wait = FIRST_WAIT_SECONDS if report.machine in roll.anyway else roll.wait
+        disables = report.ironic_filters is None
+        drain = Drain(roll.grant, report.host, until=int(host.now()) + wait, disables=disables)
+    elif drain.done and drain.idle:
+        drain = _look(host, drain, seconds=0)
+    store.save(host, paths.DRAIN, drain)
+    if not drain.done:
+        _launch(host)
+    return drain
+
+
+def refusal(drain: Drain, report: Report, order: Order) -> Outcome | None:
+    """Why a compute whose drain is done must not restart."""
+    if order.roll and report.machine in order.roll.anyway:
+        return None
+    if drain.busy:
+        return Outcome(drain.serial, fault=drain.busy, busy=True)
+    # With no controller related, the operator was told at the start that a roll may be unable to check.
+    if drain.fault and order.census:
+        why = f"it was not restarted, because Nova cannot say whether it is busy ({drain.fault})"
+        return Outcome(drain.serial, fault=printable(why))
+    return None
+
+
+def _look(host: Host, drain: Drain, seconds: int) -> Drain:
+    question = "disable" if drain.disables else "idle"
+    try:
+        words = (drain.nova_host, str(seconds), str(_started(host)))
+        answer = nova.ask(host, seconds + _ASK_SECONDS, question, COMPUTE, *words)
+        drain = replace(drain, busy=printable(str(answer.get("busy", "")), 120), fault="")
+    except HostError as error:
+        drain = replace(drain, busy="", fault=printable(str(error)))
+    return replace(drain, done=drain.idle or host.now() >= drain.until)
+
+
+def _started(host: Host) -> int:
+    """When nova-compute did, or 0."""
+    unit = systemd.show(host, [COMPUTE]).get(COMPUTE)
+    family = host.family(unit.pid) if unit and unit.running else []
+    return int(family[0].started) if family else 0
 
 
 def give_up(host: Host) -> None:
     """For a drain that no turn needs any more, as when the roll halted in between."""
+    drain, now = current(host), int(host.now())
+    if drain is None:
+        return
+    if not drain.given_up:
+        store.save(host, paths.DRAIN, replace(drain, given_up=now, done=False))
+    elif drain.done and now - drain.given_up >= _RETRY_SECONDS:
+        store.save(host, paths.DRAIN, replace(drain, given_up=now))
+    elif drain.done:
+        return
+    _launch(host)
+
+
+def left_disabled(host: Host) -> bool:
+    """Whether we have tried to enable the service again, and failed."""
     drain = current(host)
-    if drain and (not drain.done or host.now() - drain.given_up >= _RETRY_SECONDS):
-        store.save(host, paths.DRAIN, replace(drain, given_up=int(host.now())))
-        _launch(host)
+    return drain is not None and drain.done and bool(drain.given_up)
+
+
+def end(host: Host) -> str:
+    """Enable the service now, if it was we who disabled it. Returns what went wrong, or nothing."""
+    drain = current(host)
+    if drain is None:
+        return ""
+    host.run(["systemctl", "stop", f"nova-rpc-pin-{_JOB}.service"])  # It could disable the service again.
+    return _enable(host, drain)
+
+
+def _enable(host: Host, drain: Drain) -> str:
+    left, fault = None, ""
+    try:
+        if drain.disables:
+            nova.ask(host, _ASK_SECONDS, "enable", COMPUTE, drain.nova_host)
+    except HostError as error:
+        left = replace(drain, done=True, given_up=int(host.now()))
+        fault = printable(f"{COMPUTE} could not be enabled again in Nova ({error})")
+    if current(host) == drain:
+        store.save(host, paths.DRAIN, left)
+    return fault
 
 
 def _launch(host: Host) -> None:
     """One name for both directions, so that they never overlap."""
-    systemd.launch(host, "drain", BUILD_SECONDS + 2 * _ASK_SECONDS, "drain", "nova")
-
-
-def restore(host: Host) -> str:
-    """Enable the service, if it was we who disabled it. Returns what went wrong, or nothing."""
-    drain = current(host)
-    if drain:
-        try:
-            nova.ask(host, _ASK_SECONDS, "enable", COMPUTE, drain.nova_host)
-        except HostError as error:
-            return printable(f"{COMPUTE} could not be enabled again in Nova ({error})")
-        if current(host) == drain:
-            host.remove(paths.DRAIN)
-    return ""
+    systemd.launch(host, _JOB, LAST_WAIT_SECONDS + 4 * _ASK_SECONDS, "drain", "nova")
 
 
 def job(host: Host, _: Project) -> Iterator[float]:
+    """It reads the file again at each step, because a hook may have given the drain up, or begun another."""
     yield 0
-    drain = current(host)
-    if drain is None:
-        return
-    fault = restore(host) if drain.given_up else ""
-    if not drain.given_up:
-        # A compute that Nova cannot be asked about restarts undrained: that may be what mends it.
-        with contextlib.suppress(HostError):
-            seconds = BUILD_SECONDS + _ASK_SECONDS
-            nova.ask(host, seconds, "disable", COMPUTE, drain.nova_host, str(BUILD_SECONDS))
-    if current(host) == drain:
-        store.save(host, paths.DRAIN, replace(drain, done=True))
-    if fault:
-        raise HostError(fault)
+    while (drain := current(host)) and (drain.given_up or not drain.done):
+        if drain.given_up:
+            if fault := _enable(host, drain):
+                print(f"nova-rpc-pin: {fault}")
+                return
+            continue
+        looked = _look(host, drain, seconds=max(0, min(_POLL_SECONDS, drain.until - int(host.now()))))
+        if current(host) == drain:
+            store.save(host, paths.DRAIN, looked)
+        if looked.done:
+            continue
+        if looked.busy and not drain.busy:
+            systemd.wake(host)  # So that the unit's status says what it is waiting for.
+        yield _PAUSE_SECONDS

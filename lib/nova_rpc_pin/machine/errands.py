@@ -44,9 +44,9 @@ def take_census(host: Host, serial: int) -> None:
             print(f"discover_hosts: {error}")  # The census will still list the hosts as unmapped.
     found = nova.take_census(host, serial)
     if order.roll is None:
-        # Who is busy changes all the time and matters only to a roll, which need not wait for nova-status.
+        # A roll need not wait for nova-status.
         code, says = nova.upgrade_check(host)
-        found = replace(found, busy=(), upgrade_check=code, upgrade_check_says=says)
+        found = replace(found, upgrade_check=code, upgrade_check_says=says)
     elif last:
         found = replace(found, upgrade_check=last.upgrade_check, upgrade_check_says=last.upgrade_check_says)
     asked = store.last_orders(host).nova.census

@@ -18,6 +18,7 @@ from .host import Host, HostError
 from .services import APACHE
 
 _HOOK = "JUJU_DISPATCH_PATH=hooks/update-status ./dispatch"
+_WAKE_RETRY_SECONDS = (5, 30)
 
 
 def start(host: Host, argv: Sequence[str], stdin: str = "") -> Iterator[float]:
@@ -26,7 +27,7 @@ def start(host: Host, argv: Sequence[str], stdin: str = "") -> Iterator[float]:
     if settings is None:
         return
     if job == "wake":
-        _wake(host)
+        yield from _wake(host)
     elif job == "starting":
         _starting(host, settings, PROJECTS[words[0]], words[1])
     elif job == "unpacking":
@@ -81,10 +82,25 @@ def _starting(host: Host, settings: store.Settings, project: Project, service: s
             stamps.starting(host, project, systemd.show(host, [service])[service], installed, order)
 
 
-def _wake(host: Host) -> None:
+def _wake(host: Host) -> Iterator[float]:
+    agents = _not_woken(host, [tenant.agent for tenant in store.tenants(host)])
+    for seconds in _WAKE_RETRY_SECONDS:
+        if agents:
+            yield seconds
+            agents = _not_woken(host, agents)
+    if agents:
+        fault = f"juju-exec failed {len(_WAKE_RETRY_SECONDS) + 1} times for {', '.join(agents)}"
+        host.write(paths.WAKE_FAILED, fault)
+        host.remove(paths.WAKE_DUE)  # Or no later wake-up would be tried.
+        raise HostError(fault)
+
+
+def _not_woken(host: Host, agents: list[str]) -> list[str]:
     command = "/usr/bin/juju-exec" if host.modified("/usr/bin/juju-exec") is not None else "/usr/bin/juju-run"
-    for tenant in store.tenants(host):
-        host.run([command, tenant.agent, _HOOK], 6 * 3600)
+    try:
+        return [agent for agent in agents if host.run([command, agent, _HOOK], 6 * 3600).code]
+    except HostError:
+        return agents
 
 
 def main() -> None:

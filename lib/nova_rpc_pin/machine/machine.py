@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import replace
 
 from ..core import conf, duty, pinfile
@@ -9,14 +10,16 @@ from ..core.errors import InputError, printable
 from ..core.findings import Cause, Finding
 from ..core.order import Order, Orders
 from ..core.projects import NOVA, PROJECTS, Project
-from ..core.report import Bulletin, Report
-from . import drain, errands, health, install, packages, paths, pins, removal, store, systemd, turns
+from ..core.report import REVISION, Bulletin, Report
+from . import drain, errands, health, install, packages, paths, pins, removal, services, store, systemd, turns
 from .guard import guard
 from .host import Host, HostError
 from .observe import observe
 from .pause import Reason, Services
 from .services import APACHE
 from .store import Location, Settings, Tenant
+
+logger = logging.getLogger(__name__)
 
 # An unchanged census is published again this often, so that the leader can tell that its controller lives.
 _CENSUS_REPUBLISH_SECONDS = 1800
@@ -49,7 +52,7 @@ class Machine:
         except HostError as error:
             fault = str(error)
 
-        bulletin = Bulletin(self._tenant.unit)
+        bulletin = Bulletin(self._tenant.unit, revision=REVISION)
         for project, report in seen.items():
             order, before = orders.of(project.name), published.of(project.name) if published else None
             try:
@@ -59,14 +62,16 @@ class Machine:
                     bulletin = self._with_census(bulletin, report, order, published)
             except (HostError, InputError) as error:
                 fault = str(error)
-            bulletin = replace(
-                bulletin, **{project.name: replace(report, problem=report.problem or printable(fault))}
-            )
+            report = replace(report, problem=report.problem or printable(fault))
+            bulletin = replace(bulletin, **{project.name: self._complete(project, report, order, before)})
         return bulletin
 
     def _arrive(self, orders: Orders, series_upgrade: bool | None) -> None:
         host, path = self._host, paths.tenant(self._tenant.agent)
         store.put(host, paths.WAKE_DUE, None)
+        if failure := host.read(paths.WAKE_FAILED):
+            logger.warning("A wake-up failed, so its work has waited for this hook: %s", printable(failure))
+            host.remove(paths.WAKE_FAILED)
         if series_upgrade is None:
             series_upgrade = (store.load(host, path, Tenant) or self._tenant).series_upgrade
         self._tenant = replace(self._tenant, series_upgrade=series_upgrade)
@@ -103,8 +108,6 @@ class Machine:
 
         turn = turns.follow(host, project)
         under_way = draining or (turn and not turn.outcome)
-        if project is NOVA and not under_way:
-            drain.give_up(host)
         if under_way:
             # Every write wakes every peer, so a turn is reported once, when it is over.
             if before and before.installed == report.installed and not report.problem:
@@ -114,65 +117,120 @@ class Machine:
         return replace(
             report,
             turn=turn.outcome if turn and turn.outcome and turn.serial != turns.RESUMED else answered,
-            paused=bool(ours.noted(Reason.OPERATOR)),
             heard=order.exclusion(report.unit, report.host),
             migration=errands.migration(host, project, report, order),
             ironic_api=errands.ironic_api(host, project, report),
         )
+
+    def _complete(self, project: Project, report: Report, order: Order, before: Report | None) -> Report:
+        """What must be done and told even on a machine whose Nova or Ironic cannot be read."""
+        if report.problem and before:
+            report = replace(report, role=before.role, host=before.host)
+        try:
+            report = replace(report, paused=bool(Services(self._host, project).noted(Reason.OPERATOR)))
+            if project is NOVA:
+                self._give_up_needless_drain(order)
+                report = replace(report, left_disabled=drain.left_disabled(self._host))
+            same = before is not None and replace(report, changed=before.changed) == before
+            if before and same and not self._has_news_for_halt(project, before, order):
+                return before
+        except HostError as error:
+            report = replace(report, problem=report.problem or printable(str(error)))
+        return replace(report, changed=max(int(self._host.now()), before.changed + 1 if before else 0))
+
+    def _give_up_needless_drain(self, order: Order) -> None:
+        drained = drain.current(self._host)
+        if drained is None:
+            return
+        turn = turns.current(self._host, NOVA)
+        if turn and turn.serial >= drained.serial:
+            needed = turns.ends_drain(self._host, NOVA, turn)
+        else:
+            needed = duty.grant_stands(order, drained.serial, self._host.now()) and not drained.given_up
+        if not needed:
+            drain.give_up(self._host)
+
+    def _has_news_for_halt(self, project: Project, report: Report, order: Order) -> bool:
+        """A machine that halted a roll may be put right, or come back, with the very report that it had."""
+        roll = order.roll
+        if roll is None or report.machine not in roll.blamed or report.changed > roll.halted:
+            return False
+        turn = turns.current(self._host, project)
+        if turn is None or turn.serial != roll.grant:
+            return True  # It missed its turn, and here it is.
+        return bool(turn.outcome) and turns.restarted_since(self._host, project, report)
 
     def _with_census(
         self, bulletin: Bulletin, report: Report, order: Order, published: Bulletin | None
     ) -> Bulletin:
         census, before = errands.census(self._host, report, order), published.census if published else None
         if census and before and census.taken - before.taken < _CENSUS_REPUBLISH_SECONDS:
-            census = before if replace(census, taken=before.taken) == before else census
+            # Whether a dead row is a dead host, or a service that had only just started, goes by the time.
+            unchanged = replace(census, taken=before.taken) == before
+            census = before if unchanged and all(rows.alive for rows in census.rows) else census
         return replace(bulletin, census=census)
 
     def troubles(self, bulletin: Bulletin, orders: Orders) -> list[Finding]:
         """What is wrong here that no report carries."""
         found = []
         for name, report in bulletin.reports.items():
-            project, facts = PROJECTS[name], {"agent": report.agent}
-            if self._location is Location.IN_PLACE and conf.maintained_by_juju(
-                self._read(paths.conf(project))
-            ):
-                found.append(Cause.LOCATION.of(report.unit, file=paths.conf(project)))
-            running = {service.name for service in report.services if service.running}
-            if report.paused:
-                stopped = {note.service for note in Services(self._host, project).noted(Reason.OPERATOR)}
-                if undone := sorted(stopped & running - {APACHE}):
-                    found.append(Cause.PAUSE_UNDONE.of(report.unit, services=", ".join(undone), **facts))
-            turn, roll = turns.current(self._host, project), orders.of(name).roll
-            if turn and turn.outcome and turn.outcome.fault:
-                if roll and roll.grant == turn.serial:
-                    found.append(
-                        Cause.UNHEALTHY.of(report.unit, fault=turn.outcome.fault, action=roll.action)
-                    )
-                elif turn.serial == turns.RESUMED and not report.paused and not running >= {*turn.watched}:
-                    found.append(Cause.NOT_RESUMED.of(report.unit, fault=turn.outcome.fault, **facts))
+            project, path = PROJECTS[name], paths.conf(PROJECTS[name])
+            if self._location is Location.IN_PLACE and conf.maintained_by_juju(self._read(path)):
+                found.append(Cause.LOCATION.of(report.unit, file=path))
+            paused = Services(self._host, project).noted(Reason.OPERATOR)
+            if undone := sorted(n.service for n in paused if n.service != APACHE and report.runs(n.service)):
+                names = ", ".join(undone)
+                found.append(Cause.PAUSE_UNDONE.of(report.unit, services=names, agent=report.agent))
+            found += filter(None, [self._trouble_of_turn(project, report, orders.of(name))])
         return found
 
-    def is_watching(self) -> bool:
-        found = (turns.current(self._host, project) for project in PROJECTS.values())
-        return any(turn and not turn.outcome for turn in found)
+    def _trouble_of_turn(self, project: Project, report: Report, order: Order) -> Finding | None:
+        turn, roll = turns.current(self._host, project), order.roll
+        if turn is None or turn.outcome is None or not turn.outcome.fault:
+            return None
+        fault = turn.outcome.fault
+        if turn.serial == turns.RESUMED:
+            down = not report.paused and not all(map(report.runs, turn.watched))
+            return Cause.NOT_RESUMED.of(report.unit, fault=fault, agent=report.agent) if down else None
+        if roll and turn.outcome.busy:
+            stuck = report.machine in roll.stuck and duty.restarts_owed(report, order)
+            return Cause.BUSY.of(report.unit, fault=fault, action=roll.action) if stuck else None
+        if roll and roll.grant == turn.serial and duty.still_at_fault(report, order):
+            return Cause.UNHEALTHY.of(report.unit, fault=fault, action=roll.action)
+        return None
+
+    def activity(self) -> str:
+        """What this machine's turn is waiting for, if anything."""
+        for project in PROJECTS.values():
+            turn = turns.current(self._host, project)
+            if turn and not turn.outcome and turn.watched and not turn.failure:
+                return "restarted; waiting for the services to be healthy"
+        drained = drain.current(self._host)
+        if drained is None or drain.left_disabled(self._host):
+            return ""
+        if drained.given_up or drained.done:
+            return "enabling nova-compute again in Nova"
+        return f"about to restart; waiting for {drained.busy or 'Nova to say that nothing is under way here'}"
 
     def _read(self, path: str) -> str:
         return self._host.read(path) or ""
 
-    def pause(self, bulletin: Bulletin) -> list[str]:
+    def pause(self) -> list[str]:
+        """systemd says what runs. A report lists no service when the packages cannot be read."""
         paused = []
-        for name, report in reversed(list(bulletin.reports.items())):
-            names = [service.name for service in report.services]
-            paused += Services(self._host, PROJECTS[name]).pause(names, Reason.OPERATOR)
+        for project in reversed(PROJECTS.values()):
+            names = services.find(self._host, project)
+            paused += Services(self._host, project).pause(names, Reason.OPERATOR)
         return paused
 
     def resume(self, bulletin: Bulletin, orders: Orders) -> list[str]:
         """Raises if a service is not up at once. A job then watches that it stays up, and status tells."""
         started = []
-        for name, report in bulletin.reports.items():
-            if names := Services(self._host, PROJECTS[name]).resume(Reason.OPERATOR):
-                turns.check(self._host, PROJECTS[name], report, orders.of(name), names)
-                started += names
+        for name, project in PROJECTS.items():
+            names, report = Services(self._host, project).resume(Reason.OPERATOR), bulletin.of(name)
+            if names and report:
+                turns.check(self._host, project, report.host, orders.of(name), names)
+            started += names
         health.runs(self._host, started)
         return started
 

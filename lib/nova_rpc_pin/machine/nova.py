@@ -1,4 +1,4 @@
-"""Questions for Nova itself. Each takes seconds, so only jobs ask them, never hooks."""
+"""Questions for Nova itself. Each takes seconds, so jobs ask them. A hook does only to stop or enable a compute."""
 
 from __future__ import annotations
 
@@ -66,7 +66,6 @@ def take_census(host: Host, serial: int) -> Census:
                 Rows(k.cell, k.binary, k.version, tuple(sorted(groups[k])), k.alive, k.forced_down, k.mapped)
                 for k in sorted(groups, key=repr)
             ),
-            busy=tuple(sorted({printable(name) for cell in cells for name in cell.get("busy", ())})),
         )
     except HostError as error:
         return Census(serial, taken, fault=str(error))

@@ -15,6 +15,7 @@ ETC = "/etc/nova-rpc-pin"
 SETTINGS = f"{ETC}/settings.json"
 TENANTS = f"{ETC}/units"
 DRAIN = f"{ETC}/drain.json"
+DIRECTORIES = f"{ETC}/directories.json"
 
 # What the next hook can do without.
 CACHE = "/var/lib/nova-rpc-pin"
@@ -25,6 +26,7 @@ UNIFORM = f"{CACHE}/uniform"  # Changes only with what `auto` can be known to re
 # What is true only until the next boot.
 RUN = "/run/nova-rpc-pin"
 WAKE_DUE = f"{RUN}/wake-due"
+WAKE_FAILED = f"{RUN}/wake-failed"  # Why, for the next hook to put in Juju's log.
 
 
 def conf(project: Project) -> str:

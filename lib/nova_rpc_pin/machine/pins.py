@@ -9,7 +9,7 @@ from ..core import conf, pinfile
 from ..core.errors import InputError
 from ..core.projects import Project
 from ..core.versions import Level
-from . import paths, store
+from . import directories, paths, store
 from .host import Host
 from .packages import Installed
 from .store import Location, Settings
@@ -45,6 +45,7 @@ def write(host: Host, project: Project, settings: Settings, installed: Installed
         store.put(host, paths.conf(project), pinfile.pinned(text, project, live, forms))
         _clear_beside(host, project)
     elif live:
+        directories.note_if_missing(host, paths.drop_in(project))
         store.put(host, paths.drop_in(project), pinfile.fill(forms.drop_in, live))
         store.put(host, paths.environment(project), pinfile.fill(forms.environment, live))
         _clear_in_place(host, project)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..core.order import Order
 from ..core.projects import PROJECTS, Project
-from . import drain, install, paths, pins, store
+from . import drain, install, paths, pins, store, systemd
 from .host import Host
 from .observe import observe
 from .pause import Reason, Services
@@ -28,7 +28,8 @@ def depart(host: Host, tenant: Tenant) -> list[str]:
     ]
     reports = filter(None, [observe(host, project, tenant, "", Order()) for project in projects])
     capped = [service.name for report in reports for service in report.services if service.held_back(False)]
-    drained = drain.current(host)
+    drained, still_disabled = drain.current(host), drain.end(host)
+    migrating = systemd.show(host, [f"nova-rpc-pin-migrate-{name}" for name in PROJECTS])
     left = install.uninstall(host, [project for project in projects if _still_needs_pin(host, project)])
 
     advice = []
@@ -43,10 +44,12 @@ def depart(host: Host, tenant: Tenant) -> list[str]:
         advice.append(f"The pin is off the disk. To lift it from what runs, restart {', '.join(capped)}.")
     if names := " ".join(name for name in masked if name != APACHE):
         advice.append(f"Still paused. To start: systemctl unmask {names}; systemctl enable --now {names}")
-    if drained:
+    if drained and still_disabled:
         advice.append(
-            f"If it is still disabled: openstack compute service set --enable {drained.nova_host} nova-compute"
+            f"{still_disabled}. Run: openstack compute service set --enable {drained.nova_host} nova-compute"
         )
+    if migrating:
+        advice.append("The online data migrations were interrupted. Finish them before the next upgrade.")
     return advice
 
 

@@ -28,6 +28,7 @@ class Turn:
     deadline: int
     watched: Tuple[str, ...] = ()
     outcome: Optional[Outcome] = None
+    failure: Optional[Outcome] = None  # Known before any health check. It is the outcome once the drain ends.
 
 
 def current(host: Host, project: Project) -> Turn | None:
@@ -36,29 +37,40 @@ def current(host: Host, project: Project) -> Turn | None:
 
 def take(host: Host, project: Project, report: Report, order: Order) -> bool:
     """Act on a valid grant, once. False if the restart must wait for a drain."""
-    last = current(host, project)
-    if order.roll is None or (last and last.serial == order.roll.grant):
+    roll, last = order.roll, current(host, project)
+    if roll is None or (last and last.serial == roll.grant):
         return True
-    owed = duty.restarts_owed(report, order)
-    if not drain.ready(host, report, order.roll.grant, owed):
-        return False
-    ours, fault = Services(host, project), ""
-    try:
-        ours.restart(owed)
-    except HostError as error:
-        fault = printable(str(error))
+    owed, failure = duty.restarts_owed(report, order), None
+    if drain.COMPUTE in owed:
+        drained = drain.proceed(host, report, roll)
+        if not drained.done:
+            return False
+        failure = drain.refusal(drained, report, order)
+
+    ours = Services(host, project)
+    if failure is None:
+        try:
+            ours.restart(owed)
+        except HostError as error:
+            failure = Outcome(roll.grant, fault=printable(str(error)))
     watched = tuple(name for note in ours.noted(Reason.UNPROVEN) for name in (note.service, *note.dependants))
-    turn = Turn(order.roll.grant, report.host, int(host.now()) + order.health_timeout, watched)
-    if fault or not watched:
-        turn = replace(turn, outcome=Outcome(turn.serial, fault=fault))
+    turn = Turn(roll.grant, report.host, int(host.now()) + order.health_timeout, watched, failure=failure)
+    if (failure or not watched) and not ends_drain(host, project, turn):
+        turn = replace(turn, outcome=failure or Outcome(turn.serial))
     store.save(host, paths.turn(project), turn)
     return True
 
 
-def check(host: Host, project: Project, report: Report, order: Order, started: Sequence[str]) -> None:
+def ends_drain(host: Host, project: Project, turn: Turn) -> bool:
+    """Whether this turn's watcher has a compute to enable again."""
+    drained = drain.current(host) if project is NOVA else None
+    return drained is not None and drained.serial <= turn.serial and not turn.outcome
+
+
+def check(host: Host, project: Project, nova_host: str, order: Order, started: Sequence[str]) -> None:
     """Watch services that the operator has resumed, as if they had had a turn."""
     host.remove(paths.verdict(project))
-    turn = Turn(RESUMED, report.host, int(host.now()) + order.health_timeout, tuple(started))
+    turn = Turn(RESUMED, nova_host, int(host.now()) + order.health_timeout, tuple(started))
     store.save(host, paths.turn(project), turn)
 
 
@@ -84,11 +96,22 @@ def follow(host: Host, project: Project) -> Turn | None:
 def watch(host: Host, project: Project) -> Generator[float, None, None]:
     """The watcher's job."""
     turn = current(host, project)
-    if turn and not turn.outcome:
+    if turn is None or turn.outcome:
+        return
+    verdict = turn.failure or Outcome(turn.serial)
+    if turn.watched and not turn.failure:
         fault = yield from health.watch(host, project, turn.watched, turn.nova_host, turn.deadline)
-        latest = current(host, project)
-        if latest and latest.serial == turn.serial:
-            drained = drain.current(host)
-            if project is NOVA and not fault and drained and drained.serial == turn.serial:
-                fault = drain.restore(host)
-            store.save(host, paths.verdict(project), Outcome(turn.serial, fault=printable(fault)))
+        verdict = Outcome(turn.serial, fault=printable(fault))
+    if current(host, project) != turn:
+        return
+    still_disabled = drain.end(host) if ends_drain(host, project, turn) else ""
+    if still_disabled and (verdict.busy or not verdict.fault):
+        verdict = Outcome(turn.serial, fault=still_disabled)
+    store.save(host, paths.verdict(project), verdict)
+
+
+def restarted_since(host: Host, project: Project, report: Report) -> bool:
+    """Whether any service has started again since the last turn ended, as after a repair."""
+    ended = host.modified(paths.turn(project)) or 0
+    stamps = (paths.stamp(project, service.name) for service in report.services if service.running)
+    return any((host.modified(path) or 0) > ended for path in stamps)

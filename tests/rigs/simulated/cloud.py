@@ -24,6 +24,7 @@ from .ironic import SimulatedIronic
 from .jobs import Jobs
 from .machine import WSGI_PORTS, Machine
 from .nova import SimulatedNova
+from .operations import Operations
 from .processes import APACHE
 from .releases import RELEASES
 from .world import Actor, Effect, World
@@ -58,7 +59,8 @@ class SimulatedCloud:
         self._kills = 0
         self.world = World()
         self.jobs = Jobs(self.world)
-        self.databases = Databases()
+        self.operations = Operations(self.world)
+        self.databases = Databases(self.operations)
         self.nova = SimulatedNova(self.world, self.databases)
         self.ironic = SimulatedIronic(self.world)
         model.provision = self._provision

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from nova_rpc_pin.machine.host import Result
 
+from .operations import Operations
 from .processes import Process
 from .releases import Release, Rpc
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from .machine import Machine
 
 _HAVE_ROWS = ("nova-compute", "nova-conductor", "nova-scheduler")
+_DRAINED = "nova-rpc-pin is restarting this service"
 
 
 @dataclass(eq=False)
@@ -26,7 +28,12 @@ class Row:
     release: Release
     machine: Machine
     forced_down: bool = False
-    drained: bool = False  # Disabled by nova-rpc-pin.
+    disabled_reason: str | None = None
+
+    @property
+    def drained(self) -> bool:
+        """Disabled by nova-rpc-pin."""
+        return self.disabled_reason == _DRAINED
 
 
 @dataclass(eq=False)
@@ -43,6 +50,11 @@ class Database:
         if 0 < self.schema < release.number:
             self.batches_owed = 2
         self.schema = max(self.schema, release.number)
+
+    def has_conductor_for(self, release: Release) -> bool:
+        """A conductor cannot read the objects of a newer release."""
+        conductors = (machine.serving("nova-conductor") for machine in self.conductors)
+        return any(conductor and conductor.release.number >= release.number for conductor in conductors)
 
     def cut_off(self) -> None:
         self.reachable = False
@@ -68,11 +80,11 @@ class Database:
 
 
 class Databases:
-    def __init__(self) -> None:
+    def __init__(self, operations: Operations) -> None:
+        self._operations = operations
         self.api, self.ironic = Database("api"), Database("ironic")
         self.cells = {name: Database(name) for name in ("cell0", "cell1")}
         self.mapped: set[str] = set()
-        self.busy: set[str] = set()  # Hosts with a running task or migration.
         self.checks = {"Cells v2": "Success", "Placement API": "Success"}  # Or Warning, or Failure.
 
     def register(self, machine: Machine, service: str, process: Process) -> None:
@@ -87,14 +99,14 @@ class Databases:
                 cell.conductors.append(machine)
 
     def reports(self, row: Row) -> bool:
-        """A compute reports through a conductor, which cannot read the objects of a newer release."""
+        """A compute reports through a conductor."""
         cell, process = self.cells[row.machine.cell], row.machine.serving(row.binary)
         if not (process and cell.reachable and process.host == row.host):
             return False
-        conductors = (machine.serving("nova-conductor") for machine in cell.conductors)
-        return row.binary != "nova-compute" or any(
-            c and c.release.number >= row.release.number for c in conductors
-        )
+        return row.binary != "nova-compute" or cell.has_conductor_for(row.release)
+
+    def drained(self) -> list[Row]:
+        return [row for cell in self.cells.values() for row in cell.rows.values() if row.drained]
 
     def lowest_compute_rpc(self, machine: Machine) -> Rpc | None:
         """What `auto` finds. It skips an unreachable cell, and counts a dead row unless forced down."""
@@ -146,13 +158,8 @@ class Databases:
                 if all(row and self.reports(row) for row in rows)
                 else {"fault": f"no answer in {seconds} s"}
             )
-        elif question in ("disable", "enable"):
-            cell = self.cells[machine.cell]
-            row = cell.rows.get((arguments[0], "nova-compute"))
-            served = cell.reachable and any(each.serving("nova-conductor") for each in cell.conductors)
-            if row and served:
-                row.drained = question == "disable"
-            answer = {} if row and served else {"fault": "no answer in 15 s"}
+        elif question in ("idle", "disable", "enable"):
+            answer = self._of_compute(machine, question, arguments[0])
         elif not (machine.top_level and self.api.reachable):
             answer = {"fault": "DBConnectionError"}
         elif question == "census":
@@ -164,6 +171,22 @@ class Databases:
         else:
             raise NotImplementedError(f"ask_nova.py {question}")
         return Result(0, f"\n{json.dumps(answer)}\n")
+
+    def _of_compute(self, machine: Machine, question: str, host: str) -> dict[str, Any]:
+        cell = self.cells[machine.cell]
+        row = cell.rows.get((host, "nova-compute"))
+        if not (row and cell.reachable and cell.has_conductor_for(machine.apt.installed["nova"])):
+            return {"fault": "no answer in 15 s"}
+        if question == "enable":
+            if row.drained:
+                row.disabled_reason = None
+                machine.effect("undrain", host)
+            return {}
+        if question == "disable" and row.disabled_reason is None:
+            row.disabled_reason = _DRAINED
+            machine.effect("drain", host)
+        under_way = self._operations.on(host)
+        return {"busy": str(under_way[0])} if under_way else {}
 
     def _census(self, cell: Database, release: Release) -> dict[str, Any]:
         if not cell.reachable:
@@ -179,10 +202,4 @@ class Databases:
             }
             for row in cell.rows.values()
         ]
-        busy = sorted(host for host in self.busy if (host, "nova-compute") in cell.rows)
-        return {
-            "name": cell.name,
-            "schema_current": cell.schema == release.number,
-            "rows": rows,
-            "busy": busy,
-        }
+        return {"name": cell.name, "schema_current": cell.schema == release.number, "rows": rows}

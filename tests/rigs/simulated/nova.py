@@ -77,6 +77,14 @@ class SimulatedNova:
         del self._databases.cells[row.machine.cell].rows[row.host, row.binary]
         self._databases.mapped.discard(row.host)
 
+    def disable(self, unit: str, reason: str) -> None:
+        self._top_level(APACHE)
+        self._row(_host(unit)).disabled_reason = reason
+
+    def disabled(self) -> dict[str, str | None]:
+        rows = (row for cell in self._databases.cells.values() for row in cell.rows.values())
+        return {"/".join(row.host.rsplit("-", 1)): row.disabled_reason for row in rows if row.disabled_reason}
+
     def _act(self, server: str, verb: str, stopped: bool) -> None:
         if (server in self._stopped) != stopped:
             state = "active" if stopped else "stopped"
@@ -100,7 +108,8 @@ class SimulatedNova:
         return found
 
     def _schedulable(self, row: Row) -> bool:
-        return row.host in self._databases.mapped and not row.forced_down and self._databases.reports(row)
+        in_service = not row.forced_down and not row.disabled_reason
+        return row.host in self._databases.mapped and in_service and self._databases.reports(row)
 
     def _load(self, host: str) -> tuple[int, str]:
         return sum(home == host for home in self._servers.values()), host

@@ -1,0 +1,49 @@
+"""Users' operations that take time. Stopping nova-compute on any of its hosts ruins one."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass
+
+from .world import Effect, World
+
+
+@dataclass(eq=False)
+class Operation:
+    kind: str
+    guest: str
+    hosts: tuple[str, ...]  # For a migration, the source and the destination.
+    ends: float
+    ruined: bool = False
+
+    def __str__(self) -> str:
+        return f"instance {self.guest} ({self.kind})"
+
+    def finish(self) -> None:
+        self.ends = 0
+
+
+class Operations:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._begun: list[Operation] = []
+        self._numbers = itertools.count(1)
+        self.last_ruined: list[Operation] = []  # By the latest stop of a nova-compute.
+        world.observers.append(self._on_effect)
+
+    def begin(self, kind: str, *units: str, seconds: float = math.inf) -> Operation:
+        hosts = tuple(unit.replace("/", "-") for unit in units)
+        operation = Operation(kind, f"guest-{next(self._numbers)}", hosts, self._world.now + seconds)
+        self._begun.append(operation)
+        return operation
+
+    def on(self, host: str) -> list[Operation]:
+        self._begun = [each for each in self._begun if each.ends > self._world.now and not each.ruined]
+        return [operation for operation in self._begun if host in operation.hosts]
+
+    def _on_effect(self, effect: Effect) -> None:
+        if (effect.kind, effect.subject) == ("stop", "nova-compute"):
+            self.last_ruined = self.on(effect.machine.hostname)
+            for operation in self.last_ruined:
+                operation.ruined = True
