@@ -2,7 +2,7 @@
 
 Both of `ops.testing`'s runners copy the whole state in and out for every event, which costs several times
 what the hook does. So this repeats the few steps of `ops.main` instead. `StoredState` lasts from one hook
-to the next, but a deferred event does not.
+to the next. An event goes straight to its observers without being stored, so it cannot be deferred.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import logging
 import marshal
 import os
 import re
-from typing import Any, Callable, ContextManager, Iterator, Mapping
+from typing import Any, Callable, ClassVar, ContextManager, Iterator, Mapping, NamedTuple
 
 import ops
 import ops.jujucontext
@@ -25,10 +25,6 @@ from rigs.juju.context import Context
 from rigs.juju.entities import Hook, Unit
 from rigs.juju.model import Model
 
-# ops 3 renamed it.
-_juju_context = (
-    ops.JujuContext._from_dict if hasattr(ops, "JujuContext") else ops.jujucontext._JujuContext.from_dict
-)
 _WAKE_UP = re.compile(r"JUJU_DISPATCH_PATH=(hooks/[a-z-]+) \./dispatch")
 
 
@@ -38,6 +34,16 @@ class Killed(BaseException):
 
 class HookFailed(Exception):
     """A hook keeps failing, or a wake-up or an action crashed. The cause is the charm's own exception."""
+
+
+class Bound(NamedTuple):
+    """A charm's class, with attributes that its instance has from the start.
+
+    A subclass for each unit would do as well, but an interpreter learns its shortcuts class by class.
+    """
+
+    charm_class: type[ops.CharmBase]
+    attributes: Mapping[str, object]
 
 
 def bystander(unit: Unit, hook: Hook) -> bool:
@@ -54,7 +60,7 @@ class InProcess:
     def __init__(
         self,
         model: Model,
-        charm_class: Callable[[Unit], type[ops.CharmBase]],
+        charm_class: Callable[[Unit], type[ops.CharmBase] | Bound],
         *,
         skip: Callable[[Unit, Hook], bool] | None = None,
         around: Callable[[Context], ContextManager[Any]] = lambda _: contextlib.nullcontext(),
@@ -65,7 +71,6 @@ class InProcess:
         self._charm_class = charm_class
         self._around = around
         self._stored: dict[Unit, dict[str, bytes]] = {}
-        self._classes: dict[tuple[type, Charm], tuple[type[ops.CharmBase], ops.CharmMeta]] = {}
 
     def step(self, unit: Unit) -> Context:
         """Run the unit's next hook. If it dies, the result has `error`."""
@@ -75,7 +80,7 @@ class InProcess:
             self.model.skipped[context.hook.kind] += 1
         else:
             try:
-                with self._around(context), _logging_to(context), _environment(context):
+                with self._around(context), _like_a_hook_process(context):
                     self._dispatch(context)
             except (Exception, Killed) as error:
                 context.error = error
@@ -115,7 +120,7 @@ class InProcess:
 
     def _dispatch(self, context: Context) -> None:
         unit, task = context.unit, context.hook.task
-        environment = {**context.environment(), "JUJU_CHARM_DIR": "/"}
+        environment = {**os.environ, "JUJU_CHARM_DIR": "/"}
         if task and task.command:
             wake_up = _WAKE_UP.fullmatch(task.command)
             if not wake_up:
@@ -123,8 +128,8 @@ class InProcess:
             environment["JUJU_DISPATCH_PATH"] = wake_up[1]
         directory, name = environment["JUJU_DISPATCH_PATH"].replace("-", "_").split("/")
         event = f"{name}_action" if directory == "actions" else name
-        juju = _juju_context(environment)
-        charm_class, meta = self._prepared(self._charm_class(unit), unit.charm)
+        juju = _juju_context(*environment.items())
+        meta = _meta(unit.charm)
         model = ops.Model(
             meta,
             _HookTools(context, juju),
@@ -133,10 +138,9 @@ class InProcess:
         )
         storage = _Storage(self._stored.setdefault(unit, {}))
         framework = _Framework(storage, unit.charm.path, meta, model, event)
-        framework.juju_event = event
         try:
             with framework._event_context("__init__"):
-                charm = charm_class(framework)
+                charm = self._charm(unit, framework)
             bound = getattr(charm.on, event, None)
             if bound:
                 args, kwargs = _get_event_args(charm, bound, juju)
@@ -149,41 +153,77 @@ class InProcess:
         finally:
             framework.close()
 
-    def _prepared(self, base: type[ops.CharmBase], charm: Charm) -> tuple[type[ops.CharmBase], ops.CharmMeta]:
-        if (base, charm) not in self._classes:
-            meta = ops.CharmMeta(charm.metadata, charm.actions, {"options": charm.options})
-            events = _events_class(type(base.on), tuple(meta.relations), tuple(meta.actions))
-            self._classes[base, charm] = type(base.__name__, (base,), {"on": events()}), meta
-        return self._classes[base, charm]
+    def _charm(self, unit: Unit, framework: ops.Framework) -> ops.CharmBase:
+        given, meta = self._charm_class(unit), framework.meta
+        base, attributes = given if isinstance(given, Bound) else (given, {})
+        charm = object.__new__(_with_events(base, *meta.relations, *meta.actions))
+        for name, value in attributes.items():
+            setattr(charm, name, value)
+        charm.__init__(framework)
+        return charm
+
+
+@functools.lru_cache(maxsize=64)
+def _meta(charm: Charm) -> ops.CharmMeta:
+    return ops.CharmMeta(charm.metadata, charm.actions, {"options": charm.options})
+
+
+@functools.lru_cache(maxsize=4096)
+def _juju_context(*variables: tuple[str, str]) -> Any:
+    if hasattr(ops, "JujuContext"):  # ops 3 renamed it.
+        return ops.JujuContext._from_dict(dict(variables))
+    return ops.jujucontext._JujuContext.from_dict(dict(variables))
+
+
+def _own(events: type[ops.ObjectEvents]) -> Any:
+    """An `on` that its owner keeps. ops' own is slower, and keeps every framework alive."""
+    return functools.cached_property(lambda owner: events(owner))
 
 
 @functools.lru_cache(maxsize=None)
-def _events_class(base: type[ops.CharmEvents], *names: tuple[str, ...]) -> type[ops.CharmEvents]:
+def _with_events(base: type[ops.CharmBase], *endpoints_and_actions: str) -> type[ops.CharmBase]:
     """ops defines a charm's events on a class, once for each process. Here a class serves many hooks."""
+    defined: set[str] = set()
 
-    class Events(base):
+    class Events(type(base.on)):
         @classmethod
         def define_event(cls, event_kind: str, event_type: type[ops.EventBase]) -> None:
-            if event_kind not in vars(cls):
+            if event_kind not in defined:
+                defined.add(event_kind)
                 super().define_event(event_kind, event_type)
 
-    return Events
+    return type(base.__name__, (base,), {"on": _own(Events)})
 
 
 class _Framework(ops.Framework):
-    """Registering an observer is a third of a hook's time, so those of Juju's other events are left out."""
+    """Without the storage and tracing around each observer, which cost more than most observers do."""
 
-    juju_event = ""
+    on = _own(ops.FrameworkEvents)
+    _checked: ClassVar[set[Callable[..., None]]] = set()
 
-    def observe(self, bound_event: ops.BoundEvent, observer: Callable[[Any], None]) -> None:
-        from_juju = issubclass(bound_event.event_type, (ops.HookEvent, ops.ActionEvent))
-        if not from_juju or bound_event.event_kind == self.juju_event:
-            super().observe(bound_event, observer)
+    def __init__(self, *args: Any) -> None:
+        self._handlers: list[tuple[ops.BoundEvent, Callable[[Any], None]]] = []
+        super().__init__(*args)
 
-    def close(self) -> None:
-        """ops keeps every framework alive through this cache, and with it the whole model."""
-        super().close()
-        ops.Framework.on._cache.pop(self, None)
+    def observe(self, bound_event: ops.BoundEvent, observer: Any) -> None:
+        if observer.__func__ not in self._checked:
+            super().observe(bound_event, observer)  # For its check of the signature, and once is enough.
+            self._checked.add(observer.__func__)
+        self._handlers.append((bound_event, observer))
+
+    def register_type(self, cls: type, parent: Any, kind: str | None = None) -> None:
+        if cls is ops.StoredStateData:
+            super().register_type(cls, parent, kind)
+
+    def _emit(self, event: ops.EventBase) -> None:
+        kind, emitter = event.handle.kind, event.handle.parent
+        for source, observer in self._handlers:
+            if source.event_kind == kind and source.emitter.handle == emitter:
+                event.restore(event.snapshot())  # An action gets its parameters only here.
+                with self._event_context(kind):
+                    observer(event)
+                if event.deferred:
+                    raise NotImplementedError(f"{kind} cannot be deferred in process")
 
 
 class _Storage:
@@ -192,7 +232,6 @@ class _Storage:
     def __init__(self, committed: dict[str, bytes]) -> None:
         self._committed = committed
         self._snapshots = dict(committed)
-        self._notices: list[tuple[str, str, str]] = []
 
     def commit(self) -> None:
         self._committed.clear()
@@ -209,29 +248,6 @@ class _Storage:
             raise ops.storage.NoSnapshotError(path)
         return marshal.loads(self._snapshots[path])
 
-    def drop_snapshot(self, path: str) -> None:
-        self._snapshots.pop(path, None)
-
-    def save_notice(self, *notice: str) -> None:
-        self._notices.append(notice)
-
-    def drop_notice(self, *notice: str) -> None:
-        self._notices.remove(notice)
-
-    def notices(self, path: str | None = None) -> list[tuple[str, str, str]]:
-        return [notice for notice in self._notices if path in (None, notice[0])]
-
-
-@contextlib.contextmanager
-def _environment(context: Context) -> Iterator[None]:
-    variables = context.environment()
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name in variables:
-            del os.environ[name]
-
 
 class _JujuLog(logging.Handler):
     def __init__(self, context: Context) -> None:
@@ -243,15 +259,17 @@ class _JujuLog(logging.Handler):
 
 
 @contextlib.contextmanager
-def _logging_to(context: Context) -> Iterator[None]:
+def _like_a_hook_process(context: Context) -> Iterator[None]:
+    """Which has Juju's variables for its environment, and logs to Juju."""
     root = logging.getLogger()
     if not root.isEnabledFor(logging.INFO):
         root.setLevel(logging.INFO)
     handlers, root.handlers = root.handlers, [_JujuLog(context)]
+    environment, os.environ = os.environ, context.environment()
     try:
         yield
     finally:
-        root.handlers = handlers
+        root.handlers, os.environ = handlers, environment
 
 
 def _tool(method: Callable[..., Any]) -> Callable[..., Any]:

@@ -12,6 +12,7 @@ from unittest import mock
 import ops
 
 from rigs.juju.charms import Charm
+from rigs.juju.in_process import Bound
 from rigs.principals import metadata
 from rigs.principals.charms import CHARMS
 
@@ -33,50 +34,50 @@ STORE = {
 }
 
 
-def bind(name: str, machine: Machine) -> type[ops.CharmBase]:
+def bind(name: str, machine: Machine) -> Bound:
     if name in CHARMS:
-        return _stand_in(name, machine)
+        return Bound(_stand_in(name), {"host": PrincipalHost(machine.host), "paused_units": machine.paused})
     return {"nova-rpc-pin": _subordinate, "nova-example": _example}[name](machine)
 
 
-def _subordinate(machine: Machine) -> type[ops.CharmBase]:
-    class Bound(_module(CHECKOUT).NovaRpcPinCharm):
-        _nova_rpc_pin_host = machine.host
-
-    return Bound
+def _subordinate(machine: Machine) -> Bound:
+    return Bound(_module(CHECKOUT).NovaRpcPinCharm, {"_nova_rpc_pin_host": machine.host})
 
 
-def _example(machine: Machine) -> type[ops.CharmBase]:
-    module, door = _module(EXAMPLE), PrincipalHost(machine.host)
+def _example(machine: Machine) -> Bound:
+    door = PrincipalHost(machine.host)
 
-    class Workload(module.Workload):
+    class Workload(_module(EXAMPLE).Workload):
         write, run = door.write, door.run
 
         def read(self, path: str) -> str:
             return door.read(path) or ""
 
-    class Bound(module.NovaExampleCharm):
-        _nova_rpc_pin_host = machine.host
-        workload = Workload()
+    return Bound(_example_class(), {"_nova_rpc_pin_host": machine.host, "workload": Workload()})
 
+
+@functools.lru_cache(maxsize=None)
+def _example_class() -> type[ops.CharmBase]:
+    class Example(_module(EXAMPLE).NovaExampleCharm):
         @property
         def release(self) -> str:
             return (self.charm_dir / "release").read_text().strip()
 
-    return Bound
+    return Example
 
 
-def _stand_in(name: str, machine: Machine) -> type[ops.CharmBase]:
-    class Bound(CHARMS[name]):
-        host = PrincipalHost(machine.host)
+@functools.lru_cache(maxsize=None)
+def _stand_in(name: str) -> type[ops.CharmBase]:
+    class StandIn(CHARMS[name]):
+        paused_units: set[str]
 
         def is_paused(self) -> bool:
-            return self.unit.name in machine.paused
+            return self.unit.name in self.paused_units
 
         def set_paused(self, paused: bool) -> None:
-            (machine.paused.add if paused else machine.paused.discard)(self.unit.name)
+            (self.paused_units.add if paused else self.paused_units.discard)(self.unit.name)
 
-    return Bound
+    return StandIn
 
 
 @functools.lru_cache(maxsize=None)
