@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import subprocess
-from typing import TYPE_CHECKING, Iterator, Sequence
-from unittest import mock
+from typing import TYPE_CHECKING, Any, Iterator, Sequence
 from urllib.parse import urlsplit
 
 from nova_rpc_pin.machine.host import Host, HostError, Process, Result
@@ -93,15 +93,28 @@ if _inherited := {name for name in vars(Host) if not name.startswith("_")} - set
     raise NotImplementedError(f"SimulatedHost lacks {sorted(_inherited)}")
 
 
+_in_a_hook = contextvars.ContextVar("in_a_hook", default=False)
+_real_init = Host.__init__
+
+
+def _init_outside_hooks(*args: Any, **kwargs: Any) -> None:
+    if _in_a_hook.get():
+        raise AssertionError("a simulated hook reached for the real machine")
+    _real_init(*args, **kwargs)
+
+
+# Once and for all, because each change to a class makes the interpreter forget what it has learnt of it.
+Host.__init__ = _init_outside_hooks
+
+
 @contextlib.contextmanager
 def no_real_host() -> Iterator[None]:
     """Fail a hook that ignores the host that it was given."""
-
-    def refuse(_: Host) -> None:
-        raise AssertionError("a simulated hook reached for the real machine")
-
-    with mock.patch.object(Host, "__init__", refuse):
+    before = _in_a_hook.set(True)
+    try:
         yield
+    finally:
+        _in_a_hook.reset(before)
 
 
 class PrincipalHost:

@@ -65,8 +65,11 @@ class Machine:
 
     def serving(self, name: str) -> Process | None:
         """The service's process, once it has finished starting."""
-        process = self.processes().get(name)
-        return process if process and process.started + self.world.start_seconds <= self.world.now else None
+        service = self.systemd.services.get(name)
+        process = service.process if service else None
+        if process and process.release and process.started + self.world.start_seconds <= self.world.now:
+            return process
+        return None
 
     def power_off(self) -> None:
         self.powered = False
@@ -98,6 +101,15 @@ class Machine:
         program, arguments = argv[0].rpartition("/")[2], argv[1:]
         if program in self.hung and self.world.actor.cause != "principal":  # Its hooks are not on trial.
             raise HostError(f"{argv[0]} did not finish in {timeout:.0f} s")
+        if program == "systemctl":
+            return self.systemd.systemctl(arguments)
+        if program == "dpkg-query":
+            return self.apt.dpkg_query(arguments)
+        return self._run_rare(program, argv, timeout)
+
+    def _run_rare(self, program: str, argv: list[str], timeout: float) -> Result:
+        """Kept apart so that the two commands of every hook need not build this table."""
+        arguments = argv[1:]
         if program == "timeout":
             command = arguments[3:] if arguments[0] == "-k" else arguments[1:]
             hangs = any(word.rpartition("/")[2] in self.hung for word in command)
@@ -108,7 +120,6 @@ class Machine:
             return self.databases.ask_nova(self, arguments[1], arguments[3:])
         commands = {
             "apt-get": lambda: self.apt.apt_get(arguments),
-            "dpkg-query": lambda: self.apt.dpkg_query(arguments),
             "goal-state": lambda: self._hook_tool(argv),
             "ironic-dbsync": lambda: self.databases.ironic_dbsync(self, arguments),
             "juju-exec": lambda: self._juju_exec(argv),
@@ -116,7 +127,6 @@ class Machine:
             "nova-manage": lambda: self.databases.nova_manage(self, arguments),
             "nova-status": lambda: self.databases.nova_status(self),
             "runuser": lambda: self.run(arguments[arguments.index("--") + 1 :], timeout),
-            "systemctl": lambda: self.systemd.systemctl(arguments),
             "systemd-run": lambda: self.jobs.systemd_run(self, arguments),
         }
         if program not in commands:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import shlex
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from nova_rpc_pin.machine.host import Result
 
@@ -31,6 +32,19 @@ class Service:
         return [value for name, value in self.directives if name == key]
 
 
+class Facts(NamedTuple):
+    """What `systemctl show` knows of a unit, by its names."""
+
+    Id: str
+    LoadState: str = "not-found"
+    ActiveState: str = "inactive"
+    UnitFileState: str = ""
+    MainPID: int = 0
+    InvocationID: str = ""
+    Environment: str = ""
+    RequiredBy: str = ""
+
+
 class Systemd:
     def __init__(self, machine: Machine) -> None:
         self.services: dict[str, Service] = {}
@@ -44,13 +58,11 @@ class Systemd:
         self.services.setdefault(name, Service(name, requires=requires))
 
     def systemctl(self, arguments: list[str]) -> Result:
-        flags = [word for word in arguments if word.startswith("-")]
-        verb, *units = (word for word in arguments if word not in flags)
-        names = [unit[: -len(".service")] if unit.endswith(".service") else unit for unit in units]
+        verb, names, flags = _parsed(*arguments)
         if verb == "show":
-            return Result(0, "\n".join(self._show(name, flags) for name in names))
+            return Result(0, "\n".join([_shown(flags, self._facts(name)) for name in names]))
         if verb == "is-active":
-            return Result(0 if any(self._facts(name)["ActiveState"] == "active" for name in names) else 3, "")
+            return Result(0 if any(self._facts(name).ActiveState == "active" for name in names) else 3, "")
         if verb == "daemon-reload":
             self.daemon_reload()
             self._machine.effect(verb, "")
@@ -161,29 +173,43 @@ class Systemd:
     def _dependants(self, service: Service) -> list[Service]:
         return [other for other in self.services.values() if other.requires == service.name]
 
-    def _show(self, name: str, flags: list[str]) -> str:
-        wanted = [key for flag in flags if flag.startswith("--property=") for key in flag[11:].split(",")]
-        facts = self._facts(name)
-        return "".join(f"{'' if '--value' in flags else f'{key}='}{facts.get(key, '')}\n" for key in wanted)
-
-    def _facts(self, name: str) -> dict[str, str]:
-        facts = {"Id": f"{name}.service", "LoadState": "not-found", "ActiveState": "inactive", "MainPID": "0"}
-        service = self.services.get(name)
+    def _facts(self, name: str) -> Facts:
+        unit, service = f"{name}.service", self.services.get(name)
         if service:
-            facts.update(
-                LoadState="loaded",
-                ActiveState="active" if service.main else "failed" if service.failed else "inactive",
-                UnitFileState="enabled" if service.enabled else "disabled",
-                MainPID=str(service.main.pid if service.main else 0),
-                InvocationID=service.invocation,
-                Environment=" ".join(service.values("Environment")),
-                RequiredBy=" ".join(f"{other.name}.service" for other in self._dependants(service)),
+            facts = Facts(
+                unit,
+                "loaded",
+                "active" if service.main else "failed" if service.failed else "inactive",
+                "enabled" if service.enabled else "disabled",
+                service.main.pid if service.main else 0,
+                service.invocation,
+                " ".join(service.values("Environment")),
+                " ".join([f"{other.name}.service" for other in self._dependants(service)]),
             )
         elif (self._machine, name) in self._machine.jobs.transient:
-            facts.update(LoadState="loaded", ActiveState="active", UnitFileState="transient", MainPID="999")
-        if name in self.masked:
-            facts.update(LoadState="masked", UnitFileState="masked")
-        return facts
+            facts = Facts(unit, "loaded", "active", "transient", 999)
+        else:
+            facts = Facts(unit)
+        return facts._replace(LoadState="masked", UnitFileState="masked") if name in self.masked else facts
+
+
+# Every hook asks the same question, and nearly always gets the same answer.
+@functools.lru_cache(maxsize=1024)
+def _parsed(*arguments: str) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
+    """The verb, the names of the services, and the flags."""
+    flags = tuple(word for word in arguments if word.startswith("-"))
+    verb, *units = (word for word in arguments if word not in flags)
+    names = tuple(unit[: -len(".service")] if unit.endswith(".service") else unit for unit in units)
+    return verb, names, flags
+
+
+@functools.lru_cache(maxsize=1024)
+def _shown(flags: tuple[str, ...], facts: Facts) -> str:
+    wanted = [key for flag in flags if flag.startswith("--property=") for key in flag[11:].split(",")]
+    values = facts._asdict()
+    if "--value" in flags:
+        return "".join(f"{values.get(key, '')}\n" for key in wanted)
+    return "".join(f"{key}={values.get(key, '')}\n" for key in wanted)
 
 
 def _assignments(text: str) -> list[tuple[str, str]]:

@@ -45,6 +45,26 @@ class Actor:
     commands: int = 0  # Those that it is waiting for, one inside the other.
 
 
+class _Command:
+    """What systemd or dpkg has begun goes on, though its caller is killed. The caller does no more."""
+
+    def __init__(self, actor: Actor) -> None:
+        self._actor = actor
+
+    def __enter__(self) -> None:
+        self._die_if_killed()
+        self._actor.commands += 1
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        self._actor.commands -= 1
+        if error is None:
+            self._die_if_killed()
+
+    def _die_if_killed(self) -> None:
+        if self._actor.killed and not self._actor.commands:
+            raise Killed
+
+
 class World:
     def __init__(self) -> None:
         self.now = 1_800_000_000.0
@@ -98,16 +118,5 @@ class World:
         finally:
             actor.cause = previous
 
-    @contextlib.contextmanager
-    def command(self) -> Iterator[None]:
-        """What systemd or dpkg has begun goes on, though its caller is killed. The caller does no more."""
-        actor = self.actor
-        if actor.killed and not actor.commands:
-            raise Killed
-        actor.commands += 1
-        try:
-            yield
-        finally:
-            actor.commands -= 1
-        if actor.killed and not actor.commands:
-            raise Killed
+    def command(self) -> _Command:
+        return _Command(self.actor)
