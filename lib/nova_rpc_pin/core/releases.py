@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -62,6 +63,7 @@ class Upstream(NamedTuple):
     snapshot: bool  # `31.0.0+git...` has been both a stable branch and the release after it.
 
     @classmethod
+    @functools.lru_cache(maxsize=64)  # Every look at a machine parses its version again.
     def parse(cls, text: str) -> Upstream:
         match = _DPKG.fullmatch(text.strip())
         if not match:

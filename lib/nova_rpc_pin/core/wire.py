@@ -30,6 +30,8 @@ class NewerFormat(InputError):
     """Written by a later version of this code, and so not ours to overwrite."""
 
 
+# What goes in is frozen, and seldom differs from the last time.
+@functools.lru_cache(maxsize=256)
 def encode(value: Any) -> str:
     return json.dumps({"format": FORMAT, **_plain(value)}, separators=(",", ":"))
 

@@ -48,10 +48,13 @@ def local_url(address: str, port: str) -> str:
 
 def wsgi_urls(host: Host, project: Project) -> list[str]:
     """The back ends that apache2 serves for this project. Placement, once part of Nova, has no RPC."""
+    names = host.names(_SITES)
+    if not names:
+        return []
     serves = re.compile(
         rf"^[ \t]*WSGIScriptAlias[ \t]+\S+[ \t]+\S*{project.name}(?!-placement)", re.MULTILINE
     )
-    sites = (host.read(f"{_SITES}/{name}") or "" for name in host.names(_SITES) if name.endswith(".conf"))
+    sites = (host.read(f"{_SITES}/{name}") or "" for name in names if name.endswith(".conf"))
     return [local_url(*listen) for site in sites if serves.search(site) for listen in _LISTEN.findall(site)]
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
-from typing import Iterable
+from typing import Iterable, Mapping
 
 from . import paths
 from .host import Host, HostError
@@ -41,8 +42,14 @@ def show(host: Host, names: Iterable[str]) -> dict[str, Unit]:
     result = host.run(["systemctl", "show", f"--property={','.join(_PROPERTIES + _DEPENDANTS)}", *services])
     if result.code:
         raise HostError(f"systemctl show failed with code {result.code}")
+    return dict(_units(result.out))
+
+
+# The answer seldom differs from the last one.
+@functools.lru_cache(maxsize=256)
+def _units(shown: str) -> Mapping[str, Unit]:
     units = {}
-    for block in result.out.strip().split("\n\n"):
+    for block in shown.strip().split("\n\n"):
         facts = {key: value for key, _, value in (line.partition("=") for line in block.splitlines())}
         if facts.get("LoadState", "not-found") != "not-found":
             name = facts["Id"].rpartition(".")[0]
