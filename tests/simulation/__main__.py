@@ -1,17 +1,70 @@
+"""`make simulate`: many runs, or the story of one."""
+
+from __future__ import annotations
+
 import argparse
+import gc
 import multiprocessing
+import os
 import sys
 import time
 import traceback
+from typing import Iterable, NamedTuple
 
 from simulation.run import simulate
 
+PROGRESS_SECONDS = 30
 
-def attempt(seed: int) -> tuple:
+
+class Outcome(NamedTuple):
+    seed: int
+    hooks: int = 0
+    error: str | None = None
+
+
+def attempt(seed: int) -> Outcome:
     try:
-        return seed, simulate(seed), None
+        return Outcome(seed, simulate(seed))
     except Exception as error:
-        return seed, 0, f"{type(error).__name__}: {error}"
+        return Outcome(seed, error=f"{type(error).__name__}: {error}")
+
+
+def collect_garbage_seldom() -> None:
+    """Each hook leaves cycles behind, and CPython's default is to look for them several times a hook."""
+    if sys.implementation.name == "cpython":
+        gc.freeze()
+        gc.set_threshold(20_000)
+
+
+def tell(seed: int) -> None:
+    try:
+        simulate(seed, print)
+    except Exception:
+        sys.exit(f"{traceback.format_exc()}0 passed, 1 failed")
+    print("1 passed, 0 failed")
+
+
+def follow(outcomes: Iterable[Outcome], runs: int) -> list[int]:
+    """Print each failure as it comes, and progress now and then. Returns the seeds that failed."""
+    failed, hooks = [], 0
+    began = shown = time.monotonic()
+    for done, outcome in enumerate(outcomes, 1):
+        hooks, now = hooks + outcome.hooks, time.monotonic()
+        if outcome.error:
+            failed.append(outcome.seed)
+            print(f"{outcome.error}\n  replay with: make simulate SEED={outcome.seed} RUNS=1", flush=True)
+        if now - shown >= PROGRESS_SECONDS or done == runs:
+            shown = now
+            print(
+                f"{done} of {runs} runs, {len(failed)} failed, {hooks} hooks, {now - began:.0f} s", flush=True
+            )
+    return sorted(failed)
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
 
 
 def main() -> None:
@@ -19,30 +72,20 @@ def main() -> None:
     parser.add_argument(
         "--seed", type=int, default=0, help="of the first run; each further run takes the next"
     )
-    parser.add_argument("--runs", type=int, default=100, help="a single run tells its whole story")
-    parser.add_argument("--processes", type=int)
-    options, began = parser.parse_args(), time.monotonic()
+    parser.add_argument("--runs", type=positive, default=100, help="a single run tells its whole story")
+    parser.add_argument(
+        "--jobs", type=positive, default=os.cpu_count(), help="how many runs at once; by default, one a core"
+    )
+    options = parser.parse_args()
     if options.runs == 1:
-        try:
-            simulate(options.seed, print)
-        except Exception:
-            sys.exit(f"{traceback.format_exc()}0 passed, 1 failed")
-        print("1 passed, 0 failed")
+        tell(options.seed)
         return
-    failed = hooks = 0
-    # A run leaves classes and caches behind, so workers are renewed.
-    with multiprocessing.Pool(options.processes, maxtasksperchild=50) as pool:
-        for done, (seed, count, error) in enumerate(
-            pool.imap(attempt, range(options.seed, options.seed + options.runs)), 1
-        ):
-            hooks += count
-            if error:
-                failed += 1
-                print(f"{error}\n  replay with: make simulate SEED={seed} RUNS=1", flush=True)
-            if done % 100 == 0 or done == options.runs:
-                print(f"{done} runs, {hooks} hooks, {time.monotonic() - began:.0f} s", flush=True)
-    print(f"{options.runs - failed} passed, {failed} failed")
-    sys.exit(bool(failed))
+    seeds = range(options.seed, options.seed + options.runs)
+    with multiprocessing.Pool(options.jobs, collect_garbage_seldom) as pool:
+        failed = follow(pool.imap_unordered(attempt, seeds), options.runs)
+    print(f"{options.runs - len(failed)} passed, {len(failed)} failed")
+    if failed:
+        sys.exit(f"Failed seeds: {' '.join(map(str, failed))}")
 
 
 if __name__ == "__main__":
