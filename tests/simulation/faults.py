@@ -11,8 +11,10 @@ from rigs.simulated.world import Effect
 
 from . import truth
 from .promises import Promises
+from .truth import HUB
 
-HUB = "nova-rpc-pin"
+# Each of these can leave the cloud, and the rest still be one.
+_DISPENSABLE = (("ironic-api", "ironic-conductor"), ("nova-compute-cell2",))
 
 
 class Faults:
@@ -28,6 +30,7 @@ class Faults:
         )
         self._death_rate = rng.choice((0, 0.01, 0.04, 0.1))
         self._cut_links: list[str] = []
+        self._unrelated: tuple[str, str] | None = None  # Our application, and its principal.
         cloud.world.observers.append(self._maybe_die)
 
     def _maybe_die(self, effect: Effect) -> None:
@@ -57,6 +60,8 @@ class Faults:
                 self._report_is_garbled,
                 self._command_hangs,
                 self._hub_link_comes_or_goes,
+                self._principal_relation_comes_or_goes,
+                self._application_is_removed,
             ],
         ]
         if what := self._rng.choice(faults)():
@@ -66,6 +71,7 @@ class Faults:
         self._death_rate = 0
         while self._power_back() or self._service_is_repaired() or self._hub_link_returns():
             pass
+        self._principal_relation_returns()
         for machine in self._cloud.world.machines.values():
             machine.hung.clear()
         for cell in self._cloud.databases.cells.values():
@@ -170,6 +176,39 @@ class Faults:
         if member in self._model.apps and HUB in self._model.apps and not self._model.app(HUB).dying:
             self._model.integrate(f"{member}:member", f"{HUB}:coordinator")
         return member and f"{member} is related to the hub again"
+
+    def _principal_relation_comes_or_goes(self) -> str | None:
+        if self._unrelated:
+            return self._principal_relation_returns()
+        if self._rng.random() < 0.5 or not (unit := self._any()) or unit.principal.app.dying:
+            return None
+        ours, principal = self._unrelated = unit.app.name, unit.principal.app.name
+        self._model.remove_relation(f"{ours}:juju-info", principal)
+        self._promises.lose_sight_of(principal)
+        return f"the relation of {ours} to {principal} is removed"
+
+    def _principal_relation_returns(self) -> str | None:
+        if self._unrelated is None:
+            return None
+        (ours, principal), apps = self._unrelated, self._model.apps
+        if principal not in apps or apps[principal].dying:
+            self._unrelated = None
+            return None
+        if any(relation.container for relation in apps[principal].relations):
+            return None  # It has not wholly gone yet.
+        self._model.integrate(f"{ours}:juju-info", principal)
+        self._unrelated = None
+        return f"{ours} is related to {principal} again"
+
+    def _application_is_removed(self) -> str | None:
+        apps = self._model.apps
+        names = [name for name in self._rng.choice(_DISPENSABLE) if name in apps and not apps[name].dying]
+        if not names or any(unit.machine.units[2:] for name in names for unit in apps[name].units.values()):
+            return None  # Its packages would stay on a machine that it shares.
+        for name in names:
+            self._promises.lose_sight_of(name)
+            self._model.remove_application(name)
+        return f"{' and '.join(names)} is removed"
 
     @staticmethod
     def _member_of(relation) -> str | None:

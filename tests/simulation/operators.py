@@ -1,4 +1,4 @@
-"""The operator: careless while things go wrong, and then patient until the upgrade is done.
+"""The operator: careless, while things go wrong.
 
 Each method is a generator that yields while it waits, so that hooks, jobs and faults interleave with it.
 """
@@ -13,8 +13,8 @@ from rigs.simulated.cloud import SimulatedCloud
 from rigs.simulated.machine import Machine
 
 from . import truth
-from .faults import HUB
 from .promises import Promises
+from .truth import HUB
 
 Waiting = Iterator[None]
 _UPGRADE_ORDER = ("ironic-conductor", "ironic-api", "nova-cell", "nova-cloud", "nova-compute")
@@ -74,10 +74,15 @@ class Operator:
                 yield from self._finish_upgrading()
                 yield from self._wait(30)
             choices = {"pause-after": rng.choice(("none", "none", "none", "first", "each"))}
+            if rng.random() < 0.1:
+                choices["restart-anyway"] = rng.choice(list(self._model.app("nova-compute").units))
             yield from self.on_hub(
                 "unpin-rpc", **choices, restart="manual" if rng.random() < 0.05 else "rolling"
             )
             yield from self._wait(100)
+            if rng.random() < 0.2:
+                yield from self.on_hub("stop-roll")
+                yield from self._wait(20)
             if rng.random() < 0.6:
                 yield from self._meddle()
 
@@ -87,19 +92,18 @@ class Operator:
 
     def _finish_upgrading(self) -> Waiting:
         """Bring what is old to the target, and nothing else back."""
-        for unit in self.principals():
-            machine = self._cloud.machine(unit.name)
+        for unit, machine in [(unit, self._cloud.machine(unit.name)) for unit in self.principals()]:
             for project in list(machine.apt.installed) if machine.powered else ():
                 if machine.apt.installed[project].name != self._target:
-                    yield from self._upgrade(unit)
+                    yield from self.upgrade(unit)
                 for name, process in machine.processes().items():
                     if process.release.name != self._target:
                         machine.systemd.systemctl(["restart", name])
 
     def _upgrade_somehow(self, unit: Unit) -> Waiting:
-        machine, way = self._cloud.machine(unit.name), self._rng.random()
-        if unit.dying or not machine.powered or not machine.apt.installed:
+        if unit.dying or not unit.machine.powered or not self._cloud.machine(unit.name).apt.installed:
             return
+        machine, way = self._cloud.machine(unit.name), self._rng.random()
         if way < 0.2:
             self._say(f"operator: upgrades {machine} by hand")
             restart = self._rng.random() < 0.5
@@ -107,20 +111,22 @@ class Operator:
             yield
         elif way < 0.4:
             yield from self.run(unit, "pause")
-            yield from self._upgrade(unit)
+            yield from self.upgrade(unit)
             if way < 0.36:
                 yield from self.run(unit, "resume")
         else:
-            yield from self._upgrade(unit)
+            yield from self.upgrade(unit)
 
-    def _upgrade(self, unit: Unit) -> Waiting:
+    def upgrade(self, unit: Unit) -> Waiting:
+        if unit.dying:
+            return
         self._model.configure(unit.app.name, {"openstack-origin": self._cloud.origin(self._target)})
         yield from self.run(unit, "openstack-upgrade")
 
     def _meddle(self) -> Waiting:
         rng, unit = self._rng, self._rng.choice(self.principals())
         machine, ours = self._cloud.machine(unit.name), next(iter(unit.subordinates), None)
-        choice = rng.randrange(12)
+        choice = rng.randrange(13)
         if choice < 2:
             yield from self.on_hub(("pin-rpc", "unpin-rpc")[choice])
         elif choice < 6:
@@ -142,6 +148,14 @@ class Operator:
         elif choice == 11:
             for who, action in ((ours, "pause"), (unit, "pause"), (ours, "resume"), (unit, "resume")):
                 yield from self.run(who, action)
+        elif choice == 12:
+            self._disable(machine)
+
+    def _disable(self, machine: Machine) -> None:
+        for row in self._rows(machine):
+            if row.binary == "nova-compute":
+                self._say(f"operator: disables {machine}")
+                row.disabled_reason = "for repairs"
 
     def _add_compute(self) -> None:
         release = self._rng.choice((self._cloud.layout.release, self._target))
@@ -158,7 +172,7 @@ class Operator:
             return
         machine = self._cloud.machine(dead[0].name)
         self._say(f"operator: excludes {machine} and forces it down")
-        self._promises.excluded.add(machine)
+        self._promises.exclude(machine)
         names = [
             unit.name
             for unit in self.principals()
@@ -173,28 +187,10 @@ class Operator:
             row for row in self._cloud.databases.cells[machine.cell].rows.values() if row.machine is machine
         ]
 
-    def put_things_right(self) -> Waiting:
-        """Only what any runbook would have an operator do. Nothing here touches a file of ours."""
+    def end_exclusions(self) -> None:
+        """The hosts that were dead are back."""
         self._model.configure(HUB, {"excluded-hosts": ""})
         self._promises.excluded.clear()
-        alive = {self._cloud.machine(unit.name) for unit in self.principals()}
         for cell in self._cloud.databases.cells.values():
-            cell.rows = {key: row for key, row in cell.rows.items() if row.machine in alive}
             for row in cell.rows.values():
                 row.forced_down = False
-        for unit in self.principals():
-            machine = self._cloud.machine(unit.name)
-            yield from self._upgrade(unit)
-            if any(release.name != self._target for release in machine.apt.installed.values()):
-                machine.apt.upgrade(self._target)
-            if unit.name in machine.paused:
-                yield from self.run(unit, "resume")
-            for ours in unit.subordinates:
-                if '"operator"' in "".join(machine.disk.texts("/etc/nova-rpc-pin", "-stopped.json")):
-                    yield from self.run(ours, "resume")
-        for machine in sorted(alive, key=repr):
-            for project, release in machine.apt.installed.items():
-                for name in truth.daemons(machine, project):
-                    process = machine.processes().get(name)
-                    if name not in machine.systemd.masked and (not process or process.release != release):
-                        machine.systemd.systemctl(["restart", name])

@@ -1,4 +1,4 @@
-"""The seven promises, checked on every side effect.
+"""Promises 1 to 7, checked on every side effect.
 
 They are judged by the machines' true state. The orders are read only for what they are in the promises: the
 knowledge that a unit had been given, and the moment from which the leader could have known something.
@@ -11,14 +11,14 @@ import json
 from typing import Any
 
 from rigs.juju.context import Context
-from rigs.juju.entities import Hook, Unit
+from rigs.juju.entities import Hook, Task, Unit
 from rigs.simulated.cloud import SimulatedCloud
 from rigs.simulated.machine import Machine
 from rigs.simulated.releases import RELEASES
 from rigs.simulated.world import Effect
 
 from . import truth
-from .truth import APACHE, PROJECTS
+from .truth import APACHE, HUB, PROJECTS
 
 BY_NUMBER = {release.number: release for release in RELEASES.values()}
 
@@ -56,6 +56,11 @@ class Promises:
         self._last_healthy: dict[Machine, float] = collections.defaultdict(float)
         self._ours_to_start: set[tuple[Machine, str]] = set()
         self._down: dict[tuple[Machine, str], set[str]] = {}  # By our roll, and not yet serving again.
+        self._ever_excluded: set[Machine] = set()
+        self._stopped_rolls: set[str] = set()  # The projects whose roll `stop-roll` has stopped.
+        self._anyway: set[Machine] = set()  # Named by `restart-anyway` in this roll.
+        self._has_controller = True  # By the last order.
+        self.ran_nova: set[Machine] = set()  # Whose last report was of a running Nova.
         cloud.world.observers.append(self._on_effect)
 
     def before_hook(self, unit: Unit) -> dict[str, Any]:
@@ -85,8 +90,34 @@ class Promises:
             for project in machine.apt.installed if not context.hook.remote_unit else ():
                 if oldest := order.get(project, {}).get("oldest"):
                     self._counted[machine, project] = [oldest[0]]
-        if context.committed and unit.app.name == "nova-rpc-pin" and context.writes:
+        if context.committed and unit.app.name == HUB and context.writes:
             self._follow_rolls(order_for(unit))
+        if not context.code and context.hook.task and context.hook.task.status == "completed":
+            self._follow_action(context.hook.task, order)
+        if context.committed and not context.skipped:
+            running = "nova" in machine.apt.installed and not truth.stopped(machine, "nova")
+            (self.ran_nova.add if running else self.ran_nova.discard)(machine)
+
+    def _follow_action(self, task: Task, before: dict[str, Any]) -> None:
+        if task.action == "stop-roll":
+            rolls = {project: before.get(project, {}).get("roll", {}) for project in PROJECTS}
+            self._stopped_rolls = {project for project, roll in rolls.items() if roll}
+        if task.action in ("pin-rpc", "unpin-rpc"):
+            self._stopped_rolls = set()
+        if "restart-anyway" in task.params:
+            self._anyway = {self._cloud.machine(task.params["restart-anyway"])}
+
+    def exclude(self, machine: Machine) -> None:
+        self.excluded.add(machine)
+        self._ever_excluded.add(machine)
+
+    def lose_sight_of(self, app: str) -> None:
+        """Once our units beside it have gone, only a controller's census can tell of its machines."""
+        for unit in self._cloud.model.app(app).units:
+            machine = self._cloud.machine(unit)
+            if not app.startswith("nova-c") or machine.top_level:
+                self.arrived[machine] = float("inf")
+            self._ever_excluded.add(machine)
 
     def after_step(self) -> None:
         for machine in self._cloud.world.machines.values():
@@ -101,6 +132,8 @@ class Promises:
 
     def forget(self, machine: Machine) -> None:
         """Its unit was removed by force, or the order that it had saved was wiped."""
+        if not machine.powered:
+            self._ever_excluded.add(machine)
         for project in PROJECTS:
             self._counted[machine, project].append(max(BY_NUMBER))
             if not machine.powered:
@@ -114,7 +147,12 @@ class Promises:
             roll = order.get(project, {}).get("roll", {})
             if roll and roll["serial"] != self._rolls[project].get("serial"):
                 self._checked_from[project] = self._cloud.world.now
+            same = all(roll.get(key) == self._rolls[project].get(key) for key in ("goal", "release"))
+            if not same:
+                self._stopped_rolls.discard(project)
+                self._anyway = set() if project == "nova" else self._anyway
             self._rolls[project] = roll
+        self._has_controller = "census" in order.get("nova", {})
         self._asked = self._asked and any(
             r.get("stage") in ("checking", "rolling") for r in self._rolls.values()
         )
@@ -130,6 +168,8 @@ class Promises:
             self._check_capped(effect)
         if kind in ("write", "remove") and effect.cause == "charm":
             self._check_lift(effect)
+        if kind == "drain":
+            self._check_disabled(machine)
         if kind == "crash" and truth.noted_as_stopped(machine, effect.subject):
             self._ours_to_start.add((machine, effect.subject))  # It fell in its turn, and nobody stopped it.
         if kind in ("start", "stop", "reload", "mask", "unmask"):
@@ -216,6 +256,10 @@ class Promises:
         machine, process, roll = effect.machine, effect.process, self._rolls[project]
         if not (self._asked or (self._auto_unpin and roll.get("goal") == "unpin")):
             raise Broken(3, f"{effect.subject} was stopped on {machine}, and nobody had asked")
+        if project in self._stopped_rolls:
+            raise Broken(3, f"{effect.subject} was stopped on {machine} after stop-roll")
+        if effect.subject == "nova-compute":
+            self._check_idle(machine)
         role = truth.role(machine, project)
         others = [other for other, kind in self._down if kind == project and other is not machine]
         if role == "compute":
@@ -231,6 +275,18 @@ class Promises:
             raise Broken(4, f"the {role} {machine} was stopped while {others} are down")
         elif role == "controller":
             self._check_witness(machine)
+
+    def _check_idle(self, machine: Machine) -> None:
+        ruined = self._cloud.operations.last_ruined
+        could_ask = self._has_controller or self._cloud.databases.answers(machine)
+        if ruined and could_ask and machine not in self._anyway:
+            raise Broken(4, f"{machine} was restarted under {ruined[0]}")
+
+    def _check_disabled(self, machine: Machine) -> None:
+        """A machine that is dead or out of sight cannot be enabled again."""
+        disabled = [row.machine for row in self._cloud.databases.drained()]
+        if len([other for other in disabled if other not in self._ever_excluded]) > self._batch:
+            raise Broken(4, f"{machine} was disabled, which makes {disabled}")
 
     def _check_witness(self, machine: Machine) -> None:
         units = self._cloud.model.app("nova-cloud-controller").units
@@ -251,6 +307,11 @@ class Promises:
         caps = [path for path in left if path.endswith((".conf", ".env")) and "/apt/" not in path]
         if left != caps or any("jobs.pyz" in machine.disk.files[path] for path in caps):
             raise Broken(7, f"removal left {left} on {machine}")
+        for row in self._cloud.databases.drained():
+            if row.machine is machine and self._cloud.databases.answers(machine):
+                raise Broken(7, f"removal left {machine} disabled")
+            if row.machine is machine:
+                row.disabled_reason = None  # As the log tells the operator to.
         for project, release in machine.apt.installed.items():
             key = (machine, project)
             oldest = min(max(self._counted[key], default=999), self._outgoing.get(key, 999))

@@ -13,9 +13,13 @@ from rigs.simulated import simulated_cloud
 from rigs.simulated.cloud import UPDATE_STATUS_SECONDS, SimulatedCloud
 
 from . import truth
-from .faults import HUB, Faults
+from .advice import Advice
+from .dangers import Dangers
+from .faults import Faults
 from .operators import Operator
 from .promises import Broken, Promises
+from .truth import HUB
+from .users import Users
 
 UPGRADES = (
     *[("epoxy", "gazpacho")] * 3,
@@ -25,6 +29,8 @@ UPGRADES = (
     ("epoxy", "flamingo"),  # Which have the same RPC version.
     ("hibiscus", "future"),
 )
+# Steps from the end of the faults to steady: enough for several on each unit.
+_MOST_ADVICE = 80
 
 
 class _UncheckedSignatures:
@@ -79,6 +85,7 @@ class Run:
             "health-timeout": 30,
         }
         self.promises = Promises(cloud, int(self.options["batch-size"]), self.options["auto-unpin"])
+        self.dangers = Dangers(cloud, self.promises)
         self.operator = Operator(cloud, self.promises, rng, say)
         cloud.world.start_seconds = rng.choice((0, 3))
 
@@ -86,19 +93,24 @@ class Run:
         self._furnish()
         self._deploy()
         faults = Faults(self.cloud, self.promises, self.rng, self.say)
+        users = Users(self.cloud, self.rng, self.say)
         rate, remove_at = self.rng.choice((0, 0.01, 0.02, 0.05)), self.rng.randrange(6000)
         for turn, _ in enumerate(self.operator.careless_upgrade()):
-            if turn == remove_at:
+            # The moments in which a compute is disabled are few, and removal must enable it.
+            if turn == remove_at or (self.cloud.databases.drained() and self.rng.random() < 0.002):
                 self._remove_the_charm()
                 return
             if self.rng.random() < rate:
                 faults.strike()
+                self.dangers.disturb()
             # Sometimes the operator is quick, and overtakes hooks that are due.
             for _ in range(self.rng.choice((1, 1, 2, 8))):
+                users.maybe_act()
                 self._step()
         self.say("The faults stop.")
         for _ in range(2):  # A relation can only return once it has wholly gone.
             faults.cease()
+            self.dangers.disturb()
             self._rest()
         self._finish()
         if self.rng.random() < 0.2:
@@ -144,6 +156,8 @@ class Run:
         cloud, world = self.cloud, self.cloud.world
         self.model.expire_leases()
         units, jobs = self.model.runnable(), cloud.jobs.due()
+        if not units and not cloud.jobs.transient:
+            self.dangers.check()
         # Now and then time passes with hooks still due, as when the principal holds the machine lock.
         if (units or jobs) and not (may_idle and self.rng.random() < 0.002):
             choice = self.rng.choice(units + jobs)
@@ -161,13 +175,24 @@ class Run:
     def _hook(self, unit) -> None:
         if not unit.principal:
             self.cloud.step(unit)
+            self._switch_off_empty_machines()
             return
         order = self.promises.before_hook(unit)
         shown = unit.app.status
         context = self.cloud.step(unit)
         self.promises.after_hook(context, order)
+        self._switch_off_empty_machines()
+        if context.code:
+            self.dangers.disturb()
         if unit.app.name == HUB and unit.app.status != shown:
             self.say(f"status ({unit}, {context.hook.name}): {unit.app.status}")
+
+    def _switch_off_empty_machines(self) -> None:
+        """Juju destroys a machine with its last unit."""
+        for machine in self.model.machines.values():
+            if machine.powered and not machine.units:
+                self.model.power_off(machine)
+                self.cloud.world.machines[machine.hostname].power_off()
 
     def _pass_time(self, seconds: float) -> None:
         world = self.cloud.world
@@ -184,15 +209,24 @@ class Run:
         raise Broken(6, "hooks keep waking each other")
 
     def _finish(self) -> None:
-        self._rest(self.operator.put_things_right())
-        for _ in range(3):
-            self._pass_time(UPDATE_STATUS_SECONDS)
-            self._rest()
-            if self._unfinished() is None:
-                return
-            self._rest(self.operator.on_hub("unpin-rpc", restart="rolling", **{"pause-after": "none"}))
+        self.operator.end_exclusions()
+        advice = Advice(self.cloud, self.operator, self.say)
+        self._wait_for_update_status()
+        for _ in range(_MOST_ADVICE):
+            before = advice.unsteady()
+            if not before:
+                break
+            self._rest(advice.follow())
+            if advice.unsteady() == before:
+                self._wait_for_update_status()
+        else:
+            raise Broken(9, f"doing what status says leads nowhere: {advice.unsteady()}")
         if why := self._unfinished():
-            raise Broken(6, f"the upgrade never ended: {why}; status is {self.model.app(HUB).status}")
+            raise Broken(6, f"status is steady, but {why}")
+
+    def _wait_for_update_status(self) -> None:
+        self._pass_time(UPDATE_STATUS_SECONDS)
+        self._rest()
 
     def _machines(self) -> list:
         return list(dict.fromkeys(self.cloud.machine(unit.name) for unit in self.operator.principals()))
@@ -213,16 +247,8 @@ class Run:
                     )
                     if process.release != release or not free:
                         return f"{name} on {machine} is {process}"
-        if drained := [
-            row.host for c in self.cloud.databases.cells.values() for row in c.rows.values() if row.drained
-        ]:
-            return f"{drained} is still disabled"
-        status = self.model.app(HUB).status
-        return (
-            None
-            if status.name == "active" and "run unpin-rpc" not in status.message
-            else "status is not steady"
-        )
+        drained = [row.host for row in self.cloud.databases.drained() if row.machine.powered]
+        return f"{drained} is still disabled" if drained else None
 
     def _remove_the_charm(self) -> None:
         self.say("operator: removes the charm")

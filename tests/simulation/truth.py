@@ -7,6 +7,7 @@ import re
 from rigs.simulated.machine import Machine
 from rigs.simulated.processes import APACHE
 
+HUB = "nova-rpc-pin"  # The application that leads, whether or not it has members.
 PROJECTS = ("nova", "ironic")
 
 
@@ -21,6 +22,10 @@ def daemons(machine: Machine, project: str) -> list[str]:
         for name in machine.systemd.services
         if project_of(name) == project and name != "nova-api-os-compute"
     ]
+
+
+def stopped(machine: Machine, project: str) -> list[str]:
+    return [name for name in daemons(machine, project) if not machine.systemd.services[name].process]
 
 
 def role(machine: Machine, project: str) -> str:

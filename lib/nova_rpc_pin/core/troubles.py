@@ -28,7 +28,7 @@ def troubles(order: Order, tally: Tally) -> list[Finding]:
         *_too_far_behind(tally),
         *filter(None, (above_cap(report, order) for report in tally.counted)),
         *(h for h in tally.holds if h.cause not in PROGRESS and not (on_the_way and h.cause in _OF_ROWS)),
-        *_hosts_down(tally),
+        *_outages(tally),
         *_unwatched(order, tally),
         *(Cause.LEFT_DISABLED.of(report.unit) for report in tally.counted if report.left_disabled),
         *_failed_migrations(order, tally),
@@ -86,6 +86,13 @@ def ahead_of_conductors(tally: Tally) -> Iterator[Finding]:
             release, conductor = oldest.get(tally.cells.get(report.host, "")) or oldest.get("") or (999, "")
             if (own := max(running_releases(report), default=0)) > release:
                 yield Cause.AHEAD_OF_CONDUCTOR.of(report.unit, release=name_of(own), conductor=conductor)
+
+
+def _outages(tally: Tally) -> list[Finding]:
+    """A compute reports through a conductor, so one that is stopped is named before the computes."""
+    down = list(_hosts_down(tally))
+    causes = [stopped(report) for report in tally.counted if down and "nova-conductor" in report.stopped]
+    return causes + down
 
 
 def _hosts_down(tally: Tally) -> Iterator[Finding]:

@@ -149,8 +149,8 @@ def job(host: Host, _: Project) -> Iterator[float]:
     while (drain := current(host)) and (drain.given_up or not drain.done):
         if drain.given_up:
             if fault := _enable(host, drain):
-                print(f"nova-rpc-pin: {fault}")
-                return
+                systemd.wake(host)
+                raise HostError(fault)
             continue
         looked = _look(host, drain, seconds=max(0, min(_POLL_SECONDS, drain.until - int(host.now()))))
         if current(host) == drain:

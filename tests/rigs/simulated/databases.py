@@ -105,6 +105,12 @@ class Databases:
             return False
         return row.binary != "nova-compute" or cell.has_conductor_for(row.release)
 
+    def answers(self, machine: Machine) -> bool:
+        """Whether a question from this compute gets through."""
+        cell = self.cells[machine.cell]
+        has_conductor = cell.has_conductor_for(machine.apt.installed["nova"])
+        return cell.reachable and has_conductor and "ask_nova.py" not in machine.hung
+
     def drained(self) -> list[Row]:
         return [row for cell in self.cells.values() for row in cell.rows.values() if row.drained]
 
@@ -173,9 +179,8 @@ class Databases:
         return Result(0, f"\n{json.dumps(answer)}\n")
 
     def _of_compute(self, machine: Machine, question: str, host: str) -> dict[str, Any]:
-        cell = self.cells[machine.cell]
-        row = cell.rows.get((host, "nova-compute"))
-        if not (row and cell.reachable and cell.has_conductor_for(machine.apt.installed["nova"])):
+        row = self.cells[machine.cell].rows.get((host, "nova-compute"))
+        if not (row and self.answers(machine)):
             return {"fault": "no answer in 15 s"}
         if question == "enable":
             if row.drained:
