@@ -191,7 +191,8 @@ def test_a_host_that_the_operator_disabled_stays_so_with_their_reason(upgraded):
 
 
 def test_an_ironic_compute_is_waited_for_and_never_disabled(upgraded):
-    operator, unit = upgraded(computes=1, ironic_computes=1), "nova-compute-ironic/0"
+    operator, unit = upgraded(), C1
+    operator.append(unit, "[DEFAULT]\ncompute_driver = ironic.IronicDriver", "/etc/nova/nova-compute.conf")
     deploy, disabled = operator.cloud.operations.begin("spawning", unit, seconds=300), set()
     operator.cloud.world.observers.append(lambda _: disabled.update(drained(operator)))
 

@@ -1,4 +1,4 @@
-"""An active status hides no danger, a message goes once it has been acted on, and no action claims what it did not do."""
+"""An active status hides no danger, a message goes once it is acted on, and no action claims more than it did."""
 
 import pytest
 
