@@ -40,6 +40,8 @@ jobs:
     timeout-minutes: 300
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # Among the integration tests, one builds the released charm from its commit.
       - name: Bootstrap a Juju controller on LXD
         run: |
           sudo snap install --classic concierge

@@ -180,6 +180,10 @@ class LabCloud:
     def charm(self) -> Path:
         return packing.pack(self._box, self._image, packing.CHECKOUT, self._release.series, self._say)
 
+    def charm_of(self, commit: str) -> Path:
+        project = packing.export(commit, self._scratch / commit)
+        return packing.pack(self._box, self._image, project, self._release.series, self._say)
+
     def example_charm(self, release: str) -> Path:
         revision = self._scratch / f"nova-example-{release}.charm"
         if not revision.exists():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import itertools
+import re
 import shutil
 import sys
 import zipfile
@@ -34,7 +35,7 @@ def pack(box: Sandbox, image: Image, project: Path, series: str, say: Callable[[
         name: (file.stat().st_mode, hashlib.sha256(file.read_bytes()).digest())
         for name, file in files.items()
     }
-    platform = f"ubuntu@{UBUNTU_VERSIONS[series]}:{run(['dpkg', '--print-architecture']).strip()}"
+    platform = f"ubuntu@{UBUNTU_VERSIONS[series]}:{_architecture()}"
 
     def build(output: Path) -> None:
         say(f"Packing {'the example' if project == EXAMPLE else 'the charm'} with charmcraft")
@@ -63,6 +64,19 @@ def pack(box: Sandbox, image: Image, project: Path, series: str, say: Callable[[
     )
 
 
+def export(commit: str, project: Path) -> Path:
+    """Put the files of an earlier commit in a new directory, ready for `pack`.
+
+    Its only change is to a platform for the architecture "all", which Juju refuses: that becomes this host's.
+    """
+    archive, recipe = project / "commit.tar", project / "charmcraft.yaml"
+    project.mkdir()
+    run(["git", "-C", CHECKOUT, "archive", f"--output={archive}", commit])
+    run(["tar", "--extract", f"--file={archive}", f"--directory={project}"])
+    recipe.write_text(re.sub(r"(ubuntu@[0-9.]+):all", rf"\1:{_architecture()}", recipe.read_text()))
+    return project
+
+
 def with_release(charm: Path, release: str, destination: Path) -> Path:
     """A copy of the packed example whose `release` file names this one."""
     with zipfile.ZipFile(charm) as source, zipfile.ZipFile(destination, "w") as copy:
@@ -70,6 +84,10 @@ def with_release(charm: Path, release: str, destination: Path) -> Path:
             content = f"{release}\n" if entry.filename == "release" else source.read(entry)
             copy.writestr(entry, content, zipfile.ZIP_STORED)
     return destination
+
+
+def _architecture() -> str:
+    return run(["dpkg", "--print-architecture"]).strip()
 
 
 def _files(path: Path, name: str) -> dict[str, Path]:

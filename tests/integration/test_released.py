@@ -1,0 +1,211 @@
+"""The released charm begins a roll and today's finishes it. In between they share it, and each leads the other."""
+
+import zipfile
+
+import pytest
+
+from format_1 import COMMIT
+from nova_rpc_pin.core.projects import NOVA
+from nova_rpc_pin.juju.relations import ORDER
+from nova_rpc_pin.machine import paths
+from rigs.cloud import Layout
+from rigs.lab.packing import CHECKOUT
+from rigs.lab.shell import wait_for
+from rigs.operator import APP, CONTROLLER
+
+ON = ["lab"]
+LAYOUT = Layout(computes=4)
+FIRST, SECOND, THIRD, LAST = (f"nova-compute/{number}" for number in range(4))
+UNITS = [CONTROLLER, FIRST, SECOND, THIRD, LAST]  # In the order of their turns.
+HELD_BACK = [SECOND, LAST]
+
+# apt shows its hooks only a package's name and version, so an empty one does for the next release.
+INSTALL_THE_NEXT_RELEASE = """
+mkdir -p /root/next/DEBIAN
+cat >/root/next/DEBIAN/control <<END
+Package: python3-nova
+Version: 3:34.0.0-0ubuntu1
+Architecture: all
+Maintainer: nova-rpc-pin lab
+Description: Nova's next release, in name only
+END
+dpkg-deb --build /root/next /root/next.deb
+apt-get install --assume-yes /root/next.deb
+"""
+
+
+class Restarts:
+    """Counts each unit's restarts from now on, by systemd's journal."""
+
+    def __init__(self, cloud):
+        self._cloud = cloud
+        self._before = {unit: self._starts(unit) for unit in UNITS}
+
+    def of(self, unit):
+        return self._starts(unit) - self._before[unit]
+
+    def so_far(self):
+        """A unit is listed once for each restart."""
+        return [unit for unit in UNITS for _ in range(self.of(unit))]
+
+    def _starts(self, unit):
+        service = "nova-conductor" if unit == CONTROLLER else "nova-compute"
+        started = [f"UNIT={service}.service", "JOB_TYPE=start", "JOB_RESULT=done"]
+        return len(self._cloud.machine(unit).run(["journalctl", "--output=cat", *started]).splitlines())
+
+
+@pytest.fixture(scope="module")
+def restarts(cloud):
+    """Since the first step that asks for it."""
+    return Restarts(cloud)
+
+
+def tell_juju(operator, change, *principals):
+    """Apply a method of Juju's model to our unit beside each of these."""
+    agents = operator.cloud.agents
+    for name in map(operator.ours, principals):
+        with agents.changing():
+            change(agents.model.unit(name))
+
+
+def elect(operator, principal):
+    tell_juju(operator, operator.cloud.agents.model.elect, principal)
+    operator.cloud.settle()
+
+
+def published_order(cloud):
+    with cloud.agents.changing():
+        (peers,) = (relation for relation in cloud.agents.model.app(APP).relations if relation.peer)
+        return peers.bags[APP][ORDER]
+
+
+def stale_programs(cloud, unit):
+    """What the machine runs outside the charm and the working tree does not have, word for word."""
+    stale = []
+    for program in cloud.machine(unit).path(paths.PROGRAMS).iterdir():
+        if program.suffix == ".pyz":
+            stale += stale_modules(program)
+        elif not is_current(f"templates/{program.name}", program.read_bytes()):
+            stale.append(program.name)
+    return stale
+
+
+def stale_modules(archive):
+    with zipfile.ZipFile(archive) as jobs:
+        modules = [name for name in jobs.namelist() if name.endswith(".py") and name != "__main__.py"]
+        return [name for name in modules if not is_current(f"lib/{name}", jobs.read(name))]
+
+
+def is_current(name, content):
+    source = CHECKOUT / name
+    return source.is_file() and source.read_bytes() == content
+
+
+def waits_for_unpin_rpc(status):
+    return status.startswith("blocked: ") and status.endswith("run unpin-rpc to go on")
+
+
+def test_the_released_charm_pins_the_upgrade(operator, cloud):
+    operator.juju.deploy(cloud.charm_of(COMMIT), APP)
+    for principal in ("nova-cloud-controller", "nova-compute"):
+        operator.integrate(f"{APP}:juju-info", principal)
+    cloud.settle()
+    operator.run("pin-rpc")
+
+    operator.upgrade(*UNITS)
+
+    assert operator.status() == "active: all 5 units run gazpacho: run unpin-rpc"
+    assert operator.caps(CONTROLLER, LAST) == {"6.4"}
+
+
+def test_a_turn_that_the_released_charm_began_ends_under_todays(operator, cloud, restarts):
+    todays = cloud.charm()
+    elect(operator, LAST)
+    tell_juju(operator, cloud.agents.model.hold_back, *HELD_BACK)
+    assert not operator.ask("unpin-rpc", pause_after="each").failed
+    wait_for("the controller's turn", lambda: restarts.of(CONTROLLER), 0.5, operator.statuses)
+
+    operator.refresh(APP, todays)
+
+    assert [unit for unit in UNITS if stale_programs(cloud, unit)] == HELD_BACK
+    assert restarts.so_far() == [CONTROLLER]
+    assert waits_for_unpin_rpc(operator.status())
+
+
+def test_a_released_leader_gives_a_refreshed_compute_its_turn(operator, cloud, restarts):
+    operator.run("unpin-rpc")
+
+    assert restarts.so_far() == [CONTROLLER, FIRST]
+    assert cloud.nova.disabled() == {}
+    assert waits_for_unpin_rpc(operator.status())
+
+
+def test_a_refreshed_leader_takes_the_roll_over_where_it_is(operator, restarts):
+    elect(operator, THIRD)
+
+    assert restarts.so_far() == [CONTROLLER, FIRST]
+    assert waits_for_unpin_rpc(operator.status())
+
+
+@pytest.mark.parametrize(
+    ("action", "params"),
+    [("stop-roll", {}), ("unpin-rpc", {"restart_anyway": THIRD})],
+    ids=["stop-roll", "restart-anyway"],
+)
+def test_it_refuses_what_the_released_units_do_not_know(operator, cloud, restarts, action, params):
+    before = published_order(cloud), operator.status()
+
+    message = operator.refused(action, **params)
+
+    assert "earlier revision" in message
+    assert [unit for unit in UNITS if unit in message] == HELD_BACK
+    assert (published_order(cloud), operator.status()) == before
+    assert restarts.so_far() == [CONTROLLER, FIRST]
+
+
+def test_a_refreshed_leader_gives_a_released_compute_its_turn(operator, cloud, restarts):
+    operator.run("unpin-rpc")
+
+    assert restarts.so_far() == [CONTROLLER, FIRST, SECOND]
+    assert cloud.nova.disabled() == {}
+    assert waits_for_unpin_rpc(operator.status())
+
+
+def test_the_refresh_reaches_the_rest_and_leaves_no_stale_program(operator, cloud, restarts):
+    tell_juju(operator, cloud.agents.model.catch_up, *HELD_BACK)
+    cloud.settle()
+
+    assert [program for unit in UNITS for program in stale_programs(cloud, unit)] == []
+    assert restarts.so_far() == [CONTROLLER, FIRST, SECOND]
+
+
+def test_now_stop_roll_lets_the_unit_that_is_down_come_back_and_starts_no_other(operator, cloud, restarts):
+    elect(operator, CONTROLLER)
+    assert not operator.ask("unpin-rpc", pause_after="none").failed
+    wait_for(f"the turn of {THIRD}", lambda: restarts.of(THIRD), 0.5, operator.statuses)
+
+    operator.run("stop-roll")
+
+    assert waits_for_unpin_rpc(operator.status())
+    assert restarts.so_far() == [CONTROLLER, FIRST, SECOND, THIRD]
+    assert operator.caps(THIRD) == {None} and operator.caps(LAST) == {"6.4"}
+    assert cloud.nova.disabled() == {}
+
+
+def test_unpin_rpc_finishes_the_roll_and_no_unit_has_restarted_twice(operator, cloud, restarts):
+    operator.run("unpin-rpc")
+
+    assert operator.status() == "active: gazpacho on 5 units, not pinned"
+    assert restarts.so_far() == UNITS
+    assert cloud.nova.disabled() == {}
+    assert operator.caps(FIRST, SECOND, THIRD, LAST) == {None} and operator.caps(CONTROLLER) == {"auto"}
+
+
+def test_the_refreshed_apt_hook_pins_before_the_next_release_is_unpacked(cloud):
+    drop_in = paths.drop_in(NOVA)
+    assert cloud.read(SECOND, drop_in) is None
+
+    cloud.machine(SECOND).run(["sh", "-ec", INSTALL_THE_NEXT_RELEASE])
+
+    assert "compute = 6.5" in cloud.read(SECOND, drop_in)
+    assert cloud.modified(SECOND, drop_in) < cloud.modified(SECOND, "/var/lib/dpkg/info/python3-nova.list")
