@@ -203,3 +203,15 @@ def test_a_wake_up_that_keeps_failing_is_logged_and_later_ones_are_tried(deploye
     operator.cloud.settle()
 
     assert "A wake-up failed" in operator.logs() and "gazpacho" in operator.status_beside(C0)
+
+
+def test_pin_rpc_does_what_status_asked_it_for_while_an_old_host_may_be_hiding(upgraded):
+    operator = upgraded(but=C1)
+    operator.juju.add_unit("nova-compute")
+    operator.run("pause", C1)
+    operator.upgrade(C1)
+    assert "nova-compute/2 runs nova-compute above the cap of epoxy; run pin-rpc" in operator.status()
+
+    operator.run("pin-rpc")
+
+    assert operator.restarted() == ["nova-compute/2"] and "above the cap" not in operator.status()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any, Sequence
 
-from . import planner, waves
+from . import duty, planner, waves
 from . import roll as rolls
 from .errors import InputError, quoted
 from .findings import Cause, Finding, some
@@ -36,7 +36,7 @@ def _pin(order: Order, at: Moment) -> Order:
     tally, roll = at.tally, order.roll
     if order.oldest is None:
         raise Refused("no unit has reported a release", tally.unit_holds)
-    if roll is None and order.pin and order.pin.release < tally.newest and _all_upgraded(tally):
+    if roll is None and order.pin and order.pin.release < tally.newest and _all_upgraded(order, tally):
         return rolls.begin(order, Goal.RAISE, tally.newest, at)
     if roll and roll.goal is not Goal.UNPIN and roll.stage in (Stage.CHECKING, Stage.ROLLING):
         return order
@@ -46,7 +46,9 @@ def _pin(order: Order, at: Moment) -> Order:
     return rolls.begin(order, Goal.PIN, pinned.release, at)
 
 
-def _all_upgraded(tally: Tally) -> bool:
+def _all_upgraded(order: Order, tally: Tally) -> bool:
+    if order.mixed and any(duty.above_pin(report, order) for report in tally.counted):
+        return False  # Status has asked for pin-rpc to restart these, since an old host may be hiding.
     return not tally.unit_holds and tally.oldest is not None and tally.oldest.release == tally.newest
 
 
