@@ -215,3 +215,12 @@ def test_pin_rpc_does_what_status_asked_it_for_while_an_old_host_may_be_hiding(u
     operator.run("pin-rpc")
 
     assert operator.restarted() == ["nova-compute/2"] and "above the cap" not in operator.status()
+
+
+def test_a_conductor_that_needs_only_its_restart_is_not_said_to_need_an_upgrade(deployed):
+    operator = deployed()
+    operator.cloud.machine(CONTROLLER).apt.upgrade("gazpacho", restart=False)
+
+    operator.upgrade(C0)
+
+    assert operator.status().startswith(f"blocked: {CONTROLLER} has gazpacho installed, but nova-conductor")

@@ -24,7 +24,7 @@ _FIRST_REPORT_SECONDS = 60
 def troubles(order: Order, tally: Tally) -> list[Finding]:
     on_the_way = any(hold.cause in PROGRESS for hold in tally.unit_holds)
     found = [
-        *ahead_of_conductors(tally),
+        *_out_of_order(tally),
         *_too_far_behind(tally),
         *filter(None, (above_cap(report, order) for report in tally.counted)),
         *(h for h in tally.holds if h.cause not in PROGRESS and not (on_the_way and h.cause in _OF_ROWS)),
@@ -86,6 +86,14 @@ def ahead_of_conductors(tally: Tally) -> Iterator[Finding]:
             release, conductor = oldest.get(tally.cells.get(report.host, "")) or oldest.get("") or (999, "")
             if (own := max(running_releases(report), default=0)) > release:
                 yield Cause.AHEAD_OF_CONDUCTOR.of(report.unit, release=name_of(own), conductor=conductor)
+
+
+def _out_of_order(tally: Tally) -> list[Finding]:
+    """A conductor that has the new packages needs only its restart, so that is named first."""
+    ahead = list(ahead_of_conductors(tally))
+    conductors = {report.unit for report in tally.counted if ahead and "nova-conductor" in report.outdated}
+    restarts = [hold for hold in tally.unit_holds if hold.cause is Cause.NOT_RESTARTED]
+    return [hold for hold in restarts if hold.unit in conductors] + ahead
 
 
 def _outages(tally: Tally) -> list[Finding]:
