@@ -29,11 +29,11 @@ def attempt(seed: int) -> Outcome:
         return Outcome(seed, error=f"{type(error).__name__}: {error}")
 
 
-def collect_garbage_seldom() -> None:
-    """Each hook leaves cycles behind, and CPython's default is to look for them several times a hook."""
+def tune_garbage_collection() -> None:
+    """Each hook leaves cycles behind. They are cheapest to find every few hooks, while still in the CPU's cache."""
     if sys.implementation.name == "cpython":
         gc.freeze()
-        gc.set_threshold(20_000)
+        gc.set_threshold(2000)
 
 
 def tell(seed: int) -> None:
@@ -81,7 +81,7 @@ def main() -> None:
         tell(options.seed)
         return
     seeds = range(options.seed, options.seed + options.runs)
-    with multiprocessing.Pool(options.jobs, collect_garbage_seldom) as pool:
+    with multiprocessing.Pool(options.jobs, tune_garbage_collection) as pool:
         failed = follow(pool.imap_unordered(attempt, seeds), options.runs)
     print(f"{options.runs - len(failed)} passed, {len(failed)} failed")
     if failed:
