@@ -81,7 +81,8 @@ def main() -> None:
         tell(options.seed)
         return
     seeds = range(options.seed, options.seed + options.runs)
-    with multiprocessing.Pool(options.jobs, tune_garbage_collection) as pool:
+    # Only a forked worker has this module's functions, and from Python 3.14 that is not the default.
+    with multiprocessing.get_context("fork").Pool(options.jobs, tune_garbage_collection) as pool:
         failed = follow(pool.imap_unordered(attempt, seeds), options.runs)
     print(f"{options.runs - len(failed)} passed, {len(failed)} failed")
     if failed:
