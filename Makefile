@@ -39,7 +39,7 @@ simulate: $(READY)
 
 bench: $(READY)
 	@$(INSTALL) requirements-bench.txt
-	@$(RUN) -m bench
+	@$(RUN) -m bench $(if $(ONLY),--only '$(ONLY)')
 
 $(READY): requirements-dev.txt
 	@echo "Installing the development tools in $(VENV)"

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import argparse
 import gc
 import importlib.util
 import json
@@ -11,13 +12,13 @@ import time
 import warnings
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 from bench import costs, hub, operations, rolls, table
 from nova_rpc_pin import files
 from nova_rpc_pin.core.fleet import MAX_UNITS
 from rigs.cloud import Layout
-from rigs.lab.cloud import LabUnavailable, lab_cloud
+from rigs.lab.cloud import LabCloud, LabUnavailable, lab_cloud
 from rigs.operator import APP, Operator
 
 OUTPUT = Path(__file__).parents[2] / "build/bench.json"
@@ -30,11 +31,22 @@ FLEETS = {
 }
 
 
+class Outcome(NamedTuple):
+    raw: dict[str, Any]
+    rows: list[table.Row]
+    faults: list[str]
+
+
+def send_operations(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, Any]:
+    Operator(cloud).deploy()
+    sent = operations.measure(cloud, say)
+    say(f"  {len(sent['lost'])} of {sent['sent']} were lost, in {sent['seconds']:.0f} s")
+    return sent
+
+
 def in_the_lab(say: Callable[[str], None]) -> tuple[dict[str, Any], dict[str, costs.Costs]]:
     with lab_cloud(operations.LAYOUT, say) as cloud:
-        Operator(cloud).deploy()
-        sent = operations.measure(cloud, say)
-        say(f"  {len(sent['lost'])} of {sent['sent']} were lost, in a roll of {sent['roll_seconds']:.0f} s")
+        sent = send_operations(cloud, say)
         sent["peak_rss"] = max(r.peak_rss for r in cloud.agents.records if r.unit.startswith(f"{APP}/"))
         return sent, costs.measure(cloud, FLEETS, say)
 
@@ -67,22 +79,35 @@ def measure(say: Callable[[str], None]) -> dict[str, Any]:
     }
 
 
+def everything(say: Callable[[str], None]) -> Outcome:
+    if not importlib.util.find_spec("charmlibs"):
+        sys.exit("The benchmark needs the packages in requirements-bench.txt, and so Python 3.10 or later.")
+    gc.set_threshold(100_000)  # A thousand simulated machines make every collection slow.
+    raw = measure(say)
+    return Outcome(raw, table.rows(raw), table.faults(raw))
+
+
+def only_operations(say: Callable[[str], None]) -> Outcome:
+    with lab_cloud(operations.LAYOUT, say) as cloud:
+        sent = send_operations(cloud, say)
+    return Outcome({"operations": sent}, [table.operations_lost(sent)], table.operation_faults(sent))
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench")
+    parser.add_argument("--only", choices=["operations"])
+    benchmark = only_operations if parser.parse_args().only else everything
     began = time.monotonic()
 
     def say(line: str) -> None:
         print(f"[{time.monotonic() - began:4.0f}s] {line}", flush=True)
 
-    if not importlib.util.find_spec("charmlibs"):
-        sys.exit("The benchmark needs the packages in requirements-bench.txt, and so Python 3.10 or later.")
-    gc.set_threshold(100_000)  # A thousand simulated machines make every collection slow.
     try:
-        raw = measure(say)
+        raw, rows, faults = benchmark(say)
     except LabUnavailable as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit(130)
-    rows, faults = table.rows(raw), table.faults(raw)
     OUTPUT.parent.mkdir(exist_ok=True)
     files.write(str(OUTPUT), json.dumps({**{row.key: row.value for row in rows}, **raw}, indent=2) + "\n")
     print("", *rows, "", *faults, sep="\n")

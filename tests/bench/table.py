@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from bench.operations import AT_LEAST
+from bench.operations import LONG_OPERATIONS, OPERATIONS, RESTARTS
 from bench.rolls import RESTART_SECONDS
 
 # Three controllers, the canary, and four batches in each of three zones.
@@ -71,7 +71,7 @@ def rows(raw: dict[str, Any]) -> list[Row]:
             1,
             "simulated; the most in any of these upgrades",
         ),
-        Row("operations_lost", len(sent["lost"]), 0, f"of {sent['sent']}, on real Nova"),
+        operations_lost(sent),
         Row(
             "peak_hook_rss_mb",
             round(max(found["peak_rss"] for found in (sent, *hooks.values())) / 1e6, 1),
@@ -88,12 +88,26 @@ def rows(raw: dict[str, Any]) -> list[Row]:
     ]
 
 
+def operations_lost(sent: dict[str, Any]) -> Row:
+    how = f"of {sent['sent']}, through {sent['controller_restarts']} controller restarts, on real Nova"
+    return Row("operations_lost", len(sent["lost"]), 0, how)
+
+
+def operation_faults(sent: dict[str, Any]) -> list[str]:
+    found = [f"Lost: {op['name']}, sent at {op['sent']} s: {op['fault']}" for op in sent["lost"]]
+    if sent["lost"]:
+        found.append(f"Nova's logs are in {sent['logs']}")
+    if sent["sent"] < OPERATIONS:
+        found.append(f"Only {sent['sent']} operations were sent, of {OPERATIONS}")
+    if sent["controller_restarts"] < RESTARTS:
+        found.append(f"The controllers restarted only {sent['controller_restarts']} times, of {RESTARTS}")
+    found += [f"No {name} was sent" for name in LONG_OPERATIONS if not sent["by_kind"].get(name)]
+    return found
+
+
 def faults(raw: dict[str, Any]) -> list[str]:
     """What went wrong, or makes a figure mean less than it says."""
-    sent = raw["operations"]
-    found = [f"Lost: {op['name']}, sent at {op['sent']} s: {op['fault']}" for op in sent["lost"]]
-    if sent["sent_during_roll"] < AT_LEAST:
-        found.append(f"Only {sent['sent_during_roll']} operations were sent during the roll, of {AT_LEAST}")
+    found = operation_faults(raw["operations"])
     for name in ("unpin_303", "unpin_50_serial"):
         if raw[name]["stop_to_healthy_seconds"][0] < RESTART_SECONDS:
             found.append(f"In {name}, a unit took less than {RESTART_SECONDS} s from stop to healthy")

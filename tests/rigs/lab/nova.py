@@ -19,7 +19,6 @@ from .web import Endpoint, Response
 
 HEADERS = {"X-Auth-Token": "admin", "Content-Type": "application/json"}
 FLAVOR, OTHER_FLAVOR, IMAGE = "tiny", "small", str(uuid.UUID(int=1))
-TIMEOUT = 360  # A test may hold an operation for four minutes.
 LOOKS_PER_INQUEST = 8  # Searching for a fault costs the API as much as the look itself.
 # Only a log tells of a message that was refused, or that went to a queue which an old service does not read.
 REFUSAL = re.compile("UnsupportedVersion|IncompatibleObjectVersion|RPCVersionCapError|MessagingTimeout")
@@ -56,6 +55,9 @@ class Refusals:
 
 
 class LabNova:
+    timeout = 360  # A test may hold an operation for four minutes.
+    seconds_between_looks = 0.3
+
     def __init__(
         self,
         api: Endpoint,
@@ -223,11 +225,11 @@ class LabNova:
     def _wait(
         self, name: str, server: str, reply: Response, refusals: Refusals, done: Callable[[], bool]
     ) -> None:
-        deadline = time.monotonic() + TIMEOUT
+        deadline = time.monotonic() + self.timeout
         for look in itertools.count(1):
             if time.monotonic() > deadline:
                 break
-            time.sleep(0.3)
+            time.sleep(self.seconds_between_looks)
             try:
                 if done():
                     return
@@ -241,7 +243,7 @@ class LabNova:
                 raise OperationFailed(f"{name} failed: {'; '.join(filter(None, (symptom, cause)))}")
         state = self._get(f"/servers/{server}")["server"]
         raise OperationFailed(
-            f"{name} did not finish in {TIMEOUT} s: "
+            f"{name} did not finish in {self.timeout} s: "
             f"the server is {state['status']}, with the task {state['OS-EXT-STS:task_state']}"
         )
 
