@@ -12,13 +12,17 @@ import errno
 import json
 import os
 import random
+import signal
 import socket
+import subprocess
 import sys
 import time
 
 PRIORITY = 10  # Nova's own consumers have 0.
-# With no other host, this one's services get this long to finish the builds and migrations that they have begun.
-FINISH_SECONDS = 10
+# For the conductor's workers to finish the builds and migrations that they have begun.
+FINISH_SECONDS = 30
+# With no other host they must go on serving, so we cannot see when they have finished, and wait this long.
+ALONE_SECONDS = 10
 # For the services to read what RabbitMQ has already sent them.
 QUIET_SECONDS = 2
 LOOK_SECONDS = 0.5
@@ -128,13 +132,30 @@ class Relay:
         self._broker, self._topics, self._hook = broker, topics, hook
         self._looked = 0.0
 
-    def run(self):  # type: () -> None
+    def run(self, conductor):  # type: (int) -> None
+        """systemd is told that we are ready once the services have nothing left to lose."""
         self._look()
-        if not all(topic.peers for topic in self._topics):
-            self._serve(Topic.let_tasks_finish, FINISH_SECONDS)
-        self._serve(Topic.divert, QUIET_SECONDS)
+        if all(topic.peers for topic in self._topics):
+            self._serve(Topic.divert, QUIET_SECONDS)
+            self._retire(children(conductor))
+        else:
+            self._serve(Topic.let_tasks_finish, ALONE_SECONDS)
+            self._serve(Topic.divert, QUIET_SECONDS)
         tell_systemd(b"READY=1")
         self._serve(Topic.divert, float("inf"))
+
+    def _retire(self, workers):  # type: (list) -> None
+        """Signalled alone, a worker finishes its tasks, and its successor gets none.
+
+        `systemctl stop` signals their parent too, which then cuts them short.
+        """
+        if not is_running(self._hook):
+            return
+        for worker in workers:
+            os.kill(worker, signal.SIGTERM)
+        deadline = time.time() + FINISH_SECONDS
+        while time.time() < deadline and is_running(self._hook) and any(map(is_running, workers)):
+            self._serve(Topic.divert, LOOK_SECONDS)
 
     def _serve(self, step, seconds):  # type: (object, float) -> None
         deadline = time.time() + seconds
@@ -159,6 +180,13 @@ def is_running(pid):  # type: (int) -> bool
     return True
 
 
+def children(parent):  # type: (int) -> list
+    if not parent:
+        return []
+    pgrep = subprocess.Popen(["pgrep", "--parent", str(parent)], stdout=subprocess.PIPE)
+    return [int(pid) for pid in pgrep.communicate()[0].split()]
+
+
 def tell_systemd(state):  # type: (bytes) -> None
     address = os.environ["NOTIFY_SOCKET"]
     if address.startswith("@"):
@@ -166,7 +194,8 @@ def tell_systemd(state):  # type: (bytes) -> None
     socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(state, address)
 
 
-def main(files, hook, *names):  # type: (str, str, *str) -> None
+def main(files, hook, conductor, *names):  # type: (str, str, str, *str) -> None
+    """`hook` and `conductor` are process IDs. The conductor's is 0 if it is not about to stop."""
     from nova import conf, config, context, objects
 
     objects.register_all()
@@ -177,7 +206,8 @@ def main(files, hook, *names):  # type: (str, str, *str) -> None
         rows = objects.ServiceList.get_by_binary(admin, "nova-" + name, include_disabled=True)
         others[name] = sorted({row.host for row in rows} - {host})
     broker = Broker()
-    Relay(broker, [Topic(broker, name, host, others[name]) for name in names], int(hook)).run()
+    topics = [Topic(broker, name, host, others[name]) for name in names]
+    Relay(broker, topics, int(hook)).run(int(conductor))
 
 
 if __name__ == "__main__":

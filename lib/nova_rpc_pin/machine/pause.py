@@ -82,7 +82,7 @@ class Services:
         for unit in due:
             if unit not in sharing:
                 self._stop(unit, reason, units)
-        with relay.diverting(self._host, [unit.name for unit in sharing if unit.running]):
+        with relay.diverting(self._host, [unit for unit in sharing if unit.running]):
             for unit in sharing:
                 self._stop(unit, reason, units)
         return [unit.name for unit in due if unit.name != APACHE]

@@ -11,6 +11,7 @@ from ..core.projects import NOVA
 from . import paths
 from .configuration import named_files
 from .host import Host, HostError
+from .systemd import Unit
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +19,7 @@ logger = logging.getLogger(__name__)
 TOPICS = {"nova-conductor": "conductor", "nova-scheduler": "scheduler"}
 UNIT = "nova-rpc-pin-relay"
 PROGRAM = f"{paths.PROGRAMS}/relay.py"
-_START_SECONDS = 60
+_START_SECONDS = 90
 _PROPERTIES = (
     "Type=notify",
     "User=nova",
@@ -31,28 +32,31 @@ _PROPERTIES = (
 
 
 @contextlib.contextmanager
-def diverting(host: Host, services: Sequence[str]) -> Iterator[None]:
-    """Inside, these services get no new messages. If that cannot be arranged, they stop unprotected."""
+def diverting(host: Host, services: Sequence[Unit]) -> Iterator[None]:
+    """Inside, these services are idle and get no messages. If that cannot be arranged, they stop unprotected."""
     if not services:
         yield
         return
     try:
         _start(host, services)
     except HostError as error:
-        logger.warning("%s may drop calls while stopping: %s", " and ".join(services), error)
+        names = " and ".join(service.name for service in services)
+        logger.warning("%s may drop calls while stopping: %s", names, error)
     try:
         yield
     finally:
         _stop(host)
 
 
-def _start(host: Host, services: Sequence[str]) -> None:
+def _start(host: Host, services: Sequence[Unit]) -> None:
     _stop(host)  # That of a hook which has only just died.
     shebang = (host.read("/usr/bin/nova-manage") or "").partition("\n")[0]
     interpreter = shebang[2:].split() if shebang.startswith("#!") else ["/usr/bin/python3"]
-    files = ",".join(named_files(host, NOVA, services[0]))
+    files = ",".join(named_files(host, NOVA, services[0].name))
+    conductor = next((service.pid for service in services if service.name == "nova-conductor"), 0)
+    topics = [TOPICS[service.name] for service in services]
     # It ends when this process does, so a hook that dies leaves no message held.
-    program = [*interpreter, PROGRAM, files, str(os.getpid()), *(TOPICS[name] for name in services)]
+    program = [*interpreter, PROGRAM, files, str(os.getpid()), str(conductor), *topics]
     options = [f"--unit={UNIT}", "--collect", "--quiet", *(f"--property={each}" for each in _PROPERTIES)]
     if host.run(["systemd-run", *options, *program], _START_SECONDS + 15).code:
         raise HostError(f"the relay did not start; see `journalctl -u {UNIT}`")
