@@ -95,6 +95,10 @@ def _follow_auto(order: Order, reached: Version | None, at: Moment) -> Order:
     """`reached` is what the last order promised of an `auto` that started under it."""
     row, units = at.tally.old_row, replace(order, old_row=None).auto_reaches
     order = replace(order, old_row=row if row and units and row.cap < units else None)
+    if row:
+        order = replace(
+            order, settled=min(order.settled, row.release)
+        )  # So the next unpin doubts every `auto`.
     reaches = order.auto_reaches
     return replace(order, dip=Dip(at.serial, reaches)) if reached and reaches and reaches < reached else order
 
