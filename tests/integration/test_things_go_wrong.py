@@ -143,7 +143,7 @@ def test_pause_and_resume_stop_and_start_a_unit(operator, cloud):
 def test_the_data_migrations_run(operator):
     operator.run("migrate-data")
 
-    assert operator.status() == "active: gazpacho on 4 units, not pinned; 1 excluded"
+    assert operator.status() == f"active: gazpacho on 4 units, not pinned; stopped: {PAUSED}; 1 excluded"
     check = operator.ask("pre-upgrade-check", target="hibiscus")
     assert "may still be owed" not in check.results["warnings"]
 

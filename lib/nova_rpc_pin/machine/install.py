@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Mapping, Sequence
 
 from ..core.projects import IRONIC, NOVA, PROJECTS, Project
-from . import paths, pins, store, systemd
+from . import directories, paths, pins, store, systemd
 from .host import Host
 from .services import APACHE, DAEMONS
 from .store import Location, Settings
@@ -77,6 +77,8 @@ def install(
     if not intact or any(host.read(path) != text for path, text in files.items()):
         # The list of files is saved only once systemd has read them, so a hook that dies here starts over.
         store.save(host, paths.SETTINGS, settings)
+        for path in drop_ins:
+            directories.note_if_missing(host, path)
         for path, text in files.items():
             store.put(host, path, text)
         systemd.control(host, "daemon-reload")
@@ -90,8 +92,8 @@ def uninstall(host: Host, keep: Sequence[Project]) -> list[str]:
     host.remove(paths.APT_CONF)
     host.remove(paths.SETTINGS)
     host.run(
-        ["systemctl", "stop", "--no-block", *(f"nova-rpc-pin-{j}-*" for j in ("watch", "census", "probe"))]
-    )
+        ["systemctl", "stop", "nova-rpc-pin-*"], 120
+    )  # A job that outlived us would write its files again.
     left = []
     for project in PROJECTS.values():
         if project not in keep:
@@ -106,8 +108,7 @@ def uninstall(host: Host, keep: Sequence[Project]) -> list[str]:
                 left.append(path)
             elif host.modified(path) is not None:
                 host.remove(path)
-                host.remove(path.rpartition("/")[0])
-        host.remove(paths.conf_dir(project))
+    directories.remove_those_we_made(host)
     systemd.control(host, "daemon-reload")
     for directory in (paths.PROGRAMS, paths.CACHE, paths.RUN, paths.TENANTS, paths.ETC):
         for name in host.names(directory):
