@@ -6,7 +6,7 @@ TO ?= gazpacho
 SEED ?= 0
 RUNS ?= 100
 
-export PYTHONPATH := lib:src:tests
+export PYTHONPATH := lib:src:tools
 unexport PYTHONDONTWRITEBYTECODE
 READY := $(VENV)/ready
 RUN := $(VENV)/bin/python
@@ -19,6 +19,7 @@ test: lint test-python
 lint: $(READY)
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check --quiet
+	$(VENV)/bin/lint-imports --no-cache
 	$(VENV)/bin/pyright --pythonpath $(RUN)
 
 test-python: $(READY)

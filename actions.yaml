@@ -8,8 +8,9 @@ pre-upgrade-check:
   additionalProperties: false
 pin-rpc:
   description: >-
-    Pin every unit to the oldest release, and roll a restart over just the services that run above it. Aborts an
-    unpin. When all units run the new release, moves the pin up for the next upgrade. Run on the leader.
+    Pin every unit to the oldest release, and roll a restart over just the services that run above it. During an
+    unpin it puts the pin back, and restarts the units that were already unpinned: to only stop, use stop-roll. When
+    all units run the new release, it moves the pin up for the next upgrade. Run on the leader.
   params:
     project:
       type: string

@@ -1,7 +1,10 @@
 #!/usr/bin/env python3
 """The subordinate: the library's object, beside a principal that knows nothing of it."""
 
+from __future__ import annotations
+
 import gc
+from typing import TYPE_CHECKING
 
 if __name__ == "__main__":
     # A hook is short, and makes little garbage. Looking for it costs a tenth of the time, in imports and at exit.
@@ -11,11 +14,14 @@ import ops
 
 from nova_rpc_pin import RpcPin
 
+if TYPE_CHECKING:
+    from nova_rpc_pin.machine.system.host import Host
+
 
 class NovaRpcPinCharm(ops.CharmBase):
-    def __init__(self, framework: ops.Framework) -> None:
+    def __init__(self, framework: ops.Framework, host: Host | None = None) -> None:
         super().__init__(framework)
-        self.pin = RpcPin(self, principal="juju-info")
+        self.pin = RpcPin(self, principal="juju-info", host=host)
         framework.observe(self.on.collect_unit_status, self._on_collect_unit_status)
         framework.observe(self.on.collect_app_status, self._on_collect_app_status)
 

@@ -5,6 +5,11 @@ def pytest_addoption(parser):
         default="simulated",
         help="where the integration tests run: in process, on the lab's real Nova, or on a real Juju controller",
     )
+    parser.addoption(
+        "--without-shortcuts",
+        action="store_true",
+        help="run the scenarios with every speed shortcut taken out",
+    )
 
 
 def pytest_collection_modifyitems(config, items):

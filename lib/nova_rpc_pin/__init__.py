@@ -1,4 +1,16 @@
-"""Pin Nova's and Ironic's RPC versions for the length of a rolling upgrade."""
+"""Pin Nova's and Ironic's RPC versions for the length of a rolling upgrade.
+
+Read `protocol/__init__.py` first: it states the rules on one page. A folder imports only from those below it here.
+
+    juju/  cli/          The charm's hooks and actions. The command.
+    machine/  views/     One machine's files and services. What an operator reads.
+    checks/  plan/       What speaks against an upgrade. Its steps.
+    protocol/            Reports, orders, the leader's decision and each unit's part.
+    conf/                The text of a configuration file.
+    openstack/           Releases, versions, and what a pin disables.
+
+Only `juju/`, `cli/` and `machine/` do I/O. `programs/` holds what runs under Nova's own interpreter.
+"""
 
 from typing import TYPE_CHECKING
 

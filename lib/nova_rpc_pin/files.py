@@ -8,7 +8,7 @@ import os
 import stat
 import tempfile
 
-from .core.conf import MAX_BYTES
+from .conf.parser import MAX_BYTES
 
 
 def read(path: str) -> str:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import jinja2
 
-from .core.pinfile import Forms
-from .core.projects import Project
-from .core.wire import Verbatim
+from .conf.pinfile import PinTemplates
+from .openstack.projects import Project
+from .text import Verbatim
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -27,8 +27,10 @@ def render(template: str, **values: object) -> str:
 
 
 @functools.lru_cache(maxsize=None)
-def forms(project: Project) -> Forms:
+def pin_templates(project: Project) -> PinTemplates:
     def blank(template: str) -> Verbatim:
         return Verbatim(render(template, project=project, release="${release}", name="${name}", cap="${cap}"))
 
-    return Forms(blank("setting.j2"), blank("section.j2"), blank("drop-in.conf.j2"), blank("environment.j2"))
+    return PinTemplates(
+        blank("setting.j2"), blank("section.j2"), blank("drop-in.conf.j2"), blank("environment.j2")
+    )

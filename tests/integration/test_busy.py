@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from rigs.cloud import Layout
-from rigs.lab.shell import wait_for
+from rigs.lab.system.shell import wait_for
 from rigs.operator import CONTROLLER
 
 ON = ("lab",)

@@ -8,15 +8,15 @@ import os
 
 import pytest
 
-from nova_rpc_pin.core import releases
-from nova_rpc_pin.core.projects import PROJECTS
-from nova_rpc_pin.core.versions import Level, Version
-from nova_rpc_pin.machine import packages
-from nova_rpc_pin.machine.host import Result
-from rigs.lab.archive import ARCHIVE_URL
+from nova_rpc_pin.machine.system import packages
+from nova_rpc_pin.machine.system.host import Result
+from nova_rpc_pin.openstack import releases
+from nova_rpc_pin.openstack.projects import PROJECTS
+from nova_rpc_pin.openstack.versions import Level, Version
+from rigs.lab.building.archive import ARCHIVE_URL
+from rigs.lab.building.releases import RELEASES
 from rigs.lab.cloud import empty_lab
-from rigs.lab.machine import Machine
-from rigs.lab.releases import RELEASES
+from rigs.lab.system.machine import Machine
 
 ON = ("lab",)
 CHOSEN = [release for release in RELEASES if not release.python or os.environ.get("RELEASES") == "all"]

@@ -5,12 +5,12 @@ import zipfile
 import pytest
 
 from format_1 import COMMIT
-from nova_rpc_pin.core.projects import NOVA
 from nova_rpc_pin.juju.relations import ORDER
-from nova_rpc_pin.machine import paths
+from nova_rpc_pin.machine.system import paths
+from nova_rpc_pin.openstack.projects import NOVA
 from rigs.cloud import Layout
-from rigs.lab.packing import CHECKOUT
-from rigs.lab.shell import wait_for
+from rigs.lab.building.packing import CHECKOUT
+from rigs.lab.system.shell import wait_for
 from rigs.operator import APP, CONTROLLER
 
 ON = ["lab"]
@@ -85,7 +85,7 @@ def stale_programs(cloud, unit):
     for program in cloud.machine(unit).path(paths.PROGRAMS).iterdir():
         if program.suffix == ".pyz":
             stale += stale_modules(program)
-        elif not is_current(f"templates/{program.name}", program.read_bytes()):
+        elif not is_current(f"lib/nova_rpc_pin/programs/{program.name}", program.read_bytes()):
             stale.append(program.name)
     return stale
 

@@ -7,7 +7,7 @@ import pytest
 
 from format_1 import recorded, story
 from nova_rpc_pin.juju.relations import ORDER, REPORT
-from nova_rpc_pin.machine import paths
+from nova_rpc_pin.machine.system import paths
 from rigs.operator import APP, CONTROLLER, LEADER
 
 
@@ -60,7 +60,7 @@ def test_the_same_order_leaves_the_uniform_file_as_it_was(operator, moment):
 def test_the_leader_plans_from_the_reports_that_it_remembered(operator):
     cloud = operator.cloud
     story.deploy(operator)
-    path = paths.memory(cloud.model.unit(LEADER).name)
+    path = paths.report_cache(cloud.model.unit(LEADER).name)
     remembered = recorded("cloud/pinned")["files"][CONTROLLER][path]
     cloud.write(CONTROLLER, path, remembered)
     changed = operator.agent(story.API)

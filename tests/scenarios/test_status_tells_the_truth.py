@@ -84,7 +84,7 @@ def test_a_halt_for_a_dead_row_goes_when_the_row_is_deleted(upgraded):
     operator.juju.remove_unit(C1, force=True)
     operator.cloud.settle()
     operator.run("unpin-rpc")
-    assert "is dead" in operator.status()
+    assert "which has stopped reporting" in operator.status()
 
     operator.cloud.nova.delete_service(C1)
     operator.tick()
@@ -131,7 +131,7 @@ def test_novas_roll_does_not_wait_for_an_ironic_that_has_gone(upgraded, what):
     operator = upgraded(computes=1, ironic_conductors=1)
     operator.cloud.break_service(CONDUCTOR, "ironic-conductor")
     operator.run("unpin-rpc")
-    assert "the roll of Ironic goes first" in operator.status()
+    assert "the roll of Ironic must finish first" in operator.status()
 
     for app in ("ironic-conductor", "ironic-api"):
         if what == "application":
@@ -224,3 +224,16 @@ def test_a_conductor_that_needs_only_its_restart_is_not_said_to_need_an_upgrade(
     operator.upgrade(C0)
 
     assert operator.status().startswith(f"blocked: {CONTROLLER} has gazpacho installed, but nova-conductor")
+
+
+def test_an_auto_that_an_old_row_held_down_is_restarted_though_the_pin_came_after_the_upgrade(stock):
+    operator = stock()
+    operator.run("pause", C1)
+    operator.upgrade_all()
+    operator.deploy()
+    operator.run("pin-rpc")
+    operator.run("resume", C1)
+
+    operator.run("unpin-rpc")
+
+    assert operator.in_force() == {"6.5"}

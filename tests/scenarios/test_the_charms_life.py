@@ -187,3 +187,42 @@ def test_removal_before_the_unpin_says_that_the_running_services_are_still_cappe
 
     assert operator.files_of_ours(FIRST) == [] and operator.in_force() == {"6.4"}
     assert "restart" in operator.logs()
+
+
+def test_removal_leaves_the_directories_that_were_there_before_us(stock):
+    operator, theirs = stock(), ["/etc/nova/nova.conf.d", "/etc/systemd/system/nova-compute.service.d"]
+    for directory in theirs:
+        operator.cloud.write("nova-compute/0", f"{directory}/gone", "")
+        operator.cloud.machine("nova-compute/0").disk.remove(f"{directory}/gone")
+    operator.deploy()
+    operator.run("pin-rpc")
+
+    operator.remove(APP)
+    operator.cloud.settle()
+
+    assert [d for d in theirs if operator.cloud.modified("nova-compute/0", d)] == theirs
+    assert [d for d in theirs if operator.cloud.modified("nova-compute/1", d)] == []
+
+
+def test_removal_ends_a_data_migration_and_says_so(upgraded):
+    operator = upgraded(computes=1)
+    operator.run("unpin-rpc")
+    operator.cloud.cell("cell1").batches_owed = 500
+    operator.ask("migrate-data")
+    operator.until(lambda: "batch 1 done" in operator.status())
+
+    operator.remove(APP)
+    operator.cloud.hooks.settle()
+
+    assert [name for _, name in operator.cloud.jobs.transient] == []
+    assert operator.files_of_ours(CONTROLLER) == [] and "migrations were interrupted" in operator.logs()
+
+
+def test_a_refresh_removes_a_program_of_another_revision(deployed):
+    operator, stale = deployed(computes=1), "/usr/local/lib/nova-rpc-pin/old.py"
+    operator.cloud.write(CONTROLLER, stale, "")
+    operator.cloud.write(CONTROLLER, "/usr/local/lib/nova-rpc-pin/jobs.pyz", "an earlier archive")
+
+    operator.refresh(APP, operator.cloud.charm())
+
+    assert operator.cloud.read(CONTROLLER, stale) is None

@@ -2,9 +2,9 @@
 
 import pytest
 
-from nova_rpc_pin.core import hop
-from nova_rpc_pin.core.releases import BY_NAME
-from nova_rpc_pin.core.table import RELEASES
+from nova_rpc_pin.openstack import hop
+from nova_rpc_pin.openstack.releases import BY_NAME
+from nova_rpc_pin.openstack.table import RELEASES
 
 
 def pair(text):

@@ -4,16 +4,18 @@ from dataclasses import replace
 
 import pytest
 
-from nova_rpc_pin.core import overview, planner, preflight, requests, status, waves
-from nova_rpc_pin.core.findings import Cause
-from nova_rpc_pin.core.fleet import Fleet, Tally
-from nova_rpc_pin.core.order import Order, Orders
-from nova_rpc_pin.core.policy import Policy
-from nova_rpc_pin.core.projects import IRONIC, NOVA
-from nova_rpc_pin.core.releases import BY_NAME
-from nova_rpc_pin.core.report import Report, Role, Service
-from nova_rpc_pin.core.roll import Moment
-from nova_rpc_pin.core.versions import Version
+from nova_rpc_pin.checks import preflight
+from nova_rpc_pin.findings import Cause
+from nova_rpc_pin.openstack.projects import IRONIC, NOVA
+from nova_rpc_pin.openstack.releases import BY_NAME
+from nova_rpc_pin.openstack.versions import Version
+from nova_rpc_pin.protocol import leader, requests, waves
+from nova_rpc_pin.protocol.fleet import FleetData, FleetState
+from nova_rpc_pin.protocol.options import Options
+from nova_rpc_pin.protocol.order import Order, Orders
+from nova_rpc_pin.protocol.report import Report, Role, Service
+from nova_rpc_pin.protocol.roll import Inputs
+from nova_rpc_pin.views import overview, status
 
 NOW = 1_800_000_000
 
@@ -26,7 +28,10 @@ def report(unit, release, role=Role.COMPUTE, service="nova-compute", cap=None, *
 
 
 def check(target, nova, ironic=()):
-    tallies = Tally(Fleet(NOVA, tuple(nova)), Order()), Tally(Fleet(IRONIC, tuple(ironic)), Order())
+    tallies = (
+        FleetState(FleetData(NOVA, tuple(nova)), Order()),
+        FleetState(FleetData(IRONIC, tuple(ironic)), Order()),
+    )
     return preflight.check(BY_NAME[target], Orders(), *tallies, NOW)
 
 
@@ -86,38 +91,38 @@ def one_old_of_300():
     pin = NOVA.level(BY_NAME["epoxy"])
     units = [report(f"compute/{n}", "gazpacho", cap="6.4", pin=pin, zone=f"z{n % 3}") for n in range(300)]
     units[17] = report("compute/17", "epoxy", pin=pin)
-    fleet = Fleet(NOVA, tuple(units))
-    return fleet, planner.next_order(Order(), fleet, Policy(), NOW)
+    fleet = FleetData(NOVA, tuple(units))
+    return fleet, leader.next_order(Order(), fleet, Options(), NOW)
 
 
 def test_one_old_host_of_300_holds_the_pin_and_heads_the_table(one_old_of_300):
     fleet, order = one_old_of_300
-    tally = Tally(fleet, order)
+    tally = FleetState(fleet, order)
 
-    at = Moment(tally, Policy(), NOW, order.serial)
-    summary = status.of_application(order, at, Tally(Fleet(IRONIC), Order())).message
+    at = Inputs(tally, Options(), NOW, order.serial)
+    summary = status.of_application(order, at, FleetState(FleetData(IRONIC), Order())).message
     table = overview.table(overview.describe(summary, order, tally)).splitlines()
 
     assert summary == "pinned to epoxy (6.4); 299/300 run gazpacho; waiting for compute/17"
     assert len(table) == 8 and table[4].startswith("compute/17 ")
     with pytest.raises(requests.Refused):
-        planner.next_order(order, fleet, Policy(), NOW, requests.Unpin())
+        leader.next_order(order, fleet, Options(), NOW, requests.Unpin())
 
 
 def test_with_it_excluded_the_rest_roll_in_batches_that_stay_inside_a_zone(one_old_of_300):
-    (fleet, order), policy = one_old_of_300, Policy(excluded=("compute/17",))
+    (fleet, order), policy = one_old_of_300, Options(excluded=("compute/17",))
 
-    order = planner.next_order(order, fleet, policy, NOW, requests.Unpin())
+    order = leader.next_order(order, fleet, policy, NOW, requests.Unpin())
 
-    canary, *ahead = waves.ahead(Tally(fleet, order), order, order.roll, policy)
+    canary, *ahead = waves.ahead(FleetState(fleet, order), order, order.roll, policy)
     assert len(order.roll.wave) == len(canary) == 1
     assert sum(map(len, ahead)) == 298 and max(map(len, ahead)) == 29
     assert all(len({unit.zone for unit in wave}) == 1 for wave in ahead)
 
 
 def test_a_leader_grants_nothing_on_remembered_reports(one_old_of_300):
-    (fleet, order), policy = one_old_of_300, Policy(excluded=("compute/17",))
+    (fleet, order), policy = one_old_of_300, Options(excluded=("compute/17",))
 
-    order = planner.next_order(order, replace(fleet, afresh=False), policy, NOW, requests.Unpin())
+    order = leader.next_order(order, replace(fleet, afresh=False), policy, NOW, requests.Unpin())
 
     assert order.roll.wave == () and not order.roll.cleared

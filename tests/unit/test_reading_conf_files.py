@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from oslo_config import cfg
 
-from nova_rpc_pin.core import conf
-from nova_rpc_pin.core.errors import InputError
+from nova_rpc_pin.conf import parser
+from nova_rpc_pin.errors import InputError
 
 REFUSED = object()
 OPTIONS = (("upgrade_levels", "compute"), ("DEFAULT", "host"))
@@ -62,7 +62,7 @@ def oslo(tmp_path_factory):
 
 def ours(text):
     try:
-        found = [conf.parse(text).get(*option) for option in OPTIONS]
+        found = [parser.parse(text).get(*option) for option in OPTIONS]
     except InputError:
         return REFUSED
     return [setting and setting.value for setting in found]
@@ -97,7 +97,7 @@ def test_any_file_reads_as_oslo_config_reads_it(oslo, lines, end):
 
 def test_an_error_gives_the_lines_number_and_never_its_text():
     with pytest.raises(InputError, match="line 3") as raised:
-        conf.parse("[database]\n\npassword hunter2\n")
+        parser.parse("[database]\n\npassword hunter2\n")
 
     assert "hunter2" not in str(raised.value)
 
@@ -110,4 +110,4 @@ def test_an_error_gives_the_lines_number_and_never_its_text():
     ],
 )
 def test_whether_juju_maintains_a_file(text, maintained):
-    assert conf.maintained_by_juju(text) == maintained
+    assert parser.maintained_by_juju(text) == maintained

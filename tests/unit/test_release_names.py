@@ -2,10 +2,10 @@
 
 import pytest
 
-from nova_rpc_pin.core import releases
-from nova_rpc_pin.core.errors import InputError
-from nova_rpc_pin.core.projects import IRONIC, NOVA
-from nova_rpc_pin.core.versions import Version
+from nova_rpc_pin.errors import InputError
+from nova_rpc_pin.openstack import releases
+from nova_rpc_pin.openstack.projects import IRONIC, NOVA
+from nova_rpc_pin.openstack.versions import Version
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""`templates/relay.py`, with a broker in memory and real processes for the conductor's workers."""
+"""`programs/relay.py`, with a broker in memory and real processes for the conductor's workers."""
 
 import importlib.util
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-PROGRAM = Path(__file__).parents[2] / "templates/relay.py"
+PROGRAM = Path(__file__).parents[2] / "lib/nova_rpc_pin/programs/relay.py"
 # Once it is signalled, it takes a moment to finish its task.
 WORKER = """
 import signal, time

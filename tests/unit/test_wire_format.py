@@ -6,16 +6,26 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nova_rpc_pin.core import wire
-from nova_rpc_pin.core.errors import InputError
-from nova_rpc_pin.core.order import Errand, Exclusion, Goal, Order, Orders, Roll, Stage
-from nova_rpc_pin.core.report import Bulletin, Cell, Census, Outcome, Report, Role, Roster, Rows, Service
-from nova_rpc_pin.core.versions import Level, Version
-from nova_rpc_pin.machine.pause import Note, Notes, Reason
-from nova_rpc_pin.machine.pins import Record
-from nova_rpc_pin.machine.stamps import Stamp
-from nova_rpc_pin.machine.store import Tenant
-from nova_rpc_pin.machine.turns import Turn
+from nova_rpc_pin.errors import InputError
+from nova_rpc_pin.machine.pinning.loaded import Loaded
+from nova_rpc_pin.machine.pinning.pins import PinRecord
+from nova_rpc_pin.machine.restart.pause import Reason, StoppedService, StoppedServices
+from nova_rpc_pin.machine.restart.turns import Turn
+from nova_rpc_pin.machine.system.store import LocalUnit
+from nova_rpc_pin.openstack.versions import Level, Version
+from nova_rpc_pin.protocol import wire
+from nova_rpc_pin.protocol.order import Assignment, Exclusion, Goal, Order, Orders, Roll, Stage
+from nova_rpc_pin.protocol.report import (
+    Cell,
+    Census,
+    GoalState,
+    Outcome,
+    Report,
+    Role,
+    Service,
+    ServiceRows,
+    UnitData,
+)
 
 OLD, NEW = Level(31, Version(6, 4)), Level(33, Version(6, 5))
 SERVICE = Service("nova-compute", running=True, level=NEW, cap=OLD.cap)
@@ -24,12 +34,14 @@ REPORT = """{"format":1,"unit":"c/0","nova":{"unit":"c/0","agent":"p/1","machine
 "pin":[31,"6.4"],"turn":{"serial":8}},"census":{"serial":7,"taken":9,"cells":[{"name":"cell1"}],
 "rows":[{"cell":"cell1","binary":"nova-compute","version":72,"hosts":["h"],"alive":false}]}}"""
 STORED = {
-    REPORT: Bulletin(
+    REPORT: UnitData(
         "c/0",
         Report(
             "c/0", "p/1", "m", "h", Role.COMPUTE, installed=NEW, services=(SERVICE,), pin=OLD, turn=Outcome(8)
         ),
-        census=Census(7, 9, cells=(Cell("cell1"),), rows=(Rows("cell1", "nova-compute", 72, ("h",), False),)),
+        census=Census(
+            7, 9, cells=(Cell("cell1"),), rows=(ServiceRows("cell1", "nova-compute", 72, ("h",), False),)
+        ),
     ),
     """{"format":1,"nova":{"serial":8,"oldest":[33,"6.5"],"pin":[31,"6.4"],"roll":{"goal":"unpin","release":33,
     "stage":"rolling","serial":7,"deadline":99,"grant":8,"wave":["m"],"cleared":true},
@@ -39,18 +51,19 @@ STORED = {
             oldest=NEW,
             pin=OLD,
             roll=Roll(Goal.UNPIN, 33, Stage.ROLLING, 7, 99, grant=8, wave=("m",), cleared=True),
-            census=Errand("m", 7, 6, 33),
+            census=Assignment("m", 7, 6, 33),
             excluded=(Exclusion("h2", 3),),
         )
     ),
-    '{"format":1,"serial":7,"units":["c/0"]}': Roster(7, ("c/0",)),
-    '{"format":1,"installed":[33,"6.5"],"pin":[31,"6.4"]}': Record(NEW, OLD),
-    '{"format":1,"agent":"p/1","unit":"c/0","series_upgrade":true}': Tenant("p/1", "c/0", True),
-    '{"format":1,"notes":[{"service":"nova-compute","reason":"turn","enabled":false,"dependants":["d"]}]}': Notes(
-        (Note("nova-compute", Reason.TURN, False, ("d",)),)
+    '{"format":1,"serial":7,"units":["c/0"]}': GoalState(7, ("c/0",)),
+    '{"format":1,"installed":[33,"6.5"],"pin":[31,"6.4"]}': PinRecord(NEW, OLD),
+    '{"format":1,"agent":"p/1","unit":"c/0","series_upgrade":true}': LocalUnit("p/1", "c/0", True),
+    '{"format":1,"notes":[{"service":"nova-compute",'
+    '"reason":"turn","enabled":false,"dependants":["d"]}]}': StoppedServices(
+        (StoppedService("nova-compute", Reason.TURN, False, ("d",)),)
     ),
     '{"format":1,"serial":8,"nova_host":"h","deadline":99,"watched":["w"]}': Turn(8, "h", 99, ("w",)),
-    '{"format":1,"run":"r","service":{"name":"nova-compute","running":true,"level":[33,"6.5"],"cap":"6.4"}}': Stamp(
+    '{"format":1,"run":"r","service":{"name":"nova-compute","running":true,"level":[33,"6.5"],"cap":"6.4"}}': Loaded(
         "r", SERVICE
     ),
 }
@@ -65,12 +78,12 @@ def test_format_1_always_opens_and_is_what_is_written(text):
 
 
 def test_unknown_keys_are_ignored_at_any_depth():
-    assert wire.decode(Bulletin, REPORT.replace("{", '{"later":[{}],')) == STORED[REPORT]
+    assert wire.decode(UnitData, REPORT.replace("{", '{"later":[{}],')) == STORED[REPORT]
 
 
 def test_a_newer_format_is_told_from_damage():
     with pytest.raises(wire.NewerFormat):
-        wire.decode(Bulletin, REPORT.replace('"format":1', '"format":2'))
+        wire.decode(UnitData, REPORT.replace('"format":1', '"format":2'))
 
 
 @pytest.mark.parametrize(
@@ -90,7 +103,7 @@ def test_a_newer_format_is_told_from_damage():
 )
 def test_damage_is_named(sound, damaged, cause):
     with pytest.raises(InputError, match=cause):
-        wire.decode(Bulletin, REPORT.replace(sound, damaged))
+        wire.decode(UnitData, REPORT.replace(sound, damaged))
 
 
 @settings(max_examples=100, derandomize=True, deadline=None, database=None)
@@ -104,8 +117,8 @@ def test_any_value_in_any_field_is_refused_or_survives_a_round_trip(field, value
     document = json.loads(REPORT)
     document["nova"][field] = value
     try:
-        bulletin = wire.decode(Bulletin, json.dumps(document))
+        bulletin = wire.decode(UnitData, json.dumps(document))
     except InputError as error:
         assert field in str(error)
     else:
-        assert wire.decode(Bulletin, wire.encode(bulletin)) == bulletin
+        assert wire.decode(UnitData, wire.encode(bulletin)) == bulletin

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+from typing import Iterator
 
 from .. import files
-from ..core import conf, pinfile, table
-from ..core.errors import InputError
-from ..core.projects import IRONIC, NOVA, Project
-from ..core.releases import BY_NAME
-from ..core.table import Release
-from ..render import forms
+from ..conf import parser, pinfile
+from ..errors import InputError
+from ..openstack import table
+from ..openstack.projects import IRONIC, NOVA, Project
+from ..openstack.releases import BY_NAME
+from ..openstack.table import Release
+from ..render import pin_templates
 
 
 def _project(path: str) -> Project:
@@ -26,53 +28,53 @@ def _read(path: str) -> str:
     # An empty file in nova.conf.d is one that was made to take the pin. Anywhere else it is a mistake.
     if not text.strip() and not os.path.dirname(os.path.abspath(path)).endswith(".d"):
         raise InputError("it is empty")
-    conf.parse(text)
+    parser.parse(text)
     return text
 
 
 def pin(release: Release, path: str) -> str:
     project, text = _project(path), _read(path)
-    if conf.maintained_by_juju(text):
+    _require_pinnable(text, project, release)
+    level = project.level(release)
+    setting = f"[{project.section}] {project.option} = {level.cap}"
+    after = pinfile.pinned(text, project, level, pin_templates(project))
+    if after == text:
+        return f"Already pinned to {release.name}: {setting}."
+    files.write(path, after)
+    pinned = f"Pinned to {release.name}: {setting}. Each service loads it at its next start."
+    return "\n".join([pinned, *_cautions(project, release)])
+
+
+def _require_pinnable(text: str, project: Project, release: Release) -> None:
+    if parser.maintained_by_juju(text):
         raise InputError("Juju maintains it and would erase the pin: deploy the nova-rpc-pin charm instead")
-    cells = conf.parse(text).get("cells", "enable")
-    if cells and conf.is_true(cells.value):
+    cells = parser.parse(text).get("cells", "enable")
+    if cells and parser.is_true(cells.value):
         raise InputError(
             f"line {cells.lines.start + 1} enables cells v1, which no pin makes safe to upgrade rolling: "
             "upgrade every cell in lockstep"
         )
     if project is IRONIC and release.number < BY_NAME[table.FIRST_WITH_IRONIC_PIN].number - 1:
         raise InputError(f"no Ironic can be pinned to {release.name}")
-    level = project.level(release)
-    setting, after = (
-        f"[{project.section}] {project.option} = {level.cap}",
-        pinfile.pinned(text, project, level, forms(project)),
-    )
-    if after == text:
-        return f"Already pinned to {release.name}: {setting}."
-    files.write(path, after)
-    told = [f"Pinned to {release.name}: {setting}. Each service loads it at its next start."]
+
+
+def _cautions(project: Project, release: Release) -> Iterator[str]:
     if project is IRONIC and release.name == "bobcat":
-        told.append("Bobcat's own Ironic will not start with this value: upgrade it before you restart it.")
+        yield "Bobcat's own Ironic will not start with this value: upgrade it before you restart it."
     for (source, target), options in table.FURTHER_PINS.items():
         if source == release.name and project is NOVA:
-            told += [
-                f"For the upgrade to {target}, also set {key} = {value} there."
-                for key, value in options.items()
-            ]
-    return "\n".join(told)
+            for key, value in options.items():
+                yield f"For the upgrade to {target}, also set {key} = {value} there."
 
 
 def unpin(path: str) -> str:
     project, text = _project(path), _read(path)
     after = pinfile.unpinned(text, project)
+    told = "No pin of ours is there."
     if after != text:
         files.write(path, after)
-    told = (
-        "No pin of ours is there."
-        if after == text
-        else "Unpinned. Restart each service to apply it, never SIGHUP."
-    )
-    theirs = conf.parse(after).get(project.section, project.option)
+        told = "Unpinned. Restart each service to apply it, never SIGHUP."
+    theirs = parser.parse(after).get(project.section, project.option)
     if theirs and project.meaning(theirs.value):
         told += f"\nLine {theirs.lines.start + 1} still sets {project.option} = {theirs.value}, which is not ours."
     return told

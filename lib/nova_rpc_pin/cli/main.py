@@ -10,11 +10,13 @@ import shutil
 import sys
 from typing import Iterator, NoReturn, Sequence
 
-from ..core import plan, site
-from ..core.errors import InputError, printable
-from ..core.projects import PROJECTS
-from ..core.releases import parse_release
-from . import output, status_file
+from ..errors import InputError
+from ..openstack.projects import PROJECTS
+from ..openstack.releases import parse_release
+from ..plan import juju_status, planner
+from ..text import printable
+from ..views import plans
+from . import status_file
 
 _PLAN = """\
   juju status | nova-rpc-pin plan --to caracal -
@@ -95,10 +97,10 @@ def _about(path: str) -> Iterator[None]:
         raise InputError(f"{name}: {error}") from None
 
 
-def _plan(options: argparse.Namespace) -> plan.Plan:
+def _plan(options: argparse.Namespace) -> planner.Plan:
     target = parse_release(options.to)
     if options.status is None:
-        return plan.from_release(parse_release(options.source), target)
+        return planner.from_release(parse_release(options.source), target)
     with _about(options.status):
         with (
             contextlib.nullcontext(sys.stdin.buffer) if options.status == "-" else open(options.status, "rb")
@@ -106,20 +108,19 @@ def _plan(options: argparse.Namespace) -> plan.Plan:
             data = file.read(status_file.MAX_BYTES + 1)
         if len(data) > status_file.MAX_BYTES:
             raise InputError(f"it is over the limit of {status_file.MAX_BYTES // 2**20} MiB")
-        return plan.from_status(status_file.parse(data.decode("utf-8-sig", "replace")), target)
+        return planner.from_status(status_file.parse(data.decode("utf-8-sig", "replace")), target)
 
 
 def _run(options: argparse.Namespace) -> tuple[int, str]:
     if options.command == "plan":
         found = _plan(options)
         width = min(shutil.get_terminal_size().columns, 110) if sys.stdout.isatty() else None
-        return bool(found.blockers), output.as_json(found) if options.format == "json" else output.as_text(
-            found, width
-        )
+        text = plans.as_json(found) if options.format == "json" else plans.as_text(found, width)
+        return (1 if found.blockers else 0), text
     if options.command == "release":
-        releases = site.candidates(PROJECTS[options.project], options.version)
+        releases = juju_status.candidates(PROJECTS[options.project], options.version)
         if len(releases) > 1:
-            raise InputError(site.ambiguity(options.version, releases))
+            raise InputError(juju_status.ambiguity(options.version, releases))
         return 0, releases[0].name
 
     from . import edit  # Only this needs Jinja2.
@@ -141,4 +142,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(text, flush=True)
     except BrokenPipeError:  # As with `| head`. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return int(code)
+    return code

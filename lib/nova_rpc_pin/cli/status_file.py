@@ -6,9 +6,10 @@ import json
 import re
 from typing import Any, Iterator, Mapping
 
-from ..core.errors import InputError, printable, quoted
-from ..core.site import Application, Site, Unit
-from ..core.table import UBUNTU
+from ..errors import InputError
+from ..openstack.table import UBUNTU
+from ..plan.juju_status import Application, JujuStatus, Unit
+from ..text import printable, quoted
 from . import status_table
 
 MAX_BYTES = 64 * 2**20
@@ -22,14 +23,14 @@ _NAME = re.compile(r"[a-z][a-z0-9-]{0,200}(/[0-9]{1,9})?")
 _SERIES = {version: series for series, version in UBUNTU.items()}
 
 
-def parse(text: str) -> Site:
+def parse(text: str) -> JujuStatus:
     if "\0" in text:
         raise InputError("it is not UTF-8 text: save the output of `juju status` as that")
     if not text.strip():
         raise InputError("it is empty")
     document = _document(_COLOUR.sub("", text).replace("\xa0", " "))
     try:
-        return _site(document)
+        return _status(document)
     except (AttributeError, TypeError, RecursionError):
         raise InputError("it does not have the shape of `juju status`") from None
 
@@ -87,7 +88,7 @@ def _yaml(lines: list[str], indent: int) -> Any:
     return document
 
 
-def _site(document: Mapping[str, Any]) -> Site:
+def _status(document: Mapping[str, Any]) -> JujuStatus:
     if "applications" not in document:
         raise InputError("it has no applications, so it is cut short or is not `juju status`")
     version = re.match(r"([0-9]{1,3})\.([0-9]{1,3})", str((document.get("model") or {}).get("version")))
@@ -101,10 +102,14 @@ def _site(document: Mapping[str, Any]) -> Site:
             _name(key) for key, entry in ((name, app), *entries.items()) if "status-error" in entry
         ]
         units = tuple(_unit(unit, entry, machines, _series(app)) for unit, entry in entries.items())
-        charm = str(app.get("charm-name") or re.sub(r"^.*[:/]|-[0-9]+$", "", str(app.get("charm"))))
-        version_shown, channel = (printable(str(app.get(key) or "")) for key in ("version", "charm-channel"))
-        applications.append(Application(_name(name), charm, version_shown, channel, units))
-    return Site((int(version[1]), int(version[2])), tuple(applications), tuple(unreadable))
+        applications.append(_application(name, app, units))
+    return JujuStatus((int(version[1]), int(version[2])), tuple(applications), tuple(unreadable))
+
+
+def _application(name: str, app: Mapping[str, Any], units: tuple[Unit, ...]) -> Application:
+    charm = str(app.get("charm-name") or re.sub(r"^.*[:/]|-[0-9]+$", "", str(app.get("charm"))))
+    version, channel = (printable(str(app.get(key) or "")) for key in ("version", "charm-channel"))
+    return Application(_name(name), charm, version, channel, units)
 
 
 def _name(name: str) -> str:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from typing import Any, Iterator
 
-from ..core.errors import InputError
+from ..errors import InputError
 
 HEADING = re.compile(r"\s*(Model|App|Unit|Machine)\s{2,}(Controller|Version|Workload|State)\s")
 _CELL = re.compile(r"\S+(?: \S+)*")
@@ -31,17 +31,21 @@ def _rows(lines: list[str]) -> Iterator[tuple[str, dict[str, str], bool]]:
             section = ""
         elif section and (cells := list(_CELL.finditer(line))) and len(cells) > 1:
             first, *others = cells
-            # A number is aligned with the end of its heading, and everything else with the start.
-            row = {
-                column[0]: cell[0]
-                for cell in others
-                for column in columns[1:]
-                if cell.start() == column.start() or (cell.end() == column.end() and cell[0][0].isdigit())
-            }
             if _FIRST_CELL[section].fullmatch(first[0]):
+                row = _by_heading(others, columns[1:])
                 if not row:
                     raise InputError(f"the columns of the {section} table do not line up: use --format json")
                 yield section, {**row, section: first[0]}, first.start() > columns[0].start()
+
+
+def _by_heading(cells: list[re.Match[str]], columns: list[re.Match[str]]) -> dict[str, str]:
+    """A number is aligned with the end of its heading, and everything else with the start."""
+    return {
+        column[0]: cell[0]
+        for cell in cells
+        for column in columns
+        if cell.start() == column.start() or (cell.end() == column.end() and cell[0][0].isdigit())
+    }
 
 
 def parse(lines: list[str]) -> dict[str, Any]:
@@ -68,7 +72,11 @@ def parse(lines: list[str]) -> dict[str, Any]:
         else:
             principal = {"leader": name.endswith("*"), "machine": row.get("Machine")}
             applications.get(name.partition("/")[0], {"units": {}})["units"][name.rstrip("*")] = principal
+    _require_every_unit(applications, scales)
+    return document
 
+
+def _require_every_unit(applications: dict[str, Any], scales: dict[str, str]) -> None:
     units = [unit for app in applications.values() for unit in app["units"].values()]
     listed = {name.partition("/")[0] for unit in units for name in unit.get("subordinates", ())}
     for name, scale in scales.items():
@@ -76,4 +84,3 @@ def parse(lines: list[str]) -> dict[str, Any]:
             raise InputError(
                 f"the status is cut short: it lists fewer units of {name} than its scale, {scale}"
             )
-    return document

@@ -1,1 +1,1 @@
-"""The part that knows ops: relations, actions, and the object that a charm adds."""
+"""The edge to Juju. `rpc_pin.py` takes the events, and `reconciler.py` does each hook's work."""

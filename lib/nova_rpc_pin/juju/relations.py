@@ -9,17 +9,17 @@ from typing import Callable, MutableMapping, TypeVar
 
 import ops
 
-from ..core import wire
-from ..core.errors import InputError
-from ..core.findings import Cause, Finding
-from ..core.order import Order, Orders, Stage
-from ..core.report import Bulletin, Roster
+from ..errors import InputError
+from ..findings import Cause, Finding
+from ..protocol import wire
+from ..protocol.order import Order, Orders, Stage
+from ..protocol.report import GoalState, UnitData
 
 logger = logging.getLogger(__name__)
 
 REPORT = "nova-rpc-pin-report"
 ORDER = "nova-rpc-pin-order"
-ROSTER = "nova-rpc-pin-roster"
+GOAL_STATE = "nova-rpc-pin-roster"
 
 T = TypeVar("T")
 
@@ -52,6 +52,15 @@ class Relations:
         self.hub = next(reversed(related(endpoints.member)), None)
         self.members = related(endpoints.coordinator)
 
+    @property
+    def hub_name(self) -> str:
+        return self.hub.app.name if self.hub and self.hub.app else ""
+
+    @property
+    def reporting(self) -> list[ops.Relation]:
+        """Those over which reports come to this application, and its orders go out."""
+        return [self.peers, *self.members] if self.peers else self.members
+
     def orders(self, saved: Orders) -> tuple[Orders, Finding | None]:
         """The orders in force, and why not the published ones, if those cannot be read."""
         relation = self.hub or self.peers
@@ -67,34 +76,34 @@ class Relations:
             return _each(found, lambda order: replace(order, links=(author.name,))), None
         return Orders(_later(found.nova, saved.nova), _later(found.ironic, saved.ironic)), None
 
-    def issue(self, orders: Orders, thorough: bool) -> None:
-        """Unless `thorough`, orders that the peers already have are taken to be with the members too."""
-        text = wire.encode(orders)
-        if thorough or not self.peers or self.peers.data[self._app].get(ORDER) != text:
-            for relation in [*filter(None, [self.peers]), *self.members]:
-                self._set_as_leader(relation, ORDER, text)
+    def issue(self, orders: Orders) -> None:
+        for relation in self.reporting:
+            self._set_as_leader(relation, ORDER, wire.encode(orders))
 
-    def serve_hub(self, roster: Roster) -> None:
+    def peers_have(self, orders: Orders) -> bool:
+        return self.peers is not None and self.peers.data[self._app].get(ORDER) == wire.encode(orders)
+
+    def serve_hub(self, goal_state: GoalState) -> None:
         """As a member's leader: pass on who should exist, and note among the peers whose orders they follow."""
         if self.hub and self.hub.app:
-            self._set_as_leader(self.hub, ROSTER, wire.encode(roster))
+            self._set_as_leader(self.hub, GOAL_STATE, wire.encode(goal_state))
             following = Order(links=(self.hub.app.name,))
             if self.peers:
                 self._set_as_leader(self.peers, ORDER, wire.encode(Orders(following, following)))
 
-    def published_roster(self) -> Roster | None:
-        return _own(self.hub.data[self._app], ROSTER, Roster) if self.hub else None
+    def published_goal_state(self) -> GoalState | None:
+        return _own(self.hub.data[self._app], GOAL_STATE, GoalState) if self.hub else None
 
-    def published(self) -> Bulletin | None:
+    def published(self) -> UnitData | None:
         relation = self.hub or self.peers
-        return _own(relation.data[self._unit], REPORT, Bulletin) if relation else None
+        return _own(relation.data[self._unit], REPORT, UnitData) if relation else None
 
-    def publish(self, bulletin: Bulletin) -> None:
+    def publish(self, data: UnitData) -> None:
         """To the hub instead of the peers, if there is one. A report left behind would go stale."""
         if self.hub and self.peers:
             _set(self.peers.data[self._unit], REPORT, "")
         if relation := self.hub or self.peers:
-            _set(relation.data[self._unit], REPORT, wire.encode(bulletin))
+            _set(relation.data[self._unit], REPORT, wire.encode(data))
 
     def _set_as_leader(self, relation: ops.Relation, key: str, text: str) -> None:
         try:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import functools
 import logging
 import shlex
-from typing import Collection
+from typing import Any, Collection
 
 import ops
 
-from ..core.errors import InputError
-from ..core.findings import spelled
-from ..core.projects import PROJECTS
-from ..core.status import Status
-from ..machine.host import Host, HostError
-from .agent import Agent
+from ..errors import InputError
+from ..machine.occasion import Occasion
+from ..machine.system.host import Host, HostError
+from ..openstack.projects import PROJECTS
+from ..text import spelled
+from ..views.status import Status
+from . import shortcuts
+from .reconciler import Reconciler
 from .relations import Endpoints
 
 logger = logging.getLogger(__name__)
@@ -28,8 +30,13 @@ _LEADERS_ACTIONS = (
     "migrate-data",
 )
 _ACTIONS = (*_LEADERS_ACTIONS, "pause", "resume", "rpc-status")
-_HOOKS = ("install", "start", "config_changed", "upgrade_charm", "leader_elected", "update_status")
-_SERIES_HOOKS = {"pre_series_upgrade": True, "post_series_upgrade": False}
+_HOOKS = {
+    "install": Occasion.NEW_CHARM,
+    "upgrade_charm": Occasion.NEW_CHARM,
+    "pre_series_upgrade": Occasion.SERIES_UPGRADE_BEGINS,
+    "post_series_upgrade": Occasion.SERIES_UPGRADE_ENDS,
+    **dict.fromkeys(("start", "config_changed", "leader_elected", "update_status"), Occasion.ORDINARY),
+}
 _RELATION_HOOKS = (
     "relation_created",
     "relation_joined",
@@ -53,6 +60,7 @@ class RpcPin(ops.Object):
         principal: For a subordinate, the name of the endpoint to its principal. Without this, the charm is taken
             to own nova.conf, and to render `section()` at the end of it.
         actions: Which of our actions to handle, of those that the charm declares. All, by default.
+        host: The machine to work on. This one, by default.
     """
 
     def __init__(
@@ -64,13 +72,13 @@ class RpcPin(ops.Object):
         coordinator: str = "coordinator",
         principal: str | None = None,
         actions: Collection[str] = _ACTIONS,
+        host: Host | None = None,
     ) -> None:
         super().__init__(charm, "nova-rpc-pin")
-        # This project's own tests put a simulated machine there.
-        self._host: Host = getattr(charm, "_nova_rpc_pin_host", None) or Host()
+        self._host = host or Host()
         self._endpoints = Endpoints(peers, member, coordinator, principal)
-        self._reconciled = self._removed = self._looked = False
-        events = [getattr(charm.on, name) for name in (*_HOOKS, *_SERIES_HOOKS)]
+        self._reconciled = self._removed = False
+        events = [getattr(charm.on, name) for name in _HOOKS]
         for endpoint in {peers, member, coordinator, principal} & {*charm.meta.relations}:
             events += [getattr(charm.on[endpoint or ""], name) for name in _RELATION_HOOKS]
         for event in events:
@@ -80,32 +88,32 @@ class RpcPin(ops.Object):
         charm.framework.observe(charm.on.remove, self._on_remove)
 
     @functools.cached_property
-    def _agent(self) -> Agent:
-        return Agent(self.model, self._host, self._endpoints)
+    def _reconciler(self) -> Reconciler:
+        return Reconciler(self.model, self._host, self._endpoints)
 
     def section(self, project: str = "nova") -> str:
         """The text for the end of the charm's nova.conf, or with "ironic" its ironic.conf. Empty when unpinned."""
-        return self._agent.machine.section(PROJECTS[project])
+        return self._reconciler.machine.section(PROJECTS[project])
 
     def before_upgrade(self) -> None:
         """Pin to the installed release. Call it before the packages move to a later one."""
-        self._agent.machine.leave_release(self._agent.orders)
+        self._reconciler.machine.leave_release(self._reconciler.orders)
 
     def unit_status(self) -> ops.StatusBase:
         """For the charm's `collect_unit_status`. This object never sets a status itself."""
         if self._removed:
             return ops.MaintenanceStatus("removed")
         self._ensure_reconciled()
-        if not self._looked and self.model.unit.status.name not in ("unknown", "error"):
-            return self.model.unit.status
-        return self._as_ops(self._agent.unit_status())
+        if not self._reconciler.has_observed and self.model.unit.status.name not in ("unknown", "error"):
+            return self.model.unit.status  # The hook was about another unit.
+        return self._as_ops(self._reconciler.unit_status())
 
     def app_status(self) -> ops.StatusBase:
         """For the charm's `collect_app_status`."""
         if self._removed:
             return ops.MaintenanceStatus("removed")
         self._ensure_reconciled()
-        return self._as_ops(self._agent.app_status())
+        return self._as_ops(self._reconciler.app_status())
 
     def _as_ops(self, status: Status) -> ops.StatusBase:
         return ops.StatusBase.from_name(status.kind, self._spelled(status.message))
@@ -116,67 +124,66 @@ class RpcPin(ops.Object):
     def _ensure_reconciled(self) -> None:
         """A hook that only the charm observes may have changed the machine too."""
         if not self._reconciled:
-            self._reconcile()
-
-    def _reconcile(self, event: ops.EventBase | None = None) -> None:
-        kind = event.handle.kind if event else ""
-        changed = event.unit if isinstance(event, ops.RelationEvent) else None
-        self._reconciled = True
-        # Juju names the one unit whose report has changed. Other hooks are rare enough to read them all.
-        about_one = isinstance(event, (ops.RelationChangedEvent, ops.RelationJoinedEvent))
-        if not (about_one and changed and self._agent.may_trust_own_report):
-            self._looked = True
-            self._agent.report(kind in ("install", "upgrade_charm"), _SERIES_HOOKS.get(kind))
-        self._agent.lead(afresh=event is not None and not about_one, changed=changed)
+            self._reconciled = True
+            shortcuts.reconcile(self._reconciler, changed=None)
 
     def _on_hook(self, event: ops.EventBase) -> None:
-        self._reconcile(event)
+        self._reconciled = True
+        if isinstance(event, (ops.RelationChangedEvent, ops.RelationJoinedEvent)):
+            shortcuts.reconcile(self._reconciler, event.unit)
+        else:
+            self._reconciler.reconcile(_HOOKS.get(event.handle.kind, Occasion.ORDINARY))
 
     def _on_remove(self, _: ops.RemoveEvent) -> None:
         self._removed = True
         try:
-            for advice in self._agent.machine.depart():
+            for advice in self._reconciler.machine.depart():
                 logger.warning(advice)
         except HostError as error:
             logger.error("Not everything could be removed: %s", error)
 
     def _on_action(self, event: ops.ActionEvent) -> None:
-        from . import actions  # Most hooks are no action, and need not load pre-flight and its tables.
-
-        agent, name = self._agent, event.handle.kind[: -len("_action")].replace("_", "-")
-        self._reconciled = self._looked = True
-        agent.report()
-        try:
-            if name in _LEADERS_ACTIONS:
-                self._require_leader(name, event)
-                agent.fleets(afresh=True)
-            results, failure = actions.ACTIONS[name](agent, event.params), None
-        except actions.Refused as refusal:
-            results, failure = getattr(refusal, "results", {}), actions.explain(refusal)
-        except (InputError, HostError) as error:
-            results, failure = {}, str(error)
+        name = event.handle.kind[: -len("_action")].replace("_", "-")
+        self._reconciled = True
+        self._reconciler.follow_orders()
+        results, failure = self._run(name, event.params)
         if results:
             event.set_results({key: self._spelled(text) for key, text in results.items()})
         if failure:
             event.fail(self._spelled(failure))
         if name in ("pause", "resume"):
-            agent.report()
-        agent.lead(afresh=False)
+            self._reconciler.follow_orders()
+        shortcuts.lead(self._reconciler)
 
-    def _require_leader(self, name: str, event: ops.ActionEvent) -> None:
-        agent, hub = self._agent, self._agent.relations.hub
-        if agent.plans:
+    def _run(self, name: str, params: dict[str, Any]) -> tuple[dict[str, str], str]:
+        """The action's results, and why it failed, if it did."""
+        # Most hooks are no action, and need not load these.
+        from ..views.results import of_refusal
+        from . import actions
+
+        try:
+            if name in _LEADERS_ACTIONS:
+                self._require_leader(name, params)
+            return actions.ACTIONS[name](self._reconciler, params), ""
+        except actions.Failed as failure:
+            return failure.results, of_refusal(failure)
+        except actions.Refused as refusal:
+            return {}, of_refusal(refusal)
+        except (InputError, HostError) as error:
+            return {}, str(error)
+
+    def _require_leader(self, name: str, params: dict[str, Any]) -> None:
+        reconciler, relations = self._reconciler, self._reconciler.relations
+        if reconciler.decides:
             return
-        if self.model.unit.is_leader() and not hub:
-            raise InputError(
-                agent.app_status().message if agent.relations.peers else "the peers have not met yet"
-            )
-        shown = {
-            key: str(value).lower() if isinstance(value, bool) else value
-            for key, value in event.params.items()
-        }
-        words = [f"{key}={value}" for key, value in shown.items() if value not in ("all", "false")]
-        app = hub.app.name if hub and hub.app else self.model.app.name
-        raise InputError(
-            f"only the leader does this: run `juju run {shlex.join([f'{app}/leader', name, *words])}`"
-        )
+        if relations.hub or not self.model.unit.is_leader():
+            leader = f"{relations.hub_name or self.model.app.name}/leader"
+            command = shlex.join([leader, name, *_as_typed(params)])
+            raise InputError(f"only the leader does this: run `juju run {command}`")
+        raise InputError(reconciler.app_status().message if relations.peers else "the peers have not met yet")
+
+
+def _as_typed(params: dict[str, Any]) -> list[str]:
+    """Without the defaults that Juju has filled in."""
+    shown = {key: str(value).lower() if isinstance(value, bool) else value for key, value in params.items()}
+    return [f"{key}={value}" for key, value in shown.items() if value not in ("all", "false")]

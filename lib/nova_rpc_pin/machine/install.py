@@ -3,116 +3,143 @@
 from __future__ import annotations
 
 import functools
-import importlib.util
 import io
-import marshal
 import zipfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Mapping, Sequence
+from typing import Iterator, Mapping, Sequence
 
-from ..core.projects import IRONIC, NOVA, PROJECTS, Project
-from . import directories, paths, pins, store, systemd
-from .host import Host
-from .services import APACHE, DAEMONS
-from .store import Location, Settings
+from ..openstack.projects import IRONIC, NOVA, PROJECTS, Project
+from .pinning import pins
+from .system import directories, paths, store, systemd
+from .system.host import Host
+from .system.services import APACHE, DAEMONS
+from .system.store import Location, Settings
+
+Services = Mapping[Project, Sequence[str]]
 
 _PACKAGE = Path(__file__).parent.parent
 _JOBS = " ".join(paths.RUN_JOB)
 
 
-def _compiled(name: str, source: bytes) -> bytes:
-    """An unchecked .pyc, for a quick start. Another Python, as after an upgrade of Ubuntu, takes the source."""
-    code = compile(source, name, "exec", dont_inherit=True)
-    return importlib.util.MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8) + marshal.dumps(code)
+def ensure(host: Host, location: Location, services: Services) -> Settings:
+    """A speed shortcut for `renew`, whose Jinja2 takes longer to import than the rest of a hook takes to run."""
+    last = store.load(host, paths.SETTINGS, Settings)
+    if last and last.location is location and _is_whole(host, last, services):
+        return last
+    return renew(host, location, services)
+
+
+def renew(host: Host, location: Location, services: Services) -> Settings:
+    from ..render import pin_templates, render
+
+    files = {**_programs(), paths.APT_CONF: render("apt.conf.j2", jobs=_JOBS)}
+    for project, name in _each(services):
+        files[paths.service_conf(project, name)] = _service_conf(project, name, _JOBS)
+    last = store.load(host, paths.SETTINGS, Settings)
+    settings = Settings(location, pin_templates(NOVA), pin_templates(IRONIC))
+    if not (last and _is_whole(host, last, services)) or any(
+        host.read(path) != files[path] for path in files
+    ):
+        # The list of files is saved only once systemd has read them, so a hook that dies here starts over.
+        store.save(host, paths.SETTINGS, settings)
+        _write(host, files, services)
+    settings = replace(settings, files=tuple(sorted(_needed(services))))
+    store.save(host, paths.SETTINGS, settings)
+    return settings
+
+
+def _write(host: Host, files: Mapping[str, str], services: Services) -> None:
+    for project, name in _each(services):
+        directories.note_if_missing(host, paths.service_conf(project, name))
+    for path, text in files.items():
+        store.put(host, path, text)
+    for name in host.names(paths.PROGRAMS):
+        if f"{paths.PROGRAMS}/{name}" not in files:
+            host.remove(f"{paths.PROGRAMS}/{name}")  # Another revision's.
+    systemd.control(host, "daemon-reload")
+
+
+def _each(services: Services) -> Iterator[tuple[Project, str]]:
+    return ((project, name) for project, names in services.items() for name in names)
+
+
+def _needed(services: Services) -> set[str]:
+    drop_ins = (paths.service_conf(project, name) for project, name in _each(services))
+    return {paths.JOBS, paths.ASK_NOVA, paths.RELAY, paths.APT_CONF, *drop_ins}
+
+
+def _is_whole(host: Host, last: Settings, services: Services) -> bool:
+    needed = _needed(services)
+    return needed <= set(last.files) and all(host.modified(path) is not None for path in needed)
 
 
 @functools.lru_cache(maxsize=None)
 def _programs() -> dict[str, str]:
-    """The jobs go in one archive outside the charm, so that a refresh replaces them all at once."""
+    for_nova = {f"{paths.PROGRAMS}/{file.name}": file.read_text() for file in _PACKAGE.glob("programs/*.py")}
+    return {paths.JOBS: _archive().decode(errors="surrogateescape"), **dict(sorted(for_nova.items()))}
+
+
+def _archive() -> bytes:
+    """The whole package, so that no module can be missing, in one file, so that a refresh replaces it at once."""
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as jobs:
-        main = f"from {_PACKAGE.name}.machine.jobs import main\nmain()\n"
-        jobs.writestr(zipfile.ZipInfo("__main__.py"), main)
-        for pattern in ("__init__.py", "files.py", "core/*.py", "machine/*.py"):
-            for source in sorted(_PACKAGE.glob(pattern)):
-                name, text = str(source.relative_to(_PACKAGE.parent)), source.read_bytes()
-                jobs.writestr(zipfile.ZipInfo(name), text)
-                jobs.writestr(zipfile.ZipInfo(f"{name}c"), _compiled(name, text))
-    for_nova = {
-        f"{paths.PROGRAMS}/{program.name}": program.read_text()
-        for program in sorted(_PACKAGE.glob("templates/*.py"))
-    }
-    return {paths.JOBS: archive.getvalue().decode(errors="surrogateescape"), **for_nova}
+        jobs.writestr(
+            zipfile.ZipInfo("__main__.py"), f"from {_PACKAGE.name}.machine.jobs import main\nmain()\n"
+        )
+        for source in sorted(_PACKAGE.rglob("*.py")):
+            jobs.writestr(zipfile.ZipInfo(str(source.relative_to(_PACKAGE.parent))), source.read_bytes())
+    return archive.getvalue()
 
 
 def _service_conf(project: Project, service: str, jobs: str) -> str:
     from ..render import render
 
-    return render(
-        "service.conf.j2",
-        project=project,
-        service=service,
-        jobs=jobs,
-        environment=None if service == APACHE else paths.environment(project),
-    )
-
-
-def install(
-    host: Host, location: Location, services: Mapping[Project, Sequence[str]], renew: bool
-) -> Settings:
-    """Costs a few `stat` calls when all is in place. `renew` renders everything again regardless."""
-    drop_ins = {paths.service_conf(p, name): (p, name) for p, names in services.items() for name in names}
-    wanted = {paths.JOBS, paths.ASK_NOVA, paths.APT_CONF, *drop_ins}
-    last = store.load(host, paths.SETTINGS, Settings)
-    intact = last and wanted <= {*last.files} and all(host.modified(path) is not None for path in wanted)
-    if last and intact and last.location is location and not renew:
-        return last
-
-    from ..render import forms, render  # Jinja2 takes longer to import than the rest of a hook takes to run.
-
-    files = {**_programs(), paths.APT_CONF: render("apt.conf.j2", jobs=_JOBS)}
-    files.update({path: _service_conf(project, name, _JOBS) for path, (project, name) in drop_ins.items()})
-    settings = Settings(location, forms(NOVA), forms(IRONIC))
-    if not intact or any(host.read(path) != text for path, text in files.items()):
-        # The list of files is saved only once systemd has read them, so a hook that dies here starts over.
-        store.save(host, paths.SETTINGS, settings)
-        for path in drop_ins:
-            directories.note_if_missing(host, path)
-        for path, text in files.items():
-            store.put(host, path, text)
-        systemd.control(host, "daemon-reload")
-    settings = replace(settings, files=tuple(sorted(wanted)))
-    store.save(host, paths.SETTINGS, settings)
-    return settings
+    environment = None if service == APACHE else paths.environment(project)
+    return render("service.conf.j2", project=project, service=service, jobs=jobs, environment=environment)
 
 
 def uninstall(host: Host, keep: Sequence[Project]) -> list[str]:
     """Remove all but the pins of the projects to `keep`. Returns the files that still hold something of ours."""
     host.remove(paths.APT_CONF)
     host.remove(paths.SETTINGS)
-    host.run(
-        ["systemctl", "stop", "nova-rpc-pin-*"], 120
-    )  # A job that outlived us would write its files again.
+    # A job that outlived us would write its files again.
+    host.run(["systemctl", "stop", "nova-rpc-pin-*"], 120)
     left = []
     for project in PROJECTS.values():
-        if project not in keep:
-            pins.clear(host, project)
-        beside = host.modified(paths.environment(project)) is not None
         if project in keep:
-            left += [paths.drop_in(project), paths.environment(project)] if beside else [paths.conf(project)]
-        for service in (*DAEMONS[project.name], APACHE):
-            path = paths.service_conf(project, service)
-            if host.modified(path) is not None and beside and service != APACHE:
-                store.put(host, path, _service_conf(project, service, jobs=""))
-                left.append(path)
-            elif host.modified(path) is not None:
-                host.remove(path)
+            left += _leave_only_the_pin(host, project)
+        else:
+            pins.clear(host, project)
+            _remove_drop_ins(host, project, _with_drop_in(host, project))
     directories.remove_those_we_made(host)
     systemd.control(host, "daemon-reload")
-    for directory in (paths.PROGRAMS, paths.CACHE, paths.RUN, paths.TENANTS, paths.ETC):
+    for directory in (paths.PROGRAMS, paths.CACHE, paths.RUN, paths.LOCAL_UNITS, paths.ETC):
         for name in host.names(directory):
             if f"{directory}/{name}" not in left:
                 host.remove(f"{directory}/{name}")
         host.remove(directory)
     return left
+
+
+def _leave_only_the_pin(host: Host, project: Project) -> list[str]:
+    """A pin beside the file needs each daemon's drop-in, for its environment."""
+    services = _with_drop_in(host, project)
+    if host.modified(paths.environment(project)) is None:
+        _remove_drop_ins(host, project, services)
+        return [paths.conf(project)]
+    _remove_drop_ins(host, project, [name for name in services if name == APACHE])
+    daemons = {paths.service_conf(project, name): name for name in services if name != APACHE}
+    for path, name in daemons.items():
+        store.put(host, path, _service_conf(project, name, jobs=""))
+    return [paths.drop_in(project), paths.environment(project), *daemons]
+
+
+def _with_drop_in(host: Host, project: Project) -> list[str]:
+    names = (*DAEMONS[project.name], APACHE)
+    return [name for name in names if host.modified(paths.service_conf(project, name)) is not None]
+
+
+def _remove_drop_ins(host: Host, project: Project, services: Sequence[str]) -> None:
+    for name in services:
+        host.remove(paths.service_conf(project, name))

@@ -10,12 +10,12 @@ import sys
 import time
 from typing import Iterator, Sequence
 
-from ..core.errors import InputError
-from ..core.projects import PROJECTS, Project
-from . import packages, paths, stamps, store, systemd
-from .guard import guard
-from .host import Host, HostError
-from .services import APACHE
+from ..errors import InputError
+from ..openstack.projects import PROJECTS, Project
+from .pinning import guard, loaded
+from .system import packages, paths, store, systemd
+from .system.host import Host, HostError
+from .system.services import APACHE
 
 _HOOK = "JUJU_DISPATCH_PATH=hooks/update-status ./dispatch"
 _WAKE_RETRY_SECONDS = (5, 30)
@@ -25,51 +25,62 @@ def start(host: Host, argv: Sequence[str], stdin: str = "") -> Iterator[float]:
     job, *words = argv
     settings = store.load(host, paths.SETTINGS, store.Settings)
     if settings is None:
-        return
+        return  # The charm has been removed.
     if job == "wake":
         yield from _wake(host)
     elif job == "starting":
         _starting(host, settings, PROJECTS[words[0]], words[1])
     elif job == "unpacking":
-        _around_dpkg(host, settings, _incoming(stdin))
+        _before_unpacking(host, settings, _incoming(stdin))
     else:
-        if job == "unpacked":
-            _around_dpkg(
-                host, settings, {packages.package_of(project): None for project in PROJECTS.values()}
-            )
-        elif job == "alarm":
-            yield int(words[0])
-        elif job != "changed":
-            yield from _errand(host, job, words)
+        yield from _with_news_for_the_charm(host, settings, job, words)
         systemd.wake(host)
 
 
-def _errand(host: Host, job: str, words: Sequence[str]) -> Iterator[float]:
-    from . import drain, errands, turns  # Late: apt and every service start wait for this file to load.
+def _with_news_for_the_charm(
+    host: Host, settings: store.Settings, job: str, words: Sequence[str]
+) -> Iterator[float]:
+    if job == "changed":
+        return  # A service has started or stopped.
+    if job == "unpacked":
+        _after_unpacking(host, settings)
+    elif job == "alarm":
+        yield int(words[0])
+    else:
+        yield from _in_the_background(host, job, words)
+
+
+def _in_the_background(host: Host, job: str, words: Sequence[str]) -> Iterator[float]:
+    # Late: apt and every service start wait for this file to load.
+    from .background import census, ironic_api, migrations
+    from .restart import drain, turns
 
     if job == "census":
-        errands.take_census(host, int(words[0]))
+        census.job(host, int(words[0]))
     else:
-        work = {"watch": turns.watch, "probe": errands.probe, "migrate": errands.migrate, "drain": drain.job}
+        work = {"watch": turns.watch, "probe": ironic_api.job, "migrate": migrations.job, "drain": drain.job}
         yield from work[job](host, PROJECTS[words[0]], *words[1:])
 
 
-def _incoming(stdin: str) -> dict[str, str | None]:
+def _incoming(stdin: str) -> dict[str, str]:
     """Version 2 of apt's protocol: its settings, an empty line, then `package old direction new action`."""
     rows = (line.split(maxsplit=4) for line in stdin.partition("\n\n")[2].splitlines())
     return {row[0]: row[3] for row in rows if len(row) == 5 and not row[4].startswith("**")}
 
 
-def _around_dpkg(host: Host, settings: store.Settings, incoming: dict[str, str | None]) -> None:
+def _before_unpacking(host: Host, settings: store.Settings, incoming: dict[str, str]) -> None:
     for project in PROJECTS.values():
-        name = packages.package_of(project)
-        installed = packages.installed(host, project) if name in incoming else None
-        if installed:
-            version = incoming[name]
-            leaving = version is not None and packages.leaves_release(project, installed, version)
-            guard(
-                host, project, settings, installed, store.last_orders(host).of(project.name), leaving=leaving
-            )
+        version = incoming.get(packages.package_of(project))
+        if version and (installed := packages.installed(host, project)):
+            leaving = packages.leaves_release(project, installed, version)
+            pin = guard.before_upgrade if leaving else guard.guard
+            pin(host, project, settings, installed, store.last_orders(host).of(project.name))
+
+
+def _after_unpacking(host: Host, settings: store.Settings) -> None:
+    for project in PROJECTS.values():
+        if installed := packages.installed(host, project):
+            guard.guard(host, project, settings, installed, store.last_orders(host).of(project.name))
 
 
 def _starting(host: Host, settings: store.Settings, project: Project, service: str) -> None:
@@ -77,13 +88,15 @@ def _starting(host: Host, settings: store.Settings, project: Project, service: s
     installed = packages.installed(host, project)
     if installed:
         order = store.last_orders(host).of(project.name)
-        guard(host, project, settings, installed, order)
+        guard.guard(host, project, settings, installed, order)
         if service != APACHE:
-            stamps.starting(host, project, systemd.show(host, [service])[service], installed, order)
+            loaded.starting(
+                host, project, systemd.show(host, [service])[service], installed, order.auto_bounds
+            )
 
 
 def _wake(host: Host) -> Iterator[float]:
-    agents = _not_woken(host, [tenant.agent for tenant in store.tenants(host)])
+    agents = _not_woken(host, [unit.agent for unit in store.local_units(host)])
     for seconds in _WAKE_RETRY_SECONDS:
         if agents:
             yield seconds

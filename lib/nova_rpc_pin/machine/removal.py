@@ -2,55 +2,69 @@
 
 from __future__ import annotations
 
-from ..core.order import Order
-from ..core.projects import PROJECTS, Project
-from . import drain, install, paths, pins, store, systemd
-from .host import Host
-from .observe import observe
-from .pause import Reason, Services
-from .services import APACHE
-from .store import Tenant
+import itertools
+from typing import Iterator
+
+from ..openstack.projects import PROJECTS, Project
+from . import install
+from .observe import Observer
+from .pinning import pins
+from .restart import drain
+from .restart.pause import Reason, Services
+from .system import paths, store, systemd
+from .system.host import Host
+from .system.services import APACHE
+from .system.store import LocalUnit
 
 
-def depart(host: Host, tenant: Tenant) -> list[str]:
+def depart(host: Host, unit: LocalUnit) -> list[str]:
     """Returns what the operator must know of what stays."""
-    projects = PROJECTS.values()
-    for project in projects:
+    for project in PROJECTS.values():
         Services(host, project).recover()
-    host.remove(paths.tenant(tenant.agent))
-    host.remove(paths.memory(tenant.agent))
-    if store.tenants(host):
+    host.remove(paths.local_unit(unit.agent))
+    host.remove(paths.report_cache(unit.agent))
+    if store.local_units(host):
         return []
-    masked = [
-        note.service
-        for project in projects
-        for note in Services(host, project).noted(Reason.OPERATOR, Reason.WAITING)
-    ]
-    reports = filter(None, [observe(host, project, tenant, "", Order()) for project in projects])
-    capped = [service.name for report in reports for service in report.services if service.held_back(False)]
-    drained, still_disabled = drain.current(host), drain.end(host)
-    migrating = systemd.show(host, [f"nova-rpc-pin-migrate-{name}" for name in PROJECTS])
-    left = install.uninstall(host, [project for project in projects if _still_needs_pin(host, project)])
+    capped = _capped_services(host, unit)
+    advice = [*_of_paused_services(host), *_enable_compute(host), *_of_data_migrations(host)]
+    left = install.uninstall(
+        host, [project for project in PROJECTS.values() if _still_needs_pin(host, project)]
+    )
+    return [*_of_the_cap(left, capped), *advice]
 
-    advice = []
+
+def _capped_services(host: Host, unit: LocalUnit) -> list[str]:
+    reports = filter(None, (Observer(host, project, unit).observe() for project in PROJECTS.values()))
+    return [service.name for report in reports for service in report.services if service.is_capped]
+
+
+def _of_the_cap(left: list[str], capped: list[str]) -> Iterator[str]:
     if left:
         how = f"remove {' '.join(left)} and run `systemctl daemon-reload`"
-        if any(paths.conf(project) in left for project in projects):
+        if any(paths.conf(project) in left for project in PROJECTS.values()):
             how = f"delete the lines under the nova-rpc-pin comments in {' '.join(left)}"
-        advice.append(
-            f"The cloud is mixed, so the cap stays. Once it is not, {how}, then restart the services."
-        )
+        yield f"The cloud is mixed, so the cap stays. Once it is not, {how}, then restart the services."
     elif capped:
-        advice.append(f"The pin is off the disk. To lift it from what runs, restart {', '.join(capped)}.")
-    if names := " ".join(name for name in masked if name != APACHE):
-        advice.append(f"Still paused. To start: systemctl unmask {names}; systemctl enable --now {names}")
-    if drained and still_disabled:
-        advice.append(
-            f"{still_disabled}. Run: openstack compute service set --enable {drained.nova_host} nova-compute"
-        )
-    if migrating:
-        advice.append("The online data migrations were interrupted. Finish them before the next upgrade.")
-    return advice
+        yield f"The pin is off the disk. To lift it from what runs, restart {', '.join(capped)}."
+
+
+def _of_paused_services(host: Host) -> Iterator[str]:
+    notes = (Services(host, project).noted(Reason.OPERATOR, Reason.WAITING) for project in PROJECTS.values())
+    if names := " ".join(note.service for note in itertools.chain(*notes) if note.service != APACHE):
+        yield f"Still paused. To start: systemctl unmask {names}; systemctl enable --now {names}"
+
+
+def _enable_compute(host: Host) -> list[str]:
+    """Returns what to do if that fails."""
+    drained = drain.current(host)
+    if drained and (fault := drain.end(host)):
+        return [f"{fault}. Run: openstack compute service set --enable {drained.nova_host} nova-compute"]
+    return []
+
+
+def _of_data_migrations(host: Host) -> Iterator[str]:
+    if systemd.show(host, [f"nova-rpc-pin-migrate-{name}" for name in PROJECTS]):
+        yield "The online data migrations were interrupted. Finish them before the next upgrade."
 
 
 def _still_needs_pin(host: Host, project: Project) -> bool:

@@ -1,0 +1,1 @@
+"""What speaks against the cloud as it is, or against an upgrade. Each check gives findings, and changes nothing."""

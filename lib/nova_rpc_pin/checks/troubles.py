@@ -1,0 +1,175 @@
+"""What needs the operator now, whatever phase the upgrade is in."""
+
+from __future__ import annotations
+
+import collections
+from typing import Iterator, NamedTuple
+
+from ..findings import Cause, Finding
+from ..openstack import hop
+from ..openstack.releases import name_of
+from ..protocol.fleet import FleetState, holds_of
+from ..protocol.order import Order
+from ..protocol.report import Report, Role
+from ..protocol.roll import MAY_CLEAR
+
+# In the course of any upgrade these are to be expected.
+PROGRESS = {*MAY_CLEAR - {Cause.GOAL_STATE}, Cause.OLD, Cause.NOT_RESTARTED, Cause.SERIES_UPGRADE}
+# These matter only once every unit is upgraded.
+_OF_ROWS = {Cause.ROW_PAUSED, Cause.ROW_EXCLUDED, Cause.ROW_DEAD, Cause.ROW_UNWATCHED}
+# A service that has just started has this long to report, before a census can show it as down.
+_FIRST_REPORT_SECONDS = 60
+_TOP_LEVEL = ""
+
+
+def troubles(order: Order, fleet: FleetState) -> list[Finding]:
+    """The most urgent first."""
+    found = [
+        *_out_of_order(fleet),
+        *_too_far_behind(fleet),
+        *all_above_cap(order, fleet),
+        *_lasting_holds(fleet),
+        *_outages(fleet),
+        *_unwatched(order, fleet),
+        *left_disabled(fleet),
+        *_failed_migrations(order, fleet),
+    ]
+    return list(dict.fromkeys(found))
+
+
+def of_unit(report: Report, order: Order) -> list[Finding]:
+    """The part of that which one unit can tell by itself."""
+    found = [hold for hold in holds_of(report, report.release) if hold.cause not in PROGRESS]
+    if order.oldest and report.release > hop.furthest_from(order.oldest.release):
+        found.append(_too_wide("another unit", order.oldest.release, report.release))
+    if report.left_disabled:
+        found.append(Cause.LEFT_DISABLED.of(report.unit))
+    if uncapped := above_cap(report, order):
+        found.append(uncapped)
+    return found
+
+
+def _lasting_holds(fleet: FleetState) -> list[Finding]:
+    """Those that finishing the upgrade will not clear."""
+    expected = set(PROGRESS)
+    if any(hold.cause in PROGRESS for hold in fleet.unit_holds):
+        expected |= _OF_ROWS
+    return [hold for hold in fleet.holds if hold.cause not in expected]
+
+
+def left_disabled(fleet: FleetState) -> list[Finding]:
+    return [Cause.LEFT_DISABLED.of(report.unit) for report in fleet.counted if report.left_disabled]
+
+
+def all_above_cap(order: Order, fleet: FleetState) -> list[Finding]:
+    return [found for report in fleet.counted if (found := above_cap(report, order))]
+
+
+def sends_above_cap(report: Report, order: Order) -> list[str]:
+    """The services whose messages the oldest unit may be unable to read."""
+    if not order.mixed or not order.oldest or not order.pin:
+        return []
+    needed = max(order.pin, order.oldest)
+    return [service.name for service in report.services if service.sends_above(needed.cap, order.uniform)]
+
+
+def above_cap(report: Report, order: Order) -> Finding | None:
+    """A restart that the cloud needs, and that no roll is seeing to."""
+    if order.roll and order.roll.under_way:
+        return None
+    names = sends_above_cap(report, order)
+    if not names or not order.oldest or not order.pin:
+        return None
+    needed = name_of(max(order.pin, order.oldest).release)
+    return Cause.ABOVE_CAP.of(report.unit, services=", ".join(names), release=needed)
+
+
+def _too_far_behind(fleet: FleetState) -> Iterator[Finding]:
+    for report in fleet.counted:
+        if report.levels and hop.furthest_from(report.levels[0].release) < fleet.newest:
+            yield _too_wide(report.unit, report.levels[0].release, fleet.newest)
+
+
+def _too_wide(unit: str, old: int, newest: int) -> Finding:
+    bridge = next(number for number in range(old, newest) if hop.furthest_from(number) >= newest)
+    return Cause.TOO_WIDE.of(unit, release=name_of(old), newest=name_of(newest), bridge=name_of(bridge))
+
+
+def stopped(report: Report) -> Finding:
+    return Cause.STOPPED.of(report.unit, services=", ".join(report.stopped))
+
+
+def running_releases(report: Report, service: str | None = None) -> list[int]:
+    return [s.level.release for s in report.services if s.running and s.level and service in (None, s.name)]
+
+
+def ahead_of_conductors(fleet: FleetState) -> Iterator[Finding]:
+    """Object versions are not pinned: what is newer than its conductor loops on IncompatibleObjectVersion."""
+    oldest = _oldest_conductors(fleet)
+    has_cell_conductors = any(cell != _TOP_LEVEL for cell in oldest)
+    for report in fleet.counted:
+        if report.in_control_plane or (has_cell_conductors and report.host not in fleet.cells):
+            continue
+        conductor = oldest.get(fleet.cells.get(report.host, _TOP_LEVEL)) or oldest.get(_TOP_LEVEL)
+        own = max(running_releases(report), default=0)
+        if conductor and own > conductor.release:
+            yield Cause.AHEAD_OF_CONDUCTOR.of(report.unit, release=name_of(own), conductor=conductor.unit)
+
+
+class _Conductor(NamedTuple):
+    release: int
+    unit: str
+
+
+def _oldest_conductors(fleet: FleetState) -> dict[str, _Conductor]:
+    """Of each cell that has conductors of its own, and of the top level."""
+    found = collections.defaultdict(list)
+    for report in fleet.counted:
+        cell = fleet.cells.get(report.host, "?") if report.role is Role.CELL_CONDUCTOR else _TOP_LEVEL
+        for release in running_releases(report, "nova-conductor"):
+            found[cell].append(_Conductor(release, report.unit))
+    return {cell: min(conductors) for cell, conductors in found.items()}
+
+
+def _out_of_order(fleet: FleetState) -> list[Finding]:
+    """A conductor that has the new packages needs only its restart, so that is named first."""
+    ahead = list(ahead_of_conductors(fleet))
+    conductors = {report.unit for report in fleet.counted if ahead and "nova-conductor" in report.outdated}
+    restarts = [hold for hold in fleet.unit_holds if hold.cause is Cause.NOT_RESTARTED]
+    return [hold for hold in restarts if hold.unit in conductors] + ahead
+
+
+def _outages(fleet: FleetState) -> list[Finding]:
+    """A compute reports through a conductor, so one that is stopped is named before the computes."""
+    down = list(_hosts_down(fleet))
+    causes = [stopped(report) for report in fleet.counted if down and "nova-conductor" in report.stopped]
+    return causes + down
+
+
+def _hosts_down(fleet: FleetState) -> Iterator[Finding]:
+    """A machine that loses power leaves a healthy report behind. Only its row gives it away."""
+    taken = fleet.census.taken if fleet.census else 0
+    for rows, host in fleet.rows():
+        if rows.alive or fleet.row_is_excluded(host):
+            continue
+        report = fleet.report_of_row(rows, host)
+        if report and report.runs(rows.binary) and taken >= report.changed + _FIRST_REPORT_SECONDS:
+            yield Cause.HOST_DOWN.of(report.unit)
+
+
+def _unwatched(order: Order, fleet: FleetState) -> Iterator[Finding]:
+    """Once an upgrade is planned or begun, a live service that we cannot pin is a danger."""
+    if any(hold.cause is Cause.SILENT for hold in fleet.unit_holds):
+        return  # It may be that unit's.
+    newest = max((report.service_version for report in fleet.counted), default=0)
+    for rows, host in fleet.rows():
+        matters = rows.alive and (order.pin or rows.version > newest)
+        if matters and not fleet.report_of_row(rows, host) and not fleet.row_is_excluded(host):
+            yield fleet.row_without_unit(rows, host)
+
+
+def _failed_migrations(order: Order, fleet: FleetState) -> Iterator[Finding]:
+    for report in fleet.counted:
+        outcome = report.migration
+        if order.migration and outcome and outcome.serial == order.migration.serial and outcome.fault:
+            yield Cause.MIGRATION_FAILED.of(report.unit, fault=outcome.fault)

@@ -1,0 +1,101 @@
+"""Read a configuration file as oslo.config does, which is not as configparser does.
+
+The last duplicate wins. Section names ignore case, except DEFAULT, and keys don't. `:` works as `=`.
+A `#` after a value is part of it, and an indented line continues it.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..errors import InputError
+
+MAX_BYTES = 8 * 2**20
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_SEPARATOR = re.compile("[=:]")
+_JUJU_HEADER = re.compile(r"^#.*\b(maintained|managed) by juju\b", re.IGNORECASE | re.MULTILINE)
+
+
+class Setting(NamedTuple):
+    section: str
+    key: str
+    value: str
+    lines: range  # Counted from 0.
+
+
+@dataclass(frozen=True)
+class Conf:
+    lines: tuple[str, ...]  # With their line ends.
+    headers: tuple[tuple[int, str], ...]  # Line, section.
+    settings: tuple[Setting, ...]
+
+    def every(self, section: str, key: str) -> list[Setting]:
+        return [s for s in self.settings if s.key == key and s.section == section]
+
+    def get(self, section: str, key: str) -> Setting | None:
+        found = self.every(section, key)
+        return found[-1] if found else None
+
+
+def split(text: str) -> list[str]:
+    return _LINE.findall(text)
+
+
+@functools.lru_cache(maxsize=64)
+def parse(text: str) -> Conf:
+    """An error gives the line's number and never its text, which may hold a password."""
+    if text.startswith(("\ufeff", "\udcff\udcfe", "\udcfe\udcff")):
+        raise InputError(
+            "line 1 starts with a byte-order mark, which OpenStack cannot read: save as plain UTF-8"
+        )
+    lines = split(text)
+    headers: list[tuple[int, str]] = []
+    settings: list[Setting] = []
+    for at, line in enumerate(line.rstrip() for line in lines):
+        if not line or line[0] in "#;":
+            continue
+        if line[0] in " \t":
+            settings[-1] = _continued(settings[-1] if settings else None, line, at)
+        elif line[0] == "[":
+            headers.append((at, _section(line, at)))
+        else:
+            settings.append(_setting(headers[-1][1] if headers else None, line, at))
+    return Conf(tuple(lines), tuple(headers), tuple(settings))
+
+
+def _continued(last: Setting | None, line: str, at: int) -> Setting:
+    if last is None or last.lines.stop != at:
+        raise InputError(f"line {at + 1} is indented, but continues no value")
+    return last._replace(value=f"{last.value}\n{line.lstrip()}", lines=range(last.lines.start, at + 1))
+
+
+def _section(line: str, at: int) -> str:
+    if line[-1] != "]" or len(line) == 2:
+        raise InputError(f"line {at + 1} is not a whole [section] header")
+    return "DEFAULT" if line == "[DEFAULT]" else line[1:-1].lower()
+
+
+def _setting(section: str | None, line: str, at: int) -> Setting:
+    key, *value = (part.strip() for part in _SEPARATOR.split(line, maxsplit=1))
+    if not key or not value:
+        raise InputError(f"line {at + 1} is not `option = value`")
+    if section is None:
+        raise InputError(f"line {at + 1} sets an option before any [section]")
+    return Setting(section, key, _unquoted(value[0]), range(at, at + 1))
+
+
+def _unquoted(value: str) -> str:
+    return value[1:-1] if value and value[0] in "'\"" and value[0] == value[-1] else value
+
+
+def maintained_by_juju(text: str) -> bool:
+    """Whether the file's heading says that a charm regenerates it."""
+    return _JUJU_HEADER.search(text[:2048]) is not None
+
+
+def is_true(value: str | None) -> bool:
+    return (value or "").lower() in ("true", "1", "on", "yes")

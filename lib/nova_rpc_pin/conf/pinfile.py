@@ -1,0 +1,102 @@
+"""Put the pin into a configuration file, and take it out again without a trace.
+
+Each line that we add follows a comment that says so, and each value that we override stays behind a prefix.
+The file alone is therefore enough to undo the edit, and whatever else someone changes meanwhile is kept.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from string import Template
+
+from ..openstack.projects import Project
+from ..openstack.releases import name_of
+from ..openstack.versions import Level, Version
+from ..text import Verbatim
+from . import parser
+
+# These three are a stored format: files that an earlier version pinned must still unpin.
+_SECTION_MARK = "# nova-rpc-pin added this section."
+_PIN_MARK = re.compile(
+    r"^# nova-rpc-pin: release ([0-9]{1,3}), cap ([0-9]{1,4})\.([0-9]{1,4})\b", re.MULTILINE
+)
+_OVERRIDDEN = "# nova-rpc-pin overrides: "
+
+
+@dataclass(frozen=True)
+class PinTemplates:
+    """A project's rendered templates, with the level left blank for code that runs without Jinja2."""
+
+    setting: Verbatim
+    section: Verbatim
+    drop_in: Verbatim
+    environment: Verbatim
+
+
+def fill(template: str, pin: Level) -> str:
+    return Template(template).substitute(release=pin.release, name=name_of(pin.release), cap=pin.cap)
+
+
+def pin_in(text: str) -> Level | None:
+    """The pin that we wrote in this text, if any."""
+    match = _PIN_MARK.search(text)
+    return Level(int(match[1]), Version(int(match[2]), int(match[3]))) if match else None
+
+
+def pinned(text: str, project: Project, pin: Level, templates: PinTemplates) -> str:
+    """The text with this pin as the option's only value."""
+    values = [s.value for s in parser.parse(text).every(project.section, project.option)]
+    if values == [str(pin.cap)] and pin_in(text) == pin:
+        return text
+    plain = parser.parse(unpinned(text, project))
+    lines = list(plain.lines)
+    for setting in plain.every(project.section, project.option):
+        for at in setting.lines:
+            lines[at] = _OVERRIDDEN + lines[at]
+    at, template = _place(plain, project, templates)
+    line_end = "\r\n" if lines and lines[0].endswith("\r\n") else "\n"
+    lines.insert(at, fill(template, pin).replace("\n", line_end))
+    return "".join(lines)
+
+
+def _place(conf: parser.Conf, project: Project, templates: PinTemplates) -> tuple[int, str]:
+    """The line before which the pin goes, and its template: with a section of its own, if it needs one."""
+    # The last line may lack its line end. Nothing goes after such a line, so that it never has to gain one.
+    ends_whole = not conf.lines or conf.lines[-1][-1] in "\r\n"
+    whole = len(conf.lines) if ends_whole else len(conf.lines) - 1
+    if headers := [at for at, section in conf.headers if section == project.section and at < whole]:
+        return headers[-1] + 1, templates.setting
+    if ends_whole:
+        return whole, templates.section
+    return (conf.headers[-1][0] if conf.headers else 0), templates.section
+
+
+def unpinned(text: str, project: Project) -> str:
+    """The text as it was before `pinned`."""
+    if "# nova-rpc-pin" not in text:
+        return text
+    conf = parser.parse(text)
+    ours = _our_comments_and_settings(conf, project)
+    ours |= _our_empty_headers(conf, ours)
+    kept = (line for at, line in enumerate(conf.lines) if at not in ours)
+    return "".join(line[len(_OVERRIDDEN) :] if line.startswith(_OVERRIDDEN) else line for line in kept)
+
+
+def _our_comments_and_settings(conf: parser.Conf, project: Project) -> set[int]:
+    ours = {
+        at for at, line in enumerate(conf.lines) if _PIN_MARK.match(line) or line.rstrip() == _SECTION_MARK
+    }
+    for setting in conf.every(project.section, project.option):
+        if setting.lines.start - 1 in ours:
+            ours.update(setting.lines)
+    return ours
+
+
+def _our_empty_headers(conf: parser.Conf, ours: set[int]) -> set[int]:
+    """A section that we added stays if someone has put a setting of theirs in it."""
+    theirs = [setting.lines.start for setting in conf.settings if setting.lines.start not in ours]
+    starts = [at for at, _ in conf.headers]
+    sections = zip(starts, [*starts[1:], len(conf.lines)])
+    added = ((at, end) for at, end in sections if at and conf.lines[at - 1].rstrip() == _SECTION_MARK)
+    return {at for at, end in added if not any(at < line < end for line in theirs)}

@@ -1,1 +1,0 @@
-"""The rules. Nothing here knows ops, a clock, a file or a process: those are inputs."""

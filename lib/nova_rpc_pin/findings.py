@@ -1,0 +1,170 @@
+"""Everything that we can find wrong: each with its cause, and the cure.
+
+docs/how-to/troubleshooting.md has an entry for each of these.
+"""
+
+from __future__ import annotations
+
+import enum
+import shlex
+from dataclasses import dataclass
+
+from .text import MAX_TEXT, printable
+
+_RESTART = "run `juju run {agent} pause`, then `juju run {agent} resume`"
+_EXCLUDE = "add {unit} to excluded-hosts"
+_FORCE_DOWN = "`openstack --os-compute-api-version 2.11 compute service set --down {host} {binary}`"
+_DELETE_ROW = (
+    "`openstack compute service delete "
+    "$(openstack compute service list --host {host} --service {binary} -f value -c ID)`"
+)
+_RELATE = "`juju integrate {app} <its application>`"
+
+
+class Cause(enum.Enum):
+    # Of units, and of what they say.
+    OLD = "{unit} still runs {release}", "upgrade it, or if it is stopped or dead, " + _EXCLUDE
+    NOT_RESTARTED = "{unit} has {release} installed, but {services} started before that", _RESTART
+    SILENT = "{unit} has not reported", "wait for it, or if it is dead, " + _EXCLUDE
+    GARBLED = "the report of {unit} is unreadable: {fault}", "run `juju exec --unit {unit} -- {hook}`"
+    NEWER_FORMAT = (
+        "{unit} writes a newer format than this charm reads",
+        "refresh every nova-rpc-pin application",
+    )
+    UNREADABLE = "{unit}: {fault}", "fix that on its machine"
+    SERIES_UPGRADE = (
+        "{unit} is in an upgrade of Ubuntu",
+        "finish it with `juju upgrade-machine <machine> complete`",
+    )
+    INVALID_PIN = "{unit}: {where} sets a pin that no service can use", "delete that line"
+    LEFTOVER_PIN = "{unit}: {where} has a leftover pin, {value}", "delete that line, then run unpin-rpc"
+    ABOVE_CAP = "{unit} runs {services} above the cap of {release}", "run pin-rpc"
+    AHEAD_OF_CONDUCTOR = (
+        "{unit} runs {release}, which is newer than its conductor on {conductor}",
+        "upgrade {conductor}: no pin helps with this",
+    )
+    PAUSE_UNDONE = (
+        "{unit} was paused, but something has started {services}",
+        "run `juju run {agent} pause` again, or `juju run {agent} resume`",
+    )
+    NOT_RESUMED = "{unit}: {fault}", "fix it and start the service"
+    STOPPED = "{unit} is not running {services}", "resume it, or if it stays stopped, " + _EXCLUDE
+    TOO_WIDE = (
+        "{unit} runs {release}, which is too far behind {newest} for any pin",
+        "upgrade it to {bridge} now",
+    )
+    LEFT_DISABLED = (
+        "{unit} may still be disabled in Nova, which did not answer",
+        "see that its conductor runs, and it is enabled again within five minutes",
+    )
+
+    # Of the charm's own set-up.
+    OPTION = "{unit}: {fault}", "correct it with `juju config`"
+    LOCATION = (
+        "pin-location is nova.conf, but Juju maintains {file} and would erase the pin",
+        "set it to auto",
+    )
+    GARBLED_ORDER = "the order from {unit} is unreadable: {fault}", "wait for its leader to write it again"
+    GOAL_STATE = "Juju's goal-state for {unit} is unknown: {fault}", "wait, or check the Juju controller"
+    LOST_LINK = (
+        "the relation to {unit} went away while pinned",
+        "relate it again, or if it is gone, " + _EXCLUDE,
+    )
+    CHAINED_HUB = "{unit} is both a member and a coordinator", "relate every member to the one hub"
+    TOO_MANY = "{unit} has {count} units, over the limit of {limit}", "upgrade this cloud by other means"
+
+    # Of Nova's database.
+    NO_CENSUS = "{unit} has not yet read Nova's services table", "wait, or check that unit"
+    CENSUS_FAILED = "{unit} cannot read Nova's services table: {fault}", "check Nova's API database"
+    CELL_UNREACHABLE = "the database of cell {unit} is unreachable: {fault}", "bring it back"
+    ROW_LAGGING = "Nova's services table still shows {binary} on {unit} as old", "wait for it to report"
+    ROW_PAUSED = (
+        "{unit} is stopped, so Nova still lists it as old, which keeps the controllers capped",
+        "resume it with `juju run {resumer} resume`, or run " + _FORCE_DOWN,
+    )
+    ROW_EXCLUDED = (
+        "{unit} is excluded, but Nova still lists it as old, which keeps the controllers capped",
+        "run " + _FORCE_DOWN,
+    )
+    ROW_RETURNED = "{unit} is excluded, but its old {binary} is still running", "stop it, or upgrade it"
+    ROW_UNWATCHED = "{binary} on {unit} has no nova-rpc-pin unit", "add one with " + _RELATE
+    ROW_DEAD = (
+        "Nova still lists {binary} on {unit}, which has stopped reporting",
+        "bring the host back, or if it is gone, run " + _DELETE_ROW,
+    )
+    HOST_DOWN = "{unit} has stopped reporting to Nova", "bring it back, or " + _EXCLUDE
+
+    # Why a roll halts.
+    BUSY = (
+        "{unit} is still busy with {fault}",
+        "when that has ended, run {action}, or if it is stuck, run {action} restart-anyway={unit}",
+    )
+    UNHEALTHY = "{unit}: {fault}", "fix it, then run {action}"
+    DEADLINE = "{unit} did not finish its turn in time", "bring it back or exclude it, then run {action}"
+    UNCHANGED = (
+        "{unit} had its turn, but {services} did not restart",
+        "see if it is masked, then run {action}",
+    )
+    NO_COVER = "{unit} must restart, but no other {role} is healthy", "bring one back, then run {action}"
+    RELEASE_CHANGED = "the roll stopped because {unit} now has {release}", "run pin-rpc"
+    IRONIC_FIRST = (
+        "the roll of {unit} must finish first, and it has stopped",
+        "finish that, then run {action}",
+    )
+    MIGRATION_FAILED = "online data migrations on {unit}: {fault}", "see its log, then run migrate-data"
+
+    # Only before an upgrade.
+    NOT_NEWER = "{unit} already runs {release}", "name a later release"
+    TOO_FAR = "{source} to {target} is too long a jump", "go by {route}"
+    NOT_PACKAGED = "{target} is not packaged for Ubuntu {series}, which {unit} runs", "{cure}"
+    BEHIND = "{unit} runs {release}, behind the rest on {newest}", "upgrade it to {newest} first"
+    CELLS_V1 = "{unit} has cells v1 enabled, which cannot be upgraded rolling", "upgrade in lockstep: {steps}"
+    ROLL_UNFINISHED = "a roll is unfinished", "run {action}"
+    OLD_PIN = "the pin of the last upgrade, {release}, is still on", "run unpin-rpc, or pin-rpc to move it up"
+    CENSUS_STALE = (
+        "{unit} last read Nova's services table {minutes} minutes ago",
+        "run pre-upgrade-check again in a minute",
+    )
+    NOVA_STATUS = "`nova-status upgrade check` on {unit} {fault}", "run it there, and do as it says"
+    SCHEMA = (
+        "the schema of cell {unit} is not that of the installed Nova",
+        "run `nova-manage db sync --local_cell` on a conductor of that cell",
+    )
+    UNMAPPED = "no cell has mapped {unit}, so nothing is scheduled there", "run discover-hosts"
+    IRONIC_UNKNOWN = "the microversions that Ironic offers {unit} are unknown", "{cure}"
+    IRONIC_TOO_OLD = "Nova {target} needs Ironic API {needs}{purpose}, and {unit} offers {offers}", "{cure}"
+
+    def of(self, unit: str, **facts: object) -> Finding:
+        words = {"unit": unit, "hook": "JUJU_DISPATCH_PATH=hooks/update-status ./dispatch", **facts}
+        # A cure is pasted into a shell, so a name from a databag must stay one word there.
+        quoted = {k: shlex.quote(str(v)) if k in _NAMES else v for k, v in words.items()}
+        what, cure = self.value
+        return Finding(self, unit, what.format_map(words), cure.format_map(quoted))
+
+
+_NAMES = frozenset({"unit", "agent", "resumer", "host", "binary", "app"})
+
+# The cure of each of these already ends with the action that moves a halted roll on.
+_NAME_THE_ACTION = frozenset(
+    {
+        *(Cause.UNHEALTHY, Cause.DEADLINE, Cause.UNCHANGED, Cause.NO_COVER, Cause.BUSY),
+        *(Cause.RELEASE_CHANGED, Cause.IRONIC_FIRST, Cause.LEFTOVER_PIN, Cause.ABOVE_CAP),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    cause: Cause
+    unit: str
+    what: str
+    cure: str
+
+    def __str__(self) -> str:
+        return printable(f"{self.what}; {self.cure}", 1000)
+
+    def halting(self, action: str) -> str:
+        """As the reason for a halt, short enough for a databag. The way on is never what is cut."""
+        then = "" if self.cause in _NAME_THE_ACTION else f"; then run {action}"
+        cure = printable(self.cure, MAX_TEXT - 120) + then
+        return f"{printable(self.what, MAX_TEXT - len(cure) - 2)}; {cure}"

@@ -1,0 +1,125 @@
+"""The leader's view: every unit's report, and the units that Juju means there to be."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import Callable, Dict, Iterable, Mapping
+
+import ops
+
+from ..errors import InputError
+from ..findings import Cause, Finding
+from ..machine.system.host import Host, HostError
+from ..openstack.projects import Project
+from ..protocol import wire
+from ..protocol.fleet import FleetData
+from ..protocol.report import REVISION, GoalState, UnitData
+from ..text import printable
+from .relations import GOAL_STATE, REPORT, Relations, unreadable
+
+# The text of each databag, under its `key`. Our own application's goal state is under GOAL_STATE alone.
+Texts = Dict[str, str]
+
+
+def key(relation: ops.Relation, name: str) -> str:
+    """`name` is a unit's, or GOAL_STATE for what a member's leader has passed on."""
+    return f"{relation.id}:{name}"
+
+
+def goal_state(host: Host, principal: str | None, serial: int = 0) -> GoalState:
+    """The principals' units, pending and dying ones too. It is costly for the controller."""
+    try:
+        result = host.run(["goal-state", "--format=json"], 60)
+        state = json.loads(result.out)
+        names = (state.get("relations") or {}).get(principal, {}) if principal else state["units"]
+        return GoalState(serial, tuple(sorted(printable(name) for name in names if "/" in name)))
+    except HostError as error:
+        return GoalState(serial, fault=str(error))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return GoalState(serial, fault="its answer is unreadable")
+
+
+def read(relations: Relations, own_goal_state: Callable[[], GoalState], known: Mapping[str, str]) -> Texts:
+    """Read every databag whose text is not already `known`."""
+    texts = {GOAL_STATE: known.get(GOAL_STATE) or wire.encode(own_goal_state())}
+    for relation in relations.members:
+        place = key(relation, GOAL_STATE)
+        texts[place] = known[place] if place in known else _text(relation, relation.app, GOAL_STATE)
+    for relation in relations.reporting:
+        for unit in relation.units:
+            place = key(relation, unit.name)
+            texts[place] = known[place] if place in known else _text(relation, unit, REPORT)
+    return texts
+
+
+def _text(relation: ops.Relation, owner: ops.Unit | ops.Application | None, name: str) -> str:
+    """Enough of an oversized one is kept to know it for that."""
+    return relation.data[owner].get(name, "")[: wire.MAX_BYTES + 1] if owner else ""
+
+
+@dataclass
+class Heard:
+    """What the databags say, and who should have spoken and has not."""
+
+    units: list[UnitData]
+    unheard: list[Finding]
+    members_answered: list[int] = field(default_factory=list)  # The serial of each member's goal state.
+
+    def fleet(self, project: Project) -> FleetData:
+        censuses = [data.census for data in self.units if data.census]
+        return FleetData(
+            project,
+            reports=tuple(report for data in self.units if (report := data.of(project.name))),
+            census=max(censuses, key=lambda census: (census.serial, census.taken), default=None),
+            unheard=tuple(self.unheard),
+            members_answered=min(self.members_answered, default=None),
+            earlier=tuple(data for data in self.units if data.revision < REVISION),
+        )
+
+
+def parse(relations: Relations, texts: Texts, own: UnitData, faults: Iterable[Finding]) -> Heard:
+    heard = Heard([own], list(faults))
+    if relations.peers:
+        _add_application(heard, relations.peers, texts, texts[GOAL_STATE], [own])
+    for relation in relations.members:
+        state = _add_application(heard, relation, texts, texts[key(relation, GOAL_STATE)], [])
+        heard.members_answered.append(state.serial if state else 0)
+    return heard
+
+
+def _add_application(
+    heard: Heard, relation: ops.Relation, texts: Texts, goal_text: str, already: list[UnitData]
+) -> GoalState | None:
+    app, found, empty = relation.app.name if relation.app else relation.name, [], []
+    for name in sorted(unit.name for unit in relation.units):
+        if not texts[key(relation, name)]:
+            empty.append(name)
+            continue
+        try:
+            found.append(wire.decode(UnitData, texts[key(relation, name)]))
+        except InputError as error:
+            heard.unheard.append(unreadable(name, error, Cause.GARBLED))
+    heard.units += found
+    try:
+        state = wire.decode(GoalState, goal_text) if goal_text else None
+    except InputError as error:
+        heard.unheard.append(unreadable(app, error, Cause.GOAL_STATE))
+        return None
+    heard.unheard += _silent(app, state, [*found, *already], empty)
+    return state
+
+
+def _silent(app: str, state: GoalState | None, found: list[UnitData], empty: list[str]) -> list[Finding]:
+    if state is None:
+        return [
+            Cause.GOAL_STATE.of(app, fault="its leader has not passed it on"),
+            *map(Cause.SILENT.of, empty),
+        ]
+    reported = {data.unit for data in found}
+    missing = [name for name in state.units if name not in reported]
+    # An empty bag does not say whose subordinate it is. Prefer the principal's name, which operators know.
+    if len(empty) > len(missing):
+        missing += empty
+    faults = [Cause.GOAL_STATE.of(app, fault=state.fault)] if state.fault else []
+    return [*faults, *map(Cause.SILENT.of, missing)]

@@ -1,0 +1,49 @@
+"""Read Nova's services table in every cell, on the one controller that the order names."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ...protocol.order import Assignment
+from ...protocol.report import Census
+from ..system import nova, paths, store, systemd
+from ..system.host import Host, HostError
+from . import REFRESH_SECONDS
+
+# An unchanged census is published again this often, so that the leader can tell that its controller lives.
+_REPUBLISH_SECONDS = 1800
+
+
+def latest(host: Host, asked: Assignment, published: Census | None) -> Census | None:
+    """The one to publish. A job is started if it is out of date."""
+    last = store.load(host, paths.CENSUS, Census)
+    if last is None or last.serial != asked.serial or host.now() - last.taken >= REFRESH_SECONDS:
+        systemd.launch(host, f"census-{asked.serial}", 600, "census", str(asked.serial))
+    return published if last and published and _says_nothing_new(last, published) else last
+
+
+def _says_nothing_new(census: Census, published: Census) -> bool:
+    """Every write wakes every peer."""
+    if census.taken - published.taken >= _REPUBLISH_SECONDS:
+        return False
+    # Whether a dead row is a dead host, or a service that had only just started, goes by the time.
+    return replace(census, taken=published.taken) == published and all(rows.alive for rows in census.rows)
+
+
+def job(host: Host, serial: int) -> None:
+    order, last = store.last_orders(host).nova, store.load(host, paths.CENSUS, Census)
+    if order.census and order.census.discover and (last is None or last.serial != serial):
+        try:
+            nova.discover_hosts(host)
+        except HostError as error:
+            print(f"discover_hosts: {error}")  # The census will still list the hosts as unmapped.
+    found = nova.take_census(host, serial)
+    if order.roll is None:
+        # A roll need not wait for nova-status.
+        code, says = nova.upgrade_check(host)
+        found = replace(found, upgrade_check=code, upgrade_check_says=says)
+    elif last:
+        found = replace(found, upgrade_check=last.upgrade_check, upgrade_check_says=last.upgrade_check_says)
+    asked = store.last_orders(host).nova.census
+    if asked and asked.serial == serial:
+        store.save(host, paths.CENSUS, replace(found, taken=int(host.now())))

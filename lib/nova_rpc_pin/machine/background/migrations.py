@@ -1,0 +1,69 @@
+"""Run the online data migrations, in batches."""
+
+from __future__ import annotations
+
+from typing import Generator
+
+from ...errors import InputError
+from ...openstack.projects import IRONIC, NOVA, Project
+from ...protocol.order import Assignment
+from ...protocol.report import Outcome
+from ...text import printable
+from ..system import nova, paths, store, systemd
+from ..system.host import Host, HostError
+
+BATCH = 1000
+_MAX_BATCHES = 100_000
+_PROGRESS_SECONDS = 60
+
+
+def progress(host: Host, project: Project, asked: Assignment) -> Outcome:
+    """A job is started unless they are finished."""
+    last = store.load(host, paths.migration(project), Outcome)
+    if last is None or last.serial != asked.serial:
+        last = Outcome(asked.serial, finished=False)
+    if not last.finished:
+        systemd.launch(host, f"migrate-{project.name}", 7 * 86400, "migrate", project.name)
+    return last
+
+
+def _batch(host: Host, project: Project) -> dict[str, int]:
+    """Each database's exit code: 0 for done, 1 for more to do."""
+    if project is NOVA:
+        return dict(nova.ask(host, 3600, "migrate", "nova-conductor", str(BATCH))["codes"])
+    command = ["ironic-dbsync", f"--config-file={paths.conf(IRONIC)}", "online_data_migrations"]
+    return {"ironic": nova.run_as(host, "ironic", [*command, "--max-count", str(BATCH)], 3600).code}
+
+
+def job(host: Host, project: Project) -> Generator[float, None, None]:
+    asked, told = store.last_orders(host).of(project.name).migration, host.now()
+    if asked is None:
+        return
+    fault = f"still not done after {_MAX_BATCHES} batches"
+    for batches in range(1, _MAX_BATCHES + 1):
+        if store.last_orders(host).of(project.name).migration != asked:
+            return  # The leader withdraws it when the cloud turns out to be mixed.
+        try:
+            left = _with_more_to_do(_batch(host, project))
+        except (HostError, InputError, KeyError, TypeError, ValueError) as error:
+            fault = printable(str(error))
+            break
+        if not left:
+            fault = ""
+            break
+        if batches == 1 or host.now() - told >= _PROGRESS_SECONDS:
+            so_far = printable(f"batch {batches} done, more in {', '.join(left)}")
+            store.save(host, paths.migration(project), Outcome(asked.serial, finished=False, progress=so_far))
+            systemd.wake(host)
+            told = host.now()
+        yield 1
+    store.save(host, paths.migration(project), Outcome(asked.serial, fault=fault))
+
+
+def _with_more_to_do(codes: dict[str, int]) -> list[str]:
+    """Raises if any has failed."""
+    if not codes:
+        raise HostError("Nova has no cells")
+    if failed := [f"{name} (exit code {code})" for name, code in codes.items() if code not in (0, 1)]:
+        raise HostError(f"failed in {', '.join(failed)}")
+    return [name for name, code in codes.items() if code]

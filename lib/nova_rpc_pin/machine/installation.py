@@ -1,0 +1,157 @@
+"""Nova or Ironic on this machine, for the length of one hook."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import replace
+from typing import Iterator
+
+from ..errors import InputError
+from ..openstack.projects import NOVA
+from ..protocol import follower
+from ..protocol.order import Assignment, Order
+from ..protocol.report import Census, Report, UnitData
+from ..text import printable
+from .background import census, ironic_api, migrations
+from .observe import Observer
+from .pinning import guard, pins
+from .restart import drain, turns
+from .restart.pause import Reason, Services
+from .system import packages
+from .system.host import HostError
+from .system.packages import Installed
+from .system.store import Settings
+
+
+class Installation:
+    """`seen` is what is there now. Each step that changes the machine looks again."""
+
+    def __init__(
+        self, observer: Observer, seen: Report, order: Order, published: UnitData | None, fault: str
+    ) -> None:
+        self.project, self.seen, self.fault = observer.project, seen, fault
+        self._host, self._observer, self._order = observer.host, observer, order
+        self._services = Services(self._host, self.project)
+        self._last = published.of(self.project.name) if published else None
+        self._last_census = published.census if published else None
+        self._in_mid_turn = False
+
+    def act(self, settings: Settings) -> None:
+        with self._noting_faults():
+            if installed := packages.installed(self._host, self.project):
+                self._keep_pin(settings, installed)
+                self._start_what_a_dead_hook_stopped()
+                self._take_turn()
+                self._run_assignments()
+
+    def _keep_pin(self, settings: Settings, installed: Installed) -> None:
+        if guard.guard(self._host, self.project, settings, installed, self._order, self.seen.services):
+            self._look_again()
+        if self.seen.pin and follower.may_lift(self.seen, self._order, self._host.now()):
+            pins.write(self._host, self.project, settings, installed, None)
+            self._look_again()
+
+    def _start_what_a_dead_hook_stopped(self) -> None:
+        if self._services.recover():
+            self._look_again()
+
+    def _take_turn(self) -> None:
+        answered = self._last.turn if self._last else None
+        grant = follower.grant_for(self.seen, self._order, self._host.now())
+        if grant and not (answered and answered.serial == grant.serial):
+            self._in_mid_turn = not turns.take(self._host, self.project, grant)
+            self._look_again()
+        turn = turns.collect(self._host, self.project)
+        if turn and turn.outcome is None:
+            self._in_mid_turn = True
+        elif turn and turn.serial != turns.RESUMED:
+            answered = turn.outcome
+        if self._order.roll is None and not self._in_mid_turn:
+            self._services.forget(Reason.UNPROVEN)
+        self.seen = replace(self.seen, turn=answered)
+
+    def _run_assignments(self) -> None:
+        if self._last_report_stands():
+            return
+        host, seen, asked = self._host, self.seen, self._if_ours(self._order.migration)
+        self.seen = replace(
+            seen,
+            heard=self._order.exclusion(seen.unit, seen.host),
+            migration=migrations.progress(host, self.project, asked) if asked else None,
+            ironic_api=ironic_api.offered(host, self.project, seen),
+        )
+
+    def census(self) -> Census | None:
+        """What to publish, if this machine is the one that takes it."""
+        with self._noting_faults():
+            if asked := self._if_ours(self._order.census):
+                return census.latest(self._host, asked, self._last_census)
+        return None
+
+    def report(self) -> Report:
+        """What to publish. This much is done and told even where the packages cannot be read."""
+        report = self._last if self._last and self._last_report_stands() else self.seen
+        with self._noting_faults():
+            report = replace(report, paused=bool(self._services.noted(Reason.OPERATOR)))
+            if self.project is NOVA:
+                self._give_up_needless_drain()
+                report = replace(report, left_disabled=drain.left_disabled(self._host))
+        report = replace(report, problem=report.problem or printable(self.fault))
+        if report.problem and self._last:
+            report = replace(report, role=self._last.role, host=self._last.host)
+        return self._dated(report)
+
+    def _last_report_stands(self) -> bool:
+        """Every write wakes every peer, so a turn is reported once, when it is over."""
+        if not self._in_mid_turn or self._last is None:
+            return False
+        return self._last.installed == self.seen.installed and not self.seen.problem
+
+    def _give_up_needless_drain(self) -> None:
+        drained = drain.current(self._host)
+        if drained is None:
+            return
+        turn = turns.current(self._host, NOVA)
+        if turn and turn.serial >= drained.serial:
+            needed = turn.outcome is None  # Its watcher enables the compute.
+        else:
+            needed = (
+                follower.grant_stands(self._order, drained.serial, self._host.now()) and not drained.given_up
+            )
+        if not needed:
+            drain.give_up(self._host)
+
+    def _dated(self, report: Report) -> Report:
+        last, now = self._last, int(self._host.now())
+        if last is None:
+            return replace(report, changed=now)
+        if replace(report, changed=last.changed) == last and not self._has_news_for_halt(last):
+            return last
+        return replace(report, changed=max(now, last.changed + 1))
+
+    def _has_news_for_halt(self, report: Report) -> bool:
+        """A machine that halted a roll may be put right, or come back, with the very report that it had."""
+        roll = self._order.roll
+        if roll is None or report.machine not in roll.blamed or report.changed > roll.halted:
+            return False
+        with contextlib.suppress(HostError):
+            turn = turns.current(self._host, self.project)
+            if turn is None or turn.serial != roll.grant:
+                return True  # It missed its turn, and here it is.
+            return turn.outcome is not None and turns.restarted_since(
+                self._host, self.project, report.services
+            )
+        return False
+
+    def _if_ours(self, asked: Assignment | None) -> Assignment | None:
+        return asked if asked and asked.machine == self.seen.machine else None
+
+    def _look_again(self) -> None:
+        self.seen = self._observer.observe() or self.seen
+
+    @contextlib.contextmanager
+    def _noting_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (HostError, InputError) as error:
+            self.fault = str(error)

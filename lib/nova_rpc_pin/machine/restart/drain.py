@@ -1,0 +1,160 @@
+"""Restart a compute only while no operation is under way on it.
+
+The scheduler goes on choosing a host for a minute after it has stopped, and nova-compute, as it starts, fails or
+drops the work that it finds unfinished. So:
+
+1. A job disables the service in Nova, with a reason that marks this as ours, and waits until the host is idle.
+2. Disabling stops only the scheduler, so the hook looks once more, just before the stop.
+3. The service is enabled again before the turn is reported, whether or not it was restarted.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Iterator
+
+from ...openstack.projects import Project
+from ...protocol.follower import Grant
+from ...protocol.order import LAST_WAIT_SECONDS
+from ...protocol.report import Outcome
+from ...text import printable
+from ..system import nova, paths, store, systemd
+from ..system.host import Host, HostError
+
+COMPUTE = "nova-compute"
+_JOB = "drain"
+_ASK_SECONDS = 75  # For Nova's code to load, and for each of its calls to time out.
+_POLL_SECONDS = 15  # The job's longest wait inside one question.
+_PAUSE_SECONDS = 2
+_RETRY_SECONDS = 240
+
+
+@dataclass(frozen=True)
+class Drain:
+    """On disk from before the service is disabled until it is enabled again."""
+
+    serial: int  # Of the grant.
+    nova_host: str
+    done: bool = False  # The job has no more to do.
+    given_up: int = 0  # When it was last found left over, with the service still to be enabled.
+    until: int = 0  # The end of the wait.
+    disables: bool = True  # An Ironic compute is only waited for: no other can serve its nodes.
+    busy: str = ""  # What the last look found.
+    fault: str = ""  # Why the last look found nothing out.
+
+    @property
+    def idle(self) -> bool:
+        return not self.busy and not self.fault
+
+
+def current(host: Host) -> Drain | None:
+    return store.load(host, paths.DRAIN, Drain)
+
+
+def proceed(host: Host, grant: Grant) -> Drain:
+    """Take a hook's step. Until the result is `done` a job is at work, which will wake the charm."""
+    drain = current(host)
+    if drain is None or drain.serial != grant.serial or drain.given_up:
+        drain = Drain(
+            grant.serial, grant.nova_host, until=int(host.now()) + grant.wait, disables=grant.disable
+        )
+    elif drain.done and drain.idle:
+        drain = _look(host, drain, seconds=0)
+    store.save(host, paths.DRAIN, drain)
+    if not drain.done:
+        _launch(host)
+    return drain
+
+
+def refusal(drain: Drain, grant: Grant) -> Outcome | None:
+    """Why a compute whose drain is done must not restart."""
+    if drain.busy and not grant.even_if_busy:
+        return Outcome(drain.serial, fault=drain.busy, busy=True)
+    if drain.fault and not grant.even_if_nova_is_silent:
+        why = f"it was not restarted, because Nova cannot say whether it is busy ({drain.fault})"
+        return Outcome(drain.serial, fault=printable(why))
+    return None
+
+
+def _look(host: Host, drain: Drain, seconds: int) -> Drain:
+    question = "disable" if drain.disables else "idle"
+    try:
+        words = (drain.nova_host, str(seconds), str(_started(host)))
+        answer = nova.ask(host, seconds + _ASK_SECONDS, question, COMPUTE, *words)
+        drain = replace(drain, busy=printable(str(answer.get("busy", "")), 120), fault="")
+    except HostError as error:
+        drain = replace(drain, busy="", fault=printable(str(error)))
+    return replace(drain, done=drain.idle or host.now() >= drain.until)
+
+
+def _started(host: Host) -> int:
+    """When nova-compute did, or 0."""
+    unit = systemd.show(host, [COMPUTE]).get(COMPUTE)
+    family = host.family(unit.pid) if unit and unit.running else []
+    return int(family[0].started) if family else 0
+
+
+def give_up(host: Host) -> None:
+    """For a drain that no turn needs any more, as when the roll halted in between."""
+    drain, now = current(host), int(host.now())
+    if drain is None:
+        return
+    if not drain.given_up:
+        store.save(host, paths.DRAIN, replace(drain, given_up=now, done=False))
+    elif drain.done and now - drain.given_up >= _RETRY_SECONDS:
+        store.save(host, paths.DRAIN, replace(drain, given_up=now))
+    elif drain.done:
+        return
+    _launch(host)
+
+
+def left_disabled(host: Host) -> bool:
+    """Whether we have tried to enable the service again, and failed."""
+    drain = current(host)
+    return drain is not None and drain.done and bool(drain.given_up)
+
+
+def end(host: Host) -> str:
+    """Enable the service now, if it was we who disabled it. Returns what went wrong, or nothing."""
+    drain = current(host)
+    if drain is None:
+        return ""
+    host.run(["systemctl", "stop", f"nova-rpc-pin-{_JOB}.service"])  # It could disable the service again.
+    return _enable(host, drain)
+
+
+def _enable(host: Host, drain: Drain) -> str:
+    left, fault = None, ""
+    try:
+        if drain.disables:
+            nova.ask(host, _ASK_SECONDS, "enable", COMPUTE, drain.nova_host)
+    except HostError as error:
+        left = replace(drain, done=True, given_up=int(host.now()))
+        fault = printable(f"{COMPUTE} could not be enabled again in Nova ({error})")
+    if current(host) == drain:
+        store.save(host, paths.DRAIN, left)
+    return fault
+
+
+def _launch(host: Host) -> None:
+    """One name for both directions, so that they never overlap."""
+    systemd.launch(host, _JOB, LAST_WAIT_SECONDS + 4 * _ASK_SECONDS, "drain", "nova")
+
+
+def job(host: Host, _: Project) -> Iterator[float]:
+    """It reads the file again at each step, because a hook may have given the drain up, or begun another."""
+    yield 0
+    while (drain := current(host)) and (drain.given_up or not drain.done):
+        if drain.given_up:
+            if fault := _enable(host, drain):
+                systemd.wake(host)
+                raise HostError(fault)
+            continue
+        looked = _look(host, drain, seconds=max(0, min(_POLL_SECONDS, drain.until - int(host.now()))))
+        if current(host) == drain:
+            store.save(host, paths.DRAIN, looked)
+        if looked.done:
+            continue
+        if looked.busy and not drain.busy:
+            systemd.wake(host)  # So that the unit's status says what it is waiting for.
+        yield _PAUSE_SECONDS

@@ -1,0 +1,181 @@
+"""Stop and start services, and only ever start what we stopped.
+
+Each service is noted on disk before it is masked, so that whichever hook comes after a crash finds it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+from dataclasses import dataclass, replace
+from typing import Collection, Tuple
+
+from ...openstack.projects import Project
+from ..system import paths, services, store, systemd
+from ..system.host import Host, HostError
+from ..system.services import APACHE
+from . import relay
+
+
+class Reason(str, enum.Enum):
+    OPERATOR = "operator"  # Down until `resume`.
+    TURN = "turn"  # Down only for a moment: the next hook starts it if this one cannot.
+    WAITING = "waiting"  # Due to start, but a principal on this machine has been paused since.
+    UNPROVEN = "unproven"  # Started again, and not yet seen healthy.
+
+
+@dataclass(frozen=True)
+class StoppedService:
+    service: str
+    reason: Reason
+    enabled: bool = True
+    dependants: Tuple[str, ...] = ()  # Those that ran, and that stopping it took down.
+    # It did not come up. systemd forgets that on `reset-failed`, which a repair may include.
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class StoppedServices:
+    notes: Tuple[StoppedService, ...] = ()
+
+
+class Services:
+    """One project's services, as far as we have stopped them."""
+
+    def __init__(self, host: Host, project: Project) -> None:
+        self._host, self._project = host, project
+
+    def noted(self, *reasons: Reason) -> list[StoppedService]:
+        found = store.load(self._host, paths.stopped(self._project), StoppedServices) or StoppedServices()
+        order = (*services.DAEMONS[self._project.name], APACHE)
+        notes = {note.service: note for note in found.notes if note.reason in (reasons or Reason)}
+        return [notes[name] for name in order if name in notes]
+
+    def _note(self, service: str, note: StoppedService | None) -> None:
+        notes = (*(other for other in self.noted() if other.service != service), *filter(None, [note]))
+        store.save(self._host, paths.stopped(self._project), StoppedServices(notes) if notes else None)
+
+    def forget(self, reason: Reason) -> None:
+        for note in self.noted(reason):
+            self._note(note.service, None)
+
+    def note_failures(self) -> None:
+        units = services.find(self._host, self._project)
+        for note in self.noted(Reason.UNPROVEN):
+            if note.service in units and units[note.service].state in ("failed", "activating"):
+                self._note(note.service, replace(note, failed=True))
+
+    def _principal_paused(self) -> bool:
+        return any(self._host.principal_paused(ours.unit) for ours in store.local_units(self._host))
+
+    def pause(self, names: Collection[str], reason: Reason) -> list[str]:
+        """Stop and mask those that run. apache2 serves more than Nova, so it is only noted, for a reload."""
+        units = services.find(self._host, self._project)
+        due = self._due_to_stop(names, units)
+        # The rest go first, since what they are finishing may need a conductor.
+        sharing = [unit for unit in due if unit.name in relay.TOPICS]
+        for unit in due:
+            if unit not in sharing:
+                self._stop(unit, reason, units)
+        with relay.diverting(self._host, [unit for unit in sharing if unit.running]):
+            for unit in sharing:
+                self._stop(unit, reason, units)
+        return [unit.name for unit in due if unit.name != APACHE]
+
+    def _due_to_stop(self, names: Collection[str], units: dict[str, systemd.Unit]) -> list[systemd.Unit]:
+        """In the reverse of their starting order. What someone else has stopped or masked is theirs."""
+        noted = {note.service for note in self.noted()}
+        named = [unit for unit in reversed(units.values()) if unit.name in names]
+        return [unit for unit in named if unit.name in noted or not (unit.down or unit.masked)]
+
+    def _stop(self, unit: systemd.Unit, reason: Reason, ours: Collection[str]) -> None:
+        others = systemd.show(self._host, [name for name in unit.dependants if name not in ours])
+        dependants = {name for name, other in others.items() if not other.down}
+        known = {note.service: note for note in self.noted()}
+        note = known.get(unit.name) or StoppedService(unit.name, reason, unit.enabled)
+        self._note(
+            unit.name,
+            replace(note, reason=reason, dependants=tuple(sorted({*dependants, *note.dependants}))),
+        )
+        if unit.name == APACHE:
+            return
+        self._host.pause_service(unit.name)
+        after = systemd.show(self._host, [unit.name])[unit.name]
+        if after.running or not after.masked:
+            raise HostError(f"{unit.name} could not be stopped and masked")
+
+    def resume(self, reason: Reason) -> list[str]:
+        """Start what was stopped for this reason, and return it. Whether it stays up is for the health check."""
+        notes = self.noted(reason)
+        if notes and self._principal_paused():
+            for note in notes:
+                self._note(note.service, replace(note, reason=Reason.WAITING))
+            return []
+        for note in notes:
+            if note.service == APACHE:
+                self._reload_apache()
+            else:
+                self._start(note)
+            self._note(note.service, replace(note, reason=Reason.UNPROVEN, failed=False))
+        return [note.service for note in notes]
+
+    def recover(self) -> list[str]:
+        """Start what a hook that died has left down, and what has been waiting for a principal."""
+        started, waiting = self.resume(Reason.TURN), self.noted(Reason.WAITING)
+        if not waiting or self._principal_paused():
+            return started
+        # Their own principal's `resume` has unmasked them. Another principal's, on the same machine, has not.
+        units = services.find(self._host, self._project)
+        for note in waiting:
+            if note.service not in units or not units[note.service].masked:
+                self._note(note.service, None)
+        for note in self.noted(Reason.WAITING):
+            self._note(note.service, replace(note, reason=Reason.TURN))
+        return started + self.resume(Reason.TURN)
+
+    def restart(self, names: Collection[str]) -> None:
+        """Restart these, and start again any that an earlier turn left down, unless someone has masked them since."""
+        units = services.find(self._host, self._project)
+        for note in self.noted(Reason.UNPROVEN):
+            if note.service not in units or units[note.service].masked:
+                self._note(note.service, None)
+        # `inactive` is not how a service fails. Unless it had failed first, someone stopped that one.
+        again = [
+            note.service
+            for note, unit in ((note, units[note.service]) for note in self.noted(Reason.UNPROVEN))
+            if note.service == APACHE or (not unit.running and (note.failed or unit.state != "inactive"))
+        ]
+        if self._principal_paused():
+            self.forget(Reason.UNPROVEN)
+            return
+        try:
+            self.pause({*names, *again}, Reason.TURN)
+        except HostError:
+            self.resume(Reason.TURN)
+            raise
+        self.resume(Reason.TURN)
+
+    def _start(self, note: StoppedService) -> None:
+        # systemd refuses to start a service that has failed too often.
+        self._host.run(["systemctl", "reset-failed", f"{note.service}.service"])
+        self._host.resume_service(note.service)
+        if not note.enabled:
+            systemd.control(self._host, "disable", f"{note.service}.service")
+        units = systemd.show(self._host, [note.service, *note.dependants])
+        if note.service in units and units.pop(note.service).masked:
+            raise HostError(f"{note.service} could not be unmasked")
+        for dependant in units.values():
+            if dependant.down and not dependant.masked:
+                # If it will not start, the health check says so.
+                with contextlib.suppress(HostError):
+                    systemd.control(self._host, "start", f"{dependant.name}.service")
+
+    def _reload_apache(self) -> None:
+        unit = systemd.show(self._host, [APACHE]).get(APACHE)
+        if not unit or not unit.running:
+            return
+        # `systemctl reload` kills the WSGI daemons after 3 s and moves their socket, which fails requests. On
+        # SIGUSR1 they finish theirs, within 20 s by default, and new ones wait for their successors.
+        daemons = services.wsgi_daemons(self._host.family(unit.pid), self._project)
+        if not daemons or not self._host.retire(unit.pid, daemons, 30):
+            systemd.control(self._host, "reload", f"{APACHE}.service")

@@ -1,0 +1,66 @@
+"""Run `programs/relay.py` while a conductor or scheduler stops, so that it is sent no message to drop."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+from typing import Iterator, Sequence
+
+from ...openstack.projects import NOVA
+from ..system import paths
+from ..system.configuration import named_files
+from ..system.host import Host, HostError
+from ..system.systemd import Unit
+
+logger = logging.getLogger(__name__)
+
+# The services that share a queue with their like on other machines, and that queue.
+TOPICS = {"nova-conductor": "conductor", "nova-scheduler": "scheduler"}
+UNIT = "nova-rpc-pin-relay"
+_START_SECONDS = 90
+_PROPERTIES = (
+    "Type=notify",
+    "User=nova",
+    "StandardOutput=journal",
+    "StandardError=null",  # Nova's libraries print connection strings there.
+    f"TimeoutStartSec={_START_SECONDS}",
+    "TimeoutStopSec=5",
+    "RuntimeMaxSec=780",  # Longer than a hook waits for two services to stop.
+)
+
+
+@contextlib.contextmanager
+def diverting(host: Host, services: Sequence[Unit]) -> Iterator[None]:
+    """Inside, these services are idle and get no messages. If that cannot be arranged, they stop unprotected."""
+    if not services:
+        yield
+        return
+    try:
+        _start(host, services)
+    except HostError as error:
+        names = " and ".join(service.name for service in services)
+        logger.warning("%s may drop calls while stopping: %s", names, error)
+    try:
+        yield
+    finally:
+        _stop(host)
+
+
+def _start(host: Host, services: Sequence[Unit]) -> None:
+    _stop(host)  # That of a hook which has only just died.
+    shebang = (host.read("/usr/bin/nova-manage") or "").partition("\n")[0]
+    interpreter = shebang[2:].split() if shebang.startswith("#!") else ["/usr/bin/python3"]
+    files = ",".join(named_files(host, NOVA, services[0].name))
+    conductor = next((service.pid for service in services if service.name == "nova-conductor"), 0)
+    topics = [TOPICS[service.name] for service in services]
+    # It ends when this process does, so a hook that dies leaves no message held.
+    program = [*interpreter, paths.RELAY, files, str(os.getpid()), str(conductor), *topics]
+    options = [f"--unit={UNIT}", "--collect", "--quiet", *(f"--property={each}" for each in _PROPERTIES)]
+    if host.run(["systemd-run", *options, *program], _START_SECONDS + 15).code:
+        raise HostError(f"the relay did not start; see `journalctl -u {UNIT}`")
+
+
+def _stop(host: Host) -> None:
+    with contextlib.suppress(HostError):
+        host.run(["systemctl", "stop", f"{UNIT}.service"])

@@ -1,0 +1,146 @@
+"""A machine's turn in a roll: drain a compute, restart what is owed, and have a job watch it come back.
+
+A hook may die anywhere, and Juju then runs another, which goes on from what is on disk:
+
+    during the drain          `drain.json` has the grant, so the drain goes on, or is undone if the grant has gone
+    between stop and start    each service was noted before it was masked, and `Services.recover` starts it
+    before the turn is saved  the turn is taken again, but what has restarted no longer owes a restart
+    after that                the turn's serial uses the grant up, and `collect` sees that a watcher is at work
+
+Two of our units on one machine share the one turn.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Generator, Optional, Sequence, Tuple
+
+from ...openstack.projects import NOVA, PROJECTS, Project
+from ...protocol.follower import Grant, TurnStep
+from ...protocol.report import Outcome, Service
+from ...text import printable
+from ..system import paths, store, systemd
+from ..system.host import Host, HostError
+from . import drain, health
+from .pause import Reason, Services
+
+# In place of a grant's serial, for the check after the `resume` action.
+RESUMED = 1
+
+
+@dataclass(frozen=True)
+class Turn:
+    serial: int
+    nova_host: str
+    deadline: int
+    watched: Tuple[str, ...] = ()
+    outcome: Optional[Outcome] = None
+    failure: Optional[Outcome] = None  # Known before any health check. It is the outcome once the drain ends.
+
+
+def current(host: Host, project: Project) -> Turn | None:
+    return store.load(host, paths.turn(project), Turn)
+
+
+def take(host: Host, project: Project, grant: Grant) -> bool:
+    """Act on a grant, once. False if the restart must wait for a drain."""
+    last, failure = current(host, project), None
+    if last and last.serial == grant.serial:
+        return True
+    if drain.COMPUTE in grant.restart:
+        drained = drain.proceed(host, grant)
+        if not drained.done:
+            return False
+        failure = drain.refusal(drained, grant)
+    failure = failure or _restart(host, project, grant)
+    deadline = int(host.now()) + grant.health_timeout
+    turn = Turn(grant.serial, grant.nova_host, deadline, _unproven(host, project), failure=failure)
+    nothing_to_watch = failure is not None or not turn.watched
+    if nothing_to_watch and not _ends_drain(host, project, turn):
+        turn = replace(turn, outcome=failure or Outcome(turn.serial))
+    store.save(host, paths.turn(project), turn)
+    return True
+
+
+def _restart(host: Host, project: Project, grant: Grant) -> Outcome | None:
+    """Returns what went wrong."""
+    try:
+        Services(host, project).restart(grant.restart)
+    except HostError as error:
+        return Outcome(grant.serial, fault=printable(str(error)))
+    return None
+
+
+def _unproven(host: Host, project: Project) -> tuple[str, ...]:
+    notes = Services(host, project).noted(Reason.UNPROVEN)
+    return tuple(name for note in notes for name in (note.service, *note.dependants))
+
+
+def _ends_drain(host: Host, project: Project, turn: Turn) -> bool:
+    """Whether this turn's watcher has a compute to enable again."""
+    drained = drain.current(host) if project is NOVA else None
+    return drained is not None and drained.serial <= turn.serial
+
+
+def watch_resumed(host: Host, project: Project, nova_host: str, timeout: int, started: Sequence[str]) -> None:
+    """Watch services that the operator has resumed, as if they had had a turn."""
+    host.remove(paths.verdict(project))
+    turn = Turn(RESUMED, nova_host, int(host.now()) + timeout, tuple(started))
+    store.save(host, paths.turn(project), turn)
+
+
+def collect(host: Host, project: Project) -> Turn | None:
+    """Collect the watcher's verdict, or see that a watcher is at work, as after a reboot none is."""
+    turn = current(host, project)
+    if turn is None or turn.outcome:
+        return turn
+    verdict = store.load(host, paths.verdict(project), Outcome)
+    if verdict is None or verdict.serial != turn.serial:
+        limit = max(0, turn.deadline - int(host.now())) + 300
+        systemd.launch(host, f"watch-{project.name}-{turn.serial}", limit, "watch", project.name)
+        return turn
+    if verdict.fault:
+        Services(host, project).note_failures()
+    else:
+        Services(host, project).forget(Reason.UNPROVEN)
+    turn = replace(turn, outcome=verdict)
+    store.save(host, paths.turn(project), turn)
+    return turn
+
+
+def watch(host: Host, project: Project) -> Generator[float, None, None]:
+    """The watcher's job."""
+    turn = current(host, project)
+    if turn is None or turn.outcome:
+        return
+    verdict = turn.failure or Outcome(turn.serial)
+    if turn.watched and not turn.failure:
+        fault = yield from health.watch(host, project, turn.watched, turn.nova_host, turn.deadline)
+        verdict = Outcome(turn.serial, fault=printable(fault))
+    if current(host, project) != turn:
+        return
+    still_disabled = drain.end(host) if _ends_drain(host, project, turn) else ""
+    if still_disabled and (verdict.busy or not verdict.fault):
+        verdict = Outcome(turn.serial, fault=still_disabled)
+    store.save(host, paths.verdict(project), verdict)
+
+
+def restarted_since(host: Host, project: Project, services: Sequence[Service]) -> bool:
+    """Whether any of them has started again since the last turn ended, as after a repair."""
+    ended = host.modified(paths.turn(project)) or 0
+    notes = (paths.loaded(project, service.name) for service in services if service.running)
+    return any((host.modified(path) or 0) > ended for path in notes)
+
+
+def step(host: Host) -> tuple[TurnStep, str] | None:
+    """Where this machine's turn has got to, and the operation that it is waiting for, if any."""
+    for project in PROJECTS.values():
+        turn = current(host, project)
+        if turn and turn.watched and not (turn.outcome or turn.failure):
+            return TurnStep.CHECKING_HEALTH, ""
+    drained = drain.current(host)
+    if drained is None or drain.left_disabled(host):
+        return None
+    if drained.given_up or drained.done:
+        return TurnStep.ENABLING, ""
+    return TurnStep.DRAINING, drained.busy

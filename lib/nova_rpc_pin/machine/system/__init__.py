@@ -1,0 +1,1 @@
+"""The operating system as we see it. Only `host.py` touches it, and nothing here knows of rolls."""

@@ -1,0 +1,82 @@
+"""The value that a service would really load.
+
+A daemon reads `nova.conf.d`, then `nova.conf`, then for nova-compute `nova-compute.conf`, and the last wins.
+Under WSGI the directory comes last. The environment beats every file, but apache2 is never given ours:
+a reload would run new code with the old environment.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ...conf import parser, pinfile
+from ...errors import InputError
+from ...openstack.projects import Project
+from ...openstack.releases import BY_NAME
+from ...openstack.table import FIRST_TO_READ_ENVIRONMENT
+from ...text import printable
+from . import paths
+from .host import Host
+from .services import APACHE
+from .systemd import Unit
+
+COMPUTE_CONF = "/etc/nova/nova-compute.conf"
+
+
+class Value(NamedTuple):
+    text: str
+    where: str
+
+
+def named_files(host: Host, project: Project, service: str) -> list[str]:
+    """The files that a daemon is given with `--config-file`."""
+    also = service == "nova-compute" and host.modified(COMPUTE_CONF) is not None
+    return [paths.conf(project), *[COMPUTE_CONF] * also]
+
+
+class Configuration:
+    """A project's files as they are now. Raises InputError for one that the service could not parse."""
+
+    def __init__(self, host: Host, project: Project) -> None:
+        self._host, self._project = host, project
+        directory = paths.conf_dir(project)
+        self._directory = [
+            f"{directory}/{n}" for n in host.names(directory) if n.endswith(".conf") and n[0] != "."
+        ]
+        self._named = named_files(host, project, f"{project.name}-compute")
+        self._texts = {path: host.read(path) or "" for path in (*self._directory, *self._named)}
+        for path, text in self._texts.items():
+            try:
+                parser.parse(text)
+            except InputError as error:
+                raise InputError(f"{printable(path)}: {error}") from None
+
+    def _files(self, service: str) -> list[str]:
+        if service == APACHE:
+            return [self._named[0], *self._directory]
+        return [*self._directory, *(self._named if service == "nova-compute" else self._named[:1])]
+
+    def option(self, service: str, section: str, key: str) -> str | None:
+        found = (parser.parse(self._texts[path]).get(section, key) for path in reversed(self._files(service)))
+        return next((setting.value for setting in found if setting), None)
+
+    def cap(self, unit: Unit, release: int, ours_before: float = float("inf")) -> Value | None:
+        """The pinning option. Of our own edits, only those made before `ours_before` count."""
+        project = self._project
+
+        def counts(path: str) -> bool:
+            return (self._host.modified(path) or 0) < ours_before
+
+        if release >= BY_NAME[FIRST_TO_READ_ENVIRONMENT].number:
+            path = paths.environment(project)
+            ours = (self._host.read(path) or "").splitlines() if unit.name != APACHE and counts(path) else []
+            for where, words in ((path, ours), (f"the environment of {unit.name}", unit.environment)):
+                for name, _, value in (word.partition("=") for word in reversed(words)):
+                    if name == project.variable:
+                        return Value(value, where)
+        for path in reversed(self._files(unit.name)):
+            text = self._texts[path] if counts(path) else pinfile.unpinned(self._texts[path], project)
+            setting = parser.parse(text).get(project.section, project.option)
+            if setting:
+                return Value(setting.value, f"{path}:{setting.lines.start + 1}")
+        return None

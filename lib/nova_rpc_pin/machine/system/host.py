@@ -1,0 +1,171 @@
+"""The only door to a machine. Everything above it runs unchanged on a simulated one."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from typing import NamedTuple, Sequence
+
+from ... import files
+
+
+class HostError(Exception):
+    """The machine did not do or tell what was asked. The message is fit for a status."""
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+
+
+class Process(NamedTuple):
+    pid: int
+    title: str
+    started: float
+
+
+class Host:
+    """This machine. Nothing here waits without a limit."""
+
+    def now(self) -> float:
+        return time.time()
+
+    def read(self, path: str) -> str | None:
+        try:
+            return files.read(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise HostError(f"cannot read {path}: {error.strerror}") from error
+
+    def write(self, path: str, text: str) -> None:
+        """Atomically, making the directory if need be."""
+        try:
+            umask = os.umask(0o022)  # Under an operator's `sudo apt` it may be one that shuts Nova out.
+            try:
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+            finally:
+                os.umask(umask)
+            files.write(path, text)
+        except OSError as error:
+            raise HostError(f"cannot write {path}: {error.strerror}") from error
+
+    def remove(self, path: str) -> None:
+        """A file, or a directory if it is empty. It need not exist."""
+        try:
+            os.rmdir(path) if os.path.isdir(path) else os.unlink(path)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):
+                raise HostError(f"cannot remove {path}: {error.strerror}") from error
+
+    def names(self, directory: str) -> list[str]:
+        return sorted(os.listdir(directory)) if os.path.isdir(directory) else []
+
+    def modified(self, path: str) -> float | None:
+        try:
+            return os.stat(path).st_mtime
+        except OSError:
+            return None
+
+    def run(self, argv: Sequence[str], timeout: float = 30) -> Result:
+        """Standard error is dropped: Nova's tools print connection strings there."""
+        try:
+            done = subprocess.run(
+                argv,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                timeout=timeout,
+            )
+        except subprocess.TimeoutExpired:
+            raise HostError(f"{argv[0]} did not finish in {timeout:.0f} s") from None
+        except OSError as error:
+            raise HostError(f"cannot run {argv[0]}: {error.strerror}") from error
+        return Result(done.returncode, done.stdout.decode(errors="replace"))
+
+    def family(self, pid: int) -> list[Process]:
+        """A process, then its children. Empty if it is gone."""
+        booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+        found = []
+        for member in [
+            pid,
+            *sorted(int(name) for name in os.listdir("/proc") if name.isdigit() and int(name) != pid),
+        ]:
+            with contextlib.suppress(OSError):
+                fields = files.read(f"/proc/{member}/stat").rpartition(")")[2].split()
+                if pid in (member, int(fields[1])):
+                    title = files.read(f"/proc/{member}/cmdline").partition("\0")[0]
+                    found.append(Process(member, title, booted + int(fields[19]) / os.sysconf("SC_CLK_TCK")))
+        return found if found and found[0].pid == pid else []
+
+    def retire(self, parent: int, children: Sequence[Process], timeout: float) -> bool:
+        """Send them SIGUSR1, and tell whether their parent has replaced them all in time."""
+        old, titles = {child.pid for child in children}, {child.title for child in children}
+        for pid in old:
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGUSR1)
+        deadline = time.monotonic() + timeout
+        while time.monotonic() < deadline:
+            family = self.family(parent)[1:]
+            if old.isdisjoint(each.pid for each in family) and titles <= {each.title for each in family}:
+                return True
+            time.sleep(0.2)
+        return False
+
+    def get(self, url: str, timeout: float) -> Result:
+        """The HTTP status and body, never through a proxy."""
+        import http.client
+        import urllib.error
+        import urllib.request
+
+        try:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                url, timeout=timeout
+            ) as reply:
+                return Result(reply.status, reply.read(2**16).decode(errors="replace"))
+        except urllib.error.HTTPError as error:
+            return Result(error.code, "")
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            raise HostError(f"does not answer ({type(error).__name__})") from error
+
+    def pause_service(self, name: str) -> None:
+        """Stop, disable and mask. Check the result with systemd: charmhelpers reports success regardless."""
+        self._charmhelpers("service_pause", name)
+
+    def resume_service(self, name: str) -> None:
+        """Unmask, enable and start. Check the result with systemd."""
+        self._charmhelpers("service_resume", name)
+
+    def _charmhelpers(self, function: str, service: str) -> None:
+        # In a process of its own, because it sets no time limit on the commands that it runs.
+        program = (
+            "import json, sys; sys.path[:0] = json.loads(sys.argv[1]); "
+            "from charmhelpers.core import host; getattr(host, sys.argv[2])(sys.argv[3])"
+        )
+        try:
+            result = self.run([sys.executable, "-c", program, json.dumps(sys.path), function, service], 360)
+        except HostError:
+            raise HostError(f"systemd did not finish with {service} in 360 s") from None
+        if result.code:
+            raise HostError(f"charmhelpers' {function} failed for {service}")
+
+    def principal_paused(self, unit: str) -> bool:
+        """The flag that a stock charm keeps for its own `pause` action."""
+        import sqlite3
+
+        path = f"/var/lib/juju/agents/unit-{unit.replace('/', '-')}/charm/.unit-state.db"
+        if not os.path.exists(path):
+            return False
+        try:
+            with contextlib.closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True, timeout=2)) as store:
+                if not store.execute("SELECT 1 FROM sqlite_master WHERE name = 'kv'").fetchone():
+                    return False
+                return store.execute("SELECT data FROM kv WHERE key = 'unit-paused'").fetchone() == ("true",)
+        except sqlite3.Error as error:
+            raise HostError(f"cannot tell whether {unit} is paused: {error}") from error

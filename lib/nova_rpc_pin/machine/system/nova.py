@@ -1,0 +1,91 @@
+"""Questions for Nova itself. Each takes seconds, so jobs ask them. A hook does only to stop or enable a compute."""
+
+from __future__ import annotations
+
+import collections
+import json
+import re
+from typing import Any, Sequence
+
+from ...openstack.projects import NOVA
+from ...protocol.report import Cell, Census, ServiceRows
+from ...text import printable
+from . import paths
+from .configuration import named_files
+from .host import Host, HostError, Result
+
+_CENSUS_TIMEOUT = 90
+_CHECK = re.compile(r"Check: (.*?) *\|\s*\| Result: (?:Failure|Warning)")
+
+
+def run_as(host: Host, user: str, argv: Sequence[str], seconds: int) -> Result:
+    """Never as root, which would leave log files that the services cannot open."""
+    result = host.run(["timeout", "-k", "5", str(seconds), "runuser", "-u", user, "--", *argv], seconds + 10)
+    if result.code in (124, 137):
+        raise HostError(f"no answer in {seconds} s")
+    return result
+
+
+def ask(host: Host, seconds: int, question: str, service: str, *arguments: str) -> dict[str, Any]:
+    """Run `ask_nova.py` with the interpreter of the installed Nova and the files of this service."""
+    shebang = (host.read("/usr/bin/nova-manage") or "").partition("\n")[0]
+    interpreter = shebang[2:].split() if shebang.startswith("#!") else ["/usr/bin/python3"]
+    files = ",".join(named_files(host, NOVA, service))
+    result = run_as(host, "nova", [*interpreter, paths.ASK_NOVA, question, files, *arguments], seconds)
+    try:
+        answer = json.loads(result.out.strip().rpartition("\n")[2])
+    except ValueError:
+        answer = None
+    if result.code or not isinstance(answer, dict):
+        raise HostError(f"Nova's code gave no readable answer (exit code {result.code})")
+    if "fault" in answer:
+        raise HostError(printable(str(answer["fault"])))
+    return answer
+
+
+def take_census(host: Host, serial: int) -> Census:
+    taken = int(host.now())
+    try:
+        cells = ask(host, _CENSUS_TIMEOUT, "census", "nova-conductor")["cells"]
+        groups: dict[ServiceRows, list[str]] = collections.defaultdict(list)
+        for cell in cells:
+            for row in cell.get("rows", ()):
+                facts = (bool(row[key]) for key in ("alive", "forced_down", "mapped"))
+                kind = ServiceRows(
+                    printable(cell["name"]), printable(row["binary"]), int(row["version"]), (), *facts
+                )
+                groups[kind].append(printable(row["host"] or ""))
+        return Census(
+            serial,
+            taken,
+            cells=tuple(
+                Cell(printable(c["name"]), printable(c.get("fault", "")), c.get("schema_current"))
+                for c in cells
+            ),
+            rows=tuple(
+                ServiceRows(
+                    k.cell, k.binary, k.version, tuple(sorted(groups[k])), k.alive, k.forced_down, k.mapped
+                )
+                for k in sorted(groups, key=repr)
+            ),
+        )
+    except HostError as error:
+        return Census(serial, taken, fault=str(error))
+    except (KeyError, TypeError, ValueError, AttributeError):
+        return Census(serial, taken, fault="Nova's code gave no readable answer")
+
+
+def upgrade_check(host: Host) -> tuple[int | None, str]:
+    """The exit code of `nova-status upgrade check`, if it gave one, and the checks that did not pass."""
+    try:
+        result = run_as(host, "nova", ["nova-status", "upgrade", "check"], 120)
+    except HostError as error:
+        return None, str(error)
+    if result.code not in (0, 1, 2) or "Result:" not in result.out:
+        return None, f"it gave no results (exit code {result.code})"
+    return result.code, printable(", ".join(_CHECK.findall(result.out)), 200)
+
+
+def discover_hosts(host: Host) -> None:
+    """By service, so that a compute with no node yet, as under Ironic, is mapped too."""
+    run_as(host, "nova", ["nova-manage", "cell_v2", "discover_hosts", "--by-service"], 120)

@@ -1,0 +1,87 @@
+"""Every place on a machine that is ours."""
+
+from __future__ import annotations
+
+from ...openstack.projects import Project
+
+PROGRAMS = "/usr/local/lib/nova-rpc-pin"
+JOBS = f"{PROGRAMS}/jobs.pyz"
+ASK_NOVA = f"{PROGRAMS}/ask_nova.py"
+RELAY = f"{PROGRAMS}/relay.py"
+RUN_JOB = ("/usr/bin/python3", "-IS", JOBS)
+APT_CONF = "/etc/apt/apt.conf.d/50nova-rpc-pin"
+
+# What must last as long as the pin files and the systemd masks that it describes.
+ETC = "/etc/nova-rpc-pin"
+SETTINGS = f"{ETC}/settings.json"
+LOCAL_UNITS = f"{ETC}/units"
+DRAIN = f"{ETC}/drain.json"
+DIRECTORIES = f"{ETC}/directories.json"
+
+# What the next hook can do without.
+CACHE = "/var/lib/nova-rpc-pin"
+ORDERS = f"{CACHE}/orders.json"
+CENSUS = f"{CACHE}/census.json"
+UNIFORM = f"{CACHE}/uniform"  # Changes only with what `auto` can be known to reach.
+
+# What is true only until the next boot.
+RUN = "/run/nova-rpc-pin"
+WAKE_DUE = f"{RUN}/wake-due"
+WAKE_FAILED = f"{RUN}/wake-failed"  # Why, for the next hook to put in Juju's log.
+
+
+def conf(project: Project) -> str:
+    return f"/etc/{project.name}/{project.name}.conf"
+
+
+def conf_dir(project: Project) -> str:
+    return f"{conf(project)}.d"
+
+
+def drop_in(project: Project) -> str:
+    """Named to be read last."""
+    return f"{conf_dir(project)}/zz-nova-rpc-pin.conf"
+
+
+def environment(project: Project) -> str:
+    return f"{ETC}/{project.name}.env"
+
+
+def record(project: Project) -> str:
+    return f"{ETC}/{project.name}.json"
+
+
+def stopped(project: Project) -> str:
+    return f"{ETC}/{project.name}-stopped.json"
+
+
+def turn(project: Project) -> str:
+    return f"{CACHE}/{project.name}-turn.json"
+
+
+def verdict(project: Project) -> str:
+    return f"{CACHE}/{project.name}-verdict.json"
+
+
+def migration(project: Project) -> str:
+    return f"{CACHE}/{project.name}-migration.json"
+
+
+def local_unit(unit: str) -> str:
+    return f"{LOCAL_UNITS}/{unit.replace('/', '-')}.json"
+
+
+def report_cache(unit: str) -> str:
+    return f"{RUN}/{unit.replace('/', '-')}-reports.json"
+
+
+def loaded(project: Project, service: str) -> str:
+    return f"{RUN}/{project.name}-{service}.json"
+
+
+def service_conf(project: Project, service: str) -> str:
+    return f"/etc/systemd/system/{service}.service.d/nova-rpc-pin-{project.name}.conf"
+
+
+def ironic_api(project: Project) -> str:
+    return f"{CACHE}/{project.name}-ironic-api.json"

@@ -1,0 +1,81 @@
+"""Our small files on a machine, and the ones that hooks and jobs share."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from typing import Tuple, TypeVar
+
+from ...conf.pinfile import PinTemplates
+from ...errors import InputError
+from ...openstack.projects import NOVA, Project
+from ...protocol import wire
+from ...protocol.order import Orders
+from . import paths
+from .host import Host
+
+T = TypeVar("T")
+
+
+class Location(str, enum.Enum):
+    AUTO = "auto"
+    IN_PLACE = "nova.conf"
+    DROP_IN = "drop-in"
+    TEMPLATE = "template"  # In place, in a file whose charm renders our section when it regenerates it.
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the charm leaves for the jobs, which have neither its options nor Jinja2."""
+
+    location: Location
+    nova: PinTemplates
+    ironic: PinTemplates
+    files: Tuple[str, ...] = ()  # All that was installed with these settings.
+
+    def templates(self, project: Project) -> PinTemplates:
+        return self.nova if project is NOVA else self.ironic
+
+
+@dataclass(frozen=True)
+class LocalUnit:
+    """One of our units on this machine. There is one for each related principal here."""
+
+    agent: str  # Its own name.
+    unit: str  # Its principal's.
+    series_upgrade: bool = False
+
+
+def load(host: Host, path: str, kind: type[T]) -> T | None:
+    """None for a missing or damaged file: each reader then takes its safe course."""
+    text = host.read(path)
+    try:
+        return wire.decode(kind, text) if text else None
+    except InputError:
+        return None
+
+
+def save(host: Host, path: str, value: object | None) -> bool:
+    if value is not None and load(host, path, type(value)) == value:
+        return False
+    return put(host, path, None if value is None else wire.encode(value))
+
+
+def put(host: Host, path: str, text: str | None) -> bool:
+    """Make a file hold this text, or be gone. Says whether that changed it."""
+    if host.read(path) == text:
+        return False
+    if text is None:
+        host.remove(path)
+    else:
+        host.write(path, text)
+    return True
+
+
+def last_orders(host: Host) -> Orders:
+    return load(host, paths.ORDERS, Orders) or Orders()
+
+
+def local_units(host: Host) -> list[LocalUnit]:
+    found = (load(host, f"{paths.LOCAL_UNITS}/{name}", LocalUnit) for name in host.names(paths.LOCAL_UNITS))
+    return [unit for unit in found if unit]

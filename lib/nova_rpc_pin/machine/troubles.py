@@ -1,0 +1,48 @@
+"""What is wrong on this machine that no report carries. Only this unit's own status shows it."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from ..conf import parser
+from ..findings import Cause, Finding
+from ..openstack.projects import Project
+from ..protocol import follower
+from ..protocol.order import Order, Roll
+from ..protocol.report import Outcome, Report
+from .restart import turns
+from .restart.pause import Reason, Services
+from .system import paths
+from .system.host import Host
+from .system.services import APACHE
+from .system.store import Location
+
+
+def troubles(
+    host: Host, project: Project, location: Location, report: Report, order: Order
+) -> Iterator[Finding]:
+    path = paths.conf(project)
+    if location is Location.IN_PLACE and parser.maintained_by_juju(host.read(path) or ""):
+        yield Cause.LOCATION.of(report.unit, file=path)
+    paused = {note.service for note in Services(host, project).noted(Reason.OPERATOR)} - {APACHE}
+    if undone := sorted(filter(report.runs, paused)):
+        yield Cause.PAUSE_UNDONE.of(report.unit, services=", ".join(undone), agent=report.agent)
+    yield from _of_last_turn(turns.current(host, project), report, order)
+
+
+def _of_last_turn(turn: turns.Turn | None, report: Report, order: Order) -> Iterator[Finding]:
+    if turn is None or turn.outcome is None or not turn.outcome.fault:
+        return
+    if turn.serial == turns.RESUMED:
+        if not report.paused and not all(map(report.runs, turn.watched)):
+            yield Cause.NOT_RESUMED.of(report.unit, fault=turn.outcome.fault, agent=report.agent)
+    elif order.roll:
+        yield from _of_failed_turn(turn.outcome, report, order, order.roll)
+
+
+def _of_failed_turn(outcome: Outcome, report: Report, order: Order, roll: Roll) -> Iterator[Finding]:
+    if outcome.busy:
+        if report.machine in roll.stuck and follower.restarts_owed(report, order):
+            yield Cause.BUSY.of(report.unit, fault=outcome.fault, action=roll.action)
+    elif roll.grant == outcome.serial and follower.still_at_fault(report, order):
+        yield Cause.UNHEALTHY.of(report.unit, fault=outcome.fault, action=roll.action)

@@ -1,0 +1,106 @@
+"""What the table says of going from one release to another, before any unit is looked at."""
+
+from __future__ import annotations
+
+import re
+from typing import Iterator
+
+from ..findings import Cause, Finding
+from . import releases, table
+from .projects import NOVA
+from .releases import BY_NUMBER, is_slurp
+from .table import Release
+
+LOCKSTEP = (
+    "stop every Nova service in every cell; upgrade the packages everywhere; sync the API cell's database and "
+    "each child cell's; then start the child cells, and the API cell last"
+)
+
+
+def is_supported(source: Release, target: Release) -> bool:
+    return source.number < target.number <= furthest_from(source.number)
+
+
+def furthest_from(number: int) -> int:
+    """The newest release that may run beside this one. Nova's own check at start-up lets more through."""
+    return number + 2 if is_slurp(number) or releases.name_of(number) == "yoga" else number + 1
+
+
+def route(source: Release, target: Release, series: str | None = None) -> list[str]:
+    """The fewest supported steps, with the upgrades of Ubuntu that they need. The trial jump is not relied on."""
+    steps, here = [], source
+    series = series if series in source.ubuntu else next(iter(source.ubuntu), None)
+    while here.number < target.number:
+        there = BY_NUMBER[
+            here.number + (2 if is_slurp(here.number) and here.number + 2 <= target.number else 1)
+        ]
+        if there.ubuntu and series not in there.ubuntu:
+            series = there.ubuntu[0]
+            steps.append(f"Ubuntu {table.UBUNTU[series]}")
+        steps.append(there.name)
+        here = there
+    return steps
+
+
+def blockers(source: Release, target: Release, who: str, series: str | None = None) -> Iterator[Finding]:
+    if target.number <= source.number:
+        yield Cause.NOT_NEWER.of(who, release=source.name)
+    elif not is_supported(source, target):
+        way = ", then ".join(route(source, target, series))
+        yield Cause.TOO_FAR.of(who, source=source.name, target=target.name, route=way)
+
+
+def not_packaged(source: Release, target: Release, who: str, series: str) -> Finding | None:
+    if not target.ubuntu or series in target.ubuntu:
+        return None
+    bridge = next((name for name in source.ubuntu if name in target.ubuntu), None)
+    if bridge:
+        cure = (
+            f"upgrade Ubuntu to {table.UBUNTU[bridge]} first, with `juju upgrade-machine <machine> prepare`"
+        )
+    else:
+        cure = f"go by {', then '.join(route(source, target, series))}"
+    return Cause.NOT_PACKAGED.of(who, target=target.name, series=table.UBUNTU.get(series, series), cure=cure)
+
+
+def pins(source: Release, target: Release) -> dict[str, str]:
+    """Each option, and its value for the length of this upgrade."""
+    return {NOVA.option: str(source.compute_rpc), **table.FURTHER_PINS.get((source.name, target.name), {})}
+
+
+def disabled(source: Release, target: Release) -> list[str]:
+    return [what for version, what in table.FEATURES if source.compute_rpc < version <= target.compute_rpc]
+
+
+def warnings(source: Release, target: Release, package: str = "") -> Iterator[str]:
+    """`package` is the target's version, if a unit already has it."""
+    if lost := disabled(source, target):
+        yield f"While pinned, Nova refuses: {'; '.join(lost)}."
+    for defect in table.PIN_DEFECTS:
+        if defect.release != target.name:
+            continue
+        if defect.fixed_in is None:
+            yield f"While pinned, {defect.operation} fails on every version of {target.name}."
+        elif not package or _numbers(package) < _numbers(defect.fixed_in):
+            yield f"While pinned, {defect.operation} fails on {target.name} before {defect.fixed_in}."
+    if any(
+        releases.name_of(n) in table.CONDUCTOR_TASKS_CHANGED
+        for n in range(source.number + 1, target.number + 1)
+    ):
+        yield (
+            "No pin covers the conductors' own task calls, which change in this upgrade: "
+            "upgrade all controllers and cell conductors close together."
+        )
+    yield "No pin covers object versions: a compute or metadata service must never be newer than its conductor."
+    if target.number == source.number + 2:
+        trial = ", as a trial only" if not is_slurp(source.number) else ""
+        between = releases.name_of(source.number + 1)
+        yield f"Nova supports skipping {between}{trial}, but the OpenStack charms support one release at a time."
+    if not target.ubuntu:
+        yield f"It is not known which Ubuntu series {target.name} is packaged for: check yours."
+
+
+def _numbers(version: str) -> list[int]:
+    return [
+        int(number) for number in re.findall("[0-9]{1,9}", version.rpartition(":")[2].partition("-")[0])[:3]
+    ]

@@ -1,0 +1,241 @@
+"""Who counts, what they run, and what holds the pin.
+
+Three sources are laid over each other: the units' reports, the units that Juju means there to be, and the rows
+of Nova's own `services` table. Whatever is silent, pending or unreadable holds the pin.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Iterator
+
+from ..findings import Cause, Finding
+from ..openstack import releases
+from ..openstack.projects import NOVA, Project
+from ..openstack.versions import Level
+from ..text import by_unit
+from .order import Order
+from .report import UNUSABLE, Census, Report, Role, ServiceRows, UnitData
+
+MAX_UNITS = 2000
+
+# These say what something runs. While any other hold stands, we cannot know the cloud's oldest release.
+_KNOWN = {Cause.OLD, Cause.LEFTOVER_PIN, Cause.INVALID_PIN, Cause.OPTION, Cause.SERIES_UPGRADE}
+
+
+@dataclass(frozen=True)
+class FleetData:
+    """All that the leader has read of one project."""
+
+    project: Project
+    reports: tuple[Report, ...] = ()
+    census: Census | None = None
+    unheard: tuple[Finding, ...] = ()  # Silent units, unreadable bags, invalid options.
+    links: tuple[str, ...] = ()  # The applications that a hub relation joins to this one now.
+    members_answered: int | None = (
+        None  # The serial that every member's goal state answers, if there are any.
+    )
+    afresh: bool = True  # Every report and the goal state were read in this very hook.
+    app: str = "nova-rpc-pin"
+    earlier: tuple[UnitData, ...] = ()  # From the units that run an earlier revision of this charm.
+
+
+class FleetState:
+    """What that data means, under an order's exclusions."""
+
+    def __init__(self, data: FleetData, order: Order) -> None:
+        self.data, self._order = data, order
+        self.everyone = sorted(data.reports, key=lambda report: by_unit(report.unit))
+        self._by_host = {report.host: report for report in self.everyone}
+        present = [report for report in self.everyone if not order.exclusion(report.unit, report.host)]
+        self.newest = max((level.release for report in present for level in report.levels), default=0)
+        self.counted = [report for report in self.everyone if self._counts(report)]
+        self.excluded = len(self.everyone) - len(self.counted)
+
+    # Who counts.
+
+    def _counts(self, report: Report) -> bool:
+        """Exclusion is for what is dead or stopped. A unit that has answered it, and runs old code, is neither."""
+        exclusion = self._order.exclusion(report.unit, report.host)
+        if not exclusion:
+            return True
+        runs_old_code = any(s.running and s.level and s.level.release < self.newest for s in report.services)
+        return runs_old_code and report.heard == exclusion
+
+    @cached_property
+    def controllers(self) -> list[Report]:
+        return [report for report in self.counted if report.role is Role.CONTROLLER]
+
+    @cached_property
+    def upgraded(self) -> list[Report]:
+        return [r for r in self.counted if r.installed and r.release == self.newest and not r.outdated]
+
+    @property
+    def unrefreshed(self) -> list[str]:
+        """The units that count, and run an earlier revision of this charm."""
+        found = []
+        for data in self.data.earlier:
+            hosts = [report.host for report in data.reports.values()]
+            if not self._order.exclusion(data.unit, *hosts):
+                found.append(data.unit)
+        return sorted(found, key=by_unit)
+
+    @cached_property
+    def oldest(self) -> Level | None:
+        """A dead row holds the pin but does not lower it: nothing is there to talk to."""
+        levels = {level for report in self.counted for level in report.levels}
+        for rows, host in self._old_rows:
+            release = releases.release_of_row(rows.version)
+            if rows.alive and release and not self._reports_what_runs(host):
+                levels.add(NOVA.level(release))
+        return min(levels, default=None)
+
+    def _reports_what_runs(self, host: str) -> bool:
+        report = self._by_host.get(host)
+        if report is None or not self._counts(report):
+            return False
+        return all(service.level for service in report.services if service.running)
+
+    # What holds the pin.
+
+    @property
+    def holds(self) -> list[Finding]:
+        return self.unit_holds + self.census_holds
+
+    @property
+    def certain(self) -> bool:
+        """Whether nothing older than `oldest` can be hiding."""
+        return all(hold.cause in _KNOWN for hold in self.holds)
+
+    @cached_property
+    def unit_holds(self) -> list[Finding]:
+        """What holds the pin, whatever Nova's database says."""
+        order, data = self._order, self.data
+        found = [finding for finding in data.unheard if not order.exclusion(finding.unit)]
+        found += [Cause.LOST_LINK.of(name) for name in order.links if name not in data.links]
+        if len(data.reports) > MAX_UNITS:
+            found.append(Cause.TOO_MANY.of(data.app, count=len(data.reports), limit=MAX_UNITS))
+        for report in self.counted:
+            found += holds_of(report, self.newest)
+        return found
+
+    @cached_property
+    def census_holds(self) -> list[Finding]:
+        if self.data.project is not NOVA or not self.controllers:
+            return []
+        if self.census is None:
+            return [Cause.NO_CENSUS.of(self.census_taker)]
+        if self.census.fault:
+            return [Cause.CENSUS_FAILED.of(self.census_taker, fault=self.census.fault)]
+        found = [Cause.CELL_UNREACHABLE.of(c.name, fault=c.fault) for c in self.census.cells if c.fault]
+        return found + [hold for rows, host in self._old_rows if (hold := self._hold_of_old_row(rows, host))]
+
+    def _hold_of_old_row(self, rows: ServiceRows, host: str) -> Finding | None:
+        report = self.report_of_row(rows, host)
+        if self.row_is_excluded(host):
+            return self._hold_of_excluded_row(rows, host, report)
+        if report is None:
+            return self.row_without_unit(rows, host)
+        if report.problem or report.outdated or 0 < report.release < self.newest:
+            return None  # Its own report holds the pin.
+        if report.runs(rows.binary):
+            return Cause.ROW_LAGGING.of(report.unit, host=host, binary=rows.binary)
+        if not self._holds_auto_down(rows):
+            return None
+        resumer = report.agent if report.paused else report.unit
+        return Cause.ROW_PAUSED.of(report.unit, resumer=resumer, host=host, binary=rows.binary)
+
+    def _hold_of_excluded_row(self, rows: ServiceRows, host: str, report: Report | None) -> Finding | None:
+        name = report.unit if report else host
+        known_to_be_stopped = report is not None and report.heard and not report.running
+        if rows.alive and not known_to_be_stopped:
+            return Cause.ROW_RETURNED.of(name, host=host, binary=rows.binary)
+        if self._holds_auto_down(rows):
+            return Cause.ROW_EXCLUDED.of(name, host=host, binary=rows.binary)
+        return None
+
+    def _holds_auto_down(self, rows: ServiceRows) -> bool:
+        return rows.counts_for_auto and self._any_uses_auto
+
+    @cached_property
+    def _any_uses_auto(self) -> bool:
+        return any(report.auto for report in self.counted)
+
+    # Nova's services table.
+
+    @cached_property
+    def census(self) -> Census | None:
+        census, asked = self.data.census, self._order.census
+        if census is None or self.data.project is not NOVA or not self.controllers:
+            return None
+        # A controller that took the census once may have left an old one in its databag.
+        return None if asked and census.serial < asked.since else census
+
+    def census_since(self, serial: int) -> Census | None:
+        """The census, if it answers the order with this serial or a later one."""
+        return self.census if self.census and self.census.serial >= serial else None
+
+    @property
+    def census_taker(self) -> str:
+        asked = self._order.census
+        takers = [r for r in self.controllers if asked and r.machine == asked.machine] or self.controllers
+        return takers[0].unit
+
+    def rows(self) -> Iterator[tuple[ServiceRows, str]]:
+        """Each row, as its kind and its host."""
+        for rows in self.census.rows if self.census else ():
+            for host in rows.hosts:
+                yield rows, host
+
+    def report_of_row(self, rows: ServiceRows, host: str) -> Report | None:
+        report = self._by_host.get(host)
+        return report if report and (report.problem or report.has(rows.binary)) else None
+
+    def row_is_excluded(self, host: str) -> bool:
+        report = self._by_host.get(host)
+        return not self._counts(report) if report else bool(self._order.exclusion(host))
+
+    def row_without_unit(self, rows: ServiceRows, host: str) -> Finding:
+        cause = Cause.ROW_UNWATCHED if rows.alive else Cause.ROW_DEAD
+        return cause.of(host, app=self.data.app, host=host, binary=rows.binary)
+
+    @cached_property
+    def _old_rows(self) -> list[tuple[ServiceRows, str]]:
+        new = [r.service_version for r in self.counted if r.installed and r.release == self.newest]
+        current = min(new, default=0)
+        return [(rows, host) for rows, host in self.rows() if rows.version < current]
+
+    @cached_property
+    def old_row(self) -> Level | None:
+        """The oldest of the rows that `auto` goes by."""
+        versions = {rows.version for rows, _ in self._old_rows if rows.counts_for_auto}
+        known = filter(None, map(releases.release_of_row, versions))
+        return min(map(NOVA.level, known), default=None)
+
+    @cached_property
+    def cells(self) -> dict[str, str]:
+        """Each host's cell. The top level belongs to none, whichever database holds its rows."""
+        top = {report.host for report in self.controllers}
+        live_last = sorted(self.rows(), key=lambda found: found[0].alive)
+        return {host: rows.cell for rows, host in live_last if host not in top}
+
+
+def holds_of(report: Report, newest: int) -> Iterator[Finding]:
+    """What one report has against lifting the pin from a cloud that runs `newest`."""
+    unit, installed, foreign = report.unit, report.installed, report.foreign
+    if report.problem or installed is None:
+        yield Cause.UNREADABLE.of(unit, fault=report.problem or "its release is unknown")
+    if installed is None:
+        return
+    if installed.release < newest:
+        yield Cause.OLD.of(unit, release=releases.name_of(report.levels[0].release))
+    elif outdated := report.outdated:
+        release = releases.name_of(installed.release)
+        yield Cause.NOT_RESTARTED.of(unit, release=release, services=", ".join(outdated), agent=report.agent)
+    if report.series_upgrade:
+        yield Cause.SERIES_UPGRADE.of(unit)
+    if foreign and foreign.cap == UNUSABLE:
+        yield Cause.INVALID_PIN.of(unit, where=foreign.where)
+    elif foreign and foreign.cap < installed.cap:
+        yield Cause.LEFTOVER_PIN.of(unit, where=foreign.where, value=foreign.value)

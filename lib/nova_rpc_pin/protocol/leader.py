@@ -1,0 +1,134 @@
+"""The leader's decision: from the last order and what the fleet says, the next order."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Callable
+
+from ..findings import Cause
+from ..openstack.versions import Version
+from . import census
+from . import roll as rolls
+from .fleet import FleetData, FleetState
+from .options import Options
+from .order import AutoDrop, Exclusion, Goal, Order
+from .roll import Inputs
+
+Request = Callable[[Order, Inputs], Order]
+
+
+def next_order(
+    last: Order,
+    data: FleetData,
+    options: Options,
+    now: float,
+    request: Request | None = None,
+    ironic: Order | None = None,
+) -> Order:
+    """`request` is an operator's action. `ironic` is that project's order, when this one is Nova's."""
+    serial = max(last.serial + 1, int(now))
+    order = _with_links(_with_options(last, options, serial), data)
+    fleet = FleetState(data, order)
+    inputs = Inputs(fleet, options, int(now), serial)
+
+    order = _forget_what_has_gone(order, fleet)
+    order = _follow_releases(order, fleet)
+    order = _follow_auto(order, last.auto_reaches, inputs)
+    order = rolls.collect(order, fleet)
+
+    if request:
+        order = request(order, inputs)
+    elif options.auto_unpin and _may_unpin_unasked(order, fleet):
+        order = rolls.begin(order, Goal.UNPIN, fleet.newest, inputs)
+    order = rolls.advance(order, replace(inputs, ironic=rolls.ironic_first(ironic, order)))
+
+    ask_for_census = census.ask_if_due if order.excluded == last.excluded else census.ask
+    order = ask_for_census(order, inputs)
+    order = _follow_migration(order, fleet)
+    return last if order == last else replace(order, serial=serial)
+
+
+def _with_options(order: Order, options: Options, serial: int) -> Order:
+    """An exclusion keeps the serial at which it began."""
+    order = replace(order, health_timeout=options.health_timeout)
+    if any(fault.unit == "excluded-hosts" for fault in options.faults):
+        return order
+    since = {exclusion.name: exclusion.serial for exclusion in order.excluded}
+    return replace(
+        order, excluded=tuple(Exclusion(name, since.get(name, serial)) for name in options.excluded)
+    )
+
+
+def _with_links(order: Order, data: FleetData) -> Order:
+    """While anything is or may be pinned, a member whose relation has gone is remembered."""
+    links = set(data.links)
+    if order.pin or data.unheard or any(report.pin for report in data.reports):
+        links.update(name for name in order.links if not order.exclusion(name))
+    return replace(order, links=tuple(sorted(links)))
+
+
+def _forget_what_has_gone(order: Order, fleet: FleetState) -> Order:
+    """A project that has left the cloud has no roll for the other to wait for, and no pin for a newcomer."""
+    if fleet.counted or fleet.unit_holds:
+        return order
+    if fleet.everyone:
+        return replace(order, roll=None)  # Its units are only excluded, and may come back.
+    return Order(
+        order.serial, excluded=order.excluded, links=order.links, health_timeout=order.health_timeout
+    )
+
+
+def _follow_releases(order: Order, fleet: FleetState) -> Order:
+    """This may add a pin or lower it, and never lifts or raises one."""
+    seen = fleet.oldest
+    if seen is None:
+        return order
+    oldest, mixed = seen, seen.release < fleet.newest
+    if order.oldest and not fleet.certain:
+        oldest = min(seen, order.oldest)  # What cannot be seen now may still be there.
+    if mixed:
+        order = replace(order, pin=order.pin or oldest, target=fleet.newest)
+    if order.pin:
+        order = replace(order, pin=min(order.pin, oldest))
+    if not fleet.holds:
+        order = replace(order, uniform=max(order.uniform or seen, seen))
+    return replace(
+        order,
+        oldest=oldest,
+        settled=min(order.settled or seen.release, seen.release),
+        mixed=oldest.release < fleet.newest or (order.mixed and not fleet.certain),
+        raised=min(order.raised, oldest.release),
+    )
+
+
+def _follow_auto(order: Order, promised: Version | None, inputs: Inputs) -> Order:
+    """`promised` is the least that the last order said an `auto` would reach."""
+    order, row = replace(order, old_row=None), inputs.fleet.old_row
+    if row and order.auto_reaches and row.cap < order.auto_reaches:
+        order = replace(order, old_row=row)
+    if row:
+        order = replace(
+            order, settled=min(order.settled, row.release)
+        )  # So the next unpin doubts every `auto`.
+    if promised and order.auto_reaches and order.auto_reaches < promised:
+        order = replace(order, dip=AutoDrop(inputs.serial, order.auto_reaches))
+    return order
+
+
+def _may_unpin_unasked(order: Order, fleet: FleetState) -> bool:
+    if order.roll or not order.pin or order.pin.release >= fleet.newest or order.aborted == fleet.newest:
+        return False
+    return all(hold.cause is Cause.ROW_LAGGING for hold in fleet.holds)
+
+
+def _follow_migration(order: Order, fleet: FleetState) -> Order:
+    asked = order.migration
+    if asked is None:
+        return order
+    runners = [report for report in fleet.counted if report.machine == asked.machine]
+    if not runners or order.mixed or fleet.newest != asked.release:
+        return replace(order, migration=None)
+    outcome = runners[0].migration
+    if outcome and outcome.serial == asked.serial and outcome.finished and not outcome.fault:
+        return replace(order, migration=None, migrated=asked.release)
+    return order

@@ -1,0 +1,216 @@
+"""What a unit says about its machine. These classes are the format of the unit's databag.
+
+A stored field keeps its name for good, and a new one needs a default.
+"""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from typing import Optional, Tuple
+
+from ..openstack.versions import Level, Version
+
+
+class Role(str, enum.Enum):
+    """In the order in which a roll restarts them."""
+
+    CELL_CONDUCTOR = "cell-conductor"
+    CONTROLLER = "controller"
+    IRONIC_CONDUCTOR = "ironic-conductor"
+    IRONIC_API = "ironic-api"
+    GATEWAY = "gateway"
+    COMPUTE = "compute"
+
+
+# Rises when the charm gains an action or a parameter that only works once every unit has it.
+REVISION = 1
+
+# What a process or file holds when its value would fail at the first call. It is below every real cap.
+UNUSABLE = Version(0, 0)
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    running: bool = False
+    level: Optional[Level] = None  # Of the running code. None: it started before the packages last changed.
+    cap: Optional[Version] = None  # In force. With `auto`, the least that it can have come to, if known.
+    auto: bool = False
+
+    def sends_above(self, cap: Version, uniform: Level | None) -> bool:
+        """Nova never shows what `auto` came to, but it cannot exceed what the whole cloud has once run."""
+        if not self.running or self.level is None:
+            return False
+        if self.auto:
+            return uniform is not None and min(self.level.cap, uniform.cap) > cap
+        return min(self.level.cap, self.cap or self.level.cap) > cap
+
+    @property
+    def is_capped(self) -> bool:
+        """Whether it is known to speak below its own version."""
+        return self.running and self.level is not None and self.cap is not None and self.cap < self.level.cap
+
+    @property
+    def may_be_capped(self) -> bool:
+        """An `auto` of unknown age may have cached an older cap."""
+        unknown_auto = self.running and self.level is not None and self.auto and self.cap is None
+        return self.is_capped or unknown_auto
+
+
+@dataclass(frozen=True)
+class ForeignPin:
+    """A fixed value of the pinning option that is not ours."""
+
+    where: str  # File and line.
+    value: str
+    cap: Version
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a unit's turn or data migration went. `serial` is that of the order that asked for it."""
+
+    serial: int
+    finished: bool = True
+    fault: str = ""
+    progress: str = ""
+    busy: bool = False  # The fault is only that a restart would have harmed an operation.
+
+
+@dataclass(frozen=True)
+class Report:
+    """One project on one machine. Two of our units that share a machine report the same `machine`."""
+
+    unit: str  # The principal's name, which is the one that operators know.
+    agent: str  # Our own unit's name, for commands.
+    machine: str
+    host: str
+    role: Role
+    zone: str = ""
+    series: str = ""
+    package: str = ""
+    installed: Optional[Level] = None
+    service_version: int = 0
+    services: Tuple[Service, ...] = ()
+    pin: Optional[Level] = None
+    on_disk: str = ""  # What the services would load if they started now.
+    auto: bool = False  # Without our pin, they would load `auto`.
+    foreign: Optional[ForeignPin] = None
+    problem: str = ""  # Why the rest cannot be trusted.
+    paused: bool = False  # By our own action.
+    series_upgrade: bool = False
+    cells_v1: bool = False
+    ironic_filters: Optional[Tuple[str, ...]] = None  # None unless this compute uses the Ironic driver.
+    ironic_api: Optional[Tuple[Version, Version]] = None  # The range that it last offered this machine.
+    turn: Optional[Outcome] = None
+    migration: Optional[Outcome] = None
+    heard: int = 0  # The serial of an exclusion of this unit that it saw while its services ran.
+    left_disabled: bool = False  # We may have disabled this compute, and could not enable it again.
+    changed: int = 0  # When the rest of this last changed, by the machine's own clock.
+
+    @property
+    def running(self) -> bool:
+        return any(service.running for service in self.services)
+
+    @property
+    def is_capped(self) -> bool:
+        return any(service.is_capped for service in self.services)
+
+    def has(self, name: str) -> bool:
+        return any(service.name == name for service in self.services)
+
+    def runs(self, name: str) -> bool:
+        return any(service.running and service.name == name for service in self.services)
+
+    @property
+    def stopped(self) -> list[str]:
+        """A console proxy may be down on purpose, as when Pacemaker runs it on one unit only."""
+        return [s.name for s in self.services if not s.running and not s.name.endswith("proxy")]
+
+    @property
+    def in_control_plane(self) -> bool:
+        return self.role not in (Role.COMPUTE, Role.GATEWAY)
+
+    @property
+    def levels(self) -> list[Level]:
+        """Of what is installed and what runs."""
+        found = [self.installed, *(service.level for service in self.services)]
+        return sorted({level for level in found if level})
+
+    @property
+    def release(self) -> int:
+        """The installed one, or 0 if that is unknown."""
+        return self.installed.release if self.installed else 0
+
+    @property
+    def outdated(self) -> list[str]:
+        """The services that still run code from before the installed release, or may."""
+        running = (service for service in self.services if service.running)
+        return [s.name for s in running if not s.level or s.level.release != self.release]
+
+
+@dataclass(frozen=True)
+class ServiceRows:
+    """The rows of Nova's `services` table that differ only in their host."""
+
+    cell: str
+    binary: str
+    version: int
+    hosts: Tuple[str, ...]
+    alive: bool = True
+    forced_down: bool = False
+    mapped: bool = True
+
+    @property
+    def counts_for_auto(self) -> bool:
+        """`auto` goes by every compute that is not forced down, even a dead one."""
+        return self.binary == "nova-compute" and not self.forced_down
+
+
+@dataclass(frozen=True)
+class Cell:
+    name: str
+    fault: str = ""  # Why its database could not be read.
+    schema_current: Optional[bool] = None
+
+
+@dataclass(frozen=True)
+class Census:
+    """What one controller read in Nova's databases."""
+
+    serial: int  # Of the order whose request it answers.
+    taken: int
+    fault: str = ""
+    cells: Tuple[Cell, ...] = ()
+    rows: Tuple[ServiceRows, ...] = ()
+    busy: Tuple[str, ...] = ()  # Only earlier revisions fill this in: now each compute looks for itself.
+    upgrade_check: Optional[int] = None  # The exit code of `nova-status upgrade check`.
+    upgrade_check_says: str = ""
+
+
+@dataclass(frozen=True)
+class UnitData:
+    """All that one unit publishes."""
+
+    unit: str
+    nova: Optional[Report] = None
+    ironic: Optional[Report] = None
+    census: Optional[Census] = None
+    revision: int = 0  # The `REVISION` of its code.
+
+    def of(self, project: str) -> Report | None:
+        return self.nova if project == "nova" else self.ironic
+
+    @property
+    def reports(self) -> dict[str, Report]:
+        return {project: report for project in ("ironic", "nova") if (report := self.of(project))}
+
+
+@dataclass(frozen=True)
+class GoalState:
+    """The principals' units that Juju means an application to have, pending ones too."""
+
+    serial: int
+    units: Tuple[str, ...] = ()
+    fault: str = ""

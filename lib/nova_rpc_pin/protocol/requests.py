@@ -1,0 +1,168 @@
+"""What the leader's actions do to an order. Each only records a wish, since an action may see old reports."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Sequence
+
+from ..errors import InputError
+from ..findings import Cause, Finding
+from ..openstack.projects import IRONIC
+from ..openstack.releases import name_of
+from ..text import quoted, some
+from . import census, follower, waves
+from . import roll as rolls
+from .fleet import FleetState
+from .options import parse_names
+from .order import Assignment, Goal, Order, PauseAfter, Stage, spellings
+from .report import Report, Role
+from .roll import Inputs
+
+
+class Refused(Exception):
+    def __init__(self, summary: str, findings: Sequence[Finding] = ()) -> None:
+        super().__init__(summary)
+        self.findings = list(findings)
+
+
+@dataclass(frozen=True)
+class Pin:
+    anyway: tuple[str, ...] | None = None
+
+    def __call__(self, order: Order, inputs: Inputs) -> Order:
+        return _with_parameters(_pin(order, inputs), anyway=self.anyway)
+
+
+def _pin(order: Order, inputs: Inputs) -> Order:
+    fleet, roll = inputs.fleet, order.roll
+    if order.oldest is None:
+        raise Refused("no unit has reported a release", fleet.unit_holds)
+    if roll is None and _pin_is_outdated(order, fleet):
+        return rolls.begin(order, Goal.RAISE, fleet.newest, inputs)
+    if roll and roll.goal is not Goal.UNPIN and roll.under_way:
+        return order
+    pin = order.pin or order.oldest
+    if roll and (roll.goal, roll.release) == (Goal.UNPIN, fleet.newest) and not order.mixed:
+        order = replace(order, aborted=fleet.newest)
+    return rolls.begin(replace(order, pin=pin), Goal.PIN, pin.release, inputs)
+
+
+def _pin_is_outdated(order: Order, fleet: FleetState) -> bool:
+    if order.mixed and any(follower.above_pin(report, order) for report in fleet.counted):
+        return False  # Status has asked for pin-rpc to restart these, since an old host may be hiding.
+    all_upgraded = not fleet.unit_holds and fleet.oldest is not None and fleet.oldest.release == fleet.newest
+    return all_upgraded and order.pin is not None and order.pin.release < fleet.newest
+
+
+@dataclass(frozen=True)
+class Unpin:
+    batch_size: str | None = None
+    pause_after: PauseAfter | None = None
+    manual: bool | None = None
+    anyway: tuple[str, ...] | None = None
+
+    def __call__(self, order: Order, inputs: Inputs) -> Order:
+        fleet, last = inputs.fleet, order.roll
+        if not fleet.newest:
+            raise Refused("no unit has reported a release", fleet.unit_holds)
+        if fleet.unit_holds:
+            raise Refused("the pin must stay", fleet.unit_holds)
+        in_mid_wave = last and last.goal is Goal.UNPIN and last.stage is Stage.ROLLING and last.wave
+        if not in_mid_wave:
+            order = rolls.begin(replace(order, aborted=0), Goal.UNPIN, fleet.newest, inputs)
+        if order.roll and self.pause_after is PauseAfter.FIRST:
+            # The first from now: the one that is unfinished, or else the next.
+            unfinished = waves.unfinished(order.roll, fleet)
+            order = _with_parameters(order, first_wave=order.roll.waves + (0 if unfinished else 1))
+        return _with_parameters(order, **vars(self))
+
+
+def _with_parameters(order: Order, **parameters: Any) -> Order:
+    """One that is left out keeps the value that it had, for as long as the roll lasts."""
+    given = {name: value for name, value in parameters.items() if value is not None}
+    return replace(order, roll=replace(order.roll, **given)) if order.roll else order
+
+
+def stop(order: Order, _: Inputs) -> Order:
+    """The wave is kept, so that a unit that has restarted is still judged, and one that has not goes first."""
+    roll = order.roll
+    if roll is None or roll.goal is Goal.RAISE or roll.stage is Stage.HALTED:
+        return order
+    return replace(order, roll=replace(roll, stage=Stage.PAUSED, stopped=True))
+
+
+def require_refreshed(what: str, fleet: FleetState) -> None:
+    """An earlier revision ignores what it does not know, and as the leader it erases that."""
+    if units := fleet.unrefreshed:
+        raise Refused(
+            f"{what} needs this revision of the charm on every unit, and an earlier revision runs beside "
+            f"{some(units, 5)}: wait for `juju refresh` to reach it, or if it is dead, add it to excluded-hosts"
+        )
+
+
+def computes_named(text: str, fleet: FleetState) -> tuple[str, ...]:
+    """The machines that an operator means by host names, or by the names of the principal's units or ours."""
+    machines = set()
+    for name in parse_names(text):
+        named = [r for r in fleet.counted if name in spellings(r.unit, r.agent, r.host)]
+        computes = {r.machine for r in named if r.has("nova-compute")}
+        if len(computes) != 1:
+            fault = "names several computes: use the full host name" if computes else "is not a compute here"
+            raise InputError(f"{quoted(name)} {fault}")
+        machines |= computes
+    return tuple(sorted(machines))
+
+
+def has_begun(order: Order, fleet: FleetState) -> bool:
+    """Whether this project's upgrade is under way, as against merely pinned for."""
+    unpinning = order.roll is not None and order.roll.goal is Goal.UNPIN
+    return unpinning or bool(order.pin and min(order.pin.release, order.settled) < fleet.newest)
+
+
+def discover_hosts(order: Order, inputs: Inputs) -> Order:
+    if not inputs.fleet.controllers:
+        raise Refused(
+            f"no controller is related: run `juju integrate {inputs.fleet.data.app} nova-cloud-controller`"
+        )
+    order = census.ask(order, inputs)
+    return replace(order, census=order.census and replace(order.census, discover=True))
+
+
+def migration_runners(fleet: FleetState) -> list[Report]:
+    return [report for report in fleet.counted if report.role in (Role.CONTROLLER, Role.IRONIC_CONDUCTOR)]
+
+
+def must_unpin_to_migrate(order: Order, fleet: FleetState) -> bool:
+    """Nova's cap is only on messages. An Ironic that runs pinned also goes on saving its data in the old form."""
+    if order.pin and order.pin.release < fleet.newest:
+        return True
+    return fleet.data.project is IRONIC and any(report.is_capped for report in fleet.counted)
+
+
+def migrate_data(order: Order, inputs: Inputs) -> Order:
+    """The migrations rewrite data in forms that only the new release reads."""
+    fleet = inputs.fleet
+    if holds := [hold for hold in fleet.holds if hold.cause is not Cause.ROW_LAGGING]:
+        raise Refused("the cloud is, or may be, mixed", holds)
+    if order.roll:
+        raise Refused("not yet", [Cause.ROLL_UNFINISHED.of("", action=order.roll.action)])
+    if must_unpin_to_migrate(order, fleet):
+        raise Refused(f"the upgrade to {name_of(fleet.newest)} is not finished: run unpin-rpc first")
+    runners = migration_runners(fleet)
+    if not runners:
+        raise Refused("no controller or conductor is related, so nothing can run the migrations")
+    if any(_is_migrating(runner, order) for runner in runners):
+        return order
+    runner = min(runners, key=lambda report: _doubts_about(report, order))
+    return replace(order, migration=Assignment(runner.machine, inputs.serial, inputs.now, fleet.newest))
+
+
+def _is_migrating(report: Report, order: Order) -> bool:
+    asked, outcome = order.migration, report.migration
+    return bool(asked and asked.machine == report.machine and outcome and not outcome.finished)
+
+
+def _doubts_about(report: Report, order: Order) -> tuple[bool, bool]:
+    """The controller that answers the census is known to be alive."""
+    takes_the_census = order.census is not None and order.census.machine == report.machine
+    return not takes_the_census, not report.running

@@ -1,0 +1,121 @@
+"""Who restarts when.
+
+A wave that was left unfinished goes first. Then the control plane, one machine at a time, cell conductors first.
+Then one compute alone, as a canary, and the other computes in batches that stay inside a zone. Those that were busy
+at their turn go last. Nothing else moves a unit, so a dry run lists the waves that the roll takes.
+"""
+
+from __future__ import annotations
+
+import itertools
+from typing import Iterable, List
+
+from . import follower
+from .fleet import FleetState
+from .options import Options, batch_of
+from .order import Order, Roll, Stage
+from .report import Outcome, Report, Role
+
+Wave = List[Report]
+
+_ROLES = list(Role)
+
+
+def outcome(report: Report, roll: Roll) -> Outcome | None:
+    """Of the turn that the current wave was given."""
+    return report.turn if report.turn and report.turn.serial == roll.grant else None
+
+
+def members(roll: Roll, fleet: FleetState) -> list[Report]:
+    return [report for report in fleet.counted if report.machine in roll.wave]
+
+
+def came_through(report: Report, roll: Roll) -> bool:
+    turn = outcome(report, roll)
+    return turn is not None and not turn.fault
+
+
+def unfinished(roll: Roll, fleet: FleetState) -> list[Report]:
+    return [report for report in members(roll, fleet) if not came_through(report, roll)]
+
+
+def ahead(fleet: FleetState, order: Order, roll: Roll, options: Options) -> list[Wave]:
+    """Every wave that is not yet finished, with one report for each machine."""
+    size = batch_size(fleet, roll, options)
+    waves = _left_unfinished(fleet, roll, size)
+    placed = {*roll.stuck, *(report.machine for wave in waves for report in wave)}
+    owing = _machines(
+        r for r in fleet.counted if r.machine not in placed and follower.restarts_owed(r, order)
+    )
+    postponed = set(roll.postponed)
+    waves += _in_order([report for report in owing if report.machine not in postponed], waves, roll, size)
+    waves += _in_order([report for report in owing if report.machine in postponed], waves, roll, size)
+    return waves
+
+
+def _left_unfinished(fleet: FleetState, roll: Roll, size: int) -> list[Wave]:
+    current = _machines(unfinished(roll, fleet))
+    held_over = _machines(report for report in fleet.counted if report.machine in roll.held_over)
+    if current and roll.stage is Stage.ROLLING:
+        return [current, *_batches(held_over, size)]
+    return _batches(current + held_over, size)  # The batch may have been made smaller since.
+
+
+def _in_order(reports: list[Report], earlier: list[Wave], roll: Roll, size: int) -> list[Wave]:
+    """The waves that these take after the earlier ones."""
+    control_plane = [report for report in reports if report.role is not Role.COMPUTE]
+    waves = _batches(sorted(control_plane, key=lambda report: _ROLES.index(report.role)), 1)
+    computes = sorted((report for report in reports if report.role is Role.COMPUTE), key=_zone)
+    if computes and not roll.canary and not _has_compute(earlier):
+        waves.append([computes.pop(0)])
+    for _, zone in itertools.groupby(computes, _zone):
+        waves += _batches(list(zone), size)
+    return waves
+
+
+def _zone(report: Report) -> str:
+    return report.zone
+
+
+def _has_compute(waves: list[Wave]) -> bool:
+    return any(report.role is Role.COMPUTE for wave in waves for report in wave)
+
+
+def _machines(reports: Iterable[Report]) -> list[Report]:
+    """Two of our units on one machine share its turn, so the first stands for both."""
+    first: dict[str, Report] = {}
+    for report in reports:
+        first.setdefault(report.machine, report)
+    return list(first.values())
+
+
+def _batches(reports: list[Report], size: int) -> list[Wave]:
+    return [reports[start : start + size] for start in range(0, len(reports), size)]
+
+
+def batch_size(fleet: FleetState, roll: Roll, options: Options) -> int:
+    computes = {report.machine for report in fleet.counted if report.role is Role.COMPUTE}
+    return batch_of(roll.batch_size or options.batch_size, len(computes))
+
+
+def has_cover(report: Report, fleet: FleetState, roll: Roll) -> bool:
+    """Whether another unit can serve while this one restarts, or there never was another."""
+    if report.role is Role.COMPUTE:
+        return True
+    peers = [r for r in fleet.counted if r.role is report.role and r.machine != report.machine]
+    if report.role is Role.CELL_CONDUCTOR:
+        peers = [peer for peer in peers if fleet.cells.get(peer.host) == fleet.cells.get(report.host)]
+    return not peers or any(_is_serving(peer, fleet, roll) for peer in peers)
+
+
+def _is_serving(report: Report, fleet: FleetState, roll: Roll) -> bool:
+    if report.stopped or report.problem:
+        return False
+    if came_through(report, roll) or not fleet.controllers:
+        return True
+    # A unit that has lost power leaves a healthy report behind. Only its row gives it away.
+    census = fleet.census_since(roll.serial)
+    if census is None or census.fault:
+        return False
+    dead = (rows for rows in census.rows if not rows.alive and report.host in rows.hosts)
+    return not any(fleet.report_of_row(rows, report.host) for rows in dead)

@@ -1,0 +1,53 @@
+"""How names, counts and text from elsewhere enter a message."""
+
+from __future__ import annotations
+
+from typing import NewType, Sequence
+
+MAX_TEXT = 400
+
+# For our own files only: stored text that may have several lines.
+Verbatim = NewType("Verbatim", str)
+
+
+def printable(text: str, limit: int = MAX_TEXT) -> str:
+    """One bounded line that no terminal will interpret."""
+    line = "".join(c if c.isprintable() else "?" for c in " ".join(text[: 4 * limit].split()))
+    return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def quoted(text: str) -> str:
+    return f"'{printable(text, 60)}'"
+
+
+def some(names: Sequence[str], shown: int = 1) -> str:
+    """`nova-compute/17 and 90 more`."""
+    head = ", ".join(names[:shown])
+    return head if len(names) <= shown else f"{head} and {len(names) - shown} more"
+
+
+def counted(count: int, noun: str = "unit") -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def by_unit(name: str) -> tuple[str, int, str]:
+    """A sort key under which nova-compute/9 comes before nova-compute/10."""
+    application, _, number = name.partition("/")
+    return application, len(number), number
+
+
+_BEFORE_JUJU_3 = {
+    "juju run --wait=1h ": "juju run ",
+    "juju run ": "juju run-action --wait ",
+    "juju exec ": "juju run ",
+    "juju integrate ": "juju add-relation ",
+    "juju refresh ": "juju upgrade-charm ",
+    "juju upgrade-machine ": "juju upgrade-series ",
+}
+
+
+def spelled(text: str, juju_major: int) -> str:
+    """Commands are written for Juju 3, and respelled for an older client."""
+    for new, old in _BEFORE_JUJU_3.items() if juju_major < 3 else ():
+        text = text.replace(new, old)
+    return text

@@ -1,0 +1,144 @@
+"""`rpc-status`: a summary, then the exceptions, then the units."""
+
+from __future__ import annotations
+
+import collections
+import math
+from typing import Any, Iterator, Sequence
+
+from ..checks.troubles import troubles
+from ..findings import Cause, Finding
+from ..openstack.releases import name_of
+from ..protocol import follower
+from ..protocol.fleet import FleetState
+from ..protocol.order import Order
+from ..protocol.report import UNUSABLE, Report, Service
+from ..text import some
+from .status import progress_by_cell
+
+# Beyond this many, units that are alike share a row of the table, and findings of one cause share a line.
+FOLD_ABOVE = 20
+# An action's result reaches Juju as one argument of a command, which Linux limits to 128 KiB.
+PAGE = 200
+_COLUMNS = ("unit", "role", "cell", "zone", "installed", "running", "on-disk", "in-force", "notes")
+
+
+def _in_force(service: Service) -> str:
+    if service.auto:
+        return "auto"
+    return "invalid" if service.cap == UNUSABLE else str(service.cap or "none")
+
+
+def _running(report: Report) -> str:
+    if not report.services:
+        return "unknown"
+    names = {name_of(s.level.release) if s.level else "unknown" for s in report.services if s.running}
+    return ",".join(sorted(names)) or "stopped"
+
+
+def _notes(report: Report, order: Order, unmapped: set[str]) -> Iterator[str]:
+    if report.paused:
+        yield "paused"
+    if order.exclusion(report.unit, report.host):
+        yield "excluded"
+    if report.host in unmapped:
+        yield "unmapped"
+    if order.roll and report.machine in order.roll.wave:
+        yield "has the turn"
+    if order.roll and report.machine in order.roll.postponed and follower.restarts_owed(report, order):
+        yield "was busy"
+
+
+def _unit(report: Report, order: Order, fleet: FleetState, unmapped: set[str]) -> dict[str, str]:
+    return {
+        "unit": report.unit,
+        "agent": report.agent,
+        "host": report.host,
+        "role": report.role.value,
+        "cell": fleet.cells.get(report.host, ""),
+        "zone": report.zone,
+        "package": report.package,
+        "installed": name_of(report.release) if report.installed else "unknown",
+        "running": _running(report),
+        "on-disk": report.on_disk or "none",
+        "in-force": ",".join(sorted({_in_force(service) for service in report.services if service.running})),
+        "notes": ", ".join(_notes(report, order, unmapped)),
+    }
+
+
+def _busy(order: Order, fleet: FleetState) -> Iterator[Finding]:
+    roll = order.roll
+    for report in fleet.counted:
+        if roll and report.turn and report.turn.busy and follower.restarts_owed(report, order):
+            yield Cause.BUSY.of(report.unit, fault=report.turn.fault, action=roll.action)
+
+
+def describe(summary: str, order: Order, fleet: FleetState) -> dict[str, Any]:
+    unmapped = {host for rows, host in fleet.rows() if not rows.mapped}
+    # Until a roll asks for a new census, a lagging row is only a unit that was upgraded after the last one.
+    holds = [hold for hold in fleet.holds if order.roll or hold.cause is not Cause.ROW_LAGGING]
+    findings = [
+        *troubles(order, fleet),
+        *_busy(order, fleet),
+        *holds,
+        *map(Cause.UNMAPPED.of, sorted(unmapped)),
+    ]
+    return {
+        "summary": summary,
+        "pin": {"release": name_of(order.pin.release), "cap": str(order.pin.cap)} if order.pin else None,
+        "exceptions": lines(list(dict.fromkeys(findings))),
+        "cells": {
+            cell: {"upgraded": done, "units": size} for cell, (done, size) in progress_by_cell(fleet).items()
+        },
+        "units": [_unit(report, order, fleet, unmapped) for report in fleet.everyone],
+    }
+
+
+def page(description: dict[str, Any], number: int) -> dict[str, Any]:
+    units, start = description["units"], (number - 1) * PAGE
+    return {
+        **description,
+        "pages": max(1, math.ceil(len(units) / PAGE)),
+        "units": units[start : start + PAGE],
+    }
+
+
+def lines(findings: Sequence[Finding]) -> list[str]:
+    """One line each. Of a cause with very many, the first few in full and the rest by name."""
+    by_cause = collections.defaultdict(list)
+    for finding in findings:
+        by_cause[finding.cause].append(finding)
+    found = []
+    for alike in by_cause.values():
+        shown = len(alike) if len(alike) <= FOLD_ABOVE else 3
+        found += map(str, alike[:shown])
+        if rest := [finding.unit for finding in alike[shown:]]:
+            found.append(f"likewise {some(rest, 50)}")
+    return found
+
+
+def table(description: dict[str, Any]) -> str:
+    head = [description["summary"]]
+    if len(description["cells"]) > 1:
+        for name, cell in description["cells"].items():
+            head.append(f"{name}: {cell['upgraded']}/{cell['units']} on the newest release")
+    head += [f"- {line}" for line in description["exceptions"]]
+    rows = [[column.upper() for column in _COLUMNS], *_rows(description["units"])]
+    return "\n".join([*head, "", *_aligned(rows)])
+
+
+def _rows(units: list[dict[str, str]]) -> list[list[str]]:
+    if len(units) <= FOLD_ABOVE:
+        return [[unit[column] for column in _COLUMNS] for unit in units]
+    alike = collections.defaultdict(list)
+    for unit in units:
+        alike[tuple(unit[column] for column in _COLUMNS[1:])].append(unit["unit"])
+    # The smallest groups are the odd ones out.
+    groups = sorted(alike.items(), key=lambda group: len(group[1]))
+    return [[some(names), *facts] for facts, names in groups]
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    cells = [[cell or "-" for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in cells]

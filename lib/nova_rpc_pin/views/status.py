@@ -1,0 +1,265 @@
+"""The one line that tells an operator where things stand, and what to do next.
+
+An active status hides no danger, and names any action that is owed.
+"""
+
+from __future__ import annotations
+
+import collections
+from typing import Literal, NamedTuple
+
+from ..checks import halts, preflight, troubles
+from ..findings import Cause, Finding
+from ..openstack.releases import name_of
+from ..openstack.versions import Level
+from ..protocol import follower, requests, waves
+from ..protocol.fleet import FleetState
+from ..protocol.follower import TurnStep
+from ..protocol.order import Goal, Order, Roll, Stage
+from ..protocol.report import Report
+from ..protocol.roll import MAY_CLEAR, Inputs
+from ..text import counted, some
+
+Kind = Literal["blocked", "maintenance", "waiting", "active"]
+_WORST_FIRST = ("blocked", "maintenance", "waiting", "active")
+_DOING = {Goal.PIN: "pinning", Goal.UNPIN: "unpinning", Goal.RAISE: "moving the pin up"}
+
+# Each of these is so for a while in any upgrade, so it does not block.
+_PASSING = {Cause.STOPPED, Cause.NO_CENSUS, Cause.IRONIC_UNKNOWN, Cause.IRONIC_TOO_OLD}
+
+
+class Status(NamedTuple):
+    kind: Kind
+    message: str
+
+
+NO_SERVICE = Status("active", "no Nova or Ironic service on this machine")
+
+
+def blocked(findings: list[Finding]) -> Status:
+    more = len(findings) - 1
+    return Status("blocked", f"{findings[0]} ({more} more in rpc-status)" if more else str(findings[0]))
+
+
+def combined(statuses: dict[str, Status]) -> Status:
+    """Nova's and Ironic's in one line, the worse first."""
+    if list(statuses) == ["nova"]:
+        return statuses["nova"]
+    ordered = sorted(statuses.items(), key=lambda item: (_WORST_FIRST.index(item[1].kind), item[0] != "nova"))
+    return Status(ordered[0][1].kind, " | ".join(f"{name}: {status.message}" for name, status in ordered))
+
+
+def pinned_to(pin: Level) -> str:
+    return f"pinned to {name_of(pin.release)} ({pin.cap})"
+
+
+def of_application(order: Order, inputs: Inputs, bare_metal: FleetState) -> Status:
+    roll, fleet = order.roll, inputs.fleet
+    if roll and roll.stage is Stage.HALTED:
+        return Status("blocked", _why_halted(order, roll, inputs))
+    if roll and roll.stage is Stage.CHECKING:
+        return _of_check(roll, fleet)
+    if roll:
+        return _of_roll(order, roll, inputs)
+    if found := troubles.troubles(order, fleet):
+        return blocked(found)
+    if not fleet.newest:
+        return Status("waiting", "no unit has reported Nova or Ironic yet")
+    if migrating := _of_migration(order, fleet):
+        return migrating
+    if order.pin is None:
+        status = _of_steady(fleet)
+    elif order.pin.release >= fleet.newest:
+        status = _before_upgrade(order, order.pin, inputs, bare_metal)
+    else:
+        status = _during_upgrade(order.pin, fleet)
+    return _with_absentees(status, fleet)
+
+
+def _why_halted(order: Order, roll: Roll, inputs: Inputs) -> str:
+    if halts.reason_stands(order, roll, inputs.fleet):
+        return roll.reason
+    if why := halts.obstacle(order, roll, inputs):
+        return why.halting(roll.action)
+    return f"the roll halted, and nothing is known to stop it now; run {roll.action} to go on"
+
+
+def _with_absentees(status: Status, fleet: FleetState) -> Status:
+    kind, parts = status.kind, [status.message]
+    down = [report for report in fleet.counted if report.stopped]
+    if control := [report for report in down if report.in_control_plane]:
+        kind = "waiting" if kind == "active" else kind
+        parts.append(str(troubles.stopped(control[0])))
+    elif down:
+        parts.append(f"stopped: {some([report.unit for report in down])}")
+    if fleet.excluded:
+        parts.append(f"{fleet.excluded} excluded")
+    return Status(kind, "; ".join(parts))
+
+
+def _waiting_for(fleet: FleetState) -> str:
+    holds = [hold for hold in fleet.holds if hold.cause not in (Cause.ROW_LAGGING, Cause.NO_CENSUS)]
+    hosts = {report.unit: report.host for report in fleet.counted}
+    names = list(dict.fromkeys(hold.unit for hold in holds))
+    if names and len(set(fleet.cells.values())) > 1 and hosts.get(names[0]) in fleet.cells:
+        names[0] += f" in {fleet.cells[hosts[names[0]]]}"
+    return some(names)
+
+
+def _of_migration(order: Order, fleet: FleetState) -> Status | None:
+    for report in fleet.counted:
+        if order.migration and order.migration.machine == report.machine:
+            progress = report.migration.progress if report.migration else ""
+            return Status("maintenance", f"migrating data on {report.unit}: {progress or 'first batch'}")
+    return None
+
+
+def _of_steady(fleet: FleetState) -> Status:
+    steady = f"{name_of(fleet.newest)} on {counted(len(fleet.counted))}"
+    if waiting := _waiting_for(fleet):
+        return Status(
+            "waiting", "; ".join([f"{steady}, not pinned", f"waiting for {waiting}", *_owed(fleet)])
+        )
+    if held := [report.unit for report in fleet.counted if report.pin or report.is_capped]:
+        return Status("active", f"{steady}, but still capped on {some(held)}: run unpin-rpc")
+    return Status("active", f"{steady}, not pinned")
+
+
+def _owed(fleet: FleetState) -> list[str]:
+    """Of the holds that waiting will not clear, and that are not simply an upgrade still to do, the first."""
+    causes = (Cause.NOT_RESTARTED, Cause.ROW_RETURNED)
+    return [str(hold) for hold in fleet.holds if hold.cause in causes][:1]
+
+
+def _before_upgrade(order: Order, pin: Level, inputs: Inputs, bare_metal: FleetState) -> Status:
+    fleet = inputs.fleet
+    pinned = f"{pinned_to(pin)} on {counted(len(fleet.counted))}"
+    unpinned = [report.unit for report in fleet.counted if report.pin is None]
+    if waiting := _waiting_for(fleet) or some(unpinned):
+        return Status("waiting", "; ".join([pinned, f"waiting for {waiting}", *_owed(fleet)]))
+    if against := preflight.against_next_release(order, fleet, bare_metal, inputs.now):
+        return _not_safe(pinned, against)
+    if order.target == fleet.newest > order.migrated and requests.migration_runners(fleet):
+        first = "unpin-rpc, then " if requests.must_unpin_to_migrate(order, fleet) else ""
+        return Status("active", f"{pinned}; run {first}migrate-data before the next upgrade")
+    return Status("active", f"{pinned}; safe to upgrade")
+
+
+def _not_safe(pinned: str, against: list[Finding]) -> Status:
+    if lasting := [finding for finding in against if finding.cause not in _PASSING]:
+        return Status("blocked", f"{pinned}, but not safe to upgrade: {lasting[0]}")
+    # What is stopped is named at the end of any status.
+    told = [str(finding) for finding in against if finding.cause is not Cause.STOPPED]
+    return Status("waiting", "; ".join([f"{pinned}, but not yet safe to upgrade", *told[:1]]))
+
+
+def _during_upgrade(pin: Level, fleet: FleetState) -> Status:
+    total, newest, waiting = len(fleet.counted), name_of(fleet.newest), _waiting_for(fleet)
+    if not waiting:
+        return Status("active", f"all {counted(total)} run {newest}: run unpin-rpc")
+    parts = [pinned_to(pin), f"{len(fleet.upgraded)}/{total} run {newest}", f"waiting for {waiting}"]
+    cells = progress_by_cell(fleet)
+    if 1 < len(cells) <= 4:
+        parts.append(", ".join(f"{cell} {done}/{size}" for cell, (done, size) in cells.items()))
+    conductors = {n for report in fleet.counted for n in troubles.running_releases(report, "nova-conductor")}
+    if len(conductors) > 1:
+        parts.append("the conductors are mixed, which no pin covers: finish them first")
+    return Status("active", "; ".join(parts + _owed(fleet)))
+
+
+def progress_by_cell(fleet: FleetState) -> dict[str, tuple[int, int]]:
+    """Units upgraded, and units in all."""
+    sizes = collections.Counter(fleet.cells.get(report.host) for report in fleet.counted)
+    done = collections.Counter(fleet.cells.get(report.host) for report in fleet.upgraded)
+    return {cell: (done[cell], sizes[cell]) for cell in sorted(filter(None, sizes))}
+
+
+def _of_check(roll: Roll, fleet: FleetState) -> Status:
+    passing = [hold.what for hold in fleet.holds if hold.cause in MAY_CLEAR and roll.goal is not Goal.PIN]
+    return Status(
+        "maintenance", f"{_DOING[roll.goal]}: {passing[0] if passing else 'checking the cloud first'}"
+    )
+
+
+def _of_roll(order: Order, roll: Roll, inputs: Inputs) -> Status:
+    everyone = inputs.fleet.counted
+    left = [report for report in everyone if _is_still_to_do(report, order, roll)]
+    done = f"{_DOING[roll.goal]}: {len(everyone) - len(left)}/{len(everyone)}"
+    if roll.stopped:
+        return Status("blocked", f"{done}, stopped by stop-roll; run {roll.action} to go on")
+    if roll.stage is Stage.PAUSED:
+        wave = _which_wave(order, roll, inputs)
+        return Status("blocked", f"{done}, paused after {wave}; run {roll.action} to go on")
+    if roll.manual:
+        units = some([report.unit for report in left])
+        return Status("maintenance", f"{done}; run pause, then resume, on our unit beside {units}")
+    if roll.wave:
+        done += f", {_which_wave(order, roll, inputs)}"
+    if busy := [report.unit for report in left if report.machine in roll.postponed]:
+        done += f"; busy, and left to the end: {some(busy)}"
+    return Status("maintenance", done)
+
+
+def _is_still_to_do(report: Report, order: Order, roll: Roll) -> bool:
+    return bool(follower.restarts_owed(report, order) or (roll.goal is Goal.UNPIN and report.pin))
+
+
+def _which_wave(order: Order, roll: Roll, inputs: Inputs) -> str:
+    # A wave that was carried over from an aborted roll is this roll's first.
+    current = max(roll.waves, 1) if roll.wave else roll.waves
+    later = waves.ahead(inputs.fleet, order, roll, inputs.options)
+    if waves.unfinished(roll, inputs.fleet):
+        later = later[1:]
+    return f"wave {current} of {current + len(later)}"
+
+
+def of_member_application(order: Order, hub: str) -> Status:
+    """A member's leader cannot read its siblings' reports, so it tells only what the order does."""
+    roll = order.roll
+    if roll is None:
+        return Status(
+            "active", f"{pinned_to(order.pin) if order.pin else 'not pinned'}; coordinated by {hub}"
+        )
+    message = f"{roll.action} is {roll.stage.value}; coordinated by {hub}"
+    return (
+        Status("maintenance", message) if roll.under_way else Status("blocked", f"{message}: see its status")
+    )
+
+
+def of_unit(report: Report, order: Order) -> Status:
+    if found := troubles.of_unit(report, order):
+        return blocked(found)
+    release = name_of(report.installed.release) if report.installed else "unknown"
+    parts = [release, pinned_to(report.pin) if report.pin else "not pinned", *_notes_on_unit(report, order)]
+    if report.paused or report.stopped or report.series_upgrade:
+        return Status("maintenance", ", ".join(parts))
+    return Status("waiting" if troubles.sends_above_cap(report, order) else "active", ", ".join(parts))
+
+
+def of_turn(step: TurnStep, busy: str) -> Status:
+    """`busy` is the operation that a compute is waiting for, if it knows of one."""
+    messages = {
+        TurnStep.DRAINING: f"about to restart; waiting for {busy or 'Nova to say that nothing is under way here'}",
+        TurnStep.CHECKING_HEALTH: "restarted; waiting for the services to be healthy",
+        TurnStep.ENABLING: "enabling nova-compute again in Nova",
+    }
+    return Status("maintenance", messages[step])
+
+
+def _notes_on_unit(report: Report, order: Order) -> list[str]:
+    notes = []
+    if report.outdated:
+        notes.append(f"{', '.join(report.outdated)} not yet restarted: run pause, then resume")
+    if follower.restarts_owed(report, order):
+        notes.append("its restart is still to come")
+    elif not report.pin and report.is_capped:
+        notes.append("but still capped: run unpin-rpc")
+    if report.paused:
+        notes.append("paused: run resume")
+    elif report.stopped:
+        notes.append(f"{', '.join(report.stopped)} stopped" if report.running else "services stopped")
+    if order.exclusion(report.unit, report.host):
+        notes.append("excluded")
+    if report.series_upgrade:
+        notes.append("in an upgrade of Ubuntu")
+    return notes

@@ -1,0 +1,44 @@
+"""The manual keeps up with the product."""
+
+import re
+import string
+from pathlib import Path
+
+import pytest
+import yaml
+
+from nova_rpc_pin.findings import Cause
+
+CHECKOUT = Path(__file__).parents[2]
+PAGES = [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/**/*.md")]
+
+
+def fixed_words(template):
+    return [text.strip(" ,:") for text, *_ in string.Formatter().parse(template) if len(text) > 8]
+
+
+@pytest.mark.parametrize("cause", Cause, ids=lambda cause: cause.name)
+def test_troubleshooting_has_every_finding(cause):
+    what, cure = cause.value
+    words = fixed_words(what) or fixed_words(cure)
+    messages = re.findall(
+        r"^\| (.*?) \|", (CHECKOUT / "docs/how-to/troubleshooting.md").read_text(), re.MULTILINE
+    )
+
+    assert any(max(words, key=len) in message for message in messages)
+
+
+def test_the_reference_has_every_action_parameter_and_option():
+    actions = yaml.safe_load((CHECKOUT / "actions.yaml").read_text())
+    options = yaml.safe_load((CHECKOUT / "config.yaml").read_text())["options"]
+    names = [*actions, *options, *(name for action in actions.values() for name in action.get("params", ()))]
+    reference = (CHECKOUT / "docs/reference/charm.md").read_text()
+
+    assert [name for name in names if not re.search(rf"[`\[ ]{name}[`= ]", reference)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_file(page):
+    links = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
+
+    assert [link for link in links if not (page.parent / link).exists()] == []

@@ -1,0 +1,115 @@
+"""A quick share of `make simulate`, and proof that it notices when a safeguard is taken out."""
+
+import contextlib
+from dataclasses import replace
+from unittest import mock
+
+import pytest
+
+from nova_rpc_pin.checks import troubles
+from nova_rpc_pin.findings import Finding
+from nova_rpc_pin.juju import fleets
+from nova_rpc_pin.machine import removal
+from nova_rpc_pin.machine.pinning import guard, loaded, pins
+from nova_rpc_pin.machine.restart import drain, health, pause, turns
+from nova_rpc_pin.protocol import leader, report, requests, waves
+from nova_rpc_pin.protocol.options import Options
+from simulation.promises import Broken
+from simulation.run import simulate
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_promises_hold_and_the_upgrade_ends(seed):
+    assert simulate(seed) > 100
+
+
+def _unasked(order, fleet, options: Options, *rest, plan=leader.next_order):
+    return plan(order, fleet, replace(options, auto_unpin=True), *rest)
+
+
+def _assumed_healthy(*_):
+    yield 0
+    return ""
+
+
+def _no_recovery(self):
+    self.forget(pause.Reason.TURN)
+    return []
+
+
+def _judged_by_the_disk(host, project, *rest, running=loaded.running):
+    pin = pins.held(host, project)
+    return replace(running(host, project, *rest), cap=pin and pin.cap)
+
+
+def _nobody_pending(_, __, serial=0):
+    return report.Roster(serial)
+
+
+def _installed_only(self):
+    return [self.installed] if self.installed else []
+
+
+def _unguarded(host, project, settings, installed, order, running=None, in_a_hook=guard.guard):
+    """Only a hook says what is running."""
+    return running is not None and in_a_hook(host, project, settings, installed, order, running)
+
+
+def _no_second_look(host, grant, proceed=drain.proceed):
+    last = drain.current(host)
+    done = last and last.serial == grant.serial and last.done and not last.given_up
+    return last if done else proceed(host, grant)
+
+
+def _without_the_way_on(self, _):
+    return self.what
+
+
+# What is taken out: the promise that must then break, a seed from which that is soon seen, and the patches.
+SAFEGUARDS = {
+    "pinning from apt and at service start": (
+        1,
+        0,
+        {guard: {"guard": _unguarded, "before_upgrade": lambda *_: None}},
+    ),
+    "installed is not running": (
+        2,
+        0,
+        {report.Report: {"outdated": [], "levels": property(_installed_only)}},
+    ),
+    "goal-state's units": (2, 0, {fleets: {"goal_state": _nobody_pending}}),
+    "only the operator starts a roll": (3, 0, {leader: {"next_order": _unasked}}),
+    "stop-roll stops it": (3, 0, {requests: {"stop": lambda order, _: order}}),
+    "a turn ends only in health": (4, 0, {health: {"watch": _assumed_healthy}}),
+    "the batch size": (4, 0, {waves: {"batch_size": lambda *_: 99}}),
+    "a busy host is not restarted": (4, 0, {drain: {"refusal": lambda *_: None}}),
+    "the look just before the stop": (4, 0, {drain: {"proceed": _no_second_look}}),
+    "a host is enabled before its turn ends": (
+        4,
+        0,
+        {turns: {"_ends_drain": lambda *_: False}, drain: {"give_up": lambda _: None}},
+    ),
+    "the next hook resumes what a dead one paused": (4, 0, {pause.Services: {"recover": _no_recovery}}),
+    "the principal's pause is respected": (5, 0, {pause.Services: {"_principal_paused": lambda _: False}}),
+    "a restart is owed by what runs": (6, 0, {loaded: {"running": _judged_by_the_disk}}),
+    "a needed cap outlives the charm": (7, 0, {removal: {"_still_needs_pin": lambda *_: False}}),
+    "removal enables a compute": (7, 0, {removal: {"_enable_compute": lambda _: []}}),
+    "status names what sends above the cap": (8, 0, {troubles: {"sends_above_cap": lambda *_: []}}),
+    "status names a dead host": (8, 0, {troubles: {"_hosts_down": lambda _: []}}),
+    "a halt says how to go on": (9, 0, {Finding: {"halting": _without_the_way_on}}),
+}
+
+
+@pytest.mark.parametrize("safeguard", SAFEGUARDS)
+def test_the_simulation_notices_a_missing_safeguard(safeguard):
+    promise, first, patches = SAFEGUARDS[safeguard]
+
+    with contextlib.ExitStack() as stack, pytest.raises(Broken) as caught:
+        for owner, attributes in patches.items():
+            stack.enter_context(mock.patch.multiple(owner, **attributes))
+        for seed in range(first, first + 200):
+            print("seed", seed)
+            simulate(seed)
+
+    print(caught.value)
+    assert caught.value.promise == promise

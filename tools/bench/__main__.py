@@ -1,0 +1,119 @@
+from __future__ import annotations
+
+import argparse
+import gc
+import importlib.util
+import json
+import multiprocessing
+import os
+import platform
+import sys
+import time
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Callable, NamedTuple
+
+from bench import costs, hub, operations, rolls, table
+from nova_rpc_pin import files
+from nova_rpc_pin.protocol.fleet import MAX_UNITS
+from rigs.cloud import Layout
+from rigs.lab.cloud import LabCloud, LabUnavailable, lab_cloud
+from rigs.operator import APP, Operator
+
+OUTPUT = Path(__file__).parents[2] / "build/bench.json"
+LARGE, SERIAL = Layout(controllers=3, computes=300, zones=3), Layout(controllers=1, computes=49)
+FLEETS = {
+    "peers_303": (303, False),
+    "peers_1000": (1000, False),
+    "hub_1000": (1000, True),
+    "hub_largest": (MAX_UNITS, True),
+}
+
+
+class Outcome(NamedTuple):
+    raw: dict[str, Any]
+    rows: list[table.Row]
+    faults: list[str]
+
+
+def send_operations(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, Any]:
+    Operator(cloud).deploy()
+    sent = operations.measure(cloud, say)
+    say(f"  {len(sent['lost'])} of {sent['sent']} were lost, in {sent['seconds']:.0f} s")
+    return sent
+
+
+def in_the_lab(say: Callable[[str], None]) -> tuple[dict[str, Any], dict[str, costs.Costs]]:
+    with lab_cloud(operations.LAYOUT, say) as cloud:
+        sent = send_operations(cloud, say)
+        sent["peak_rss"] = max(r.peak_rss for r in cloud.agents.records if r.unit.startswith(f"{APP}/"))
+        return sent, costs.measure(cloud, FLEETS, say)
+
+
+def measure(say: Callable[[str], None]) -> dict[str, Any]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # pydantic's, about a dependency of the library.
+        from bench import rollingops
+
+    say("Counting the hooks of upgrades through a hub, in the background")
+    with multiprocessing.Pool(1, os.nice, [5]) as background:
+        upgrades = background.map_async(hub.whole_upgrade, [100, 1000])
+        sent, hooks = in_the_lab(say)
+        load, charged = os.getloadavg()[0], hooks["peers_303"]
+        say("Rolling over 50 units, one at a time")
+        serial, theirs = rolls.unpin(SERIAL, 1, charged), rollingops.restart(50, charged)
+        say("Unpinning 300 computes and 3 controllers")
+        large = rolls.unpin(LARGE, 30, charged)
+        say("Waiting for the upgrades through a hub")
+        small_hub, large_hub = upgrades.get()
+    return {
+        "host": {"cores": os.cpu_count(), "load": round(load, 1), "python": platform.python_version()},
+        "hooks": {name: asdict(found) for name, found in hooks.items()},
+        "operations": sent,
+        "unpin_303": asdict(large),
+        "unpin_50_serial": asdict(serial),
+        "rollingops_50": asdict(theirs),
+        "hub_100": asdict(small_hub),
+        "hub_1000": asdict(large_hub),
+    }
+
+
+def everything(say: Callable[[str], None]) -> Outcome:
+    if not importlib.util.find_spec("charmlibs"):
+        sys.exit("The benchmark needs the packages in requirements-bench.txt, and so Python 3.10 or later.")
+    gc.set_threshold(100_000)  # A thousand simulated machines make every collection slow.
+    raw = measure(say)
+    return Outcome(raw, table.rows(raw), table.faults(raw))
+
+
+def only_operations(say: Callable[[str], None]) -> Outcome:
+    with lab_cloud(operations.LAYOUT, say) as cloud:
+        sent = send_operations(cloud, say)
+    return Outcome({"operations": sent}, [table.operations_lost(sent)], table.operation_faults(sent))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench")
+    parser.add_argument("--only", choices=["operations"])
+    benchmark = only_operations if parser.parse_args().only else everything
+    began = time.monotonic()
+
+    def say(line: str) -> None:
+        print(f"[{time.monotonic() - began:4.0f}s] {line}", flush=True)
+
+    try:
+        raw, rows, faults = benchmark(say)
+    except LabUnavailable as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
+    OUTPUT.parent.mkdir(exist_ok=True)
+    files.write(str(OUTPUT), json.dumps({**{row.key: row.value for row in rows}, **raw}, indent=2) + "\n")
+    print("", *rows, "", *faults, sep="\n")
+    say("Wrote build/bench.json")
+    sys.exit(bool(faults) or not all(row.met for row in rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,137 @@
+"""What hooks cost: real `dispatch` processes on lab machines, each beside a hook of an empty ops charm."""
+
+from __future__ import annotations
+
+import functools
+import statistics
+import tempfile
+import timeit
+import zipfile
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Callable
+
+from bench.crowd import Crowd, Sample
+from nova_rpc_pin.machine.system import paths
+from rigs.juju.as_processes.processes import Processes, Record
+from rigs.juju.charms import load_charm
+from rigs.juju.entities import Unit
+from rigs.lab.cloud import LabCloud
+from rigs.operator import CONTROLLER
+
+ROUNDS = 11
+_EMPTY_CHARM = {
+    "metadata.yaml": "name: bare\n",
+    "dispatch": '#!/bin/sh\nPYTHONPATH="$PWD/venv" exec python3 src/charm.py\n',
+    "src/charm.py": "import ops\n\nops.main(ops.CharmBase)\n",
+}
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Median seconds in a fleet of one size and shape."""
+
+    bare: float
+    bystander: float  # A non-leader's hook for another unit's report.
+    follower: float  # A non-leader's hook that starts Python, as for an order or a wake-up.
+    leader: float  # The leader's hook for one report.
+    leader_afresh: float  # The leader's hook that reads every report.
+    leader_calls: int  # Of hook tools, in `leader`.
+    call: float  # One more call of a hook tool, such as the reading of a databag.
+    census: float  # The job that reads Nova's database.
+    peak_rss: int  # Bytes, of any of these hooks or of `rpc-status`.
+    failed_actions: tuple[str, ...]
+
+
+def measure(
+    cloud: LabCloud, fleets: dict[str, tuple[int, bool]], say: Callable[[str], None]
+) -> dict[str, Costs]:
+    """`fleets` has each one's size, and whether it uses a hub. The cloud's own Juju ends here."""
+    sample, packed = Sample.of(cloud.agents.model), cloud.charm()
+    cloud.agents.close()
+    found = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        empty = _empty_charm(packed, Path(scratch))
+        for name, (size, hub) in fleets.items():
+            say(f"Timing hooks among {size} {'units with a hub' if hub else 'peers'}")
+            crowd = Crowd(sample, load_charm(packed), size, hub)
+            crowd.model.deploy(load_charm(empty))
+            bare = crowd.model.add_unit("bare", crowd.leader.machine)
+            crowd.pass_over()
+            with Processes(crowd.model, lambda machine: cloud.machine(machine.hostname)) as agents:
+                costs = found[name] = _time(cloud, crowd, agents, bare)
+            say(f"  bare {costs.bare:.3f} s, non-leader {costs.follower:.3f} s, leader {costs.leader:.3f} s")
+    return found
+
+
+def _empty_charm(packed: Path, directory: Path) -> Path:
+    """With the very ops that our charm carries."""
+    with zipfile.ZipFile(packed) as archive:
+        archive.extractall(directory, [name for name in archive.namelist() if name.startswith("venv/")])
+    (directory / "src").mkdir()
+    for name, text in _EMPTY_CHARM.items():
+        (directory / name).write_text(text)
+    (directory / "dispatch").chmod(0o755)
+    return directory
+
+
+def _time(cloud: LabCloud, crowd: Crowd, agents: Processes, bare: Unit) -> Costs:
+    model, leader, follower = crowd.model, crowd.leader, crowd.follower
+    records: dict[str, list[Record]] = defaultdict(list)
+
+    def run(kind: str, unit: Unit, hook: str) -> None:
+        with agents.changing():
+            while unit.tasks:  # A wake-up from the machine would overtake the hook that is to be timed.
+                model.finish(model.begin(unit), 0)
+            if hook == "update-status":
+                crowd.pass_over()
+                model.update_status([unit])
+        record = agents.step(unit)
+        assert not record.code and record.hook.endswith(hook), f"{record}\n{unit.log[-3:]}"
+        records[kind].append(record)
+
+    for unit in (follower, leader, bare):  # The first hook compiles the code, and fills the leader's memory.
+        run("first", unit, "update-status")
+    for number in range(ROUNDS):
+        with agents.changing():
+            crowd.pass_over()
+            crowd.report()
+        run("leader", leader, "relation-changed")
+        if follower.app is leader.app:  # Under a hub, a report does not reach the other members at all.
+            run("bystander", follower, "relation-changed")
+        run("bare", bare, "update-status")
+        if number % 3 == 0:
+            run("follower", follower, "update-status")
+        if number % 6 == 0:
+            run("leader_afresh", leader, "update-status")
+    assert leader.app.status.message.startswith("unpinning"), leader.app.status
+
+    failed = _failures_of_rpc_status(agents, crowd)
+
+    def median(kind: str) -> float:
+        return round(statistics.median(record.seconds for record in records[kind]), 4) if records[kind] else 0
+
+    calls, all_calls = (sum(records[kind][-1].calls.values()) for kind in ("leader", "leader_afresh"))
+    census = functools.partial(cloud.machine(CONTROLLER).run, [*paths.RUN_JOB, "census", 0])
+    return Costs(
+        **{kind: median(kind) for kind in ("bare", "bystander", "follower", "leader", "leader_afresh")},
+        leader_calls=calls,
+        call=round((median("leader_afresh") - median("leader")) / (all_calls - calls), 5),
+        census=round(statistics.median(timeit.repeat(census, number=1, repeat=2)), 2),
+        peak_rss=max(record.peak_rss for record in agents.records),
+        failed_actions=tuple(failed),
+    )
+
+
+def _failures_of_rpc_status(agents: Processes, crowd: Crowd) -> list[str]:
+    """Its hooks count towards the peak of memory."""
+    failed = []
+    for form in ("table", "json"):
+        with agents.changing():
+            task = crowd.model.run_action(crowd.leader.name, "rpc-status", {"format": form})
+        while not task.done:
+            agents.step(crowd.leader)
+        if task.status != "completed":
+            failed.append(f"rpc-status format={form}: {(task.stderr or task.message).strip()[-200:]}")
+    return failed

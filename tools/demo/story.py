@@ -1,0 +1,124 @@
+"""A cloud that is upgraded the stock way until it breaks, and then rescued.
+
+Every claim is checked before it is printed: an operation of Nova's raises unless it has finished well.
+"""
+
+from __future__ import annotations
+
+from typing import Callable
+
+from nova_rpc_pin.openstack.releases import BY_NAME
+from rigs.cloud import Cloud, OperationFailed
+from rigs.operator import CONTROLLER, Operator
+from rigs.principals.charms import UNCAPPED
+
+NEW, NEXT, OLD = (f"nova-compute/{number}" for number in range(3))
+
+
+class Story:
+    def __init__(self, cloud: Cloud, say: Callable[[str], None]) -> None:
+        self.nova, self.operator, self.say = cloud.nova, Operator(cloud), say
+        self.source, self.target = cloud.layout.release, cloud.layout.target
+        self.cap = str(BY_NAME[self.source].compute_rpc)
+        self.shown = ""
+
+    def claim(self, holds: bool, what: str) -> None:
+        assert holds, f"this did not hold: {what}"
+        self.say(f"  ok: {what}")
+
+    def show_status(self) -> None:
+        status = self.operator.status()
+        if status != self.shown:
+            self.shown = status
+            self.say(f"  status: {status}")
+
+    def follow(self, action: str) -> None:
+        """Run an action, and show each status until all that follows from it is done."""
+        self.say(f"Running {action}")
+        answer = self.operator.ask(action)
+        assert not answer.failed, f"{action} failed: {answer.message}"
+        self.say(f"  result: {answer.results['result']}")
+        self.operator.cloud.settle(self.show_status)
+
+    def stock_upgrade_breaks_the_cloud(self) -> None:
+        """Across a major version, a controller with no cap breaks it alone. Otherwise it takes a new compute."""
+        waiting = self.nova.boot(OLD)
+        uncapped = BY_NAME[self.source].compute_rpc.major < BY_NAME[self.target].compute_rpc.major
+        how = "with no cap, as in LP 1825999" if uncapped else "as the stock charms do it"
+        self.say(f"Upgrading the controller to {self.target}, {how}")
+        if uncapped:
+            self.operator.cloud.write(CONTROLLER, UNCAPPED, "")
+        self.operator.upgrade(CONTROLLER)
+        if uncapped:
+            self.claim(
+                self.operator.caps(CONTROLLER) == {None}, "by their own dumps, its services have no cap"
+            )
+            self._fails("volume attach on an old compute", lambda: self.nova.attach_volume(waiting))
+            self._fails("boot on an old compute", lambda: self.nova.boot(NEXT))
+        self.say(f"Upgrading {NEW} likewise")
+        self.operator.upgrade(NEW)
+        if not uncapped:
+            server = self.nova.boot(NEW)
+            self._fails("live migration to an old compute", lambda: self.nova.live_migrate(server, OLD))
+
+    def _fails(self, what: str, operation: Callable[[], object]) -> None:
+        try:
+            operation()
+        except OperationFailed as failure:
+            # Gazpacho sends its newest calls to a queue that Epoxy does not read, so there is only silence.
+            over_rpc = "support RPC version" in str(failure) or "MessagingTimeout" in str(failure)
+            self.claim(over_rpc, f"{what} fails: {failure}")
+        else:
+            self.claim(False, f"{what} fails")
+
+    def the_pin_cures_it(self) -> None:
+        self.say("Deploying nova-rpc-pin")
+        self.operator.deploy()
+        self.show_status()
+        untouched = self.operator.runs(NEXT, OLD)
+        self.follow("pin-rpc")
+        self.claim(self.operator.caps(NEW) == {self.cap}, f"{NEW} has loaded the cap {self.cap}")
+        self.claim(self.operator.runs(NEXT, OLD) == untouched, "the old computes were not restarted")
+        server = self.nova.boot(OLD)
+        for operation in (self.nova.stop, self.nova.start, self.nova.attach_volume):
+            operation(server)
+        self.say("  ok: boot, stop, start and volume attach work on an old compute")
+        server = self.nova.boot(NEW)
+        self.nova.live_migrate(server, OLD)
+        self.nova.live_migrate(server, NEW)
+        self.say("  ok: live migration works from new to old, and back")
+
+    def the_next_compute_comes_up_pinned(self) -> None:
+        self.say(f"Upgrading {NEXT}")
+        self.operator.upgrade(NEXT)
+        release = self.operator.cloud.services(NEXT)["nova-compute"].release
+        pinned = release == self.target and self.operator.caps(NEXT) == {self.cap}
+        self.claim(pinned, f"{NEXT} came up on {self.target} with the cap {self.cap} already loaded")
+        self.show_status()
+
+    def an_early_unpin_is_refused(self) -> None:
+        self.say("Running unpin-rpc too early")
+        message = self.operator.refused("unpin-rpc")
+        self.claim(OLD in message, f"it is refused: {' '.join(message.split())}")
+
+    def the_unpin_rolls_through(self) -> None:
+        self.say(f"Upgrading {OLD}")
+        self.operator.upgrade(OLD)
+        self.show_status()
+        self.follow("unpin-rpc")
+        self.claim(self.shown == f"active: {self.target} on 4 units, not pinned", "the roll has finished")
+        for unit in (CONTROLLER, NEW, NEXT, OLD):
+            loaded = self.operator.cloud.loaded_caps(unit)
+            shown = ", ".join(f"{service} {cap or 'has no cap'}" for service, cap in loaded.items())
+            self.claim(
+                bool(loaded) and {*loaded.values()} <= {None, "auto"}, f"by its own dump, on {unit}: {shown}"
+            )
+        self.nova.live_migrate(self.nova.boot(NEW), OLD)
+        self.say("  ok: boot and live migration work, unpinned")
+
+    def tell(self) -> None:
+        self.stock_upgrade_breaks_the_cloud()
+        self.the_pin_cures_it()
+        self.the_next_compute_comes_up_pinned()
+        self.an_early_unpin_is_refused()
+        self.the_unpin_rolls_through()

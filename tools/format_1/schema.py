@@ -1,0 +1,68 @@
+"""All that decides whether a decoder accepts a stored document, as plain data."""
+
+import dataclasses
+import enum
+import typing
+
+from format_1.values import DOCUMENTS
+from nova_rpc_pin import text
+from nova_rpc_pin.openstack.versions import Version
+from nova_rpc_pin.protocol import wire
+
+# A class's name is stored nowhere, so it is free to change. The frozen schema goes by those of the release.
+_RELEASED_NAMES = {
+    "Assignment": "Errand",
+    "AutoDrop": "Dip",
+    "ForeignPin": "Foreign",
+    "GoalState": "Roster",
+    "Loaded": "Stamp",
+    "LocalUnit": "Tenant",
+    "PinRecord": "Record",
+    "PinTemplates": "Forms",
+    "ServiceRows": "Rows",
+    "StoppedService": "Note",
+    "StoppedServices": "Notes",
+    "UnitData": "Bulletin",
+}
+
+
+def released_name(kind):
+    return _RELEASED_NAMES.get(kind.__name__, kind.__name__)
+
+
+def describe():
+    """Of the code that is on the path: each stored class's fields, each enum's values, and the limits."""
+    classes, enums = {}, {}
+    waiting = [type(value) for value in DOCUMENTS.values()]
+    while waiting:
+        kind = waiting.pop()
+        waiting += typing.get_args(kind)
+        if dataclasses.is_dataclass(kind):
+            hints = typing.get_type_hints(kind)
+            classes[released_name(kind)] = {
+                f.name: _field(f, hints[f.name]) for f in dataclasses.fields(kind)
+            }
+            waiting += hints.values()
+        elif isinstance(kind, enum.EnumMeta):
+            enums[kind.__name__] = {member.name: member.value for member in kind}
+    limits = {"format": wire.FORMAT, "bytes": wire.MAX_BYTES, "text": text.MAX_TEXT}
+    return {"classes": classes, "enums": enums, "limits": limits}
+
+
+def _field(field, hint):
+    """Its type, and the default that a document means by leaving it out."""
+    if field.default is dataclasses.MISSING:
+        return {"type": _spelled(hint)}
+    return {"type": _spelled(hint), "default": wire._plain(field.default)}
+
+
+def _spelled(hint):
+    """The same on every Python. A named tuple is stored as a row, so only the types of its parts matter."""
+    if hint is ...:
+        return "..."
+    origin, parts = typing.get_origin(hint), typing.get_args(hint)
+    if origin is typing.Union:
+        return " or ".join(map(_spelled, parts))
+    if hasattr(hint, "_fields") and hint is not Version:
+        parts = typing.get_type_hints(hint).values()
+    return f"[{', '.join(map(_spelled, parts))}]" if parts else released_name(hint)

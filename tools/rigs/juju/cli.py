@@ -1,0 +1,273 @@
+"""The `juju` command. Like the real clients, each version refuses the other's spellings."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+from pathlib import Path
+from typing import Any, Callable, ContextManager, Mapping, NoReturn, Protocol, Sequence
+
+import yaml
+
+from rigs.juju.as_processes.relay import Reply
+from rigs.juju.charms import Charm, JujuError, load_charm
+from rigs.juju.entities import SERIES, Machine, Task, Unit
+from rigs.juju.model import Model
+from rigs.juju.status import status
+
+_BOTH = (
+    "add-unit config debug-log deploy refresh remove-application remove-relation remove-unit status version"
+)
+_SHARED = {**{name: name for name in _BOTH.split()}, "relate": "integrate"}
+_LEGACY = {
+    **_SHARED,
+    "add-relation": "integrate",
+    "run-action": "run-action",
+    "upgrade-charm": "refresh",
+    "upgrade-series": "upgrade-machine",
+}
+_CURRENT = {**_SHARED, "integrate": "integrate", "run": "run", "upgrade-machine": "upgrade-machine"}
+
+
+class BackEnd(Protocol):
+    model: Model
+
+    def changing(self) -> ContextManager[None]: ...
+    def wait(self, units: list[Unit], done: Callable[[], bool], timeout: float | None) -> bool: ...
+    def settle(self) -> None: ...
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, args: Sequence[str], cwd: Path) -> None:
+        super().__init__(add_help=False, allow_abbrev=False)
+        self.args, self.cwd = list(args), cwd
+        self.add_argument("-m", "--model")
+
+    def error(self, message: str) -> NoReturn:
+        raise JujuError(message)
+
+    def read(self, *positional: str, flags: Sequence[str] = ()) -> argparse.Namespace:
+        """A positional name may end in argparse's `?`, `*` or `+`."""
+        for name in positional:
+            self.add_argument(name.rstrip("?*+"), nargs=name[-1] if name[-1] in "?*+" else None)
+        for flag in flags:
+            self.add_argument(*flag.split(), action="store_true")
+        return self.parse_intermixed_args(self.args)
+
+
+class CommandLine:
+    def __init__(self, back_end: BackEnd, store: Mapping[str, Path | Charm] | None = None) -> None:
+        """`store` has the charms that can be deployed by name."""
+        self.back_end = back_end
+        self.model = back_end.model
+        self._store = store or {}
+
+    def __call__(self, args: Sequence[str], cwd: Path = Path()) -> Reply:
+        name, *rest = args or [""]
+        command = (_LEGACY if self.model.legacy else _CURRENT).get(name)
+        if command is None:
+            return Reply(2, "", f'ERROR juju: "{name}" is not a juju command. See "juju --help".\n')
+        try:
+            with self.back_end.changing():
+                return getattr(self, f"_{command.replace('-', '_')}")(_Parser(rest, cwd)) or Reply()
+        except JujuError as error:
+            return Reply(1, "", f"ERROR {error}\n")
+
+    def _version(self, parser: _Parser) -> Reply:
+        parser.add_argument("--format")
+        options = parser.read(flags=["--all"])
+        version = f"{self.model.version}-ubuntu-amd64"
+        if options.format or options.all:
+            return Reply(stdout=_render({"version": version} if options.all else version, options.format))
+        return Reply(stdout=f"{version}\n")
+
+    def _status(self, parser: _Parser) -> Reply:
+        parser.add_argument("--format", choices=["json", "yaml"], required=True)
+        return Reply(stdout=_render(status(self.model), parser.read(flags=["--relations"]).format))
+
+    def _debug_log(self, parser: _Parser) -> Reply:
+        parser.add_argument("--limit", type=int, default=0)
+        parser.add_argument("-i", "--include", action="append")
+        options = parser.read(flags=["--replay", "--no-tail"])
+        lines = [
+            f"{_tag(unit)}: {level} {message}\n"
+            for unit in self.model.everyone
+            if not options.include or {unit.name, unit.app.name} & set(options.include)
+            for level, message in unit.log
+        ]
+        return Reply(stdout="".join(lines[-options.limit :]))
+
+    def _deploy(self, parser: _Parser) -> None:
+        parser.add_argument("--config", action="append", default=[])
+        parser.add_argument("--series" if self.model.legacy else "--base")
+        options = self._read_placement(parser, "charm", "name?")
+        charm = self._charm(options.charm, parser.cwd)
+        if charm.subordinate and (options.num_units or options.to):
+            raise JujuError("cannot use --num-units or --to with subordinate application")
+        app = self.model.deploy(charm, options.name, _pairs(options.config))
+        if not charm.subordinate:
+            self._place_units(app.name, options)
+
+    def _add_unit(self, parser: _Parser) -> None:
+        options = self._read_placement(parser, "app")
+        self._place_units(options.app, options)
+
+    def _read_placement(self, parser: _Parser, *positional: str) -> argparse.Namespace:
+        parser.add_argument("-n", "--num-units", type=int)
+        parser.add_argument("--to", default="")
+        return parser.read(*positional, flags=["--force"])
+
+    def _place_units(self, app: str, options: argparse.Namespace) -> None:
+        machines = iter([self._machine(id_) for id_ in options.to.split(",") if id_])
+        for _ in range(1 if options.num_units is None else options.num_units):
+            self.model.add_unit(app, next(machines, None))
+
+    def _integrate(self, parser: _Parser) -> None:
+        options = parser.read("one", "other")
+        self.model.integrate(options.one, options.other)
+
+    def _remove_relation(self, parser: _Parser) -> None:
+        options = parser.read("one", "other", flags=["--force"])
+        self.model.remove_relation(options.one, options.other, force=options.force)
+
+    def _remove_unit(self, parser: _Parser) -> None:
+        self._remove(parser, self.model.remove_unit)
+
+    def _remove_application(self, parser: _Parser) -> None:
+        self._remove(parser, self.model.remove_application)
+
+    def _remove(self, parser: _Parser, remove: Callable[..., None]) -> None:
+        prompt = [] if self.model.legacy else ["--no-prompt"]
+        options = parser.read("names+", flags=["--force", "--no-wait", "--destroy-storage", *prompt])
+        for name in options.names:
+            remove(name, force=options.force)
+
+    def _config(self, parser: _Parser) -> Reply | None:
+        parser.add_argument("--format")
+        parser.add_argument("--reset", default="")
+        options = parser.read("app", "words*")
+        app = self.model.app(options.app)
+        if options.reset or any("=" in word for word in options.words):
+            return self.model.configure(app.name, _pairs(options.words), options.reset.split(","))
+        if options.words:
+            return Reply(stdout=f"{app.config.get(options.words[0], '')}\n")
+        settings = {key: dict(spec) for key, spec in app.charm.options.items()}
+        for key, value in app.config.items():
+            settings[key]["value"] = value
+        document = {"application": app.name, "charm": app.charm.name, "settings": settings}
+        return Reply(stdout=_render(document, options.format))
+
+    def _refresh(self, parser: _Parser) -> None:
+        parser.add_argument("--path", "--switch")
+        parser.add_argument("--channel")  # The store has one revision of each charm.
+        parser.add_argument("--config", action="append", default=[])
+        base = "--force-series" if self.model.legacy else "--force-base"
+        options = parser.read("app", flags=["--force", "--force-units", base])
+        source = options.path or self.model.app(options.app).charm.name
+        self.model.refresh(options.app, self._charm(source, parser.cwd))
+        self.model.configure(options.app, _pairs(options.config))
+
+    def _upgrade_machine(self, parser: _Parser) -> None:
+        options = parser.read("machine", "step", "base?", flags=["-y --yes", "--force"])
+        machine = self._machine(options.machine)
+        if options.step == "prepare":
+            bases = {series if self.model.legacy else base: base for base, series in SERIES.items()}
+            if options.base not in bases:
+                raise JujuError(f'"{options.base}" is not one of {", ".join(bases)}')
+            self.model.prepare_series_upgrade(machine, bases[options.base], force=options.force)
+            done = self.back_end.wait(machine.units, lambda: all(unit.frozen for unit in machine.units), 300)
+        elif options.step == "complete":
+            self.model.complete_series_upgrade(machine)
+            done = self.back_end.wait(machine.units, lambda: not any(map(_completing, machine.units)), 300)
+        else:
+            raise JujuError(f'"{options.step}" is neither prepare nor complete')
+        if not done:
+            raise JujuError(f"timed out waiting for the units of machine {machine.id}")
+
+    def _run(self, parser: _Parser) -> Reply:
+        parser.add_argument("--wait", type=_seconds, default=60)
+        parser.add_argument("--background", action="store_true")
+        options, tasks = self._queue_actions(parser)
+        if options.background:
+            return Reply(stderr="".join(f"Scheduled task {task.id}\n" for task in tasks.values()))
+        self._await(tasks, options.wait)
+        failed = [task for task in tasks.values() if task.status == "failed"]
+        stderr = "".join(f"Action id {task.id} failed: {task.message}\n" for task in failed)
+        if options.format:
+            stdout = _render(
+                {unit.name: _outcome(unit, task) for unit, task in tasks.items()}, options.format
+            )
+        else:
+            stdout = "".join(_render(task.results, "yaml") for task in tasks.values() if task.results)
+        return Reply(1, stdout, f"{stderr}ERROR the following task failed\n") if failed else Reply(0, stdout)
+
+    def _run_action(self, parser: _Parser) -> Reply:
+        """Unlike `run`, it waits only when told to, and exits 0 for a failed action."""
+        parser.args = ["--wait=24h" if arg == "--wait" else arg for arg in parser.args]
+        parser.add_argument("--wait", type=_seconds)
+        options, tasks = self._queue_actions(parser)
+        if options.wait is None:
+            return Reply(stdout="".join(f'Action queued with id: "{task.id}"\n' for task in tasks.values()))
+        self._await(tasks, options.wait)
+        outcomes = {_tag(unit): {"UnitId": unit.name, **_outcome(unit, task)} for unit, task in tasks.items()}
+        return Reply(stdout=_render(outcomes, options.format))
+
+    def _queue_actions(self, parser: _Parser) -> tuple[argparse.Namespace, dict[Unit, Task]]:
+        parser.add_argument("--format", choices=["json", "yaml"])
+        parser.add_argument("--params")
+        options = parser.read("words+", flags=["--string-args"])
+        names = [word for word in options.words if re.fullmatch(r"[a-z0-9-]+/(\d+|leader)", word)]
+        if not names or len(names) == len(options.words):
+            raise JujuError("no action specified" if names else "no unit specified")
+        action, *words = options.words[len(names) :]
+        params = yaml.safe_load((parser.cwd / options.params).read_text()) if options.params else {}
+        for key, text in _pairs(words).items():
+            params[key] = text if options.string_args or not text else yaml.safe_load(text)
+        units = [self.model.unit(name) for name in names]
+        return options, {unit: self.model.run_action(unit.name, action, params) for unit in units}
+
+    def _await(self, tasks: dict[Unit, Task], seconds: float) -> None:
+        if not self.back_end.wait(list(tasks), lambda: all(task.done for task in tasks.values()), seconds):
+            raise JujuError(f"timed out waiting for results from: {', '.join(unit.name for unit in tasks)}")
+
+    def _charm(self, source: str, cwd: Path) -> Charm:
+        found = self._store.get(source) or (cwd / source).absolute()
+        return found if isinstance(found, Charm) else load_charm(found)
+
+    def _machine(self, id_: str) -> Machine:
+        if id_ not in self.model.machines:
+            raise JujuError(f"machine {id_} not found")
+        return self.model.machines[id_]
+
+
+def _completing(unit: Unit) -> bool:
+    return "post-series-upgrade" in unit.queue or unit.machine.lock is unit
+
+
+def _tag(unit: Unit) -> str:
+    return f"unit-{unit.name.replace('/', '-')}"
+
+
+def _outcome(unit: Unit, task: Task) -> dict[str, Any]:
+    output = {key: text for key, text in (("stdout", task.stdout), ("stderr", task.stderr)) if text}
+    notes = {key: value for key, value in (("message", task.message), ("log", task.log)) if value}
+    results = {**task.results, **output, "return-code": task.code}
+    return {"id": task.id, "unit": unit.name, "status": task.status, "results": results, **notes}
+
+
+def _pairs(words: list[str]) -> dict[str, str]:
+    for word in words:
+        if "=" not in word:
+            raise JujuError(f'expected "key=value", got "{word}"')
+    return dict(word.split("=", 1) for word in words)
+
+
+def _seconds(text: str) -> float:
+    if text[-1:] not in ("s", "m", "h"):
+        raise ValueError(text)
+    return float(text[:-1]) * {"s": 1, "m": 60, "h": 3600}[text[-1]]
+
+
+def _render(document: Any, format_: str | None) -> str:
+    return json.dumps(document) + "\n" if format_ == "json" else yaml.safe_dump(document)

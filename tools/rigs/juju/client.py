@@ -1,0 +1,50 @@
+"""Two ways for jubilant to reach the stand-in: a function call, or a real `juju` program."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Any, Callable, Iterator
+
+import jubilant
+
+from rigs.juju.as_processes.relay import Relay
+from rigs.juju.cli import CommandLine
+
+
+class Juju(jubilant.Juju):
+    """jubilant, with no subprocess."""
+
+    def __init__(self, command_line: CommandLine, settle: Callable[[], None] | None = None) -> None:
+        super().__init__()
+        self._settle = settle or command_line.back_end.settle
+        self._command_line = command_line
+
+    def _cli(self, *args: str, **_: Any) -> tuple[str, str]:
+        code, stdout, stderr = self._command_line(args)
+        if code:
+            raise jubilant.CLIError(code, ["juju", *args], stdout, stderr)
+        return stdout, stderr
+
+    def status(self) -> jubilant.Status:
+        """jubilant cannot parse 2.9's relations, which are bare names."""
+        document = json.loads(self.cli("status", "--format", "json"))
+        if self._command_line.model.legacy:
+            for app in document["applications"].values():
+                for related in app.get("relations", {}).values():
+                    related[:] = [{"related-application": name} for name in related]
+        return jubilant.Status._from_dict(document)
+
+    def wait(self, *args: Any, **kwargs: Any) -> jubilant.Status:
+        """In process, no hook runs unless it is asked to."""
+        self._settle()
+        return super().wait(*args, **{"successes": 1, **kwargs})
+
+
+@contextlib.contextmanager
+def juju_program(command_line: CommandLine, directory: Path) -> Iterator[Path]:
+    """A `juju` executable in `directory`, for a shell or for `jubilant.Juju(cli_binary=...)`."""
+    relay = Relay(directory, directory, lambda request: command_line(request.argv[1:], Path(request.cwd)))
+    with contextlib.closing(relay):
+        yield (directory / "relay").replace(directory / "juju")

@@ -1,0 +1,81 @@
+"""Virtual environments from PyPI, with every version taken from `constraints`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Callable, Sequence
+
+from ..system import host
+from ..system.sandbox import Sandbox
+from .cache import cached
+from .releases import Release
+
+CONSTRAINTS = Path(__file__).parents[1] / "constraints"
+FILES = Path(__file__).parents[1] / "files"
+DRIVER = "/srv/driver.py"  # On each machine, so that a change to it builds nothing anew.
+SYSTEM_PYTHON = Path("/usr/bin/python3")  # The same on the host and in the machines.
+UV = "uv==0.13.15"
+VIRTUALENV = "virtualenv==20.21.1"  # The last that serves Python 2.7, which uv does not.
+COMPILE_ALL = "import compileall, re, sys; compileall.compile_dir(sys.argv[1], rx=re.compile('/tests/'))"
+
+
+def of_release(box: Sandbox, release: Release, python: Path, say: Callable[[str], None]) -> Path:
+    pins = [*_pins(f"{release.project}-{release.major}"), f"{release.project}=={release.version}"]
+
+    def build(venv: Path) -> None:
+        say(f"Installing {release.project.capitalize()} {release.version} (once)")
+        packages = _install(box, python, venv, pins)
+        if release.project == "nova":
+            (packages / "nova/virt/lab.py").symlink_to(DRIVER)
+        # A caller looks for its reply twice a second, which makes a live migration last 20 s.
+        amqp = packages / "oslo_messaging/_drivers/amqpdriver.py"
+        amqp.write_text(amqp.read_text().replace("time.sleep(0.5)", "time.sleep(0.01)"))
+        _speed_up_imports(box, python, packages)
+
+    return cached(f"{release.project}-{release.name}", [host.codename(), python, pins, DRIVER], build)
+
+
+def of_tool(box: Sandbox, name: str, say: Callable[[str], None]) -> Path:
+    def build(venv: Path) -> None:
+        say(f"Installing {name} (once)")
+        # charmcraft needs the distribution's python3-apt.
+        options = ["--system-site-packages"] if name == "charmcraft" else []
+        _speed_up_imports(box, SYSTEM_PYTHON, _install(box, SYSTEM_PYTHON, venv, _pins(name), options))
+
+    return cached(name, [host.codename(), _pins(name)], build)
+
+
+def _pins(name: str) -> list[str]:
+    return (CONSTRAINTS / f"{name}.txt").read_text().split()
+
+
+def _install(box: Sandbox, python: Path, venv: Path, pins: list[str], options: Sequence[str] = ()) -> Path:
+    """Returns the new environment's site-packages."""
+    if python.name == "python2.7":
+        virtualenv = ["env", f"PYTHONPATH={_from_pypi(box, VIRTUALENV)}", sys.executable, "-m", "virtualenv"]
+        box.run_online([*virtualenv, "--no-periodic-update", "--python", python, venv])
+        # That copies the interpreter, and conda-forge's looks for its library relative to itself.
+        for library in python.parents[1].glob("lib/libpython2.7.so*"):
+            (venv / "lib" / library.name).symlink_to(library)
+        box.run_online([venv / "bin/python", "-m", "pip", "install", "--no-deps", "--no-compile", *pins])
+    else:
+        uv = ["env", *host.uv_environment(), _from_pypi(box, UV) / "bin/uv", "--no-cache", "--no-config"]
+        box.run_online([*uv, "venv", "--relocatable", *options, "--python", python, venv])
+        box.run_online([*uv, "pip", "install", "--no-deps", "--python", venv / "bin/python", *pins])
+    (packages,) = venv.glob("lib/python*/site-packages")
+    return packages
+
+
+def _speed_up_imports(box: Sandbox, python: Path, packages: Path) -> None:
+    # Collecting garbage less often takes a good share off the time that imports need.
+    (packages / "lab.pth").write_text("import gc; gc.set_threshold(100000)\n")
+    # Machines cannot write bytecode here. A file that does not compile is one that nothing imports.
+    box.run_online([python, "-c", COMPILE_ALL, packages])
+
+
+def _from_pypi(box: Sandbox, requirement: str) -> Path:
+    def build(directory: Path) -> None:
+        box.run_online([sys.executable, "-m", "pip", "install", "--target", directory, requirement])
+
+    return cached(requirement.partition("=")[0], [requirement], build)

@@ -1,0 +1,41 @@
+"""The Pythons that old releases need: the host's if it has them, or else conda-forge's."""
+
+from __future__ import annotations
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Callable, Iterator
+
+from ..system.host import LabUnavailable
+from ..system.sandbox import Sandbox
+from ..system.shell import LabError, run
+from .cache import cached
+
+PRINT_PREFIX = "import sys; print(getattr(sys, 'base_prefix', sys.prefix))"
+
+
+def installation(box: Sandbox, version: str, say: Callable[[str], None]) -> Path:
+    """A directory with `bin/python<version>`, which machines can mount at the same path."""
+    for prefix in _on_the_host(version):
+        if prefix not in (Path("/usr"), Path("/usr/local")):  # Those would hide a machine's own files.
+            return prefix
+    if not shutil.which("micromamba"):
+        raise LabUnavailable(f"The lab needs Python {version} for that: install it with pyenv, or micromamba")
+
+    def build(prefix: Path) -> None:
+        say(f"Installing Python {version} from conda-forge (once)")
+        prefix.rmdir()  # micromamba makes it itself.
+        channel = ["--override-channels", "--channel", "conda-forge"]
+        box.run_online(["micromamba", "create", "--yes", "--prefix", prefix, *channel, f"python={version}"])
+
+    return cached(f"python-{version}", [], build)
+
+
+def _on_the_host(version: str) -> Iterator[Path]:
+    if shutil.which(f"python{version}"):
+        with suppress(LabError):  # pyenv's shim is on PATH even for a version that is not selected.
+            yield Path(run([f"python{version}", "-c", PRINT_PREFIX]).strip())
+    if shutil.which("pyenv"):
+        versions = Path(run(["pyenv", "root"]).strip(), "versions")
+        yield from (python.parents[1] for python in sorted(versions.glob(f"*/bin/python{version}")))

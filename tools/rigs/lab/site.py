@@ -1,0 +1,193 @@
+"""The settings that a real cloud's charms would get from their relations, and put on their machines."""
+
+from __future__ import annotations
+
+from rigs.cloud import Layout
+
+from .building.archive import ARCHIVE_URL
+from .building.environments import DRIVER, FILES
+from .building.releases import NOVA
+from .system.machine import Machine
+
+CONTROLLER = "nova-cloud-controller"
+LOCALHOST, IRONIC_ADDRESS = "127.0.0.1", "127.0.2.1"
+PUBLIC_PORT, API_PORT, METADATA_PORT, IRONIC_PORT = 8774, 8764, 8765, 6385
+DATABASE_PORTS = {"cell1": 3306, "cell2": 3307}
+CREDENTIALS = """\
+auth_type = password
+auth_url = http://127.0.0.1:5000/identity/v3
+username = nova
+password = nova
+user_domain_id = default
+project_name = admin
+project_domain_id = default
+"""
+
+
+def database(name: str, cell: str = "cell1") -> str:
+    return f"mysql+pymysql://root@{LOCALHOST}:{DATABASE_PORTS[cell]}/{name}"
+
+
+def transport(cell: str = "cell1") -> str:
+    """As under the stock charms, the first cell shares the top level's queue, and its conductors."""
+    return f"rabbit://nova:nova@{LOCALHOST}:5672/{cell}"
+
+
+def cell_of(app: str) -> str:
+    return "cell2" if app.endswith("-cell2") else "cell1"
+
+
+def reports(project: str) -> str:
+    return f"/var/lib/{project}/reports"
+
+
+def nova_conf(app: str, address: str, layout: Layout) -> str:
+    everywhere = f"""\
+[DEFAULT]
+my_ip = {address}
+state_path = /var/lib/nova
+log_dir = /var/log/nova
+transport_url = {transport(cell_of(app))}
+compute_driver = {"ironic.IronicDriver" if app.endswith("-ironic") else "lab.Driver"}
+osapi_compute_listen = {address}
+osapi_compute_listen_port = {API_PORT}
+osapi_compute_workers = 1
+report_interval = 2
+service_down_time = 30
+rpc_response_timeout = {layout.rpc_response_timeout}
+vif_plugging_timeout = 0
+# From Gazpacho on, every service otherwise sleeps for 160 s when it is stopped.
+manager_shutdown_timeout = 0
+
+[oslo_concurrency]
+lock_path = /var/lib/nova
+
+[oslo_messaging_rabbit]
+# Under mod_wsgi, eventlet sends none between requests.
+heartbeat_timeout_threshold = 0
+
+[oslo_reports]
+log_dir = {reports("nova")}
+
+[vnc]
+enabled = false
+
+# Before Queens, Nova does not find these as the catalog has them.
+[glance]
+api_servers = http://{LOCALHOST}:5000/image
+
+[cinder]
+catalog_info = volumev3:volumev3:publicURL
+
+[ironic]
+endpoint_override = http://{IRONIC_ADDRESS}:{IRONIC_PORT}
+{CREDENTIALS}
+[placement]
+# Pike will not start without it.
+os_region_name = RegionOne
+{CREDENTIALS}
+[neutron]
+url = http://{LOCALHOST}:5000/network
+{CREDENTIALS}
+[service_user]
+send_service_user_token = true
+{CREDENTIALS}"""
+    conductors = f"""
+[database]
+connection = {database("nova", cell_of(app))}
+
+[conductor]
+workers = {layout.workers}
+"""
+    top_level = f"""
+[api_database]
+connection = {database("nova_api")}
+
+[scheduler]
+workers = {layout.workers}
+
+[quota]
+instances = -1
+cores = -1
+ram = -1
+
+[keystone_authtoken]
+www_authenticate_uri = http://127.0.0.1:5000/identity
+service_token_roles_required = true
+{CREDENTIALS}"""
+    if app == CONTROLLER:
+        return everywhere + conductors + top_level
+    return everywhere + conductors if app.startswith("nova-cell-controller") else everywhere
+
+
+def ironic_conf(address: str) -> str:
+    fakes = ("boot", "deploy", "management", "power")
+    interfaces = "".join(f"enabled_{name}_interfaces = fake\n" for name in fakes)
+    interfaces += "".join(
+        f"enabled_{name}_interfaces = no-{name}\n" for name in ("bios", "inspect", "raid", "vendor")
+    )
+    return f"""\
+[DEFAULT]
+my_ip = {address}
+state_path = /var/lib/ironic
+log_dir = /var/log/ironic
+transport_url = {transport()}
+rpc_response_timeout = 20
+auth_strategy = noauth
+enabled_hardware_types = fake-hardware
+enabled_network_interfaces = noop
+{interfaces}
+[api]
+host_ip = {IRONIC_ADDRESS}
+api_workers = 1
+
+[conductor]
+automated_clean = false
+
+[database]
+connection = {database("ironic")}
+
+[dhcp]
+dhcp_provider = none
+
+[oslo_reports]
+log_dir = {reports("ironic")}
+"""
+
+
+def prepare(machine: Machine, app: str, address: str, layout: Layout) -> None:
+    """Make a new machine ready for a unit of this application."""
+    machine.write("/etc/site/archive", f"{ARCHIVE_URL}\n")
+    if app.startswith("ironic-"):
+        machine.write("/etc/site/ironic.conf", ironic_conf(address))
+    else:
+        path = "/etc/nova/nova.conf.d/00-site.conf" if app == "nova-example" else "/etc/site/nova.conf"
+        machine.write(path, nova_conf(app, address, layout))
+        machine.write(DRIVER, (FILES / "driver.py").read_text())
+    if app == CONTROLLER and NOVA[layout.release].under_apache:
+        _serve(machine, "api-os-compute", f"{address}:{API_PORT}", "nova-api-wsgi")
+        _serve(machine, "api-metadata", f"{address}:{METADATA_PORT}", "nova-metadata-wsgi")
+
+
+def _serve(machine: Machine, name: str, listen: str, script: str) -> None:
+    machine.write(
+        f"/etc/apache2/sites-enabled/wsgi-{name}.conf",
+        f"""\
+# Configuration file maintained by Juju. Local changes may be overwritten.
+Listen {listen}
+
+<VirtualHost {listen}>
+    ServerName {machine.name}
+    WSGIDaemonProcess nova-{name} processes=1 threads=1 user=nova group=nova display-name=%{{GROUP}}
+    WSGIProcessGroup nova-{name}
+    WSGIScriptAlias / /usr/bin/{script}
+    WSGIApplicationGroup %{{GLOBAL}}
+    WSGIPassAuthorization On
+    WSGIScriptReloading Off
+    ErrorLog /var/log/apache2/nova-{name}_error.log
+    <Directory /usr/bin>
+        Require all granted
+    </Directory>
+</VirtualHost>
+""",
+    )

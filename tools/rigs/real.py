@@ -1,0 +1,127 @@
+"""The stock charms on a real Juju controller. pytest-operator builds our charm and owns the model.
+
+This cloud has no Neutron and no power switch, so a story ends, skipped, at the first step that needs a guest or a
+fault. It has not been run: it needs a controller, charmcraft and the Ubuntu Cloud Archive.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import re
+import shlex
+from pathlib import Path
+from typing import Any, Callable, Iterator, NoReturn
+
+import jubilant
+import pytest
+
+from nova_rpc_pin.openstack.releases import BY_NAME, name_of, release_id
+from nova_rpc_pin.openstack.table import UBUNTU
+from rigs.cloud import Layout, Service
+
+_CHECKOUT = Path(__file__).parents[2]
+_SERVICES = ("nova-compute", "nova-conductor", "nova-scheduler", "apache2")
+_WITH_DATABASE = ("keystone", "glance", "placement", "nova-cloud-controller")
+_RELATIONS = (
+    *((f"{app}:identity-service", "keystone") for app in _WITH_DATABASE[1:]),
+    *((f"{app}:amqp", "rabbitmq-server") for app in ("nova-cloud-controller", "nova-compute")),
+    *((f"{app}:image-service", "glance") for app in ("nova-cloud-controller", "nova-compute")),
+    ("nova-cloud-controller:placement", "placement"),
+    ("nova-cloud-controller:cloud-compute", "nova-compute"),
+)
+
+
+@contextlib.contextmanager
+def real_cloud(ops_test: Any, loop: asyncio.AbstractEventLoop, layout: Layout) -> Iterator[RealCloud]:
+    if layout.examples or layout.cell2_computes or layout.ironic_conductors:
+        pytest.skip("only one cell of the stock Nova charms is deployed on a real controller")
+    juju = jubilant.Juju(model=ops_test.model_full_name, wait_timeout=3600)
+    if juju.status().model.version[0] != layout.juju[0]:
+        pytest.skip(f"this story is for Juju {layout.juju}")
+    cloud = RealCloud(layout, juju, loop.run_until_complete(ops_test.build_charm(_CHECKOUT, return_all=True)))
+    cloud.deploy()
+    yield cloud
+
+
+class RealCloud:
+    """A `rigs.cloud.Cloud`, as far as `juju exec` reaches."""
+
+    def __init__(self, layout: Layout, juju: jubilant.Juju, charms: list[Path]) -> None:
+        self.layout, self.juju, self._charms = layout, juju, charms
+        self._series = BY_NAME[layout.release].ubuntu[-1]
+
+    def __getattr__(self, name: str) -> NoReturn:
+        pytest.skip(f"a real controller's cloud has no `{name}`")
+
+    def deploy(self) -> None:
+        layout, juju, base = self.layout, self.juju, f"ubuntu@{UBUNTU[self._series]}"
+        channel = f"{release_id(BY_NAME[layout.release].number) or layout.release}/stable"
+        config = {"openstack-origin": self.origin(layout.release), "action-managed-upgrade": True}
+        stock = functools.partial(juju.deploy, channel=channel, base=base, config=config)
+        juju.deploy("mysql-innodb-cluster", channel="8.0/stable", num_units=3)
+        juju.deploy("rabbitmq-server", channel="3.9/stable")
+        stock("nova-compute", num_units=layout.computes)
+        for app in _WITH_DATABASE:
+            stock(app, num_units=layout.controllers if app == "nova-cloud-controller" else 1)
+            juju.deploy("mysql-router", f"{app}-router", channel="8.0/stable", base=base)
+            juju.integrate(f"{app}:shared-db", f"{app}-router")
+            juju.integrate(f"{app}-router:db-router", "mysql-innodb-cluster")
+        for one, other in _RELATIONS:
+            juju.integrate(one, other)
+        self.settle()
+
+    def charm(self) -> Path:
+        architecture = self._shell("nova-compute/0", "dpkg --print-architecture").strip()
+        ending = f"_ubuntu@{UBUNTU[self._series]}-{architecture}.charm"
+        return next(path for path in self._charms if path.name.endswith(ending))
+
+    def origin(self, release: str) -> str:
+        return f"cloud:{self._series}-{release}"
+
+    def settle(self, meanwhile: Callable[[], object] = str) -> None:
+        def quiet(status: jubilant.Status) -> bool:
+            meanwhile()
+            ours = status.apps.get("nova-rpc-pin")
+            return jubilant.all_agents_idle(status) and not (ours and ours.is_maintenance)
+
+        self.juju.wait(quiet, error=jubilant.any_error, successes=30)
+
+    def _shell(self, unit: str, script: str) -> str:
+        return self.juju.exec(script, unit=unit, wait=300).stdout
+
+    def read(self, unit: str, path: str) -> str | None:
+        return self._shell(unit, f"cat {shlex.quote(path)}") if self.modified(unit, path) else None
+
+    def modified(self, unit: str, path: str) -> float | None:
+        return float(self._shell(unit, f"stat --format=%.9Y {shlex.quote(path)} || echo 0")) or None
+
+    def services(self, unit: str) -> dict[str, Service]:
+        """The release is that of the installed code: the stock charms restart all that they upgrade."""
+        package = self._shell(unit, "dpkg-query --show --showformat='${source:Upstream-Version}' nova-common")
+        found = {}
+        for name in _SERVICES:
+            lines = self._shell(unit, f"systemctl show --property=LoadState,ActiveState,InvocationID {name}")
+            facts = dict(line.split("=", 1) for line in lines.split())
+            if facts["LoadState"] != "not-found":
+                active = facts["ActiveState"] == "active"
+                release = name_of(int(package.partition(".")[0])) if active else None
+                found[name] = Service(
+                    active, facts["LoadState"] == "masked", release, facts["InvocationID"] or None
+                )
+        return found
+
+    def loaded_caps(self, unit: str) -> dict[str, str | None]:
+        """Of the daemons, which write their configuration to the journal on SIGUSR2."""
+        caps = {}
+        for name, service in self.services(unit).items():
+            if service.active and name != "apache2":
+                dump = self._shell(
+                    unit,
+                    f"since=@$(date +%s); systemctl kill --kill-who=main --signal=USR2 {name}; sleep 10; "
+                    f"journalctl --unit={name} --since=$since --output=cat | grep -A9 '^upgrade_levels:'",
+                )
+                value = re.search(r"compute = (.*)", dump)[1]
+                caps[name] = None if value == "None" else value
+        return caps

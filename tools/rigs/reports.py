@@ -1,0 +1,37 @@
+"""Reports and orders for the tests that put a case straight to the protocol."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from nova_rpc_pin.openstack.projects import NOVA
+from nova_rpc_pin.openstack.releases import BY_NAME
+from nova_rpc_pin.protocol.order import Assignment, Goal, Order, Roll, Stage
+from nova_rpc_pin.protocol.report import Report, Role, Service
+
+OLDER, OLD, NEW = (NOVA.level(BY_NAME[name]) for name in ("caracal", "epoxy", "gazpacho"))
+NOW, BEGUN, GRANT = 1_000_000, 999_000, 999_500
+
+
+def unit(name: str, runs=NEW, cap=OLD, **fields) -> Report:
+    """A compute, or by its name a controller. By default it is upgraded and still pinned."""
+    role, service = (
+        (Role.CONTROLLER, "nova-conductor") if "controller" in name else (Role.COMPUTE, "nova-compute")
+    )
+    running = Service(service, running=True, level=runs, cap=cap and cap.cap)
+    report = Report(name, f"ours-{name}", name, name, role, installed=runs, services=(running,), pin=cap)
+    return replace(report, **fields)
+
+
+def pinned(**fields) -> Order:
+    """Of a cloud that has been upgraded under the pin."""
+    census = Assignment("controller/0", BEGUN, BEGUN, NEW.release)
+    order = Order(GRANT, oldest=NEW, settled=OLD.release, uniform=NEW, pin=OLD, census=census)
+    return replace(order, **fields)
+
+
+def unpinning(stage: Stage = Stage.ROLLING, **fields) -> Order:
+    roll = Roll(
+        Goal.UNPIN, NEW.release, stage, BEGUN, NOW + 60, grant=GRANT, cleared=stage is not Stage.CHECKING
+    )
+    return pinned(roll=replace(roll, **fields))

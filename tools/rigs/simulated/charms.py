@@ -1,0 +1,96 @@
+"""The charms of a simulated cloud, and each one's class bound to a fake machine."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import sys
+from pathlib import Path
+from types import ModuleType
+from unittest import mock
+
+import ops
+
+from nova_rpc_pin import RpcPin
+from nova_rpc_pin.machine.system.host import Host
+from rigs.juju.charms import Charm
+from rigs.juju.in_process import Bound
+from rigs.principals import metadata
+from rigs.principals.charms import CHARMS
+
+from .ubuntu.host import PrincipalHost
+from .ubuntu.machine import Machine
+
+CHECKOUT = Path(__file__).parents[3]
+EXAMPLE = CHECKOUT / "examples/nova-example"
+
+
+STORE = {
+    name: Charm(
+        CHECKOUT / "tools/rigs/principals",
+        {"name": name, "peers": {peer: {"interface": f"{name}-{peer}"} for peer in principal.peers}},
+        metadata.ACTIONS,
+        metadata.CONFIG["options"],
+    )
+    for name, principal in CHARMS.items()
+}
+
+
+def bind(name: str, machine: Machine) -> Bound:
+    if name in CHARMS:
+        return Bound(_stand_in(name), {"host": PrincipalHost(machine.host), "paused_units": machine.paused})
+    return {"nova-rpc-pin": _subordinate, "nova-example": _example}[name](machine)
+
+
+def _subordinate(machine: Machine) -> Bound:
+    return Bound(charm_module(CHECKOUT).NovaRpcPinCharm, {}, (machine.host,))
+
+
+def _example(machine: Machine) -> Bound:
+    door = PrincipalHost(machine.host)
+
+    class Workload(charm_module(EXAMPLE).Workload):
+        write, run = door.write, door.run
+
+        def read(self, path: str) -> str:
+            return door.read(path) or ""
+
+    return Bound(_example_class(), {"workload": Workload()}, (machine.host,))
+
+
+@functools.lru_cache(maxsize=None)
+def _example_class() -> type[ops.CharmBase]:
+    class Example(charm_module(EXAMPLE).NovaExampleCharm):
+        def __init__(self, framework: ops.Framework, host: Host) -> None:
+            with mock.patch.object(charm_module(EXAMPLE), "RpcPin", functools.partial(RpcPin, host=host)):
+                super().__init__(framework)
+
+        @property
+        def release(self) -> str:
+            return (self.charm_dir / "release").read_text().strip()
+
+    return Example
+
+
+@functools.lru_cache(maxsize=None)
+def _stand_in(name: str) -> type[ops.CharmBase]:
+    class StandIn(CHARMS[name]):
+        paused_units: set[str]
+
+        def is_paused(self) -> bool:
+            return self.unit.name in self.paused_units
+
+        def set_paused(self, paused: bool) -> None:
+            (self.paused_units.add if paused else self.paused_units.discard)(self.unit.name)
+
+    return StandIn
+
+
+@functools.lru_cache(maxsize=None)
+def charm_module(project: Path) -> ModuleType:
+    """Every charm's module is named `charm`, so each is loaded under its directory's name."""
+    spec = importlib.util.spec_from_file_location(f"charm_of_{project.name}", project / "src/charm.py")
+    module = importlib.util.module_from_spec(spec)
+    with mock.patch.object(sys, "path", [str(project / "src"), *sys.path]):
+        spec.loader.exec_module(module)
+    return module

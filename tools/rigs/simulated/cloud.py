@@ -1,0 +1,256 @@
+"""The simulated cloud as a test sees it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Callable, Iterator
+
+from rigs.cloud import Layout, Service
+from rigs.juju import entities
+from rigs.juju.cli import CommandLine
+from rigs.juju.client import Juju
+from rigs.juju.context import Context
+from rigs.juju.in_process import InProcess, Killed, bystander
+from rigs.juju.model import Model
+
+from . import charms
+from .databases import Database, Databases
+from .ironic import SimulatedIronic
+from .nova import SimulatedNova
+from .operations import Operations
+from .releases import RELEASES
+from .ubuntu.host import no_real_host
+from .ubuntu.jobs import Jobs
+from .ubuntu.machine import WSGI_PORTS, Machine
+from .ubuntu.processes import APACHE
+from .world import Actor, Effect, World
+
+UPDATE_STATUS_SECONDS = 300
+_ARCHIVE = "file:/srv/archive"
+_BASES = {series: base for base, series in entities.SERIES.items()}
+
+
+@contextlib.contextmanager
+def simulated_cloud(
+    layout: Layout, *, series: str | None = None, wake_leader: bool = False, shortcut: bool = True
+) -> Iterator[SimulatedCloud]:
+    """`series` defaults to the newest that has the release. `shortcut` is the one in our `dispatch`."""
+    with tempfile.TemporaryDirectory(prefix="nova-rpc-pin-") as scratch:
+        model = Model(layout.juju, wake_leader=wake_leader)
+        cloud = SimulatedCloud(
+            layout, model, Path(scratch), series or RELEASES[layout.release].series, shortcut
+        )
+        cloud.deploy()
+        yield cloud
+        cloud.world.raise_held()
+
+
+class SimulatedCloud:
+    """A `rigs.cloud.Cloud`. Besides, `step`, `jobs` and `world.now` let a caller choose what happens next."""
+
+    def __init__(self, layout: Layout, model: Model, scratch: Path, series: str, shortcut: bool) -> None:
+        self.layout, self.model = layout, model
+        self._scratch, self._series = scratch, series
+        self.archive = dict(RELEASES)  # Replace an entry to offer another point release.
+        self._kills = 0
+        self.world = World()
+        self.jobs = Jobs(self.world)
+        self.operations = Operations(self.world)
+        self.databases = Databases(self.operations)
+        self.nova = SimulatedNova(self.world, self.databases)
+        self.ironic = SimulatedIronic(self.world)
+        model.provision = self._provision
+        bind = functools.lru_cache(maxsize=None)(charms.bind)
+        self.hooks = InProcess(
+            model,
+            lambda unit: bind(unit.charm.name, self.world.machines[unit.machine.hostname]),
+            skip=bystander if shortcut else None,
+            around=self._running,
+        )
+        self.command_line = CommandLine(self.hooks, charms.STORE)
+        self.juju = Juju(self.command_line, self.settle)
+
+    def deploy(self) -> None:
+        layout = self.layout
+        if layout.cell2_computes:
+            self.databases.cells["cell2"] = Database("cell2")
+        for database in (self.databases.api, *self.databases.cells.values()):
+            database.sync(RELEASES[layout.release])
+        self.databases.ironic.sync(RELEASES[layout.release_of("ironic-api")])
+        for charm, app, units in layout.stock_applications():
+            options = {
+                "openstack-origin": self.origin(layout.release_of(app)),
+                "action-managed-upgrade": True,
+            }
+            self.juju.deploy(charm, app, num_units=units, config=options)
+        if layout.examples:
+            example = self.example_charm(layout.release)
+            self.juju.deploy(example, num_units=layout.examples, config={"archive": _ARCHIVE})
+        self.settle()
+        self.databases.discover_hosts()
+        self.world.service_log.clear()
+
+    def machine(self, unit: str) -> Machine:
+        """Of any unit, or of a removed principal unit that had a machine of its own."""
+        known = self.model.units.get(unit)
+        return self.world.machines[known.machine.hostname if known else unit.replace("/", "-")]
+
+    def cell(self, name: str) -> Database:
+        return self.databases.cells[name]
+
+    def unmap(self, unit: str) -> None:
+        self.databases.mapped.remove(self.machine(unit).hostname)
+
+    def charm(self) -> Path:
+        return charms.CHECKOUT
+
+    def example_charm(self, release: str) -> Path:
+        revision = self._scratch / f"nova-example-{release}"
+        if not revision.exists():
+            revision.mkdir()
+            for file in charms.EXAMPLE.glob("*.yaml"):
+                shutil.copy(file, revision)
+            (revision / "release").write_text(f"{release}\n")
+        return revision
+
+    def origin(self, release: str) -> str:
+        return f"cloud:{RELEASES[release].series}-{release}"
+
+    def step(self, unit: entities.Unit) -> Context:
+        """Run the next hook of one of `model.runnable()`."""
+        context = self.hooks.step(unit)
+        self.world.raise_held()
+        return context
+
+    def settle(self, meanwhile: Callable[[], object] = str) -> None:
+        """The clock moves only when no hook is due, and then to the next job's waking."""
+        if not self._run_until(self.world.now + 86400, meanwhile):
+            raise TimeoutError(f"after a simulated day, jobs are still at work: {list(self.jobs.transient)}")
+
+    def pass_time(self, seconds: float) -> None:
+        """Let hooks and jobs run for this long, with `update-status` every five minutes."""
+        end = self.world.now + seconds
+        while self.world.now < end:
+            beat = (self.world.now // UPDATE_STATUS_SECONDS + 1) * UPDATE_STATUS_SECONDS
+            self._run_until(min(beat, end))
+            self.world.now = max(self.world.now, min(beat, end))
+            if beat <= end:
+                self.model.update_status()
+        self._run_until(end)
+
+    def services(self, unit: str) -> dict[str, Service]:
+        systemd = self.machine(unit).systemd
+        return {
+            name: Service(
+                active=bool(service.process),
+                masked=name in systemd.masked,
+                release=service.process and service.process.release and service.process.release.name,
+                run=service.process and str(service.process.pid),
+            )
+            for name, service in systemd.services.items()
+            if name.startswith(("nova-", "ironic-", APACHE)) and name != "nova-api-os-compute"
+        }
+
+    def loaded_caps(self, unit: str) -> dict[str, str | None]:
+        return {name: process.option for name, process in self.machine(unit).processes().items()}
+
+    def read(self, unit: str, path: str) -> str | None:
+        return self.machine(unit).disk.files.get(path)
+
+    def modified(self, unit: str, path: str) -> float | None:
+        return self.machine(unit).disk.times.get(path)
+
+    def write(self, unit: str, path: str, text: str) -> None:
+        self.machine(unit).disk.write(path, text)
+
+    def power_off(self, unit: str) -> None:
+        """An observer may call this in the middle of a hook, a job or an upgrade."""
+        self.model.power_off(self.model.unit(unit).machine)
+        self.machine(unit).power_off()
+
+    def power_on(self, unit: str) -> None:
+        self.model.power_on(self.model.unit(unit).machine)
+        self.machine(unit).power_on()
+
+    def break_service(self, unit: str, service: str) -> None:
+        self.machine(unit).systemd.broken.add(service)
+
+    def repair_service(self, unit: str, service: str) -> None:
+        self.machine(unit).systemd.broken.discard(service)
+
+    def kill_hook_once_masked(self, unit: str, service: str) -> None:
+        def kill(effect: Effect) -> None:
+            if effect.context and (effect.machine, effect.kind, effect.subject) == (machine, "mask", service):
+                self.world.observers.remove(kill)
+                self._kills += 1
+                raise Killed
+
+        machine = self.machine(unit)
+        self.world.observers.append(kill)
+
+    def hooks_killed(self) -> int:
+        return self._kills
+
+    def _run_until(self, end: float, meanwhile: Callable[[], object] = str) -> bool:
+        """Whether everything came to rest by then."""
+        for _ in range(100_000):
+            try:
+                self.hooks.settle()
+            finally:
+                self.world.raise_held()
+            meanwhile()
+            due = self.jobs.next_due()
+            if due is None or due > max(end, self.world.now):
+                return due is None
+            self.world.now = max(self.world.now, due)
+            for job in self.jobs.due():
+                self.jobs.step(job)
+        raise TimeoutError(f"hooks and jobs keep waking each other: {list(self.jobs.transient)}")
+
+    @contextlib.contextmanager
+    def _running(self, context: Context) -> Iterator[None]:
+        if context.hook.kind == "post-series-upgrade":
+            _label(self.world.machines[context.unit.machine.hostname], context.unit.machine.base)
+        with self.world.acting(
+            Actor("charm" if context.unit.principal else "principal", context)
+        ), no_real_host():
+            yield
+
+    def _provision(self, unit: str) -> entities.Machine:
+        hostname, (app, number) = unit.replace("/", "-"), unit.split("/")
+        machine = Machine(hostname, self.world, self.jobs, self.databases, self.model, self.archive)
+        self.world.machines[hostname] = machine
+        machine.cell = "cell2" if app.endswith("-cell2") else "cell1"
+        machine.top_level = self.model.app(app).charm.name == "nova-cloud-controller"
+        files = {
+            "/proc/sys/kernel/hostname": f"{hostname}\n",
+            "/etc/machine-id": f"{len(self.world.machines):032x}\n",
+            "/usr/bin/juju-run" if self.model.legacy else "/usr/bin/juju-exec": "",
+            "/etc/site/archive": f"{_ARCHIVE}\n",
+            "/etc/site/nova.conf": "[DEFAULT]\nstate_path = /var/lib/nova\n",
+            "/etc/site/ironic.conf": "[DEFAULT]\nauth_strategy = keystone\n",
+        }
+        if app == "nova-compute-ironic":
+            files["/etc/site/nova.conf"] += "compute_driver = ironic.IronicDriver\n"
+        if machine.top_level:
+            machine.systemd.add(APACHE)
+            for port, name in WSGI_PORTS.items():
+                site = f"Listen {port}\nWSGIScriptAlias / /usr/bin/nova-{name}-wsgi\n"
+                files[f"/etc/apache2/sites-enabled/wsgi-{name}.conf"] = site
+        for path, text in files.items():
+            machine.disk.write(path, text)
+        _label(machine, _BASES[self._series])
+        return self.model.add_machine(
+            hostname, f"zone{int(number) % self.layout.zones + 1}", _BASES[self._series]
+        )
+
+
+def _label(machine: Machine, base: str) -> None:
+    version = base.partition("@")[2]
+    machine.disk.write(
+        "/etc/os-release", f'ID=ubuntu\nVERSION_ID="{version}"\nVERSION_CODENAME={entities.SERIES[base]}\n'
+    )

@@ -1,0 +1,210 @@
+"""Nova's and Ironic's databases, and the commands that read and migrate them."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from nova_rpc_pin.machine.system.host import Result
+
+from .operations import Operations
+from .releases import Release, Rpc
+from .ubuntu.processes import Process
+
+if TYPE_CHECKING:
+    from .ubuntu.machine import Machine
+
+_HAVE_ROWS = ("nova-compute", "nova-conductor", "nova-scheduler")
+_DRAINED = "nova-rpc-pin is restarting this service"
+
+
+@dataclass(eq=False)
+class Row:
+    """Of a cell's `services` table."""
+
+    host: str
+    binary: str
+    release: Release
+    machine: Machine
+    forced_down: bool = False
+    disabled_reason: str | None = None
+
+    @property
+    def drained(self) -> bool:
+        """Disabled by nova-rpc-pin."""
+        return self.disabled_reason == _DRAINED
+
+
+@dataclass(eq=False)
+class Database:
+    name: str
+    schema: int = 0  # The release that last synced it.
+    batches_owed: int = 0  # Of online data migrations.
+    migrations_fail: bool = False
+    reachable: bool = True
+    rows: dict[tuple[str, str], Row] = field(default_factory=dict)  # By host and binary.
+    conductors: list[Machine] = field(default_factory=list)
+
+    def sync(self, release: Release) -> None:
+        if 0 < self.schema < release.number:
+            self.batches_owed = 2
+        self.schema = max(self.schema, release.number)
+
+    def has_conductor_for(self, release: Release) -> bool:
+        """A conductor cannot read the objects of a newer release."""
+        conductors = (machine.serving("nova-conductor") for machine in self.conductors)
+        return any(conductor and conductor.release.number >= release.number for conductor in conductors)
+
+    def cut_off(self) -> None:
+        self.reachable = False
+
+    def reconnect(self) -> None:
+        self.reachable = True
+
+    def rewind_schema(self) -> None:
+        self.schema -= 1
+
+    def add_old_data(self) -> None:
+        self.batches_owed += 1
+
+    def has_old_data(self) -> bool:
+        return self.batches_owed > 0
+
+    def migrate(self) -> int:
+        """One batch, and its exit code."""
+        if self.migrations_fail or not self.reachable:
+            return 2
+        owed, self.batches_owed = self.batches_owed, max(0, self.batches_owed - 1)
+        return 1 if owed else 0
+
+
+class Databases:
+    def __init__(self, operations: Operations) -> None:
+        self._operations = operations
+        self.api, self.ironic = Database("api"), Database("ironic")
+        self.cells = {name: Database(name) for name in ("cell0", "cell1")}
+        self.mapped: set[str] = set()
+        self.checks = {"Cells v2": "Success", "Placement API": "Success"}  # Or Warning, or Failure.
+
+    def register(self, machine: Machine, service: str, process: Process) -> None:
+        """A service writes its version as it starts, whether or not it goes on to work."""
+        if service in _HAVE_ROWS and process.release:
+            cell = self.cells[machine.cell]
+            row = cell.rows.setdefault(
+                (process.host, service), Row(process.host, service, process.release, machine)
+            )
+            row.release, row.machine = process.release, machine
+            if service == "nova-conductor" and machine not in cell.conductors:
+                cell.conductors.append(machine)
+
+    def reports(self, row: Row) -> bool:
+        """A compute reports through a conductor."""
+        cell, process = self.cells[row.machine.cell], row.machine.serving(row.binary)
+        if not (process and cell.reachable and process.host == row.host):
+            return False
+        return row.binary != "nova-compute" or cell.has_conductor_for(row.release)
+
+    def answers(self, machine: Machine) -> bool:
+        """Whether a question from this compute gets through."""
+        cell = self.cells[machine.cell]
+        has_conductor = cell.has_conductor_for(machine.apt.installed["nova"])
+        return cell.reachable and has_conductor and "ask_nova.py" not in machine.hung
+
+    def drained(self) -> list[Row]:
+        return [row for cell in self.cells.values() for row in cell.rows.values() if row.drained]
+
+    def lowest_compute_rpc(self, machine: Machine) -> Rpc | None:
+        """What `auto` finds. It skips an unreachable cell, and counts a dead row unless forced down."""
+        cells = self.cells.values() if machine.top_level else [self.cells[machine.cell]]
+        rows = (row for cell in cells if cell.reachable for row in cell.rows.values())
+        return min(
+            (r.release.rpc for r in rows if r.binary == "nova-compute" and not r.forced_down), default=None
+        )
+
+    def discover_hosts(self) -> None:
+        for cell in self.cells.values():
+            self.mapped.update(
+                host for host, binary in cell.rows if binary == "nova-compute" and cell.reachable
+            )
+
+    def nova_manage(self, machine: Machine, arguments: list[str]) -> Result:
+        release, command = machine.apt.installed["nova"], tuple(arguments[:2])
+        if command == ("cell_v2", "discover_hosts"):
+            self.discover_hosts()
+        elif command == ("api_db", "sync"):
+            self.api.sync(release)
+        elif command == ("db", "sync"):
+            for name in (machine.cell,) if "--local_cell" in arguments else ("cell0", machine.cell):
+                self.cells[name].sync(release)
+        else:
+            raise NotImplementedError(f"nova-manage {arguments}")
+        return Result(0, "")
+
+    def nova_status(self, machine: Machine) -> Result:
+        if not self.api.reachable or self.api.schema < machine.apt.installed["nova"].number:
+            return Result(255, "")
+        table = "".join(f"| Check: {name} |\n| Result: {result} |\n" for name, result in self.checks.items())
+        return Result(max(map(["Success", "Warning", "Failure"].index, self.checks.values())), table)
+
+    def ironic_dbsync(self, machine: Machine, arguments: list[str]) -> Result:
+        if "online_data_migrations" in arguments:
+            return Result(self.ironic.migrate(), "")
+        self.ironic.sync(machine.apt.installed["ironic"])
+        return Result(0, "")
+
+    def ask_nova(self, machine: Machine, question: str, arguments: list[str]) -> Result:
+        """What `ask_nova.py` would print. It answers at once, where the real one may wait for a row."""
+        answer: dict[str, Any]
+        if question == "rows-report":
+            host, seconds, *binaries = arguments
+            rows = [self.cells[machine.cell].rows.get((host, binary)) for binary in binaries]
+            answer = (
+                {}
+                if all(row and self.reports(row) for row in rows)
+                else {"fault": f"no answer in {seconds} s"}
+            )
+        elif question in ("idle", "disable", "enable"):
+            answer = self._of_compute(machine, question, arguments[0])
+        elif not (machine.top_level and self.api.reachable):
+            answer = {"fault": "DBConnectionError"}
+        elif question == "census":
+            answer = {
+                "cells": [self._census(cell, machine.apt.installed["nova"]) for cell in self.cells.values()]
+            }
+        elif question == "migrate":
+            answer = {"codes": {name: cell.migrate() for name, cell in self.cells.items()}}
+        else:
+            raise NotImplementedError(f"ask_nova.py {question}")
+        return Result(0, f"\n{json.dumps(answer)}\n")
+
+    def _of_compute(self, machine: Machine, question: str, host: str) -> dict[str, Any]:
+        row = self.cells[machine.cell].rows.get((host, "nova-compute"))
+        if not (row and self.answers(machine)):
+            return {"fault": "no answer in 15 s"}
+        if question == "enable":
+            if row.drained:
+                row.disabled_reason = None
+                machine.effect("undrain", host)
+            return {}
+        if question == "disable" and row.disabled_reason is None:
+            row.disabled_reason = _DRAINED
+            machine.effect("drain", host)
+        under_way = self._operations.on(host)
+        return {"busy": str(under_way[0])} if under_way else {}
+
+    def _census(self, cell: Database, release: Release) -> dict[str, Any]:
+        if not cell.reachable:
+            return {"name": cell.name, "fault": "no answer in 15 s"}
+        rows = [
+            {
+                "host": row.host,
+                "binary": row.binary,
+                "version": row.release.service_version,
+                "alive": self.reports(row),
+                "forced_down": row.forced_down,
+                "mapped": row.binary != "nova-compute" or row.host in self.mapped,
+            }
+            for row in cell.rows.values()
+        ]
+        return {"name": cell.name, "schema_current": cell.schema == release.number, "rows": rows}

@@ -1,0 +1,1 @@
+"""One fake Ubuntu machine: its disk, apt, systemd and processes."""

@@ -1,0 +1,152 @@
+"""One fake Ubuntu machine: its true state, and the commands that it knows."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from typing import Mapping
+
+from nova_rpc_pin.machine.system.host import HostError, Result
+from rigs.juju.charms import JujuError
+from rigs.juju.in_process import Killed
+from rigs.juju.model import Model
+from rigs.juju.tools import call_tool
+
+from ..databases import Databases
+from ..releases import Release
+from ..world import Actor, World
+from .apt import Apt
+from .disk import Disk
+from .host import SimulatedHost
+from .jobs import Jobs
+from .processes import APACHE, Process
+from .systemd import Systemd
+
+WSGI_PORTS = {8764: "api-os-compute", 8765: "api-metadata"}
+_DAEMON_PORTS = {6385: "ironic-api", 8774: "nova-api-os-compute", 8775: "nova-api-metadata"}
+
+
+class Machine:
+    def __init__(
+        self,
+        hostname: str,
+        world: World,
+        jobs: Jobs,
+        databases: Databases,
+        model: Model,
+        archive: Mapping[str, Release],
+    ) -> None:
+        self.hostname = hostname
+        self.world, self.jobs, self.databases, self._model = world, jobs, databases, model
+        self.cell = "cell1"
+        self.top_level = False  # Whether it has the API database, and through it every cell's.
+        self.powered = True
+        self.paused: set[str] = set()  # The principal units whose own `unit-paused` flag is set.
+        self.hung: set[str] = set()  # Commands that never return, such as `nova-status` or `ask_nova.py`.
+        self.journal: list[str] = []
+        self.disk = Disk(world.tick)
+        self.apt = Apt(self, archive)
+        self.systemd = Systemd(self)
+        self.host = SimulatedHost(self)
+
+    def __repr__(self) -> str:
+        return self.hostname
+
+    def effect(self, kind: str, subject: str, process: Process | None = None) -> None:
+        self.world.record(self, kind, subject, process)
+        if not self.powered:  # An observer has pulled the plug.
+            self.world.actor.killed = self.world.actor.mortal
+            raise Killed
+
+    def processes(self) -> dict[str, Process]:
+        """The running Nova and Ironic services."""
+        services = self.systemd.services.items()
+        return {name: s.process for name, s in services if s.process and s.process.release}
+
+    def serving(self, name: str) -> Process | None:
+        """The service's process, once it has finished starting."""
+        service = self.systemd.services.get(name)
+        process = service.process if service else None
+        if process and process.release and process.started + self.world.start_seconds <= self.world.now:
+            return process
+        return None
+
+    def power_off(self) -> None:
+        self.powered = False
+        self.jobs.stop(self, "*")
+        self.disk.remove_tree("/run")
+        with self.world.because("power"):
+            self.systemd.lose_power()
+
+    def power_on(self) -> None:
+        if not self.powered:
+            self.powered = True
+            with self.world.acting(Actor("boot", mortal=False)), contextlib.suppress(Killed):
+                self.systemd.boot()
+
+    def answer(self, port: int) -> Result:
+        """To a GET of `/`."""
+        name = APACHE if port in WSGI_PORTS else _DAEMON_PORTS.get(port, "")
+        process, service = self.serving(name), self.systemd.services.get(name)
+        if service and service.process and not service.process.release:
+            return Result(500, "")
+        if process is None:
+            raise HostError("does not answer (URLError)")
+        if process.project == "nova":
+            return Result(200, '{"versions": []}')
+        offered = process.release.ironic_pins().get(process.option, process.release).ironic_api
+        return Result(200, json.dumps({"default_version": {"min_version": "1.1", "version": offered}}))
+
+    def run(self, argv: list[str], timeout: float) -> Result:
+        program, arguments = argv[0].rpartition("/")[2], argv[1:]
+        if program in self.hung and self.world.actor.cause != "principal":  # Its hooks are not on trial.
+            raise HostError(f"{argv[0]} did not finish in {timeout:.0f} s")
+        if program == "systemctl":
+            return self.systemd.systemctl(arguments)
+        if program == "dpkg-query":
+            return self.apt.dpkg_query(arguments)
+        return self._run_rare(program, argv, timeout)
+
+    def _run_rare(self, program: str, argv: list[str], timeout: float) -> Result:
+        """Kept apart so that the two commands of every hook need not build this table."""
+        arguments = argv[1:]
+        if program == "timeout":
+            command = arguments[3:] if arguments[0] == "-k" else arguments[1:]
+            hangs = any(word.rpartition("/")[2] in self.hung for word in command)
+            return Result(124, "") if hangs else self.run(command, timeout)
+        if program == "python3" and arguments[0].endswith("/ask_nova.py"):
+            if arguments[0] not in self.disk.files:
+                return Result(2, "")
+            return self.databases.ask_nova(self, arguments[1], arguments[3:])
+        commands = {
+            "apt-get": lambda: self.apt.apt_get(arguments),
+            "goal-state": lambda: self.hook_tool(argv),
+            "ironic-dbsync": lambda: self.databases.ironic_dbsync(self, arguments),
+            "juju-exec": lambda: self._juju_exec(argv),
+            "juju-run": lambda: self._juju_exec(argv),
+            "nova-manage": lambda: self.databases.nova_manage(self, arguments),
+            "nova-status": lambda: self.databases.nova_status(self),
+            "runuser": lambda: self.run(arguments[arguments.index("--") + 1 :], timeout),
+            "systemd-run": lambda: self.jobs.systemd_run(self, arguments),
+        }
+        if program not in commands:
+            raise NotImplementedError(f"the simulated machine cannot run {argv}")
+        return commands[program]()
+
+    def hook_tool(self, argv: list[str]) -> Result:
+        context = self.world.actor.context
+        if context is None:
+            raise HostError(f"cannot run {argv[0]}: No such file or directory")
+        return Result(0, call_tool(context, argv))
+
+    def _juju_exec(self, argv: list[str]) -> Result:
+        """It returns once the command is queued, where the real one waits for it to end."""
+        if argv[0] not in self.disk.files:
+            raise HostError(f"cannot run {argv[0]}: No such file or directory")
+        if self.world.actor.context:
+            raise AssertionError(f"{argv} would wait for the machine lock, which its caller holds")
+        try:
+            self._model.exec(*argv[1:])
+        except JujuError:
+            return Result(1, "")
+        return Result(0, "")

@@ -1,0 +1,100 @@
+"""What a service loads as it starts. The real oslo.config reads its files."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Mapping, NamedTuple
+from unittest import mock
+
+from oslo_config import cfg
+
+from ..releases import RELEASES, Release, Rpc
+
+if TYPE_CHECKING:
+    from .machine import Machine
+
+APACHE = "apache2"
+
+
+@dataclass(frozen=True)
+class Process:
+    """For apache2, its WSGI daemons."""
+
+    pid: int
+    started: float
+    project: str = ""
+    release: Release | None = None  # None if it is not Nova or Ironic, or if it could not load them.
+    host: str = ""
+    option: str | None = None  # `[upgrade_levels] compute`, or Ironic's `pin_release_version`.
+    cap: Rpc | None = None  # The highest version that a Nova service sends. None if the option is unusable.
+
+
+class Options(NamedTuple):
+    host: str | None
+    compute: str | None
+    pin_release_version: str | None
+
+
+def load(machine: Machine, service: str, pid: int, environment: Mapping[str, str]) -> Process | None:
+    """None if the service cannot start with this configuration."""
+    project, now = "nova" if service == APACHE else service.partition("-")[0], machine.world.tick()
+    release = machine.apt.installed.get(project)
+    if release is None:
+        return Process(pid, now)
+    named = [f"/etc/{project}/{project}.conf", *["/etc/nova/nova-compute.conf"] * (service == "nova-compute")]
+    options = _read(
+        tuple(machine.disk.files.get(path, "") for path in named),
+        tuple(machine.disk.texts(f"{named[0]}.d", ".conf")),
+        tuple(sorted(environment.items())),
+        wsgi=service == APACHE,
+    )
+    if options is None:
+        return None
+    host = options.host or machine.hostname
+    if project == "nova":
+        return Process(
+            pid, now, project, release, host, options.compute, _cap(machine, release, options.compute)
+        )
+    pin = options.pin_release_version
+    return Process(pid, now, project, release, host, pin) if not pin or pin in release.ironic_pins() else None
+
+
+def _cap(machine: Machine, release: Release, option: str | None) -> Rpc | None:
+    if option is None:
+        return release.rpc
+    if option == "auto":
+        return min(release.rpc, machine.databases.lowest_compute_rpc(machine) or release.rpc)
+    if option in RELEASES and RELEASES[option].number <= release.number:
+        return RELEASES[option].rpc
+    number = re.fullmatch(r"(\d)\.(\d+)", option)
+    return min(release.rpc, (int(number[1]), int(number[2]))) if number else None
+
+
+@functools.lru_cache(maxsize=None)
+def _read(
+    named: tuple[str, ...], directory: tuple[str, ...], environment: tuple[tuple[str, str], ...], wsgi: bool
+) -> Options | None:
+    with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, environment, clear=True):
+        beside = Path(scratch, "conf.d")
+        beside.mkdir()
+        files = [f"{scratch}/{index}.conf" for index in range(len(named))]
+        paths = [*files, *(beside / f"{index:03}.conf" for index in range(len(directory)))]
+        for path, text in zip(paths, named + directory):
+            Path(path).write_bytes(text.encode(errors="surrogateescape"))
+        conf = cfg.ConfigOpts()
+        conf.register_opts([cfg.StrOpt("host"), cfg.StrOpt("pin_release_version")])
+        conf.register_opt(cfg.StrOpt("compute"), "upgrade_levels")
+        try:
+            conf(
+                [] if wsgi else [f"--config-file={file}" for file in files],
+                default_config_files=files[:1],
+                default_config_dirs=[str(beside)],
+            )
+            return Options(conf.host, conf.upgrade_levels.compute, conf.pin_release_version)
+        except (cfg.Error, ValueError):
+            return None

@@ -1,0 +1,65 @@
+"""What is really so on a simulated machine. Nothing here asks the product."""
+
+from __future__ import annotations
+
+import re
+
+from rigs.simulated.ubuntu.machine import Machine
+from rigs.simulated.ubuntu.processes import APACHE
+
+HUB = "nova-rpc-pin"  # The application that leads, whether or not it has members.
+PROJECTS = ("nova", "ironic")
+
+
+def project_of(service: str) -> str | None:
+    name = "nova" if service == APACHE else service.partition("-")[0]
+    return name if name in PROJECTS else None
+
+
+def daemons(machine: Machine, project: str) -> list[str]:
+    return [
+        name
+        for name in machine.systemd.services
+        if project_of(name) == project and name != "nova-api-os-compute"
+    ]
+
+
+def stopped(machine: Machine, project: str) -> list[str]:
+    return [name for name in daemons(machine, project) if not machine.systemd.services[name].process]
+
+
+def role(machine: Machine, project: str) -> str:
+    """Machines of one role can stand in for each other, unless they are computes."""
+    names = daemons(machine, project)
+    if project == "ironic":
+        return min(names)
+    if machine.top_level:
+        return "controller"
+    return f"conductor of {machine.cell}" if "nova-conductor" in names else "compute"
+
+
+def oldest_release(machine: Machine, project: str) -> int:
+    """Of what is installed and what runs."""
+    running = (p.release.number for p in machine.processes().values() if p.project == project)
+    return min([machine.apt.installed[project].number, *running])
+
+
+def pin_files(project: str) -> list[str]:
+    """It is in the file itself for as long as a package's own file has replaced the principal's."""
+    return [f"/etc/{project}/{project}.conf.d/zz-nova-rpc-pin.conf", f"/etc/{project}/{project}.conf"]
+
+
+def pin_on_disk(machine: Machine, project: str) -> tuple[int, int] | None:
+    text = "\n".join(machine.disk.files.get(path, "") for path in pin_files(project))
+    found = re.search(r"^\w+ = (\d+)\.(\d+)$", text, re.MULTILINE)
+    return (int(found[1]), int(found[2])) if found else None
+
+
+def our_files(machine: Machine) -> list[str]:
+    return sorted(path for path in machine.disk.files if "nova-rpc-pin" in path)
+
+
+def noted_as_stopped(machine: Machine, service: str) -> bool:
+    return f'"{service}"' in machine.disk.files.get(
+        f"/etc/nova-rpc-pin/{project_of(service)}-stopped.json", ""
+    )
