@@ -237,3 +237,14 @@ def test_an_auto_that_an_old_row_held_down_is_restarted_though_the_pin_came_afte
     operator.run("unpin-rpc")
 
     assert operator.in_force() == {"6.5"}
+
+
+def test_a_unit_that_has_not_reported_in_the_middle_of_an_upgrade_is_not_called_active(upgraded):
+    operator = upgraded(but=C1)
+    operator.juju.add_unit("nova-compute")
+    operator.cloud.power_off("nova-compute/2")
+    operator.tick()
+
+    assert (
+        operator.status().startswith("waiting: ") and "nova-compute/2 has not reported" in operator.status()
+    )

@@ -15,6 +15,7 @@ from rigs.juju.entities import Hook, Task, Unit
 from rigs.simulated.cloud import SimulatedCloud
 from rigs.simulated.releases import RELEASES
 from rigs.simulated.ubuntu.machine import Machine
+from rigs.simulated.ubuntu.processes import Process
 from rigs.simulated.world import Effect
 
 from . import truth
@@ -61,6 +62,9 @@ class Promises:
         self._anyway: set[Machine] = set()  # Named by `restart-anyway` in this roll.
         self._has_controller = True  # By the last order.
         self.ran_nova: set[Machine] = set()  # Whose last report was of a running Nova.
+        self.outlived_us: set[Process] = (
+            set()
+        )  # Removal logs that these need a restart, and then forgets them.
         cloud.world.observers.append(self._on_effect)
 
     def before_hook(self, unit: Unit) -> dict[str, Any]:
@@ -82,6 +86,7 @@ class Promises:
             raise Broken(6, f"{context.hook.name} crashed on {unit}: {context.error!r}") from context.error
         if context.hook.kind == "remove":
             self._guarded.discard(machine)
+            self.outlived_us.update(machine.processes().values())
             if not context.code and not any(other.principal for other in unit.machine.units):
                 self._check_removal(machine)
         elif not context.code and not context.skipped:

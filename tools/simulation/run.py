@@ -232,6 +232,8 @@ class Run:
         process, release = machine.processes().get(name), machine.apt.installed[project]
         if process is None or name in machine.systemd.masked or process.release != release:
             return False
+        if process in self.promises.outlived_us:
+            return True
         if project != "nova":
             return process.option in (None, release.ironic_branch)
         # `auto` cannot be read, so nothing tells of an upgrade that was over before the charm came.

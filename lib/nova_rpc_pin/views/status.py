@@ -164,7 +164,10 @@ def _during_upgrade(pin: Level, fleet: FleetState) -> Status:
     conductors = {n for report in fleet.counted for n in troubles.running_releases(report, "nova-conductor")}
     if len(conductors) > 1:
         parts.append("the conductors are mixed, which no pin covers: finish them first")
-    return Status("active", "; ".join(parts + _owed(fleet)))
+    parts += _owed(fleet)
+    if silent := [hold for hold in fleet.unit_holds if hold.cause is Cause.SILENT]:
+        return Status("waiting", "; ".join([*parts, str(silent[0])]))  # It may be new, and have no cap.
+    return Status("active", "; ".join(parts))
 
 
 def progress_by_cell(fleet: FleetState) -> dict[str, tuple[int, int]]:
