@@ -12,10 +12,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Callable, Iterator
 
-from rigs.lab.shell import wait_for
-
 from rigs.cloud import Layout, OperationFailed
 from rigs.lab.cloud import LabCloud
+from rigs.lab.system.shell import wait_for
 from rigs.operator import Operator
 
 LAYOUT = Layout(controllers=2, computes=3, workers=2, rpc_response_timeout=60)
