@@ -15,8 +15,9 @@ from rigs.operator import APP, CONTROLLER
 
 ON = ["lab"]
 LAYOUT = Layout(computes=4)
-FIRST, SECOND, THIRD, LAST = (f"nova-compute/{number}" for number in range(4))
-UNITS = [CONTROLLER, FIRST, SECOND, THIRD, LAST]  # In the order of their turns.
+COMPUTES = [f"nova-compute/{number}" for number in range(4)]
+FIRST, SECOND, THIRD, LAST = COMPUTES
+UNITS = [CONTROLLER, *COMPUTES]  # In the order of their turns.
 HELD_BACK = [SECOND, LAST]
 
 # apt shows its hooks only a package's name and version, so an empty one does for the next release.
@@ -112,7 +113,9 @@ def test_the_released_charm_pins_the_upgrade(operator, cloud):
     cloud.settle()
     operator.run("pin-rpc")
 
-    operator.upgrade(*UNITS)
+    operator.upgrade(CONTROLLER)
+    operator.configure("nova-compute", openstack_origin=cloud.origin(LAYOUT.target))
+    operator.paste(f"juju run --wait=10m {' '.join(COMPUTES)} openstack-upgrade")
 
     assert operator.status() == "active: all 5 units run gazpacho: run unpin-rpc"
     assert operator.caps(CONTROLLER, LAST) == {"6.4"}
@@ -124,6 +127,7 @@ def test_a_turn_that_the_released_charm_began_ends_under_todays(operator, cloud,
     tell_juju(operator, cloud.agents.model.hold_back, *HELD_BACK)
     assert not operator.ask("unpin-rpc", pause_after="each").failed
     wait_for("the controller's turn", lambda: restarts.of(CONTROLLER), 0.5, operator.statuses)
+    assert operator.status().startswith("maintenance: unpinning")
 
     operator.refresh(APP, todays)
 
@@ -198,7 +202,7 @@ def test_unpin_rpc_finishes_the_roll_and_no_unit_has_restarted_twice(operator, c
     assert operator.status() == "active: gazpacho on 5 units, not pinned"
     assert restarts.so_far() == UNITS
     assert cloud.nova.disabled() == {}
-    assert operator.caps(FIRST, SECOND, THIRD, LAST) == {None} and operator.caps(CONTROLLER) == {"auto"}
+    assert operator.caps(*COMPUTES) == {None} and operator.caps(CONTROLLER) == {"auto"}
 
 
 def test_the_refreshed_apt_hook_pins_before_the_next_release_is_unpacked(cloud):
