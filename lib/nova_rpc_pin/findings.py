@@ -48,7 +48,10 @@ class Cause(enum.Enum):
         "run `juju run {agent} pause` again, or `juju run {agent} resume`",
     )
     NOT_RESUMED = "{unit}: {fault}", "fix it and start the service"
-    STOPPED = "{unit} is not running {services}", "resume it, or if it stays stopped, " + _EXCLUDE
+    STOPPED = (
+        "{unit} is not running {services}",
+        "run `juju run {resumer} resume`, or if it stays stopped, " + _EXCLUDE,
+    )
     TOO_WIDE = (
         "{unit} runs {release}, which is too far behind {newest} for any pin",
         "upgrade it to {bridge} now",
@@ -103,7 +106,7 @@ class Cause(enum.Enum):
     DEADLINE = "{unit} did not finish its turn in time", "bring it back or exclude it, then run {action}"
     UNCHANGED = (
         "{unit} had its turn, but {services} did not restart",
-        "see if it is masked, then run {action}",
+        "see if it is masked or its principal is paused, then run {action}",
     )
     NO_COVER = "{unit} must restart, but no other {role} is healthy", "bring one back, then run {action}"
     RELEASE_CHANGED = "the roll stopped because {unit} now has {release}", "run pin-rpc"

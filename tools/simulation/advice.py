@@ -39,7 +39,7 @@ class Advice:
             r"upgrade it\b": lambda: self._upgrade(self._subject),
             rf"(?:upgrade|waiting for) ({_UNIT})": self._upgrade,
             rf"; safe to upgrade|^{cloud.layout.release} on .*, not pinned": self._begin_the_upgrade,
-            r"fix it|resume it,|bring it back|see if it is masked": lambda: self._mend(self._subject),
+            r"fix it|bring it back|see if it is masked": lambda: self._mend(self._subject),
             r"see that its conductor runs": lambda: self._mend(self._subject),
             rf"stopped: ({_UNIT})": self._mend,
             r"bring one back": self._mend_its_peers,

@@ -96,7 +96,7 @@ def _too_wide(unit: str, old: int, newest: int) -> Finding:
 
 
 def stopped(report: Report) -> Finding:
-    return Cause.STOPPED.of(report.unit, services=", ".join(report.stopped))
+    return Cause.STOPPED.of(report.unit, services=", ".join(report.stopped), resumer=report.resumer)
 
 
 def running_releases(report: Report, service: str | None = None) -> list[int]:

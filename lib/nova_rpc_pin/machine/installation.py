@@ -35,14 +35,23 @@ class Installation:
         self._last = published.of(self.project.name) if published else None
         self._last_census = published.census if published else None
         self._in_mid_turn = False
+        self.census: Census | None = None  # To publish, if this machine is the one that takes it.
 
-    def act(self, settings: Settings) -> None:
+    def act(self, settings: Settings | None) -> None:
+        """`settings` is None if our own files could not be installed. No fault keeps a service stopped or disabled."""
         with self._noting_faults():
-            if installed := packages.installed(self._host, self.project):
+            if settings and (installed := packages.installed(self._host, self.project)):
                 self._keep_pin(settings, installed)
                 self._start_what_a_dead_hook_stopped()
                 self._take_turn()
                 self._run_assignments()
+        if self.fault:
+            with self._noting_faults():
+                self._start_what_a_dead_hook_stopped()
+        if self.project is NOVA:
+            with self._noting_faults():
+                self._give_up_needless_drain()
+                self._take_census()
 
     def _keep_pin(self, settings: Settings, installed: Installed) -> None:
         if guard.guard(self._host, self.project, settings, installed, self._order, self.seen.services):
@@ -56,19 +65,19 @@ class Installation:
             self._look_again()
 
     def _take_turn(self) -> None:
-        answered = self._last.turn if self._last else None
+        reported = self._last.turn if self._last else None
         grant = follower.grant_for(self.seen, self._order, self._host.now())
-        if grant and not (answered and answered.serial == grant.serial):
-            self._in_mid_turn = not turns.take(self._host, self.project, grant)
+        already_answered = grant and reported and reported.serial == grant.serial
+        draining = False
+        if grant and not already_answered:
+            draining = not turns.take(self._host, self.project, grant)
             self._look_again()
+
         turn = turns.collect(self._host, self.project)
-        if turn and turn.outcome is None:
-            self._in_mid_turn = True
-        elif turn and turn.serial != turns.RESUMED:
-            answered = turn.outcome
+        self._in_mid_turn = draining or (turn is not None and turn.outcome is None)
+        self.seen = replace(self.seen, turn=turns.outcome_for_the_leader(turn) or reported)
         if self._order.roll is None and not self._in_mid_turn:
             self._services.forget(Reason.UNPROVEN)
-        self.seen = replace(self.seen, turn=answered)
 
     def _run_assignments(self) -> None:
         if self._last_report_stands():
@@ -81,21 +90,19 @@ class Installation:
             ironic_api=ironic_api.offered(host, self.project, seen),
         )
 
-    def census(self) -> Census | None:
-        """What to publish, if this machine is the one that takes it."""
-        with self._noting_faults():
-            if asked := self._if_ours(self._order.census):
-                return census.latest(self._host, asked, self._last_census)
-        return None
+    def _take_census(self) -> None:
+        if asked := self._if_ours(self._order.census):
+            self.census = census.latest(self._host, asked, self._last_census)
 
     def report(self) -> Report:
-        """What to publish. This much is done and told even where the packages cannot be read."""
+        """What to publish. This much is told even where the packages cannot be read."""
         report = self._last if self._last and self._last_report_stands() else self.seen
         with self._noting_faults():
-            report = replace(report, paused=bool(self._services.noted(Reason.OPERATOR)))
-            if self.project is NOVA:
-                self._give_up_needless_drain()
-                report = replace(report, left_disabled=drain.left_disabled(self._host))
+            report = replace(
+                report,
+                paused=bool(self._services.noted(Reason.OPERATOR)),
+                left_disabled=self.project is NOVA and drain.left_disabled(self._host),
+            )
         report = replace(report, problem=report.problem or printable(self.fault))
         if report.problem and self._last:
             report = replace(report, role=self._last.role, host=self._last.host)

@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 
 class Machine:
-    """`observe`, `act` and `report` never raise: what goes wrong becomes a report's `problem`, which holds the pin."""
+    """What goes wrong in `observe`, `act` or `report` becomes a report's `problem`, which holds the pin."""
 
     def __init__(self, host: Host, agent: str, unit: str, zone: str, location: Location) -> None:
         self._host, self._zone, self._location = host, zone, location
@@ -52,12 +52,12 @@ class Machine:
     def act(self, found: list[Installation], occasion: Occasion) -> None:
         names = {each.project: [service.name for service in each.seen.services] for each in found}
         put_in_place = install.renew if occasion is Occasion.NEW_CHARM else install.ensure
+        settings = None
         try:
             settings = put_in_place(self._host, self._location, names)
         except HostError as error:
             for installation in found:
                 installation.fault = str(error)
-            return
         for installation in found:
             installation.act(settings)
 
@@ -65,7 +65,7 @@ class Machine:
         data = UnitData(self._unit.unit, revision=REVISION)
         for installation in found:
             if installation.project is NOVA:
-                data = replace(data, census=installation.census(), nova=installation.report())
+                data = replace(data, census=installation.census, nova=installation.report())
             else:
                 data = replace(data, ironic=installation.report())
         return data

@@ -9,13 +9,17 @@ An action only changes the order (`requests.py`). No unit acts on an order befor
 
 Phases
 ------
-    steady -> pinned    `pin-rpc`, or a unit's packages cross to a later release     `order.pin` is set
-    pinned -> ready     Everything that counts runs the new release                  `FleetState.holds` is empty
-    ready  -> rolling   `unpin-rpc`, or the option `auto-unpin`                      `order.roll` is set
-    rolling -> steady   The last wave is healthy                                     Both are cleared
+    steady    -> pinned      `pin-rpc`, or a unit's packages cross to a later release   `order.pin` is set
+    pinned    -> ready       Everything that counts runs the new release                `FleetState.holds` is empty
+    ready     -> unpinning   `unpin-rpc`, or the option `auto-unpin`                    `order.roll` is set
+    unpinning -> steady      The last wave is healthy                                   Both are None again
 
-A roll restarts units in waves (`waves.ahead`), to lift the pin or to apply it. `roll.py` has its stages, and every
-move between them. The pin comes off one machine in `follower.may_lift`, and off the order in `roll._finish`.
+A roll restarts units in waves, to lift the pin or to apply it. It is checking, rolling, paused or halted, and the top
+of `roll.py` has every move between those. `waves.ahead` chooses the waves, and `roll._next_wave` grants each.
+
+The pin is lifted in three steps. `roll._check_that_all_are_upgraded` marks the roll `cleared`. Each unit then asks
+`follower.may_lift`, and if it may, `Installation._keep_pin` in `machine/installation.py` takes the pin off its disk.
+Last, `roll._finish` takes it off the order.
 
 Promises, and what keeps each
 -----------------------------

@@ -143,8 +143,7 @@ class FleetState:
             return Cause.ROW_LAGGING.of(report.unit, host=host, binary=rows.binary)
         if not self._holds_auto_down(rows):
             return None
-        resumer = report.agent if report.paused else report.unit
-        return Cause.ROW_PAUSED.of(report.unit, resumer=resumer, host=host, binary=rows.binary)
+        return Cause.ROW_PAUSED.of(report.unit, resumer=report.resumer, host=host, binary=rows.binary)
 
     def _hold_of_excluded_row(self, rows: ServiceRows, host: str, report: Report | None) -> Finding | None:
         name = report.unit if report else host

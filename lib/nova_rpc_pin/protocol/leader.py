@@ -102,7 +102,11 @@ def _follow_releases(order: Order, fleet: FleetState) -> Order:
 
 
 def _follow_auto(order: Order, promised: Version | None, inputs: Inputs) -> Order:
-    """`promised` is the least that the last order said an `auto` would reach."""
+    """Nova's `auto` goes by the oldest compute row, which may be older than any unit, as for a stopped host.
+
+    `promised` is the least that the last order said an `auto` would reach. If that has fallen, the drop is
+    recorded, and each `auto` that is already running counts as held down until it restarts.
+    """
     order, row = replace(order, old_row=None), inputs.fleet.old_row
     if row and order.auto_reaches and row.cap < order.auto_reaches:
         order = replace(order, old_row=row)

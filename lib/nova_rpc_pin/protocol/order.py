@@ -54,8 +54,8 @@ class Roll:
     manual: bool = False
     reason: str = ""  # Why it halted.
     blamed: Tuple[str, ...] = ()  # The machines whose turn halted it.
-    halted: int = 0  # The latest `changed` of their reports by then, or 1. 0: only `reason` is known.
-    stopped: bool = False  # Paused by `stop-roll`.
+    halted: int = 0  # A time: the latest `changed` of their reports, or 1. 0 from an earlier revision.
+    stopped: bool = False  # The stage is PAUSED because of `stop-roll`, and not of `pause-after`.
     first_wave: int = 1  # The one that `pause-after=first` means.
     held_over: Tuple[str, ...] = ()  # Of an unfinished wave, the machines that a smaller batch left out.
     postponed: Tuple[str, ...] = ()  # Machines that were busy at their turn, and now go last.
@@ -117,7 +117,7 @@ class Order:
     oldest: Optional[Level] = None  # Of everything counted. A unit that is newer pins itself to it.
     settled: int = 0  # The oldest release counted since the last finished unpin.
     uniform: Optional[Level] = None  # The newest release that the whole cloud has been seen to run.
-    old_row: Optional[Level] = None  # A compute's service row that holds `auto` below even those.
+    old_row: Optional[Level] = None  # A compute's service row that holds `auto` below `oldest` and `uniform`.
     dip: Optional[AutoDrop] = None  # The last fall of `auto_reaches`.
     mixed: bool = False  # The pin is needed, or may be.
     pin: Optional[Level] = None

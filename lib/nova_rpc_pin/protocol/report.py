@@ -105,7 +105,7 @@ class Report:
     ironic_api: Optional[Tuple[Version, Version]] = None  # The range that it last offered this machine.
     turn: Optional[Outcome] = None
     migration: Optional[Outcome] = None
-    heard: int = 0  # The serial of an exclusion of this unit that it saw while its services ran.
+    heard: int = 0  # The serial of its own exclusion, once it has seen that, which shows that it is alive.
     left_disabled: bool = False  # We may have disabled this compute, and could not enable it again.
     changed: int = 0  # When the rest of this last changed, by the machine's own clock.
 
@@ -127,6 +127,11 @@ class Report:
     def stopped(self) -> list[str]:
         """A console proxy may be down on purpose, as when Pacemaker runs it on one unit only."""
         return [s.name for s in self.services if not s.running and not s.name.endswith("proxy")]
+
+    @property
+    def resumer(self) -> str:
+        """The unit whose `resume` starts what is stopped here."""
+        return self.agent if self.paused else self.unit
 
     @property
     def in_control_plane(self) -> bool:

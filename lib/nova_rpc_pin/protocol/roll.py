@@ -7,9 +7,12 @@
     rolling  -> paused    `pause-after` says so, or the operator runs `stop-roll`, as they may while checking.
     rolling  -> halted    A unit is unhealthy or late, a controller has no other to cover for it, or all that is
                           left is still busy.
+    rolling  -> finished  Nothing owes a restart, and after an unpin no unit holds a pin. The order then has no roll.
+    paused   -> halted    A unit that was restarting when the roll was stopped turns out unhealthy.
     any      -> halted    The release changes. If an old unit has turned up, every pin goes back.
 
-Only the operator leaves paused and halted, and always by way of checking.
+Only the operator makes a paused or halted roll go on, and always by way of checking. A roll that only moves the pin
+up ends with its check.
 """
 
 from __future__ import annotations
@@ -83,7 +86,7 @@ def _continued(roll: Roll, last: Roll) -> Roll:
     """Keep the progress and the parameters. The grant, the halt, and who was stuck are forgotten."""
     first_wave = last.first_wave
     if last.stage is Stage.HALTED and last.first_wave >= last.waves:
-        # It halted before it could pause.
+        # It halted before `pause-after=first` could pause it, so that is still owed after the next wave to finish.
         first_wave = last.waves if roll.wave else last.waves + 1
     return replace(
         roll,
@@ -105,11 +108,11 @@ def collect(order: Order, fleet: FleetState) -> Order:
     roll = order.roll
     if roll is None or not roll.wave:
         return order
-    members = waves.members(roll, fleet)
+    reports = waves.of_wave(roll, fleet)
     # A canary that turned out to be stopped has proved nothing.
-    if any(r.role is Role.COMPUTE and r.running and waves.came_through(r, roll) for r in members):
+    if any(r.role is Role.COMPUTE and r.running and waves.came_through(r, roll) for r in reports):
         roll = replace(roll, canary=True)
-    busy = {report.machine for report in members if (turn := waves.outcome(report, roll)) and turn.busy}
+    busy = {report.machine for report in reports if (turn := waves.outcome(report, roll)) and turn.busy}
     return replace(order, roll=_postponed(roll, busy) if busy else roll)
 
 
@@ -226,7 +229,7 @@ def _check_that_all_are_upgraded(order: Order, roll: Roll, inputs: Inputs) -> Or
     if holds and holds[0].cause in MAY_CLEAR and inputs.now <= roll.deadline:
         return order
     if roll.goal is Goal.RAISE and holds:
-        return replace(order, roll=None)
+        return replace(order, roll=None)  # The old pin stays, and status names what holds it.
     if roll.goal is Goal.RAISE:
         return replace(order, roll=None, pin=inputs.fleet.oldest, raised=roll.release)
     if holds:
@@ -269,7 +272,7 @@ def _roll(order: Order, roll: Roll, inputs: Inputs) -> Order:
 def _next_wave(order: Order, roll: Roll, inputs: Inputs) -> Order:
     """Give the next wave its turn, or pause, or finish."""
     fleet = inputs.fleet
-    for report in waves.members(roll, fleet):
+    for report in waves.of_wave(roll, fleet):
         if waves.came_through(report, roll) and (owed := follower.restarts_owed(report, order)):
             why = Cause.UNCHANGED.of(report.unit, services=", ".join(owed), action=roll.action)
             return _halt(order, roll, why, [report])

@@ -26,7 +26,7 @@ def outcome(report: Report, roll: Roll) -> Outcome | None:
     return report.turn if report.turn and report.turn.serial == roll.grant else None
 
 
-def members(roll: Roll, fleet: FleetState) -> list[Report]:
+def of_wave(roll: Roll, fleet: FleetState) -> list[Report]:
     return [report for report in fleet.counted if report.machine in roll.wave]
 
 
@@ -36,7 +36,7 @@ def came_through(report: Report, roll: Roll) -> bool:
 
 
 def unfinished(roll: Roll, fleet: FleetState) -> list[Report]:
-    return [report for report in members(roll, fleet) if not came_through(report, roll)]
+    return [report for report in of_wave(roll, fleet) if not came_through(report, roll)]
 
 
 def ahead(fleet: FleetState, order: Order, roll: Roll, options: Options) -> list[Wave]:
@@ -44,7 +44,7 @@ def ahead(fleet: FleetState, order: Order, roll: Roll, options: Options) -> list
     size = batch_size(fleet, roll, options)
     waves = _left_unfinished(fleet, roll, size)
     placed = {*roll.stuck, *(report.machine for wave in waves for report in wave)}
-    owing = _machines(
+    owing = _one_for_each_machine(
         r for r in fleet.counted if r.machine not in placed and follower.restarts_owed(r, order)
     )
     postponed = set(roll.postponed)
@@ -54,8 +54,8 @@ def ahead(fleet: FleetState, order: Order, roll: Roll, options: Options) -> list
 
 
 def _left_unfinished(fleet: FleetState, roll: Roll, size: int) -> list[Wave]:
-    current = _machines(unfinished(roll, fleet))
-    held_over = _machines(report for report in fleet.counted if report.machine in roll.held_over)
+    current = _one_for_each_machine(unfinished(roll, fleet))
+    held_over = _one_for_each_machine(report for report in fleet.counted if report.machine in roll.held_over)
     if current and roll.stage is Stage.ROLLING:
         return [current, *_batches(held_over, size)]
     return _batches(current + held_over, size)  # The batch may have been made smaller since.
@@ -81,7 +81,7 @@ def _has_compute(waves: list[Wave]) -> bool:
     return any(report.role is Role.COMPUTE for wave in waves for report in wave)
 
 
-def _machines(reports: Iterable[Report]) -> list[Report]:
+def _one_for_each_machine(reports: Iterable[Report]) -> list[Report]:
     """Two of our units on one machine share its turn, so the first stands for both."""
     first: dict[str, Report] = {}
     for report in reports:

@@ -131,3 +131,16 @@ def test_a_failed_service_is_started_again_though_its_repair_reset_it(upgraded):
 
     assert operator.status() == "active: gazpacho on 3 units, not pinned"
     assert operator.cloud.services(unit)["nova-compute"].active
+
+
+def test_a_service_that_a_dead_hook_masked_is_started_though_the_packages_cannot_be_read(upgraded):
+    operator, unit = upgraded(), "nova-compute/0"
+    operator.cloud.kill_hook_once_masked(unit, "nova-compute")
+    operator.ask("unpin-rpc")
+    operator.until(operator.cloud.hooks_killed)
+
+    operator.cloud.machine(unit).hung.add("dpkg-query")
+    operator.cloud.settle()
+
+    service = operator.cloud.services(unit)["nova-compute"]
+    assert service.active and not service.masked

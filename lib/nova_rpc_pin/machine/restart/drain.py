@@ -101,10 +101,10 @@ def give_up(host: Host) -> None:
         return
     if not drain.given_up:
         store.save(host, paths.DRAIN, replace(drain, given_up=now, done=False))
-    elif drain.done and now - drain.given_up >= _RETRY_SECONDS:
+    elif drain.done:  # The job has failed to enable the service. Its own wake-up must not start it again.
+        if now - drain.given_up < _RETRY_SECONDS:
+            return
         store.save(host, paths.DRAIN, replace(drain, given_up=now))
-    elif drain.done:
-        return
     _launch(host)
 
 

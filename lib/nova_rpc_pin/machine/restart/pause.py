@@ -134,17 +134,8 @@ class Services:
         return started + self.resume(Reason.TURN)
 
     def restart(self, names: Collection[str]) -> None:
-        """Restart these, and start again any that an earlier turn left down, unless someone has masked them since."""
-        units = services.find(self._host, self._project)
-        for note in self.noted(Reason.UNPROVEN):
-            if note.service not in units or units[note.service].masked:
-                self._note(note.service, None)
-        # `inactive` is not how a service fails. Unless it had failed first, someone stopped that one.
-        again = [
-            note.service
-            for note, unit in ((note, units[note.service]) for note in self.noted(Reason.UNPROVEN))
-            if note.service == APACHE or (not unit.running and (note.failed or unit.state != "inactive"))
-        ]
+        """Restart these, and start again any that an earlier turn left down."""
+        again = self._left_down_by_an_earlier_turn()
         if self._principal_paused():
             self.forget(Reason.UNPROVEN)
             return
@@ -154,6 +145,20 @@ class Services:
             self.resume(Reason.TURN)
             raise
         self.resume(Reason.TURN)
+
+    def _left_down_by_an_earlier_turn(self) -> list[str]:
+        """One that has been masked or removed since is no longer ours, and is forgotten."""
+        units, found = services.find(self._host, self._project), []
+        for note in self.noted(Reason.UNPROVEN):
+            unit = units.get(note.service)
+            if unit is None or unit.masked:
+                self._note(note.service, None)
+                continue
+            # `inactive` is not how a service fails. Unless it had failed first, someone stopped that one.
+            has_failed = not unit.running and (note.failed or unit.state != "inactive")
+            if has_failed or note.service == APACHE:
+                found.append(note.service)
+        return found
 
     def _start(self, note: StoppedService) -> None:
         # systemd refuses to start a service that has failed too often.

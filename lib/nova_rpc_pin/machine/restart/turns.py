@@ -1,13 +1,13 @@
 """A machine's turn in a roll: drain a compute, restart what is owed, and have a job watch it come back.
 
-A hook may die anywhere, and Juju then runs another, which goes on from what is on disk:
+A hook may die anywhere. The next one, whether Juju's retry or our own wake-up, goes on from what is on disk:
 
     during the drain          `drain.json` has the grant, so the drain goes on, or is undone if the grant has gone
     between stop and start    each service was noted before it was masked, and `Services.recover` starts it
     before the turn is saved  the turn is taken again, but what has restarted no longer owes a restart
     after that                the turn's serial uses the grant up, and `collect` sees that a watcher is at work
 
-Two of our units on one machine share the one turn.
+If no hook runs before the wave's deadline, the leader halts the roll. Two of our units on one machine share the one turn.
 """
 
 from __future__ import annotations
@@ -106,6 +106,11 @@ def collect(host: Host, project: Project) -> Turn | None:
     turn = replace(turn, outcome=verdict)
     store.save(host, paths.turn(project), turn)
     return turn
+
+
+def outcome_for_the_leader(turn: Turn | None) -> Outcome | None:
+    """The check after a `resume` is no part of a roll."""
+    return turn.outcome if turn and turn.serial != RESUMED else None
 
 
 def watch(host: Host, project: Project) -> Generator[float, None, None]:
