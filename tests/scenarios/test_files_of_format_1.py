@@ -16,9 +16,7 @@ def operator(stock):
     return stock(**dataclasses.asdict(story.LAYOUT))
 
 
-def test_its_pins_hold_and_are_lifted_and_what_it_paused_resumes(operator):
-    cloud = operator.cloud
-    operator.upgrade_all()
+def boot_from_its_files(cloud):
     for unit, files in recorded("cloud/pinned")["files"].items():
         for path, text in files.items():
             if not path.startswith("/run/"):
@@ -28,6 +26,12 @@ def test_its_pins_hold_and_are_lifted_and_what_it_paused_resumes(operator):
     for unit in story.UNITS:
         cloud.power_off(unit)
         cloud.power_on(unit)
+
+
+def test_its_pins_hold_and_are_lifted_and_what_it_paused_resumes(operator):
+    cloud = operator.cloud
+    operator.upgrade_all()
+    boot_from_its_files(cloud)
     story.deploy(operator)
     operator.tick()
     assert operator.status().endswith("run unpin-rpc")

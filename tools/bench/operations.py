@@ -63,6 +63,17 @@ class Traffic:
     def now(self) -> float:
         return round(time.monotonic() - self._began, 1)
 
+    def losses(self) -> list[dict[str, Any]]:
+        return [asdict(operation) for operation in self.operations if operation.fault]
+
+    def summary(self, roll_seconds: float) -> dict[str, Any]:
+        return {
+            "sent": len(self.operations),
+            "sent_during_roll": sum(operation.sent <= roll_seconds for operation in self.operations),
+            "by_kind": Counter(operation.name for operation in self.operations),
+            "slowest_seconds": max(operation.seconds for operation in self.operations),
+        }
+
     def _use(self) -> None:
         while not self._over.is_set():
             self.guest()
@@ -116,6 +127,19 @@ def restart(cloud: LabCloud, controller: str) -> None:
     wait_for(f"the workers of {controller}", lambda: workers_started() >= wanted, 0.5, machine.journal)
 
 
+def _restart_until_there_are_enough(
+    cloud: LabCloud, controllers: list[str], traffic: Traffic, say: Callable[[str], None]
+) -> int:
+    """Returns their number, with those of the roll."""
+    restarts = len(controllers)
+    while restarts < RESTARTS or len(traffic.operations) < OPERATIONS:
+        lost = len(traffic.losses())
+        say(f"  {restarts} controller restarts, {len(traffic.operations)} operations, {lost} lost")
+        restart(cloud, controllers[restarts % len(controllers)])
+        restarts += 1
+    return restarts
+
+
 def measure(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, Any]:
     """Upgrade a cloud that has our charm, then unpin it and restart its controllers under load."""
     operator, target = Operator(cloud), cloud.layout.target
@@ -137,18 +161,13 @@ def measure(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, Any]:
         spared = [service for service, run in before.items() if after[service] == run]
         assert not spared, f"the roll did not restart {spared}, so it proves nothing of them"
 
-        restarts = len(controllers)
-        while restarts < RESTARTS or len(traffic.operations) < OPERATIONS:
-            lost = sum(bool(operation.fault) for operation in traffic.operations)
-            say(f"  {restarts} controller restarts, {len(traffic.operations)} operations, {lost} lost")
-            restart(cloud, controllers[restarts % len(controllers)])
-            restarts += 1
+        restarts = _restart_until_there_are_enough(cloud, controllers, traffic, say)
     cloud.settle()
     assert operator.status() == status, operator.statuses()
     for compute in computes:  # The roll must leave each of them open to new guests.
         traffic.guest(compute)
 
-    losses = [asdict(operation) for operation in traffic.operations if operation.fault]
+    losses = traffic.losses()
     if losses:
         cloud.keep_logs(LOGS / began)
     return {
@@ -157,10 +176,7 @@ def measure(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, Any]:
         "roll_seconds": roll_seconds,
         "services_restarted": len(before),
         "controller_restarts": restarts,
-        "sent": len(traffic.operations),
-        "sent_during_roll": sum(operation.sent <= roll_seconds for operation in traffic.operations),
-        "by_kind": Counter(operation.name for operation in traffic.operations),
-        "slowest_seconds": max(operation.seconds for operation in traffic.operations),
+        **traffic.summary(roll_seconds),
         "lost": losses,
         "logs": f"build/{LOGS.name}/{began}" if losses else None,
     }

@@ -7,18 +7,19 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from rigs.juju.entities import Unit
+from rigs.juju.entities import Status, Unit
 from rigs.simulated.cloud import UPDATE_STATUS_SECONDS, SimulatedCloud
 from rigs.simulated.ubuntu.machine import Machine
 
 from . import truth
-from .promises import Broken, Promises
+from .ledger import Ledger
+from .promises import Broken
 from .truth import HUB
 
 
 class Dangers:
-    def __init__(self, cloud: SimulatedCloud, promises: Promises) -> None:
-        self._cloud, self._promises = cloud, promises
+    def __init__(self, cloud: SimulatedCloud, ledger: Ledger) -> None:
+        self._cloud, self._ledger = cloud, ledger
         self._disturbed = 0
 
     def disturb(self) -> None:
@@ -35,16 +36,25 @@ class Dangers:
         fleet = self._fleet()
         alive = [machine for machine in fleet if machine.powered]
         for machine in alive:
-            calm = [unit for unit in fleet[machine] if unit.status.name == "active"]
-            if calm and (danger := next(self._of_unit(machine, alive), None)):
-                raise Broken(8, f"{danger}, and {calm[0]} says {calm[0].status}")
-        if hub.status is None or hub.status.name != "active":
+            self._check_units(fleet[machine], machine, alive)
+        if hub.status and hub.status.name == "active":
+            self._check_application(hub.status, list(fleet), alive)
+
+    def _check_units(self, units: list[Unit], machine: Machine, alive: list[Machine]) -> None:
+        active = [unit for unit in units if unit.status.name == "active"]
+        if active and (danger := next(self._of_unit(machine, alive), None)):
+            raise Broken(8, f"{danger}, and {active[0]} says {active[0].status}")
+
+    def _check_application(self, status: Status, fleet: list[Machine], alive: list[Machine]) -> None:
+        dangers = [danger for machine in alive for danger in self._of_machine(machine, alive)]
+        dangers += [f"{machine} is dead" for machine in self._known_to_be_dead(fleet, alive)]
+        if dangers:
+            raise Broken(8, f"{dangers[0]}, and status says {status}")
+        if len(alive) < len(fleet):
             return
-        for danger in self._of_cloud(list(fleet), alive):
-            raise Broken(8, f"{danger}, and status says {hub.status}")
-        for owed, words in self._owed(alive) if len(alive) == len(fleet) else ():
-            if words not in hub.status.message:
-                raise Broken(8, f"{owed}, and status says only {hub.status}")
+        for owed, words in _owed([machine for machine in alive if "nova" in machine.apt.installed]):
+            if words not in status.message:
+                raise Broken(8, f"{owed}, and status says only {status}")
 
     def _fleet(self) -> dict[Machine, list[Unit]]:
         """The machines that the leader hears from, and our units on each."""
@@ -52,7 +62,7 @@ class Dangers:
         for unit in self._cloud.model.units.values():
             joined = unit.app.name == HUB or any(view.endpoint == "member" for view in unit.views.values())
             machine = self._cloud.machine(unit.name)
-            if unit.principal and unit.started and joined and machine not in self._promises.excluded:
+            if unit.principal and unit.started and joined and machine not in self._ledger.excluded:
                 found.setdefault(machine, []).append(unit)
         return found
 
@@ -65,35 +75,33 @@ class Dangers:
         if any(row.machine is machine for row in self._cloud.databases.drained()):
             yield f"{machine} is left disabled"
 
-    def _of_cloud(self, fleet: list[Machine], alive: list[Machine]) -> Iterator[str]:
-        for machine in alive:
-            yield from self._of_unit(machine, alive)
-            compute = machine.processes().get("nova-compute")
-            conductors = [m.processes().get("nova-conductor") for m in alive if m.cell == machine.cell]
-            if compute and any(each and each.release < compute.release for each in conductors):
-                yield f"{machine} is ahead of its conductor"
-            for project in machine.apt.installed:
-                if truth.role(machine, project) != "compute" and truth.stopped(machine, project):
-                    yield f"{machine} is missing from the control plane"
-        # Only a census shows a machine that has lost power, and only while its controller has not.
-        controllers = [machine for machine in self._cloud.world.machines.values() if machine.top_level]
-        if self._beat() > self._disturbed + 2 and all(machine in alive for machine in controllers):
-            dead = (
-                machine for machine in fleet if not machine.powered and machine in self._promises.ran_nova
-            )
-            yield from (f"{machine} is dead" for machine in dead)
+    def _of_machine(self, machine: Machine, alive: list[Machine]) -> Iterator[str]:
+        yield from self._of_unit(machine, alive)
+        compute = machine.processes().get("nova-compute")
+        conductors = [m.processes().get("nova-conductor") for m in alive if m.cell == machine.cell]
+        if compute and any(each and each.release < compute.release for each in conductors):
+            yield f"{machine} is ahead of its conductor"
+        for project in machine.apt.installed:
+            if truth.role(machine, project) != "compute" and truth.stopped(machine, project):
+                yield f"{machine} is missing from the control plane"
 
-    @staticmethod
-    def _owed(alive: list[Machine]) -> Iterator[tuple[str, str]]:
-        """What the operator still has to do, and the words that must tell them."""
-        nova = [machine for machine in alive if "nova" in machine.apt.installed]
-        releases = {machine.apt.installed["nova"] for machine in nova}
-        releases |= {p.release for m in nova for p in m.processes().values() if p.project == "nova"}
-        if len(releases) > 1:
-            yield "the cloud is mixed", "waiting for"
-        for machine in nova:
-            if truth.stopped(machine, "nova"):
-                yield f"{machine} is stopped", "stopped"
-            pin = truth.pin_on_disk(machine, "nova")
-            if len(releases) == 1 and pin and pin < machine.apt.installed["nova"].rpc:
-                yield f"the pin has outlived the upgrade on {machine}", "run unpin-rpc"
+    def _known_to_be_dead(self, fleet: list[Machine], alive: list[Machine]) -> list[Machine]:
+        """Only a census shows a machine that has lost power, and only while its controller has not."""
+        controllers = [machine for machine in self._cloud.world.machines.values() if machine.top_level]
+        if self._beat() <= self._disturbed + 2 or not set(controllers) <= set(alive):
+            return []
+        return [machine for machine in fleet if not machine.powered and machine in self._ledger.ran_nova]
+
+
+def _owed(nova: list[Machine]) -> Iterator[tuple[str, str]]:
+    """What the operator still has to do, and the words that must tell them."""
+    releases = {machine.apt.installed["nova"].number for machine in nova}
+    releases |= {truth.oldest_release(machine, "nova") for machine in nova}
+    if len(releases) > 1:
+        yield "the cloud is mixed", "waiting for"
+    for machine in nova:
+        if truth.stopped(machine, "nova"):
+            yield f"{machine} is stopped", "stopped"
+        pin = truth.pin_on_disk(machine, "nova")
+        if len(releases) == 1 and pin and pin < machine.apt.installed["nova"].rpc:
+            yield f"the pin has outlived the upgrade on {machine}", "run unpin-rpc"

@@ -10,7 +10,7 @@ from rigs.simulated.cloud import SimulatedCloud
 from rigs.simulated.world import Effect
 
 from . import truth
-from .promises import Promises
+from .ledger import Ledger
 from .truth import HUB
 
 # Each of these can leave the cloud, and the rest still be one.
@@ -18,16 +18,9 @@ _DISPENSABLE = (("ironic-api", "ironic-conductor"), ("nova-compute-cell2",))
 
 
 class Faults:
-    def __init__(
-        self, cloud: SimulatedCloud, promises: Promises, rng: random.Random, say: Callable[[str], None]
-    ):
-        self._cloud, self._model, self._promises, self._rng, self._say = (
-            cloud,
-            cloud.model,
-            promises,
-            rng,
-            say,
-        )
+    def __init__(self, cloud: SimulatedCloud, ledger: Ledger, rng: random.Random, say: Callable[[str], None]):
+        self._cloud, self._model, self._ledger = cloud, cloud.model, ledger
+        self._rng, self._say = rng, say
         self._death_rate = rng.choice((0, 0.01, 0.04, 0.1))
         self._cut_links: list[str] = []
         self._unrelated: tuple[str, str] | None = None  # Our application, and its principal.
@@ -94,8 +87,8 @@ class Faults:
             return None
         unit = self._rng.choice(units)
         machine = self._cloud.machine(unit.name)
-        if machine in self._promises.excluded:
-            self._promises.arrived[machine] = float("inf")
+        if machine in self._ledger.excluded:
+            self._ledger.arrived[machine] = float("inf")
         self._cloud.power_on(unit.name)
         return f"{machine} has power again"
 
@@ -114,14 +107,14 @@ class Faults:
             self._cloud.power_off(unit.name)
             for principal in [other for other in unit.machine.units if not other.principal]:
                 self._model.remove_unit(principal.name, force=True)
-            self._promises.forget(machine)
+            self._ledger.forget(machine)
         return unit and f"the leader {unit} is removed by force"
 
     def _state_is_wiped(self) -> str | None:
         if unit := self._any():
             machine = self._cloud.machine(unit.name)
             machine.disk.remove_tree("/var/lib/nova-rpc-pin")
-            self._promises.forget(machine)
+            self._ledger.forget(machine)
         return unit and f"the state of {unit} is wiped"
 
     def _service_breaks(self) -> str | None:
@@ -184,7 +177,7 @@ class Faults:
             return None
         ours, principal = self._unrelated = unit.app.name, unit.principal.app.name
         self._model.remove_relation(f"{ours}:juju-info", principal)
-        self._promises.lose_sight_of(principal)
+        self._ledger.lose_sight_of(principal)
         return f"the relation of {ours} to {principal} is removed"
 
     def _principal_relation_returns(self) -> str | None:
@@ -206,7 +199,7 @@ class Faults:
         if not names or any(unit.machine.units[2:] for name in names for unit in apps[name].units.values()):
             return None  # Its packages would stay on a machine that it shares.
         for name in names:
-            self._promises.lose_sight_of(name)
+            self._ledger.lose_sight_of(name)
             self._model.remove_application(name)
         return f"{' and '.join(names)} is removed"
 

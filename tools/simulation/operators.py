@@ -13,7 +13,7 @@ from rigs.simulated.cloud import SimulatedCloud
 from rigs.simulated.ubuntu.machine import Machine
 
 from . import truth
-from .promises import Promises
+from .ledger import Ledger
 from .truth import HUB
 
 Waiting = Iterator[None]
@@ -21,16 +21,9 @@ _UPGRADE_ORDER = ("ironic-conductor", "ironic-api", "nova-cell", "nova-cloud", "
 
 
 class Operator:
-    def __init__(
-        self, cloud: SimulatedCloud, promises: Promises, rng: random.Random, say: Callable[[str], None]
-    ):
-        self._cloud, self._model, self._promises, self._rng, self._say = (
-            cloud,
-            cloud.model,
-            promises,
-            rng,
-            say,
-        )
+    def __init__(self, cloud: SimulatedCloud, ledger: Ledger, rng: random.Random, say: Callable[[str], None]):
+        self._cloud, self._model, self._ledger = cloud, cloud.model, ledger
+        self._rng, self._say = rng, say
         self._target = cloud.layout.target
 
     def principals(self) -> list[Unit]:
@@ -139,17 +132,20 @@ class Operator:
             self._model.refresh(ours.app.name, ours.app.charm)
         elif choice == 8:
             self._add_compute()
-        elif choice == 9 and "nova-compute" in machine.processes():
-            if not truth.noted_as_stopped(machine, "nova-compute"):
-                self._say(f"operator: stops nova-compute on {machine}")
-                machine.systemd.systemctl(["stop", "nova-compute"])
+        elif choice == 9:
+            self._stop_by_hand(machine)
         elif choice == 10:
             self._exclude_the_dead()
         elif choice == 11:
             for who, action in ((ours, "pause"), (unit, "pause"), (ours, "resume"), (unit, "resume")):
                 yield from self.run(who, action)
-        elif choice == 12:
+        else:
             self._disable(machine)
+
+    def _stop_by_hand(self, machine: Machine) -> None:
+        if "nova-compute" in machine.processes() and not truth.noted_as_stopped(machine, "nova-compute"):
+            self._say(f"operator: stops nova-compute on {machine}")
+            machine.systemd.systemctl(["stop", "nova-compute"])
 
     def _disable(self, machine: Machine) -> None:
         for row in self._rows(machine):
@@ -161,7 +157,7 @@ class Operator:
         release = self._rng.choice((self._cloud.layout.release, self._target))
         self._model.configure("nova-compute", {"openstack-origin": self._cloud.origin(release)})
         unit = self._model.add_unit("nova-compute")
-        self._promises.arrived[self._cloud.machine(unit.name)] = self._cloud.world.tick()
+        self._ledger.arrived[self._cloud.machine(unit.name)] = self._cloud.world.tick()
         self._say(f"operator: adds {unit} on {release}")
 
     def _exclude_the_dead(self) -> None:
@@ -172,11 +168,9 @@ class Operator:
             return
         machine = self._cloud.machine(dead[0].name)
         self._say(f"operator: excludes {machine} and forces it down")
-        self._promises.exclude(machine)
+        self._ledger.exclude(machine)
         names = [
-            unit.name
-            for unit in self.principals()
-            if self._cloud.machine(unit.name) in self._promises.excluded
+            unit.name for unit in self.principals() if self._cloud.machine(unit.name) in self._ledger.excluded
         ]
         self._model.configure(HUB, {"excluded-hosts": ",".join(names)})
         for row in self._rows(machine):
@@ -190,7 +184,7 @@ class Operator:
     def end_exclusions(self) -> None:
         """The hosts that were dead are back."""
         self._model.configure(HUB, {"excluded-hosts": ""})
-        self._promises.excluded.clear()
+        self._ledger.excluded.clear()
         for cell in self._cloud.databases.cells.values():
             for row in cell.rows.values():
                 row.forced_down = False

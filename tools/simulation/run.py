@@ -15,8 +15,11 @@ from . import truth
 from .advice import Advice
 from .dangers import Dangers
 from .faults import Faults
+from .ledger import Ledger, order_for
 from .operators import Operator
-from .promises import Broken, Promises, order_for
+from .pin_promises import PinPromises
+from .promises import Broken
+from .restart_promises import RestartPromises
 from .truth import HUB
 from .users import Users
 
@@ -70,15 +73,19 @@ class Run:
             "auto-unpin": rng.random() < 0.2,
             "health-timeout": 30,
         }
-        self.promises = Promises(cloud, int(self.options["batch-size"]), self.options["auto-unpin"])
-        self.dangers = Dangers(cloud, self.promises)
-        self.operator = Operator(cloud, self.promises, rng, say)
+        self.ledger = Ledger(cloud)
+        self.pins = PinPromises(cloud, self.ledger)
+        self.restarts = RestartPromises(
+            cloud, self.ledger, int(self.options["batch-size"]), self.options["auto-unpin"]
+        )
+        self.dangers = Dangers(cloud, self.ledger)
+        self.operator = Operator(cloud, self.ledger, rng, say)
         cloud.world.start_seconds = rng.choice((0, 3))
 
     def play(self) -> None:
         self._furnish()
         self._deploy()
-        faults = Faults(self.cloud, self.promises, self.rng, self.say)
+        faults = Faults(self.cloud, self.ledger, self.rng, self.say)
         users = Users(self.cloud, self.rng, self.say)
         rate, remove_at = self.rng.choice((0, 0.01, 0.02, 0.05)), self.rng.randrange(6000)
         for turn, _ in enumerate(self.operator.careless_upgrade()):
@@ -154,7 +161,7 @@ class Run:
             self._pass_time(self.rng.choice((1, 1, 5, 20, 60)))
         else:
             return False
-        self.promises.after_step()
+        self.restarts.after_step()
         world.raise_held()
         return True
 
@@ -163,10 +170,13 @@ class Run:
             self.cloud.step(unit)
             self._switch_off_empty_machines()
             return
-        order = self.promises.before_hook(unit)
+        order = self.ledger.before_hook(unit)
         shown = unit.app.status
         context = self.cloud.step(unit)
-        self.promises.after_hook(context, order)
+        if isinstance(context.error, Exception):
+            raise Broken(6, f"{context.hook.name} crashed on {unit}: {context.error!r}") from context.error
+        self.ledger.after_hook(context, order)
+        self.pins.after_hook(context)
         self._switch_off_empty_machines()
         if context.code:
             self.dangers.disturb()
@@ -232,7 +242,7 @@ class Run:
         process, release = machine.processes().get(name), machine.apt.installed[project]
         if process is None or name in machine.systemd.masked or process.release != release:
             return False
-        if process in self.promises.outlived_us:
+        if process in self.ledger.outlived_us:
             return True
         if project != "nova":
             return process.option in (None, release.ironic_branch)

@@ -276,8 +276,7 @@ class Model:
         """
         unit, hook = context.unit, context.hook
         unit.machine.lock = None
-        lost_leadership = not unit.is_leader and any(owner is unit.app for _, owner in context.writes)
-        can_commit = unit.machine.powered and not (unit.dead or lost_leadership)
+        can_commit = _can_commit(context)
         context.committed = can_commit and (code >= 0 if hook.kind == "exec" else code == 0)
         if not code and not can_commit:
             code = 1
@@ -287,10 +286,7 @@ class Model:
             for (relation, owner), bag in context.writes.items():
                 self.write_bag(relation, owner, bag)
         if hook.task:
-            hook.task.code = code
-            hook.task.status = "failed" if code or hook.task.status == "failing" else "completed"
-            if code:
-                hook.task.message = f"exit status {code}" if code > 0 else "terminated"
+            _end_task(hook.task, code)
         elif code:
             unit.failed, unit.failures = hook, unit.failures + 1
         else:
@@ -301,13 +297,7 @@ class Model:
     def _review(self, unit: Unit) -> None:
         """Bring `_due` up to date for one unit, so that no step has to look at them all."""
         awake = unit.machine.powered and not (unit.frozen or unit.dead or unit.machine.lock is unit)
-        if awake and (
-            unit.queue
-            or unit.tasks
-            or unit.failed
-            or unit.dying
-            or any(view.news or view.leaving or not view.created for view in unit.views.values())
-        ):
+        if awake and _has_work(unit):
             self._due[unit] = None
         else:
             self._due.pop(unit, None)
@@ -322,25 +312,21 @@ class Model:
         if not unit.installed:
             return Hook("install")
         if "upgrade-charm" in unit.queue:
-            unit.queue[:] = [kind for kind in unit.queue if kind not in ("upgrade-charm", "config-changed")]
-            unit.queue.insert(0, "config-changed")
-            unit.charm = unit.app.charm
-            return Hook("upgrade-charm")
+            return _take_upgrade(unit)
         for view in unit.views.values():
             if not view.created:
                 self._enter_scope(view)
                 return Hook("relation-created", view)
-        if not unit.queue or unit.queue == ["update-status"]:
-            for view in list(unit.views.values()):
-                hook = self._take_departure(view) if view.leaving else self._take_news(view)
-                if hook:
-                    return hook
-        if unit.queue:
-            kind = unit.queue.pop(0)
-            return Hook(
-                "leader-settings-changed" if kind == "leader-elected" and not unit.is_leader else kind
-            )
-        return Hook("stop" if unit.started else "remove")
+        if unit.queue in ([], ["update-status"]) and (hook := self._take_relation_hook(unit)):
+            return hook
+        return _take_from_queue(unit)
+
+    def _take_relation_hook(self, unit: Unit) -> Hook | None:
+        for view in list(unit.views.values()):
+            hook = self._take_departure(view) if view.leaving else self._take_news(view)
+            if hook:
+                return hook
+        return None
 
     def _take_news(self, view: View) -> Hook | None:
         if not view.news:
@@ -576,3 +562,37 @@ class Model:
         if relation.dying and not relation.views and self.relations.pop(relation.id, None):
             for app in relation.ends:
                 app.relations.remove(relation)
+
+
+def _has_work(unit: Unit) -> bool:
+    if unit.queue or unit.tasks or unit.failed or unit.dying:
+        return True
+    return any(view.news or view.leaving or not view.created for view in unit.views.values())
+
+
+def _take_upgrade(unit: Unit) -> Hook:
+    unit.queue[:] = [kind for kind in unit.queue if kind not in ("upgrade-charm", "config-changed")]
+    unit.queue.insert(0, "config-changed")
+    unit.charm = unit.app.charm
+    return Hook("upgrade-charm")
+
+
+def _take_from_queue(unit: Unit) -> Hook:
+    """With nothing there, the unit is on its way out."""
+    if not unit.queue:
+        return Hook("stop" if unit.started else "remove")
+    kind = unit.queue.pop(0)
+    return Hook("leader-settings-changed" if kind == "leader-elected" and not unit.is_leader else kind)
+
+
+def _can_commit(context: Context) -> bool:
+    unit = context.unit
+    lost_leadership = not unit.is_leader and any(owner is unit.app for _, owner in context.writes)
+    return unit.machine.powered and not (unit.dead or lost_leadership)
+
+
+def _end_task(task: Task, code: int) -> None:
+    task.code = code
+    task.status = "failed" if code or task.status == "failing" else "completed"
+    if code:
+        task.message = f"exit status {code}" if code > 0 else "terminated"

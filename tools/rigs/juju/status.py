@@ -47,16 +47,10 @@ def _application(model: Model, app: Application) -> dict[str, Any]:
     units = list(app.units.values())
     worst = min(map(_workload, units), key=lambda s: _WORST_FIRST.index(s.name), default=Status())
     current = worst if worst.name == "error" else app.status or worst
-    relations: dict[str, list[Any]] = {}
-    for relation in app.relations:
-        end, other = relation.ends[app], relation.other(app).name
-        scope = "container" if relation.container else "global"
-        entry = {"related-application": other, "interface": end.interface, "scope": scope}
-        relations.setdefault(end.name, []).append(other if model.legacy else entry)
     optional = {
         "life": "dying" if app.dying else "",
         "version": app.version,
-        "relations": relations,
+        "relations": _relations(model, app),
         "subordinate-to": sorted({unit.principal.app.name for unit in units if unit.principal}),
         "units": {unit.name: _unit(model, unit) for unit in units if not unit.principal},
     }
@@ -70,6 +64,16 @@ def _application(model: Model, app: Application) -> dict[str, Any]:
         **_base(model, units[0].machine.base if units else "ubuntu@24.04"),
         **{key: value for key, value in optional.items() if value},
     }
+
+
+def _relations(model: Model, app: Application) -> dict[str, list[Any]]:
+    relations: dict[str, list[Any]] = {}
+    for relation in app.relations:
+        end, other = relation.ends[app], relation.other(app).name
+        scope = "container" if relation.container else "global"
+        entry = {"related-application": other, "interface": end.interface, "scope": scope}
+        relations.setdefault(end.name, []).append(other if model.legacy else entry)
+    return relations
 
 
 def _workload(unit: Unit) -> Status:

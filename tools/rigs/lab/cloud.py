@@ -130,11 +130,7 @@ class LabCloud:
         self.agents.start()
         self.agents.settle()
 
-        # A compute that calls before there is a conductor waits for its call to time out.
-        for name, machine in self._machines.items():
-            if machine.path("/usr/bin/nova-conductor").exists():
-                log = functools.partial(machine.read, "/var/log/nova/nova-conductor.log")
-                wait_for(name, lambda log=log: "Starting conductor" in (log() or ""), 0.1, machine.journal)
+        self._wait_for_conductors()
         if layout.ironic_conductors:
             self.ironic.enroll()  # For an Ironic-backed compute to find.
         self._deploy_stock(computes=True)
@@ -153,6 +149,13 @@ class LabCloud:
             if machine.path("/usr/bin/nova-compute").exists():
                 wait_for(name, functools.partial(self._has_resources, name), 0.3, machine.journal)
         infrastructure.cell_v2("discover_hosts")
+
+    def _wait_for_conductors(self) -> None:
+        """A compute that calls before there is a conductor waits for its call to time out."""
+        for name, machine in self._machines.items():
+            if machine.path("/usr/bin/nova-conductor").exists():
+                log = functools.partial(machine.read, "/var/log/nova/nova-conductor.log")
+                wait_for(name, lambda log=log: "Starting conductor" in (log() or ""), 0.1, machine.journal)
 
     def _deploy_stock(self, *, computes: bool) -> None:
         for charm, app, units in self.layout.stock_applications():

@@ -157,13 +157,7 @@ class Databases:
         """What `ask_nova.py` would print. It answers at once, where the real one may wait for a row."""
         answer: dict[str, Any]
         if question == "rows-report":
-            host, seconds, *binaries = arguments
-            rows = [self.cells[machine.cell].rows.get((host, binary)) for binary in binaries]
-            answer = (
-                {}
-                if all(row and self.reports(row) for row in rows)
-                else {"fault": f"no answer in {seconds} s"}
-            )
+            answer = self._rows_report(machine, *arguments)
         elif question in ("idle", "disable", "enable"):
             answer = self._of_compute(machine, question, arguments[0])
         elif not (machine.top_level and self.api.reachable):
@@ -177,6 +171,12 @@ class Databases:
         else:
             raise NotImplementedError(f"ask_nova.py {question}")
         return Result(0, f"\n{json.dumps(answer)}\n")
+
+    def _rows_report(self, machine: Machine, host: str, seconds: str, *binaries: str) -> dict[str, Any]:
+        rows = [self.cells[machine.cell].rows.get((host, binary)) for binary in binaries]
+        return (
+            {} if all(row and self.reports(row) for row in rows) else {"fault": f"no answer in {seconds} s"}
+        )
 
     def _of_compute(self, machine: Machine, question: str, host: str) -> dict[str, Any]:
         row = self.cells[machine.cell].rows.get((host, "nova-compute"))

@@ -7,7 +7,7 @@ A hook may die anywhere. The next one, whether Juju's retry or our own wake-up, 
     before the turn is saved  the turn is taken again, but what has restarted no longer owes a restart
     after that                the turn's serial uses the grant up, and `collect` sees that a watcher is at work
 
-If no hook runs before the wave's deadline, the leader halts the roll. Two of our units on one machine share the one turn.
+If no hook runs before the wave's deadline, the leader halts the roll. Our units on one machine share its turn.
 """
 
 from __future__ import annotations

@@ -1,0 +1,126 @@
+"""Promises 3, 4 and 5: nothing restarts unasked, out of turn or while busy, and we start only what we stopped."""
+
+from __future__ import annotations
+
+import collections
+
+from rigs.simulated.cloud import SimulatedCloud
+from rigs.simulated.ubuntu.machine import Machine
+from rigs.simulated.world import Effect
+
+from . import truth
+from .ledger import Ledger
+from .promises import Broken
+from .truth import APACHE
+
+_STOPS, _STARTS = ("stop", "mask"), ("start", "unmask", "reload")
+
+
+class RestartPromises:
+    def __init__(self, cloud: SimulatedCloud, ledger: Ledger, batch: int, auto_unpin: bool) -> None:
+        self._cloud, self._ledger, self._batch, self._auto_unpin = cloud, ledger, batch, auto_unpin
+        self._last_healthy: dict[Machine, float] = collections.defaultdict(float)
+        self._ours_to_start: set[tuple[Machine, str]] = set()
+        self._down: dict[tuple[Machine, str], set[str]] = {}  # By our roll, and not yet serving again.
+        cloud.world.observers.append(self._on_effect)
+
+    def after_step(self) -> None:
+        for machine in self._cloud.world.machines.values():
+            if "nova-conductor" in machine.processes():
+                self._last_healthy[machine] = self._cloud.world.now
+        for (machine, project), names in list(self._down.items()):
+            left_to_others = machine.paused or machine in self._ledger.excluded
+            if left_to_others or all(
+                machine.serving(name) or self._not_ours(machine, name) for name in names
+            ):
+                del self._down[machine, project]
+
+    def _not_ours(self, machine: Machine, service: str) -> bool:
+        return service != APACHE and (machine, service) not in self._ours_to_start
+
+    def _on_effect(self, effect: Effect) -> None:
+        service = (effect.machine, effect.subject)
+        if effect.kind == "drain":
+            self._check_disabled(effect.machine)
+        elif effect.kind == "crash" and truth.noted_as_stopped(*service):
+            self._ours_to_start.add(service)  # It fell in its turn, and nobody stopped it.
+        elif effect.kind in _STOPS + _STARTS and effect.cause == "charm":
+            self._check_ours(effect)
+        elif effect.kind in _STOPS and effect.cause in ("operator", "principal"):
+            self._ours_to_start.discard(service)
+
+    def _check_ours(self, effect: Effect) -> None:
+        machine, service, project = effect.machine, effect.subject, truth.project_of(effect.subject)
+        if project is None:
+            if not machine.systemd.services[service].requires:
+                raise Broken(4, f"{service} was touched on {machine}")
+        elif effect.kind in _STOPS:
+            self._check_stop(effect, project)
+        elif machine.paused or (self._not_ours(machine, service) and effect.kind != "unmask"):
+            raise Broken(5, f"{service} was started on {machine}, though someone else had stopped it")
+
+    def _check_stop(self, effect: Effect, project: str) -> None:
+        machine, service, task = effect.machine, effect.subject, effect.context and effect.context.hook.task
+        if service == APACHE or not truth.noted_as_stopped(machine, service):
+            raise Broken(5, f"{service} was stopped on {machine} with no note on disk")
+        self._ours_to_start.add((machine, service))
+        if effect.kind != "stop":
+            return
+        if task and task.action == "pause":
+            self._down.pop((machine, project), None)
+            return
+        self._check_asked(effect, project)
+        if service == "nova-compute":
+            self._check_idle(machine)
+        self._check_turn(effect, project)
+        self._down.setdefault((machine, project), set()).add(service)
+
+    def _check_asked(self, effect: Effect, project: str) -> None:
+        ledger, what = self._ledger, f"{effect.subject} was stopped on {effect.machine}"
+        if not (ledger.asked or (self._auto_unpin and ledger.rolls[project].get("goal") == "unpin")):
+            raise Broken(3, f"{what}, and nobody had asked")
+        if project in ledger.stopped_rolls:
+            raise Broken(3, f"{what} after stop-roll")
+
+    def _check_idle(self, machine: Machine) -> None:
+        ruined = self._cloud.operations.last_ruined
+        could_ask = self._ledger.has_controller or self._cloud.databases.answers(machine)
+        if ruined and could_ask and machine not in self._ledger.anyway:
+            raise Broken(4, f"{machine} was restarted under {ruined[0]}")
+
+    def _check_turn(self, effect: Effect, project: str) -> None:
+        machine, role = effect.machine, truth.role(effect.machine, project)
+        down = (other for other, kind in self._down if kind == project and other is not machine)
+        others = [other for other in down if other not in self._ledger.gone]
+        if role == "compute":
+            self._check_wave(effect, others)
+        elif others:
+            raise Broken(4, f"the {role} {machine} was stopped while {others} are down")
+        elif role == "controller":
+            self._check_cover(machine)
+
+    def _check_wave(self, effect: Effect, others: list[Machine]) -> None:
+        machine, process = effect.machine, effect.process
+        if process.cap == min(truth.pin_on_disk(machine, "nova") or process.release.rpc, process.release.rpc):
+            raise Broken(4, f"{machine} was restarted for the cap that it already had")
+        zones = {self._zone(other) for other in (machine, *others)}
+        alike = len(zones) == 1 and all(truth.role(other, "nova") == "compute" for other in others)
+        if len(others) >= self._batch or not alike:
+            raise Broken(4, f"{machine} was stopped while {others} are down")
+
+    def _check_disabled(self, machine: Machine) -> None:
+        """A machine that is dead or out of sight cannot be enabled again."""
+        disabled = [row.machine for row in self._cloud.databases.drained()]
+        if len(set(disabled) - self._ledger.ever_out_of_sight) > self._batch:
+            raise Broken(4, f"{machine} was disabled, which makes {disabled}")
+
+    def _check_cover(self, machine: Machine) -> None:
+        ledger, units = self._ledger, self._cloud.model.app("nova-cloud-controller").units
+        others = [m for m in map(self._cloud.machine, units) if m is not machine and m in ledger.guarded]
+        # One that has not been heard from yet cannot have been counted on.
+        known = [other for other in others if ledger.has_had_an_order(other) and other not in ledger.excluded]
+        if known and not any(self._last_healthy[other] >= ledger.checked_from["nova"] for other in others):
+            raise Broken(4, f"the controller {machine} was stopped while no other was healthy")
+
+    def _zone(self, machine: Machine) -> str:
+        return next(m.zone for m in self._cloud.model.machines.values() if m.hostname == machine.hostname)
