@@ -42,6 +42,7 @@ class Installation:
         with self._noting_faults():
             if settings and (installed := packages.installed(self._host, self.project)):
                 self._keep_pin(settings, installed)
+                self._lift_pin_if_allowed(settings, installed)
                 self._start_what_a_dead_hook_stopped()
                 self._take_turn()
                 self._run_assignments()
@@ -56,6 +57,8 @@ class Installation:
     def _keep_pin(self, settings: Settings, installed: Installed) -> None:
         if guard.guard(self._host, self.project, settings, installed, self._order, self.seen.services):
             self._look_again()
+
+    def _lift_pin_if_allowed(self, settings: Settings, installed: Installed) -> None:
         if self.seen.pin and follower.may_lift(self.seen, self._order, self._host.now()):
             pins.write(self._host, self.project, settings, installed, None)
             self._look_again()

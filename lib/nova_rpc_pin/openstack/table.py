@@ -86,6 +86,7 @@ class Defect(NamedTuple):
     fixed_in: str | None
 
 
+# The operations that a bug of Nova's breaks under a pin.
 PIN_DEFECTS = (
     Defect("liberty", "live migration", None),
     Defect("victoria", "rebuild", "22.0.1"),

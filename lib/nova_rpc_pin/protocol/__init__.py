@@ -18,7 +18,7 @@ A roll restarts units in waves, to lift the pin or to apply it. It is checking, 
 of `roll.py` has every move between those. `waves.ahead` chooses the waves, and `roll._next_wave` grants each.
 
 The pin is lifted in three steps. `roll._check_that_all_are_upgraded` marks the roll `cleared`. Each unit then asks
-`follower.may_lift`, and if it may, `Installation._keep_pin` in `machine/installation.py` takes the pin off its disk.
+`follower.may_lift`, and `_lift_pin_if_allowed` in `machine/installation.py` takes the pin off its disk.
 Last, `roll._finish` takes it off the order.
 
 Promises, and what keeps each

@@ -2,7 +2,8 @@
 
 A wave that was left unfinished goes first. Then the control plane, one machine at a time, cell conductors first.
 Then one compute alone, as a canary, and the other computes in batches that stay inside a zone. Those that were busy
-at their turn go last. Nothing else moves a unit, so a dry run lists the waves that the roll takes.
+at their turn go last, and one that is still busy then gets no further wave. Nothing else moves a unit, so a dry run
+lists the waves that the roll takes.
 """
 
 from __future__ import annotations

@@ -3,7 +3,7 @@
 A hook may die anywhere. The next one, whether Juju's retry or our own wake-up, goes on from what is on disk:
 
     during the drain          `drain.json` has the grant, so the drain goes on, or is undone if the grant has gone
-    between stop and start    each service was noted before it was masked, and `Services.recover` starts it
+    between stop and start    each service was noted before it was masked, and `recover` in `pause.py` starts it
     before the turn is saved  the turn is taken again, but what has restarted no longer owes a restart
     after that                the turn's serial uses the grant up, and `collect` sees that a watcher is at work
 
