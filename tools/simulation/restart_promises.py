@@ -101,7 +101,8 @@ class RestartPromises:
 
     def _check_wave(self, effect: Effect, others: list[Machine]) -> None:
         machine, process = effect.machine, effect.process
-        if process.cap == min(truth.pin_on_disk(machine, "nova") or process.release.rpc, process.release.rpc):
+        due = min(truth.pin_on_disk(machine, "nova") or process.release.rpc, process.release.rpc)
+        if process.cap == due and process not in self._ledger.outlived_us:
             raise Broken(4, f"{machine} was restarted for the cap that it already had")
         zones = {self._zone(other) for other in (machine, *others)}
         alike = len(zones) == 1 and all(truth.role(other, "nova") == "compute" for other in others)
