@@ -56,8 +56,15 @@ class RestartPromises:
                 raise Broken(4, f"{service} was touched on {machine}")
         elif effect.kind in _STOPS:
             self._check_stop(effect, project)
-        elif machine.paused or (self._not_ours(machine, service) and effect.kind != "unmask"):
+        elif self._principal_paused(machine, project) or (
+            self._not_ours(machine, service) and effect.kind != "unmask"
+        ):
             raise Broken(5, f"{service} was started on {machine}, though someone else had stopped it")
+
+    def _principal_paused(self, machine: Machine, project: str) -> bool:
+        """The project's own, or any other that one of our units is beside."""
+        units = self._cloud.model.units
+        return any(name.startswith(project) or units[name].subordinates for name in machine.paused)
 
     def _check_stop(self, effect: Effect, project: str) -> None:
         machine, service, task = effect.machine, effect.subject, effect.context and effect.context.hook.task
