@@ -207,7 +207,7 @@ class LabCloud:
             hooks = len(self.agents.records)
             return not self._jobs() and self.agents.idle() and hooks == len(self.agents.records)
 
-        wait_for("the nova-rpc-pin jobs to end", quiet, 0.3, self._jobs, patience=900)
+        wait_for("the nova-rpc-pin jobs to end", quiet, 0.3, self._jobs, patience=2400)
 
     def services(self, unit: str) -> dict[str, Service]:
         return self._services(unit).states()
