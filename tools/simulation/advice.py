@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import re
-from typing import Callable
+from typing import Callable, Iterator
 
 from rigs.juju.entities import Unit
 from rigs.simulated.cloud import SimulatedCloud
@@ -27,10 +27,11 @@ class Advice:
     def __init__(self, cloud: SimulatedCloud, operator: Operator, say: Callable[[str], None]) -> None:
         self._cloud, self._model, self._operator, self._say = cloud, cloud.model, operator, say
         self._subject = ""  # The unit that a message begins with: its "it".
+        self._project = "all"  # The one that it is about.
         target = RELEASES[cloud.layout.target]
         self._target = f"(?:{target.name}|{target.identifier})"  # One that it has never heard of has no name.
         self._rules = {
-            rf"^pinned to {self._target}\b.*": lambda: operator.on_hub("unpin-rpc"),
+            rf"^pinned to {self._target}\b.*": lambda: operator.on_hub("unpin-rpc", project=self._project),
             r"when that has ended, run (\S+), or if it is stuck, run \S+ restart-anyway=(\S+)": self._if_stuck,
             rf"`juju run(?:-action --wait)? ({_UNIT}) (pause|resume)`(?! again)": self._run,
             rf"run pause, then resume, on our unit beside ({_UNIT})": self._restart_by_hand,
@@ -42,6 +43,7 @@ class Advice:
             r"fix it|bring it back|see if it is masked": lambda: self._mend(self._subject),
             r"see that its conductor runs": lambda: self._mend(self._subject),
             rf"stopped: ({_UNIT})": self._mend,
+            r"if it is dead, add (\S+) to excluded-hosts": self._exclude_if_gone,
             r"bring one back": self._mend_its_peers,
             r"if it is gone, run `openstack compute service delete .*?--host (\S+)": self._delete_or_mend,
             r"`nova-manage db sync --local_cell`|run it there, and do as it says": self._sync_the_schemas,
@@ -55,27 +57,45 @@ class Advice:
         if unfinished := [
             part for part in parts if status.name != "active" or not re.fullmatch(steady, part)
         ]:
-            return [(re.sub(r"^(?:nova|ironic): ", "", part), "") for part in unfinished]
+            return [(part, "") for part in unfinished]
         units = self._model.units.values()
         return [(unit.status.message, unit.name) for unit in units if unit.status.name != "active"]
 
     def follow(self) -> Waiting:
         """Do what the first status that asks for anything says. If none does, they must be worth waiting for."""
+        status, before, read_any = self._model.app(HUB).status, self._deeds_done(), False
         for message, unit in self.unsteady():
-            named = re.search(_UNIT, message)
-            self._subject = named[0] if named else unit
-            found = [
-                (match, deed) for rule, deed in self._rules.items() for match in re.finditer(rule, message)
-            ]
-            done_up_to = 0
-            for match, deed in sorted(found, key=lambda each: each[0].start()):
-                if match.start() >= done_up_to:
-                    self._say(f"operator: reads {match[0]!r}")
-                    yield from deed(*match.groups()) or ()
-                    done_up_to = match.end()
-        status = self._model.app(HUB).status
-        if status.name == "blocked" and not re.search("|".join([*self._rules, "wait"]), status.message):
+            for match, deed in self._read(message, unit):
+                read_any = True
+                self._say(f"operator: reads {match[0]!r}")
+                yield from deed(*match.groups()) or ()
+            if self._deeds_done() != before:
+                return
+        if status.name == "blocked" and not read_any and "wait" not in status.message:
             raise Broken(9, f"status names nothing to do: {status}")
+
+    def _read(self, message: str, unit: str) -> Iterator[tuple[re.Match, Callable]]:
+        """The phrases that it knows, from left to right."""
+        prefix = re.match(r"(nova|ironic): ", message)
+        self._project, message = (prefix[1], message[prefix.end() :]) if prefix else ("all", message)
+        named = re.search(_UNIT, message)
+        self._subject = named[0] if named else unit
+        found = [(match, deed) for rule, deed in self._rules.items() for match in re.finditer(rule, message)]
+        read_up_to = 0
+        for match, deed in sorted(found, key=lambda each: each[0].start()):
+            if match.start() >= read_up_to:
+                read_up_to = match.end()
+                yield match, deed
+
+    def _deeds_done(self) -> tuple[int, float]:
+        """Differs after anything has been done."""
+        return sum(self._model.hooks.values()), self._cloud.world.now
+
+    def _exclude_if_gone(self, name: str) -> None:
+        """A unit, or a member application that has none left."""
+        if not any(name in (unit.name, unit.app.name) for unit in self._model.units.values()):
+            excluded = self._model.app(HUB).config["excluded-hosts"]
+            self._model.configure(HUB, {"excluded-hosts": f"{excluded},{name}"})
 
     def _run(self, unit: str, action: str) -> Waiting:
         yield from self._operator.run(self._model.units.get(unit), action)

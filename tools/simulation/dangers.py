@@ -10,6 +10,7 @@ from typing import Iterator
 from rigs.juju.entities import Status, Unit
 from rigs.simulated.cloud import UPDATE_STATUS_SECONDS, SimulatedCloud
 from rigs.simulated.ubuntu.machine import Machine
+from rigs.simulated.world import Effect
 
 from . import truth
 from .ledger import Ledger
@@ -21,10 +22,16 @@ class Dangers:
     def __init__(self, cloud: SimulatedCloud, ledger: Ledger) -> None:
         self._cloud, self._ledger = cloud, ledger
         self._disturbed = 0
+        cloud.world.observers.append(self._on_effect)
 
     def disturb(self) -> None:
         """A fault, or a hook that died, can keep news from the charm until the next `update-status`."""
         self._disturbed = self._beat()
+
+    def _on_effect(self, effect: Effect) -> None:
+        """So can `dpkg -i`, which runs no hook of apt's."""
+        if effect.kind == "unpack" and not effect.context:
+            self.disturb()
 
     def _beat(self) -> int:
         return int(self._cloud.world.now // UPDATE_STATUS_SECONDS)

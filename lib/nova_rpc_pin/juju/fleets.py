@@ -64,7 +64,7 @@ class Heard:
 
     units: list[UnitData]
     unheard: list[Finding]
-    members_answered: list[int] = field(default_factory=list)  # The serial of each member's goal state.
+    members_answered: list[tuple[str, int]] = field(default_factory=list)
 
     def fleet(self, project: Project) -> FleetData:
         censuses = [data.census for data in self.units if data.census]
@@ -73,7 +73,7 @@ class Heard:
             reports=tuple(report for data in self.units if (report := data.of(project.name))),
             census=max(censuses, key=lambda census: (census.serial, census.taken), default=None),
             unheard=tuple(self.unheard),
-            members_answered=min(self.members_answered, default=None),
+            members_answered=tuple(self.members_answered),
             earlier=tuple(data for data in self.units if data.revision < REVISION),
         )
 
@@ -84,14 +84,18 @@ def parse(relations: Relations, texts: Texts, own: UnitData, faults: Iterable[Fi
         _add_application(heard, relations.peers, texts, texts[GOAL_STATE], [own])
     for relation in relations.members:
         state = _add_application(heard, relation, texts, texts[key(relation, GOAL_STATE)], [])
-        heard.members_answered.append(state.serial if state else 0)
+        heard.members_answered.append((_name(relation), state.serial if state else 0))
     return heard
+
+
+def _name(relation: ops.Relation) -> str:
+    return relation.app.name if relation.app else relation.name
 
 
 def _add_application(
     heard: Heard, relation: ops.Relation, texts: Texts, goal_text: str, already: list[UnitData]
 ) -> GoalState | None:
-    app, found, empty = relation.app.name if relation.app else relation.name, [], []
+    app, found, empty = _name(relation), [], []
     for name in sorted(unit.name for unit in relation.units):
         if not texts[key(relation, name)]:
             empty.append(name)

@@ -33,9 +33,9 @@ class FleetData:
     census: Census | None = None
     unheard: tuple[Finding, ...] = ()  # Silent units, unreadable bags, invalid options.
     links: tuple[str, ...] = ()  # The applications that a hub relation joins to this one now.
-    members_answered: int | None = (
-        None  # The serial that every member's goal state answers, if there are any.
-    )
+    members_answered: tuple[
+        tuple[str, int], ...
+    ] = ()  # Each member, and the serial that its goal state answers.
     afresh: bool = True  # Every report and the goal state were read in this very hook.
     app: str = "nova-rpc-pin"
     earlier: tuple[UnitData, ...] = ()  # From the units that run an earlier revision of this charm.
@@ -80,6 +80,11 @@ class FleetState:
             if not self._order.exclusion(data.unit, *hosts):
                 found.append(data.unit)
         return sorted(found, key=by_unit)
+
+    def members_behind(self, serial: int) -> list[str]:
+        """The member applications whose leaders have not passed on a goal state since then."""
+        late = (app for app, answered in self.data.members_answered if answered < serial)
+        return [app for app in late if not self._order.exclusion(app)]
 
     @cached_property
     def oldest(self) -> Level | None:

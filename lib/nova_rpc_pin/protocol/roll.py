@@ -248,9 +248,7 @@ def awaited(roll: Roll, fleet: FleetState) -> list[Finding]:
         found += fleet.census_holds
     else:
         found.append(Cause.NO_CENSUS.of(fleet.census_taker))
-    answered = fleet.data.members_answered
-    if answered is not None and answered < roll.serial:
-        found.append(Cause.SILENT.of("a member's leader"))
+    found += map(Cause.SILENT.of, fleet.members_behind(roll.serial))
     return sorted(found, key=lambda finding: finding.cause in MAY_CLEAR)
 
 

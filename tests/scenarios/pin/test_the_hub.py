@@ -124,3 +124,18 @@ def test_a_charm_that_uses_the_library_joins_the_same_way(deployed):
     operator.run("unpin-rpc")
 
     assert operator.waves() == [[CONTROLLER], [example]] and operator.in_force() == {"6.5"}
+
+
+def test_a_member_whose_principal_has_been_removed_is_named_and_can_be_excluded(hub):
+    operator = hub(computes=1)
+    operator.upgrade_all()
+    operator.remove("nova-compute")
+    operator.configure(excluded_hosts=FIRST)
+    operator.run("unpin-rpc")
+    operator.cloud.pass_time(1200)
+    assert operator.status().endswith(f"add {MEMBER} to excluded-hosts; then run unpin-rpc")
+
+    operator.configure(excluded_hosts=f"{FIRST},{MEMBER}")
+    operator.run("unpin-rpc")
+
+    assert operator.status() == "active: gazpacho on 1 unit, not pinned"
