@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import itertools
 import random
 import threading
 import time
@@ -23,9 +24,9 @@ LOGS = Path(__file__).parents[2] / "build/bench-logs"
 TOPICS = ("conductor", "scheduler")
 SHORT_OPERATIONS = ("stop", "start", "pause", "unpause")
 LONG_OPERATIONS = ("live_migrate", "snapshot", "cold_migrate")
-SHORT_ROUNDS = 4  # Before each long operation, which costs the lab's host as much as ten short ones.
+SHORT_ROUNDS = 4  # For each long operation, which costs the lab's host as much as ten short ones.
 # Beyond this many, more guests would only measure how the lab's own host is overloaded.
-GUESTS_AT_ONCE = 8
+GUESTS_AT_ONCE = 6
 # Asking after a short operation costs a fifth of what it does.
 SECONDS_BETWEEN_LOOKS = 1.0
 SECONDS_UNTIL_LOST = 120
@@ -47,6 +48,7 @@ class Traffic:
         self.operations: list[Operation] = []
         self._nova = copy.copy(cloud.nova)
         self._nova.timeout, self._nova.seconds_between_looks = SECONDS_UNTIL_LOST, SECONDS_BETWEEN_LOOKS
+        self._long_operations = itertools.cycle(LONG_OPERATIONS)
         self._began, self._over = time.monotonic(), threading.Event()
         self._users = [threading.Thread(target=self._use, daemon=True) for _ in range(GUESTS_AT_ONCE)]
 
@@ -89,9 +91,8 @@ class Traffic:
             self._over.wait(1)
 
     def _life(self) -> Iterator[str]:
-        """In a random order, so that the guests do not all migrate at once."""
-        steps = [[name] for name in LONG_OPERATIONS]
-        steps += [list(SHORT_OPERATIONS)] * SHORT_ROUNDS * len(LONG_OPERATIONS)
+        """About a minute, in a random order, so that the guests do not all migrate at once."""
+        steps = [[next(self._long_operations)], *[list(SHORT_OPERATIONS)] * SHORT_ROUNDS]
         for step in random.sample(steps, len(steps)):
             if self._over.is_set():
                 break

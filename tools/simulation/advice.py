@@ -44,6 +44,7 @@ class Advice:
             r"see that its conductor runs": lambda: self._mend(self._subject),
             rf"stopped: ({_UNIT})": self._mend,
             r"if it is dead, add (\S+) to excluded-hosts": self._exclude_if_gone,
+            r"finish that, then run \S+": lambda: None,  # Ironic's own status says how.
             r"bring one back": self._mend_its_peers,
             r"if it is gone, run `openstack compute service delete .*?--host (\S+)": self._delete_or_mend,
             r"`nova-manage db sync --local_cell`|run it there, and do as it says": self._sync_the_schemas,

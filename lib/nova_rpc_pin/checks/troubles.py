@@ -132,11 +132,15 @@ def _oldest_conductors(fleet: FleetState) -> dict[str, _Conductor]:
 
 
 def _out_of_order(fleet: FleetState) -> list[Finding]:
-    """A conductor that has the new packages needs only its restart, so that is named first."""
-    ahead = list(ahead_of_conductors(fleet))
-    conductors = {report.unit for report in fleet.counted if ahead and "nova-conductor" in report.outdated}
-    restarts = [hold for hold in fleet.unit_holds if hold.cause is Cause.NOT_RESTARTED]
-    return [hold for hold in restarts if hold.unit in conductors] + ahead
+    """A conductor that has the new packages needs only its restart, so that is named first.
+
+    What such a conductor runs may be unknown, so this goes by the release that it has yet to load.
+    """
+    others = (report for report in fleet.counted if not report.in_control_plane)
+    newest = max((release for report in others for release in running_releases(report)), default=0)
+    late = {r.unit for r in fleet.counted if r.release <= newest and "nova-conductor" in r.outdated}
+    restarts = [hold for hold in fleet.unit_holds if hold.cause is Cause.NOT_RESTARTED and hold.unit in late]
+    return [*restarts, *ahead_of_conductors(fleet)]
 
 
 def _outages(fleet: FleetState) -> list[Finding]:

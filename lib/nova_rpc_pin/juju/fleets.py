@@ -115,11 +115,8 @@ def _add_application(
 
 
 def _silent(app: str, state: GoalState | None, found: list[UnitData], empty: list[str]) -> list[Finding]:
-    if state is None:
-        return [
-            Cause.GOAL_STATE.of(app, fault="its leader has not passed it on"),
-            *map(Cause.SILENT.of, empty),
-        ]
+    if state is None:  # A member's leader has not passed it on.
+        return [Cause.SILENT.of(name) for name in (app, *empty)]
     reported = {data.unit for data in found}
     missing = [name for name in state.units if name not in reported]
     # An empty bag does not say whose subordinate it is. Prefer the principal's name, which operators know.
