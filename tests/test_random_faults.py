@@ -43,7 +43,7 @@ def _judged_by_the_disk(host, project, *rest, running=loaded.running):
 
 
 def _nobody_pending(_, __, serial=0):
-    return report.Roster(serial)
+    return report.GoalState(serial)
 
 
 def _installed_only(self):
@@ -69,31 +69,31 @@ def _without_the_way_on(self, _):
 SAFEGUARDS = {
     "pinning from apt and at service start": (
         1,
-        0,
+        1,
         {guard: {"guard": _unguarded, "before_upgrade": lambda *_: None}},
     ),
     "installed is not running": (
         2,
-        0,
+        46,
         {report.Report: {"outdated": [], "levels": property(_installed_only)}},
     ),
     "goal-state's units": (2, 0, {fleets: {"goal_state": _nobody_pending}}),
-    "only the operator starts a roll": (3, 0, {leader: {"next_order": _unasked}}),
-    "stop-roll stops it": (3, 0, {requests: {"stop": lambda order, _: order}}),
-    "a turn ends only in health": (4, 0, {health: {"watch": _assumed_healthy}}),
-    "the batch size": (4, 0, {waves: {"batch_size": lambda *_: 99}}),
-    "a busy host is not restarted": (4, 0, {drain: {"refusal": lambda *_: None}}),
-    "the look just before the stop": (4, 0, {drain: {"proceed": _no_second_look}}),
+    "only the operator starts a roll": (3, 2, {leader: {"next_order": _unasked}}),
+    "stop-roll stops it": (3, 3, {requests: {"stop": lambda order, _: order}}),
+    "a turn ends only in health": (4, 2, {health: {"watch": _assumed_healthy}}),
+    "the batch size": (4, 2, {waves: {"batch_size": lambda *_: 99}}),
+    "a busy host is not restarted": (4, 8, {drain: {"refusal": lambda *_: None}}),
+    "the look just before the stop": (4, 8, {drain: {"proceed": _no_second_look}}),
     "a host is enabled before its turn ends": (
         4,
-        0,
+        1,
         {turns: {"_ends_drain": lambda *_: False}, drain: {"give_up": lambda _: None}},
     ),
-    "the next hook resumes what a dead one paused": (4, 0, {pause.Services: {"recover": _no_recovery}}),
+    "the next hook resumes what a dead one paused": (4, 3, {pause.Services: {"recover": _no_recovery}}),
     "the principal's pause is respected": (5, 0, {pause.Services: {"_principal_paused": lambda _: False}}),
-    "a restart is owed by what runs": (6, 0, {loaded: {"running": _judged_by_the_disk}}),
-    "a needed cap outlives the charm": (7, 0, {removal: {"_still_needs_pin": lambda *_: False}}),
-    "removal enables a compute": (7, 0, {removal: {"_enable_compute": lambda _: []}}),
+    "a restart is owed by what runs": (6, 1, {loaded: {"running": _judged_by_the_disk}}),
+    "a needed cap outlives the charm": (7, 9, {removal: {"_still_needs_pin": lambda *_: False}}),
+    "removal enables a compute": (7, 8, {removal: {"_enable_compute": lambda _: []}}),
     "status names what sends above the cap": (8, 0, {troubles: {"sends_above_cap": lambda *_: []}}),
     "status names a dead host": (8, 0, {troubles: {"_hosts_down": lambda _: []}}),
     "a halt says how to go on": (9, 0, {Finding: {"halting": _without_the_way_on}}),
