@@ -14,6 +14,7 @@ from nova_rpc_pin.machine.pinning import guard, loaded, pins
 from nova_rpc_pin.machine.restart import drain, health, pause, turns
 from nova_rpc_pin.protocol import leader, report, requests, waves
 from nova_rpc_pin.protocol.options import Options
+from nova_rpc_pin.views import status
 from simulation.promises import Broken
 from simulation.run import simulate
 
@@ -77,7 +78,7 @@ SAFEGUARDS = {
         46,
         {report.Report: {"outdated": [], "levels": property(_installed_only)}},
     ),
-    "goal-state's units": (2, 0, {fleets: {"goal_state": _nobody_pending}}),
+    "goal-state's units": (2, 17, {fleets: {"goal_state": _nobody_pending}}),
     "only the operator starts a roll": (3, 2, {leader: {"next_order": _unasked}}),
     "stop-roll stops it": (3, 3, {requests: {"stop": lambda order, _: order}}),
     "a turn ends only in health": (4, 2, {health: {"watch": _assumed_healthy}}),
@@ -96,7 +97,8 @@ SAFEGUARDS = {
     "removal enables a compute": (7, 8, {removal: {"_enable_compute": lambda _: []}}),
     "status names what sends above the cap": (8, 0, {troubles: {"sends_above_cap": lambda *_: []}}),
     "status names a dead host": (8, 0, {troubles: {"_hosts_down": lambda _: []}}),
-    "a halt says how to go on": (9, 0, {Finding: {"halting": _without_the_way_on}}),
+    "status names what is stopped": (8, 0, {status: {"_with_absentees": lambda shown, _: shown}}),
+    "a halt says how to go on": (9, 2, {Finding: {"halting": _without_the_way_on}}),
 }
 
 
