@@ -15,6 +15,12 @@ from nova_rpc_pin.machine.restart import drain, health, pause, turns
 from nova_rpc_pin.protocol import leader, report, requests, waves
 from nova_rpc_pin.protocol.options import Options
 from nova_rpc_pin.views import status
+from rigs.cloud import Layout
+from rigs.operator import CONTROLLER
+from rigs.simulated import simulated_cloud
+from rigs.simulated.witness import Witness
+from simulation.dangers import Dangers
+from simulation.ledger import Ledger
 from simulation.promises import Broken
 from simulation.run import simulate
 
@@ -95,8 +101,6 @@ SAFEGUARDS = {
     "a restart is owed by what runs": (6, 1, {loaded: {"running": _judged_by_the_disk}}),
     "a needed cap outlives the charm": (7, 9, {removal: {"_still_needs_pin": lambda *_: False}}),
     "removal enables a compute": (7, 8, {removal: {"_enable_compute": lambda _: []}}),
-    "status names what sends above the cap": (8, 0, {troubles: {"sends_above_cap": lambda *_: []}}),
-    "status names a dead host": (8, 0, {troubles: {"_hosts_down": lambda _: []}}),
     "status names what is stopped": (8, 0, {status: {"_with_absentees": lambda shown, _: shown}}),
     "a halt says how to go on": (9, 2, {Finding: {"halting": _without_the_way_on}}),
 }
@@ -115,3 +119,34 @@ def test_the_simulation_notices_a_missing_safeguard(safeguard):
 
     print(caught.value)
     assert caught.value.promise == promise
+
+
+def _a_new_compute_has_no_cap(operator):
+    operator.upgrade(CONTROLLER, "nova-compute/0")
+    operator.deploy()
+
+
+def _a_compute_is_dead(operator):
+    operator.deploy()
+    operator.cloud.power_off("nova-compute/1")
+
+
+def _judge_the_status(bring_about):
+    with simulated_cloud(Layout(computes=2)) as cloud:
+        ledger = Ledger(cloud)
+        ledger.ran_nova.update(cloud.world.machines.values())
+        dangers = Dangers(cloud, ledger)
+        bring_about(Witness(cloud))
+        cloud.pass_time(1200)
+        dangers.check()
+
+
+@pytest.mark.parametrize(
+    ("bring_about", "check"),
+    [(_a_new_compute_has_no_cap, "sends_above_cap"), (_a_compute_is_dead, "_hosts_down")],
+)
+def test_it_notices_a_status_that_hides_a_danger_which_random_runs_seldom_rest_in(bring_about, check):
+    _judge_the_status(bring_about)
+
+    with mock.patch.object(troubles, check, lambda *_: []), pytest.raises(Broken, match="promise 8"):
+        _judge_the_status(bring_about)
