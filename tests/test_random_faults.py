@@ -19,9 +19,9 @@ from rigs.cloud import Layout
 from rigs.operator import CONTROLLER
 from rigs.simulated import simulated_cloud
 from rigs.simulated.witness import Witness
+from simulation import Broken
 from simulation.dangers import Dangers
 from simulation.ledger import Ledger
-from simulation.promises import Broken
 from simulation.run import simulate
 
 

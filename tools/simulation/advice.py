@@ -15,9 +15,8 @@ from rigs.simulated.cloud import SimulatedCloud
 from rigs.simulated.releases import RELEASES
 from rigs.simulated.ubuntu.machine import Machine
 
-from . import truth
+from . import Broken, truth
 from .operators import Operator, Waiting
-from .promises import Broken
 from .truth import HUB
 
 _UNIT = r"[a-z][a-z0-9-]*/[0-9]+"

@@ -12,9 +12,8 @@ from rigs.simulated.cloud import UPDATE_STATUS_SECONDS, SimulatedCloud
 from rigs.simulated.ubuntu.machine import Machine
 from rigs.simulated.world import Effect
 
-from . import truth
+from . import Broken, truth
 from .ledger import Ledger
-from .promises import Broken
 from .truth import HUB
 
 

@@ -11,9 +11,8 @@ from rigs.simulated.releases import RELEASES
 from rigs.simulated.ubuntu.machine import Machine
 from rigs.simulated.world import Effect
 
-from . import truth
+from . import Broken, truth
 from .ledger import Ledger
-from .promises import Broken
 from .truth import PROJECTS
 
 BY_NUMBER = {release.number: release for release in RELEASES.values()}

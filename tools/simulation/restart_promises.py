@@ -8,9 +8,8 @@ from rigs.simulated.cloud import SimulatedCloud
 from rigs.simulated.ubuntu.machine import Machine
 from rigs.simulated.world import Effect
 
-from . import truth
+from . import Broken, truth
 from .ledger import Ledger
-from .promises import Broken
 from .truth import APACHE
 
 _STOPS, _STARTS = ("stop", "mask"), ("start", "unmask", "reload")

@@ -11,14 +11,13 @@ from rigs.simulated import simulated_cloud
 from rigs.simulated.cloud import UPDATE_STATUS_SECONDS, SimulatedCloud
 from rigs.simulated.ubuntu.machine import Machine
 
-from . import truth
+from . import Broken, truth
 from .advice import Advice
 from .dangers import Dangers
 from .faults import Faults
 from .ledger import Ledger, order_for
 from .operators import Operator
 from .pin_promises import PinPromises
-from .promises import Broken
 from .restart_promises import RestartPromises
 from .truth import HUB
 from .users import Users
