@@ -35,7 +35,18 @@ def fleet(*reports, **fields):
     return replace(FleetData(NOVA, reports, Census(BEGUN, NOW)), **fields)
 
 
+def pinning(**fields):
+    return unpinning(goal=Goal.PIN, release=OLD.release, cleared=False, **fields)
+
+
 WAITING = fleet(unit(CTL), unit(A), unit(B))
+# B runs above the cap that the last compute needs.
+BEHIND_A = fleet(
+    unit(CTL),
+    unit(A, turn=Outcome(GRANT)),
+    unit(B, services=done(B).services),
+    unit("compute/3", runs=OLD),
+)
 
 MOVES = {
     # Checking.
@@ -142,6 +153,32 @@ MOVES = {
         unpinning(CHECKING, manual=True),
         WAITING,
         {"stage": ROLLING, "wave": ()},
+    ),
+    # Restarting under the cap, which is urgent.
+    "a silent unit does not hold it up": (
+        pinning(wave=(A,)),
+        replace(BEHIND_A, unheard=SILENT),
+        {"stage": ROLLING, "wave": (B,)},
+    ),
+    "unless it may be down in its turn": (
+        pinning(wave=(C,)),
+        replace(BEHIND_A, unheard=SILENT),
+        {"stage": ROLLING, "wave": (C,)},
+    ),
+    "or its member's relation has gone": (
+        replace(pinning(wave=(C,)), links=("member",)),
+        BEHIND_A,
+        {"stage": ROLLING, "wave": (C,)},
+    ),
+    "and then the deadline halts it": (
+        pinning(wave=(C,), deadline=LATE),
+        replace(BEHIND_A, unheard=SILENT),
+        {"stage": HALTED},
+    ),
+    "a unit that has left the cloud is not waited for": (
+        pinning(wave=(C,)),
+        BEHIND_A,
+        {"stage": ROLLING, "wave": (B,)},
     ),
     # Waiting for the operator.
     "paused stays paused": (unpinning(PAUSED), WAITING, {"stage": PAUSED}),

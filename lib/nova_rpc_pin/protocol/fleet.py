@@ -113,12 +113,17 @@ class FleetState:
         """Whether nothing older than `oldest` can be hiding."""
         return all(hold.cause in _KNOWN for hold in self.holds)
 
+    @property
+    def unheard(self) -> list[Finding]:
+        """Why there may be units that count, and whose reports we do not have."""
+        order, data = self._order, self.data
+        found = [finding for finding in data.unheard if not order.exclusion(finding.unit)]
+        return found + [Cause.LOST_LINK.of(name) for name in order.links if name not in data.links]
+
     @cached_property
     def unit_holds(self) -> list[Finding]:
         """What holds the pin, whatever Nova's database says."""
-        order, data = self._order, self.data
-        found = [finding for finding in data.unheard if not order.exclusion(finding.unit)]
-        found += [Cause.LOST_LINK.of(name) for name in order.links if name not in data.links]
+        found, data = self.unheard, self.data
         if len(data.reports) > MAX_UNITS:
             found.append(Cause.TOO_MANY.of(data.app, count=len(data.reports), limit=MAX_UNITS))
         for report in self.counted:

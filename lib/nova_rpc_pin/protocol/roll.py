@@ -5,8 +5,8 @@
     rolling  -> rolling   Each unit of the wave is healthy, or was busy and goes last. The next wave is granted.
     rolling  -> checking  Something unknown turns up. What is lifted stays so, but no more is.
     rolling  -> paused    `pause-after` says so, or the operator runs `stop-roll`, as they may while checking.
-    rolling  -> halted    A unit is unhealthy or late, a controller has no other to cover for it, or all that is
-                          left is still busy.
+    rolling  -> halted    A unit is unhealthy, late or no longer heard, a controller has no other to cover for it,
+                          or all that is left is still busy.
     rolling  -> finished  Nothing owes a restart, and after an unpin no unit holds a pin. The order then has no roll.
     paused   -> halted    A unit that was restarting when the roll was stopped turns out unhealthy.
     any      -> halted    The release changes. If an old unit has turned up, every pin goes back.
@@ -270,6 +270,8 @@ def _roll(order: Order, roll: Roll, inputs: Inputs) -> Order:
 def _next_wave(order: Order, roll: Roll, inputs: Inputs) -> Order:
     """Give the next wave its turn, or pause, or finish."""
     fleet = inputs.fleet
+    if why := _wave_out_of_sight(roll, fleet):
+        return _halt(order, roll, why) if inputs.now > roll.deadline else order
     for report in waves.of_wave(roll, fleet):
         if waves.came_through(report, roll) and (owed := follower.restarts_owed(report, order)):
             why = Cause.UNCHANGED.of(report.unit, services=", ".join(owed), action=roll.action)
@@ -282,6 +284,12 @@ def _next_wave(order: Order, roll: Roll, inputs: Inputs) -> Order:
     if wave:
         return replace(order, roll=_granted(roll, wave, inputs))
     return _halt_if_stuck(order, roll, fleet) or _finish(order, roll, inputs)
+
+
+def _wave_out_of_sight(roll: Roll, fleet: FleetState) -> Finding | None:
+    """A machine whose report has gone may be down in its turn, unless it has left the cloud."""
+    missing = set(roll.wave) - {report.machine for report in fleet.everyone}
+    return next(iter(fleet.unheard), None) if missing else None
 
 
 def next_wave(order: Order, roll: Roll, inputs: Inputs) -> Wave:
