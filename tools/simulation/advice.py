@@ -156,9 +156,10 @@ class Advice:
                 if '"operator"' in "".join(machine.disk.texts("/etc/nova-rpc-pin", "-stopped.json")):
                     yield from self._operator.run(ours, "resume")
         for project in machine.apt.installed:
-            for name in truth.stopped(machine, project):
-                machine.systemd.systemctl(["unmask", name])
-                machine.systemd.systemctl(["restart", name])
+            for name in truth.daemons(machine, project):
+                if name not in machine.processes():  # Stopped, or an apache2 that could not load Nova.
+                    machine.systemd.systemctl(["unmask", name])
+                    machine.systemd.systemctl(["restart", name])
 
     def _principals_on(self, machine: Machine) -> list[Unit]:
         return [unit for unit in self._operator.principals() if self._cloud.machine(unit.name) is machine]
