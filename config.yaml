@@ -6,6 +6,7 @@ options:
       Where the pin goes: "nova.conf" (in the file itself), "drop-in" (beside it, in nova.conf.d and the
       daemons' environment), or "auto", which is "drop-in" for a file that Juju maintains and "nova.conf" for
       any other. "nova.conf" is refused for a file that Juju maintains, since its charm would erase the pin.
+      Ironic's pin is always a drop-in.
   batch-size:
     type: string
     default: 10%

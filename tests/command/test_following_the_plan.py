@@ -25,6 +25,8 @@ def test_the_cloud_ends_upgraded_and_unpinned(command, layout):
                 operator.paste(line)
                 if line.endswith("openstack-upgrade") and "nova-compute" in line:
                     cloud.nova.live_migrate(cloud.nova.boot("nova-compute/0"), "nova-compute/1")
+                if line.endswith("resume") and "ironic" in line:
+                    cloud.ironic.enroll()
 
         units = operator.principals()
         assert {s.release for unit in units for s in cloud.services(unit).values()} == {layout.target}

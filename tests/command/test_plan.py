@@ -167,6 +167,20 @@ def test_a_cloud_too_old_for_the_charm_gets_manual_steps(plan):
     assert r"compute = 4.13\nscheduler = 4.3" in commands(done)[0] and "juju deploy" not in done.out
 
 
+def test_manual_steps_pin_each_ironic_service_in_the_directory_that_it_reads(plan):
+    status = document("20.6.1", None, "2.8.10", "18.04")
+    for name in ("ironic-api", "ironic-conductor"):
+        units = {f"{name}/0": {"machine": "2"}}
+        status["applications"][name] = {"charm": f"cs:{name}-3", "version": "13.0.7", "units": units}
+
+    found = [line.split() for line in commands(plan(status, "ussuri")) if "/etc/ironic" in line]
+
+    assert [(words[3], words[-1]) for words in found] == 2 * [
+        ("ironic-conductor", "/etc/ironic/conf.d/rpc-pin.conf'"),
+        ("ironic-api", "/etc/ironic/ironic.conf.d/rpc-pin.conf'"),
+    ]
+
+
 def test_a_snapshot_is_ambiguous_unless_the_channel_settles_it(plan):
     assert plan(document("27.1.0+git20...", "latest/edge")).refused("may be antelope or bobcat")
     assert plan(document("27.1.0+git20...", "2023.2/edge"), "caracal").json["from"] == "bobcat"

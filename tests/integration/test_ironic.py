@@ -23,7 +23,11 @@ def test_the_conductor_and_then_the_api_come_up_pinned(operator, cloud):
     operator.run("pin-rpc", project="ironic")
 
     for unit in (CONDUCTOR, API):
+        operator.run("pause", unit)
         operator.upgrade(unit)
+        if unit == CONDUCTOR:
+            operator.paste(f"juju exec --unit {unit} 'ironic-dbsync upgrade'")
+        operator.run("resume", unit)
 
         assert {service.release for service in cloud.services(unit).values()} == {"antelope"}
         assert operator.caps(unit) == {"21.1"}

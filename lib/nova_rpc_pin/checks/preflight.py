@@ -151,6 +151,9 @@ def _of_allowed_hop(
         )
     if project is not NOVA:
         result.pins[project.option] = str(source.ironic)
+        result.warnings.append(
+            "Run `ironic-dbsync upgrade` on the first upgraded conductor before it starts: its charm does not."
+        )
         return
     package = min((report.package for report in fleet.counted if report.release == target.number), default="")
     result.pins.update(hop.pins(source, target))

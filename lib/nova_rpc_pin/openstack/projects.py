@@ -46,3 +46,6 @@ IRONIC = Project("ironic", "DEFAULT", "pin_release_version", lambda r: r.ironic,
 
 # In the order in which they are upgraded.
 PROJECTS = {project.name: project for project in (IRONIC, NOVA)}
+
+# The stock charm starts ironic-conductor with this `--config-dir`, which takes the place of ironic.conf.d.
+IRONIC_CONDUCTOR_DIR = "/etc/ironic/conf.d"

@@ -6,7 +6,7 @@ import itertools
 from typing import Iterator, Mapping, NamedTuple, Union
 
 from ..openstack import hop, table
-from ..openstack.projects import IRONIC, NOVA, Project
+from ..openstack.projects import IRONIC, IRONIC_CONDUCTOR_DIR, NOVA, Project
 from ..openstack.releases import BY_NAME, release_id
 from ..openstack.table import Release
 from ..text import by_unit
@@ -79,15 +79,19 @@ def _with_nova(status: JujuStatus, source: Release) -> list[Application]:
 def _upgrade(status: JujuStatus, app: Application, source: Release, target: Release) -> Iterator[Step]:
     yield _point_at(app, source, target)
     if app.charm == "nova-compute":
-        for zone, units in _by_zone(app):
+        for zone, hosts in _by_zone(app):
             where = f" in zone {zone}" if zone else ""
             yield Step(
-                f"Upgrade {app.name}{where}", [f"{_RUN} {unit.name} openstack-upgrade" for unit in units]
+                f"Upgrade {app.name}{where}", [f"{_RUN} {unit.name} openstack-upgrade" for unit in hosts]
             )
         return
-    for unit in _leader_first(app):
+    units = _leader_first(app)
+    for unit in units:
         title = f"Upgrade {unit.name}{', the leader, first' if unit.leader and len(app.units) > 1 else ''}"
         upgrade = [f"{_RUN} {unit.name} openstack-upgrade"]
+        if app.charm == "ironic-conductor" and unit is units[0]:
+            # Only ironic-api's upgrade syncs the schema, and new conductors need it before that.
+            upgrade.append(f"juju exec --unit {unit.name} 'ironic-dbsync upgrade'")
         # Pausing a gateway would stop its routers, which is more than an upgrade of Nova needs.
         yield Step(title, upgrade if app.charm == "neutron-gateway" else _paused(status, unit, upgrade))
 
@@ -105,7 +109,7 @@ def _point_at(app: Application, source: Release, target: Release) -> Step:
 
 
 def _paused(status: JujuStatus, unit: Unit, commands: list[str]) -> list[str]:
-    """Pacemaker would restart what the unit's own pause stops, so the unit's hacluster is paused around it."""
+    """The unit's hacluster is paused around it, which moves the virtual address to another unit."""
     clusters = {app.name for app in status.applications if app.charm == "hacluster"}
     units = [*(name for name in unit.subordinates if name.partition("/")[0] in clusters), unit.name]
     return [
@@ -181,20 +185,21 @@ class ByHand:
         text = f"[{project.section}]\\n" + "".join(
             f"{option} = {value}\\n" for option, value in options.items()
         )
-        directory = f"/etc/{project.name}/{project.name}.conf.d"
-        script = f'mkdir -p {directory} && printf "{text}" > {directory}/rpc-pin.conf'
-        yield Step(f"Pin {project.name.capitalize()}, with no restart", self._everywhere(apps, script))
+        commands = []
+        for app in apps:
+            directory = _conf_dir(project, app)
+            commands.append(_on(app, f'mkdir -p {directory} && printf "{text}" > {directory}/rpc-pin.conf'))
+        yield Step(f"Pin {project.name.capitalize()}, with no restart", commands)
 
     def unpin(self, project: Project, apps: list[Application]) -> Iterator[Step]:
-        name = project.name
         yield Step(
             "Check that every unit has the new version, and go on only if it has",
-            self._everywhere(apps, f"dpkg-query --show {name}-common"),
+            [_on(app, f"dpkg-query --show {project.name}-common") for app in apps],
         )
-        yield Step("Remove the pin", self._everywhere(apps, f"rm /etc/{name}/{name}.conf.d/rpc-pin.conf"))
+        yield Step("Remove the pin", [_on(app, f"rm {_conf_dir(project, app)}/rpc-pin.conf") for app in apps])
         for app in apps:
             if app.charm == "neutron-gateway":
-                restarts = self._everywhere([app], "service nova-api-metadata restart || true")
+                restarts = [_on(app, "service nova-api-metadata restart || true")]
             else:
                 units = (
                     [u for _, zone in _by_zone(app) for u in zone]
@@ -213,9 +218,15 @@ class ByHand:
                 "Repeat until it exits 0", [f"juju exec --unit {_leader_first(app)[0].name} '{migrate}'"]
             )
 
-    @staticmethod
-    def _everywhere(apps: list[Application], script: str) -> list[str]:
-        return [f"juju exec --application {app.name} '{script}'" for app in apps]
+
+def _on(app: Application, script: str) -> str:
+    return f"juju exec --application {app.name} '{script}'"
+
+
+def _conf_dir(project: Project, app: Application) -> str:
+    if app.charm == "ironic-conductor":
+        return IRONIC_CONDUCTOR_DIR
+    return f"/etc/{project.name}/{project.name}.conf.d"
 
 
 Pinning = Union[ByCharm, ByHand]

@@ -125,7 +125,7 @@ class Report:
 
     @property
     def stopped(self) -> list[str]:
-        """A console proxy may be down on purpose, as when Pacemaker runs it on one unit only."""
+        """A console proxy may be installed and unused, as after a change of the console protocol."""
         return [s.name for s in self.services if not s.running and not s.name.endswith("proxy")]
 
     @property

@@ -1,5 +1,7 @@
 """Ironic has a pin and a phase of its own, and must offer what the next Nova needs."""
 
+import pytest
+
 from rigs.operator import CONTROLLER
 
 API, CONDUCTOR, COMPUTE = "ironic-api/0", "ironic-conductor/0", "nova-compute/0"
@@ -32,6 +34,33 @@ def test_ironic_is_unpinned_while_nova_stays_pinned_for_its_own_upgrade(deployed
     operator.run("unpin-rpc")
 
     assert operator.caps(API, CONDUCTOR) == {None} and operator.pin_on(COMPUTE) == "6.4"
+
+
+@pytest.mark.parametrize("location", ["auto", "nova.conf"])
+def test_the_pin_gives_the_stock_charms_no_cause_to_restart_ironic(deployed, location):
+    operator = deployed({"pin_location": location}, **IRONIC)
+
+    operator.run("pin-rpc")
+    operator.cloud.pass_time(900)
+
+    assert operator.cloud.world.service_log == []
+    operator.upgrade(CONDUCTOR, API)
+    assert operator.caps(CONDUCTOR, API) == {"29.0"}
+
+
+def test_a_leftover_pin_is_looked_for_where_the_stock_conductor_reads(deployed):
+    operator = deployed(**IRONIC)
+    operator.upgrade(CONDUCTOR, API)
+    for directory in ("ironic.conf.d", "conf.d"):
+        operator.cloud.write(CONDUCTOR, f"/etc/ironic/{directory}/zzz.conf", "[DEFAULT]\n")
+    operator.append(CONDUCTOR, "pin_release_version = 29.0", "/etc/ironic/conf.d/zzz.conf")
+
+    assert "/etc/ironic/conf.d/zzz.conf:3 has a leftover pin, 29.0" in operator.refused("unpin-rpc")
+
+    operator.cloud.write(CONDUCTOR, "/etc/ironic/conf.d/zzz.conf", "")
+    operator.append(CONDUCTOR, "pin_release_version = 29.0", "/etc/ironic/ironic.conf.d/zzz.conf")
+    operator.run("unpin-rpc")
+    assert operator.caps(CONDUCTOR) == {None}
 
 
 def test_bobcats_ironic_is_never_given_its_own_number_which_it_rejects(deployed):

@@ -23,11 +23,12 @@ _SHARED = {**{name: name for name in _BOTH.split()}, "relate": "integrate"}
 _LEGACY = {
     **_SHARED,
     "add-relation": "integrate",
+    "run": "exec",
     "run-action": "run-action",
     "upgrade-charm": "refresh",
     "upgrade-series": "upgrade-machine",
 }
-_CURRENT = {**_SHARED, "integrate": "integrate", "run": "run", "upgrade-machine": "upgrade-machine"}
+_CURRENT = {**_SHARED, **{name: name for name in ("exec", "integrate", "run", "upgrade-machine")}}
 
 
 class BackEnd(Protocol):
@@ -212,6 +213,17 @@ class CommandLine:
         self._await(tasks, options.wait)
         outcomes = {_tag(unit): {"UnitId": unit.name, **_outcome(unit, task)} for unit, task in tasks.items()}
         return Reply(stdout=_render(outcomes, options.format))
+
+    def _exec(self, parser: _Parser) -> Reply:
+        parser.add_argument("-u", "--unit", required=True)
+        parser.add_argument("--timeout" if self.model.legacy else "--wait", dest="wait", type=_seconds)
+        parser.add_argument("--format", choices=["json"])
+        options = parser.read("words+")
+        unit = self.model.unit(options.unit)
+        task = self.model.exec(unit.name, " ".join(options.words))
+        self._await({unit: task}, options.wait or 300)
+        stdout = _render({unit.name: _outcome(unit, task)}, "json") if options.format else task.stdout
+        return Reply(1, stdout, f"{task.stderr}ERROR task failed\n") if task.code else Reply(0, stdout)
 
     def _queue_actions(self, parser: _Parser) -> tuple[argparse.Namespace, dict[Unit, Task]]:
         parser.add_argument("--format", choices=["json", "yaml"])

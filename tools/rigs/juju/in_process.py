@@ -67,12 +67,16 @@ class InProcess:
         *,
         skip: Callable[[Unit, Hook], bool] | None = None,
         around: Callable[[Context], ContextManager[Any]] = lambda _: contextlib.nullcontext(),
+        shell: Callable[[Unit, str], str] | None = None,
     ) -> None:
-        """`around` is entered for the length of each hook that is not skipped."""
+        """`around` is entered for the length of each hook that is not skipped.
+
+        `shell` runs a command of `juju exec` that is no wake-up. It returns the output, or raises.
+        """
         self.model = model
         self.skip = skip
         self._charm_class = charm_class
-        self._around = around
+        self._around, self._shell = around, shell
         self._stored: dict[Unit, dict[str, bytes]] = {}
 
     def step(self, unit: Unit) -> Context:
@@ -84,7 +88,7 @@ class InProcess:
         else:
             try:
                 with self._around(context), _like_a_hook_process(context):
-                    self._dispatch(context)
+                    self._run(context)
             except (Exception, Killed) as error:
                 context.error = error
                 unit.log.append(("ERROR", f"{context.hook.name} failed: {error!r}"))
@@ -121,15 +125,21 @@ class InProcess:
         if crashed_task or (context.code and unit.failures >= 3):
             raise HookFailed(f"{unit.name}: {context.hook.name} failed") from context.error
 
-    def _dispatch(self, context: Context) -> None:
-        unit, task = context.unit, context.hook.task
-        environment = {**os.environ, "JUJU_CHARM_DIR": "/"}
-        if task and task.command:
-            wake_up = _WAKE_UP.fullmatch(task.command)
-            if not wake_up:
-                raise NotImplementedError(f"only a wake-up can run in process, not {task.command!r}")
-            environment["JUJU_DISPATCH_PATH"] = wake_up[1]
-        directory, name = environment["JUJU_DISPATCH_PATH"].replace("-", "_").split("/")
+    def _run(self, context: Context) -> None:
+        task = context.hook.task
+        if not (task and task.command):
+            self._dispatch(context, os.environ["JUJU_DISPATCH_PATH"])
+        elif wake_up := _WAKE_UP.fullmatch(task.command):
+            self._dispatch(context, wake_up[1])
+        elif self._shell:
+            task.stdout = self._shell(context.unit, task.command)
+        else:
+            raise NotImplementedError(f"only a wake-up can run in process, not {task.command!r}")
+
+    def _dispatch(self, context: Context, path: str) -> None:
+        unit = context.unit
+        environment = {**os.environ, "JUJU_CHARM_DIR": "/", "JUJU_DISPATCH_PATH": path}
+        directory, name = path.replace("-", "_").split("/")
         event = f"{name}_action" if directory == "actions" else name
         juju = _juju_context(*environment.items())
         meta = _meta(unit.charm)

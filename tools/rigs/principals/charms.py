@@ -35,6 +35,7 @@ class Principal(ops.CharmBase):
 
     host: Host
     project = "nova"
+    header = HEADER
     packages: ClassVar[list[str]]
     schema_commands: ClassVar[list[list[str]]] = []
     peers: ClassVar[list[str]] = []
@@ -150,7 +151,7 @@ class Principal(ops.CharmBase):
         site = self._site(f"{self.project}.conf")
         site = site[len("[DEFAULT]\n") :] if site.startswith("[DEFAULT]\n") else site
         # The stock compute charm's file has no final newline either.
-        text = f"{HEADER}{own}{site}\n{self.last_section()}".rstrip("\n")
+        text = f"{self.header}{own}{site}\n{self.last_section()}".rstrip("\n")
         if self.host.read(path) == text:
             return False
         self.host.write(path, text)
@@ -197,15 +198,24 @@ class NovaCompute(Principal):
     packages: ClassVar = ["nova-compute"]
 
 
-class IronicApi(Principal):
+class Ironic(Principal):
+    """These two are reactive charms, which render their files in every hook."""
+
     project = "ironic"
+    header = ""
+
+    def __init__(self, framework: ops.Framework):
+        super().__init__(framework)
+        framework.observe(self.on.update_status, self._regenerate)
+
+
+class IronicApi(Ironic):
     packages: ClassVar = ["ironic-api"]
-
-
-class IronicConductor(Principal):
-    project = "ironic"
-    packages: ClassVar = ["ironic-conductor"]
     schema_commands: ClassVar = [["ironic-dbsync", "upgrade"]]
+
+
+class IronicConductor(Ironic):
+    packages: ClassVar = ["ironic-conductor"]
 
 
 CHARMS: dict[str, type[Principal]] = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import shlex
 import shutil
 import tempfile
 from pathlib import Path
@@ -23,7 +24,7 @@ from .ironic import SimulatedIronic
 from .nova import SimulatedNova
 from .operations import Operations
 from .releases import RELEASES
-from .ubuntu.host import no_real_host
+from .ubuntu.host import PrincipalHost, no_real_host
 from .ubuntu.jobs import Jobs
 from .ubuntu.machine import WSGI_PORTS, Machine
 from .ubuntu.processes import APACHE
@@ -62,7 +63,7 @@ class SimulatedCloud:
         self.operations = Operations(self.world)
         self.databases = Databases(self.operations)
         self.nova = SimulatedNova(self.world, self.databases)
-        self.ironic = SimulatedIronic(self.world)
+        self.ironic = SimulatedIronic(self.world, self.databases.ironic)
         model.provision = self._provision
         bind = functools.lru_cache(maxsize=None)(charms.bind)
         self.hooks = InProcess(
@@ -70,6 +71,7 @@ class SimulatedCloud:
             lambda unit: bind(unit.charm.name, self.world.machines[unit.machine.hostname]),
             skip=bystander if shortcut else None,
             around=self._running,
+            shell=lambda unit, line: PrincipalHost(self.machine(unit.name).host).run(shlex.split(line)),
         )
         self.command_line = CommandLine(self.hooks, charms.STORE)
         self.juju = Juju(self.command_line, self.settle)
@@ -236,6 +238,8 @@ class SimulatedCloud:
         }
         if app == "nova-compute-ironic":
             files["/etc/site/nova.conf"] += "compute_driver = ironic.IronicDriver\n"
+        if app == "ironic-conductor":
+            files["/etc/default/ironic-conductor"] = 'DAEMON_ARGS="--config-dir=/etc/ironic/conf.d/"\n'
         if machine.top_level:
             machine.systemd.add(APACHE)
             for port, name in WSGI_PORTS.items():

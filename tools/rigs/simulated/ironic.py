@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from rigs.cloud import OperationFailed
 
+from .databases import Database
 from .releases import Release
 from .ubuntu.processes import Process
 from .world import World
 
 
 class SimulatedIronic:
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, world: World, database: Database) -> None:
+        self._world, self._database = world, database
 
     def offers(self) -> str:
         return _speaks(self._serving("ironic-api")[0]).ironic_api
 
     def enroll(self) -> None:
         processes = [*self._serving("ironic-api"), *self._serving("ironic-conductor")]
+        if max(process.release.number for process in processes) > self._database.schema:
+            raise OperationFailed("A service is newer than the schema")
         if max(_speaks(process).number for process in processes) > min(p.release.number for p in processes):
             raise OperationFailed("A service sent an object that an older one cannot read")
 

@@ -7,7 +7,7 @@ from typing import Optional
 
 from ...conf import parser, pinfile
 from ...errors import InputError
-from ...openstack.projects import Project
+from ...openstack.projects import IRONIC, Project
 from ...openstack.versions import Level
 from ..system import directories, paths, store
 from ..system.host import Host
@@ -70,6 +70,9 @@ def _in_place(host: Host, project: Project, location: Location, text: str) -> bo
         return False
     if location is Location.TEMPLATE:
         return True
+    if project is IRONIC:
+        # The stock charms regenerate ironic.conf in every hook, restart if it changes, and give it no warning header.
+        return False
     # An upgrade can put the package's own file in place for a moment, before the principal regenerates it.
     was_beside = location is Location.AUTO and host.modified(paths.drop_in(project)) is not None
     return not parser.maintained_by_juju(text) and not was_beside

@@ -1,8 +1,9 @@
 """The value that a service would really load.
 
 A daemon reads `nova.conf.d`, then `nova.conf`, then for nova-compute `nova-compute.conf`, and the last wins.
-Under WSGI the directory comes last. The environment beats every file, but apache2 is never given ours:
-a reload would run new code with the old environment.
+Under WSGI the directory comes last. So it does for the stock charm's ironic-conductor, which has one of its own
+in place of `ironic.conf.d`. The environment beats every file, but apache2 is never given ours: a reload would
+run new code with the old environment.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 from ...conf import parser, pinfile
 from ...errors import InputError
-from ...openstack.projects import Project
+from ...openstack.projects import IRONIC, IRONIC_CONDUCTOR_DIR, Project
 from ...openstack.releases import BY_NAME
 from ...openstack.table import FIRST_TO_READ_ENVIRONMENT
 from ...text import printable
@@ -34,17 +35,27 @@ def named_files(host: Host, project: Project, service: str) -> list[str]:
     return [paths.conf(project), *[COMPUTE_CONF] * also]
 
 
+def _files_in(host: Host, directory: str) -> list[str]:
+    return [f"{directory}/{n}" for n in host.names(directory) if n.endswith(".conf") and n[0] != "."]
+
+
+def _files_of_stock_conductor(host: Host) -> list[str] | None:
+    """None unless ironic-conductor is started as the stock charm has it."""
+    if f"--config-dir={IRONIC_CONDUCTOR_DIR}" not in (host.read("/etc/default/ironic-conductor") or ""):
+        return None
+    return [paths.conf(IRONIC), *_files_in(host, IRONIC_CONDUCTOR_DIR)]
+
+
 class Configuration:
     """A project's files as they are now. Raises InputError for one that the service could not parse."""
 
     def __init__(self, host: Host, project: Project) -> None:
         self._host, self._project = host, project
-        directory = paths.conf_dir(project)
-        self._directory = [
-            f"{directory}/{n}" for n in host.names(directory) if n.endswith(".conf") and n[0] != "."
-        ]
+        self._directory = _files_in(host, paths.conf_dir(project))
         self._named = named_files(host, project, f"{project.name}-compute")
-        self._texts = {path: host.read(path) or "" for path in (*self._directory, *self._named)}
+        self._of_conductor = _files_of_stock_conductor(host) if project is IRONIC else None
+        every = (*self._directory, *self._named, *(self._of_conductor or ()))
+        self._texts = {path: host.read(path) or "" for path in every}
         for path, text in self._texts.items():
             try:
                 parser.parse(text)
@@ -54,6 +65,8 @@ class Configuration:
     def _files(self, service: str) -> list[str]:
         if service == APACHE:
             return [self._named[0], *self._directory]
+        if service == "ironic-conductor" and self._of_conductor:
+            return self._of_conductor
         return [*self._directory, *(self._named if service == "nova-compute" else self._named[:1])]
 
     def option(self, service: str, section: str, key: str) -> str | None:

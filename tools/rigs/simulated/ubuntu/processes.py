@@ -47,9 +47,11 @@ def load(machine: Machine, service: str, pid: int, environment: Mapping[str, str
     if release is None:
         return Process(pid, now)
     named = [f"/etc/{project}/{project}.conf", *["/etc/nova/nova-compute.conf"] * (service == "nova-compute")]
+    given = re.search(r'--config-dir=([^"]+)/"', machine.disk.files.get(f"/etc/default/{service}", ""))
     options = _read(
         tuple(machine.disk.files.get(path, "") for path in named),
         tuple(machine.disk.texts(f"{named[0]}.d", ".conf")),
+        tuple(machine.disk.texts(given[1], ".conf")) if given else None,
         tuple(sorted(environment.items())),
         wsgi=service == APACHE,
     )
@@ -77,24 +79,33 @@ def _cap(machine: Machine, release: Release, option: str | None) -> Rpc | None:
 
 @functools.lru_cache(maxsize=None)
 def _read(
-    named: tuple[str, ...], directory: tuple[str, ...], environment: tuple[tuple[str, str], ...], wsgi: bool
+    named: tuple[str, ...],
+    directory: tuple[str, ...],
+    given_directory: tuple[str, ...] | None,
+    environment: tuple[tuple[str, str], ...],
+    wsgi: bool,
 ) -> Options | None:
+    """Each file comes as its text. With a `given_directory`, that is the daemon's only argument."""
     with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, environment, clear=True):
-        beside = Path(scratch, "conf.d")
-        beside.mkdir()
-        files = [f"{scratch}/{index}.conf" for index in range(len(named))]
-        paths = [*files, *(beside / f"{index:03}.conf" for index in range(len(directory)))]
-        for path, text in zip(paths, named + directory):
-            Path(path).write_bytes(text.encode(errors="surrogateescape"))
+        files = _written(Path(scratch, "named"), named)
+        _written(Path(scratch, "beside"), directory)
+        arguments = [] if wsgi else [f"--config-file={file}" for file in files]
+        if given_directory is not None:
+            _written(Path(scratch, "given"), given_directory)
+            arguments = [f"--config-dir={scratch}/given"]
         conf = cfg.ConfigOpts()
         conf.register_opts([cfg.StrOpt("host"), cfg.StrOpt("pin_release_version")])
         conf.register_opt(cfg.StrOpt("compute"), "upgrade_levels")
         try:
-            conf(
-                [] if wsgi else [f"--config-file={file}" for file in files],
-                default_config_files=files[:1],
-                default_config_dirs=[str(beside)],
-            )
+            conf(arguments, default_config_files=files[:1], default_config_dirs=[f"{scratch}/beside"])
             return Options(conf.host, conf.upgrade_levels.compute, conf.pin_release_version)
         except (cfg.Error, ValueError):
             return None
+
+
+def _written(directory: Path, texts: tuple[str, ...]) -> list[str]:
+    directory.mkdir()
+    files = [directory / f"{index:03}.conf" for index in range(len(texts))]
+    for file, text in zip(files, texts):
+        file.write_bytes(text.encode(errors="surrogateescape"))
+    return list(map(str, files))
