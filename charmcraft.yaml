@@ -2,7 +2,7 @@
 type: charm
 
 # charmcraft lists one base and one architecture in each charm, and Juju refuses the architecture "all". So there
-# are twelve, which differ only in their manifest. Pick one: `charmcraft pack --platform ubuntu@24.04:amd64`.
+# are sixteen, which differ only in their manifest. Pick one: `charmcraft pack --platform ubuntu@24.04:amd64`.
 platforms:
   ubuntu@20.04:amd64:
     build-on: [ubuntu@20.04:amd64, ubuntu@20.04:arm64]
@@ -40,6 +40,18 @@ platforms:
   ubuntu@24.04:s390x:
     build-on: [ubuntu@24.04:amd64, ubuntu@24.04:arm64]
     build-for: [ubuntu@24.04:s390x]
+  ubuntu@26.04:amd64:
+    build-on: [ubuntu@26.04:amd64, ubuntu@26.04:arm64]
+    build-for: [ubuntu@26.04:amd64]
+  ubuntu@26.04:arm64:
+    build-on: [ubuntu@26.04:amd64, ubuntu@26.04:arm64]
+    build-for: [ubuntu@26.04:arm64]
+  ubuntu@26.04:ppc64el:
+    build-on: [ubuntu@26.04:amd64, ubuntu@26.04:arm64]
+    build-for: [ubuntu@26.04:ppc64el]
+  ubuntu@26.04:s390x:
+    build-on: [ubuntu@26.04:amd64, ubuntu@26.04:arm64]
+    build-for: [ubuntu@26.04:s390x]
 
 parts:
   code:

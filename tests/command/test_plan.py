@@ -79,7 +79,7 @@ def test_the_steps_name_this_clouds_units_in_the_right_order(plan):
 
     assert (done.code, done.json["allowed"], done.json["pins"]) == (0, True, {"compute": "6.2"})
     assert [line.replace("juju run --wait=1h ", "") for line in commands(done)] == [
-        "juju deploy ./nova-rpc-pin.charm",
+        "juju deploy ./nova-rpc-pin.charm --base ubuntu@22.04",
         "juju integrate nova-rpc-pin:juju-info ncc",
         "juju integrate nova-rpc-pin:juju-info kvm",
         "nova-rpc-pin/leader pre-upgrade-check target=bobcat",
@@ -105,12 +105,26 @@ def test_every_format_gives_the_same_plan_however_it_was_saved(plan, format, sav
     assert plan(SAVED[saved](FORMATS[format])).json == plan(TABLE).json
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_a_status_cut_at_any_line_is_refused_or_still_gives_the_whole_plan(plan, format):
-    lines, whole = FORMATS[format].splitlines(keepends=True), plan(TABLE).json
+JUJU_4 = FORMATS["yaml"].replace("3.6.8", "4.0.14").replace("  sla: unsupported\n", "")
+
+
+@pytest.mark.parametrize("text", [*FORMATS.values(), JUJU_4], ids=[*FORMATS, "yaml-of-juju-4"])
+def test_a_status_cut_at_any_line_is_refused_or_still_gives_the_whole_plan(plan, text):
+    lines, whole = text.splitlines(keepends=True), plan(text).json
     for length in range(len(lines)):
         done = plan("".join(lines[:length]))
         assert done.refused("standard input: ") or done.json == whole, length
+
+
+def test_juju_4_is_warned_of(plan):
+    assert "not known to work on Juju 4" in plan(JUJU_4).out
+    assert "Juju 4" not in plan(TABLE).out
+
+
+def test_ubuntu_26_04_gets_the_charm(plan):
+    done = plan(document("33.0.0", "latest/edge", ubuntu="26.04"), "hibiscus")
+
+    assert commands(done)[0] == "juju deploy ./nova-rpc-pin.charm --base ubuntu@26.04"
 
 
 def test_juju_2_9_gets_its_own_spelling(plan):

@@ -284,7 +284,38 @@ def test_every_platform_that_we_pack_for_is_accepted(store, project):
 
     charm = load_charm(pack(store["main"], bases))
 
-    assert set(charm.bases) == {"ubuntu@20.04", "ubuntu@22.04", "ubuntu@24.04"}
+    assert set(charm.bases) == {"ubuntu@20.04", "ubuntu@22.04", "ubuntu@24.04", "ubuntu@26.04"}
+
+
+def packed_for(version, directory):
+    charm = pack(directory, [{"name": "ubuntu", "channel": version, "architectures": ["amd64"]}])
+    return str(charm.rename(charm.with_name(f"{version}.charm")))
+
+
+def test_a_subordinate_must_list_the_base_that_it_is_deployed_on_and_its_principals(store, rig):
+    jammy = packed_for("22.04", store["sub"])
+
+    with pytest.raises(jubilant.CLIError, match=r'base "ubuntu@24.04" not supported'):
+        rig.juju.cli("deploy", jammy, "--base", "ubuntu@24.04")
+    rig.juju.cli("deploy", jammy)
+    with pytest.raises(jubilant.CLIError, match=r'base "ubuntu@24.04" not supported'):
+        rig.juju.integrate("sub", "main")
+
+
+def test_a_forced_refresh_to_the_next_bases_charm_lets_ubuntu_be_upgraded(store, rig):
+    rig.juju.cli("deploy", packed_for("24.04", store["sub"]))
+    rig.juju.integrate("sub", "main")
+    rig.drain()
+    refresh = ("refresh", "sub", "--path", packed_for("26.04", store["sub"]))
+    prepare = ("upgrade-machine", "0", "prepare", "ubuntu@26.04", "--yes")
+    for refused in (refresh, prepare):
+        with pytest.raises(jubilant.CLIError, match="not supported"):
+            rig.juju.cli(*refused)
+
+    rig.juju.cli(*refresh, "--force-base")
+    rig.juju.cli(*prepare)
+
+    assert rig.model.unit("sub/0").frozen
 
 
 def test_a_unit_that_is_held_back_keeps_its_charm_until_it_catches_up(rig):

@@ -80,18 +80,33 @@ def _yaml(lines: list[str], indent: int) -> Any:
         raise InputError(
             f"its YAML is cut short or damaged{f', at line {mark.line + 1}' if mark else ''}"
         ) from None
-    # Any start of a YAML file is valid YAML. Juju has ended a status with `controller` for as long as it has had `sla`.
-    if "model" not in document or ("sla" in document["model"] and "controller" not in document):
+    # Any start of a YAML file is valid YAML.
+    if "model" not in document or (_ends_with_controller(document["model"]) and "controller" not in document):
         raise InputError(
             "the status is cut short: its `model` or its closing `controller` section is missing"
         )
     return document
 
 
+def _ends_with_controller(model: Any) -> bool:
+    """Juju has ended a status so for as long as it has had `sla`, and still does in 4.0, which dropped that."""
+    version = _juju_version(model)
+    return "sla" in model or (version is not None and version >= (4, 0))
+
+
+def _juju_version(model: Any) -> tuple[int, int] | None:
+    found = (
+        re.match(r"([0-9]{1,3})\.([0-9]{1,3})", str(model.get("version")))
+        if isinstance(model, dict)
+        else None
+    )
+    return (int(found[1]), int(found[2])) if found else None
+
+
 def _status(document: Mapping[str, Any]) -> JujuStatus:
     if "applications" not in document:
         raise InputError("it has no applications, so it is cut short or is not `juju status`")
-    version = re.match(r"([0-9]{1,3})\.([0-9]{1,3})", str((document.get("model") or {}).get("version")))
+    version = _juju_version(document.get("model"))
     if version is None:
         raise InputError("it does not say which version of Juju it is from: keep its `Model` lines")
     machines = dict(_machines(document.get("machines") or {}, ""))
@@ -103,7 +118,7 @@ def _status(document: Mapping[str, Any]) -> JujuStatus:
         ]
         units = tuple(_unit(unit, entry, machines, _series(app)) for unit, entry in entries.items())
         applications.append(_application(name, app, units))
-    return JujuStatus((int(version[1]), int(version[2])), tuple(applications), tuple(unreadable))
+    return JujuStatus(version, tuple(applications), tuple(unreadable))
 
 
 def _application(name: str, app: Mapping[str, Any], units: tuple[Unit, ...]) -> Application:

@@ -16,7 +16,7 @@ from ..text import some, spelled
 from . import steps
 from .juju_status import CHARMS, Application, JujuStatus
 
-_CHARM_SERIES = ("focal", "jammy", "noble")
+_CHARM_SERIES = ("focal", "jammy", "noble", "resolute")
 
 
 @dataclass
@@ -75,7 +75,7 @@ def _allowed(
     if not _charm_runs_on(status, source):
         pinning = steps.ByHand(status, source, plan.pins)
         plan.warnings.append(
-            "This cloud is too old for the nova-rpc-pin charm, which needs Juju 2.9 and Ubuntu 20.04 to 24.04, "
+            "This cloud is too old for the nova-rpc-pin charm, which needs Juju 2.9 and Ubuntu 20.04 to 26.04, "
             "so these steps pin by hand, and nothing checks them."
         )
     if status.of_project(IRONIC):
@@ -155,6 +155,8 @@ def _of_gaps(status: JujuStatus) -> Iterator[str]:
         yield f"{', '.join(guessed)} shows no version, so its release was taken from its channel."
     if unplaced := [unit.name for app in apps for unit in app.units if not unit.series]:
         yield f"Status does not show the Ubuntu series of {some(unplaced, 3)}."
+    if status.juju >= (4, 0):
+        yield "The nova-rpc-pin charm is made for Juju 2.9 and 3, and is not known to work on Juju 4."
     if status.unreadable:
         yield f"Juju gave only an error for {some(status.unreadable, 3)}, so the steps may be incomplete."
 

@@ -10,9 +10,9 @@ from ..openstack.projects import IRONIC, IRONIC_CONDUCTOR_DIR, NOVA, Project
 from ..openstack.releases import BY_NAME, release_id
 from ..openstack.table import Release
 from ..text import by_unit
+from . import deployment
 from .juju_status import Application, JujuStatus, Unit
 
-_OURS = "nova-rpc-pin"
 _RUN = "juju run --wait=1h"
 
 
@@ -131,26 +131,16 @@ def _by_zone(app: Application) -> Iterator[tuple[str, Iterator[Unit]]]:
 
 class ByCharm:
     def __init__(self, status: JujuStatus, target: Release) -> None:
-        self._ours = [app.name for app in status.applications if app.charm == _OURS]
-        # Of several, the hub is the one beside the controllers.
-        beside = [
-            s for app in status.of_charm("nova-cloud-controller") for u in app.units for s in u.subordinates
-        ]
-        hubs = [name for name in self._ours if any(unit.startswith(f"{name}/") for unit in beside)]
-        self._app, self._target = (hubs or self._ours or [_OURS])[0], target
-        self._leader = f"{_RUN} {self._app}/leader"
+        self._status, self._target = status, target
+        self._leader = f"{_RUN} {deployment.hub(status)}/leader"
         self._two_projects = bool(status.of_charm("ironic-api", "ironic-conductor"))
 
     def prepare(self, apps: list[Application]) -> Iterator[Step]:
-        def has_ours(app: Application) -> bool:
-            return any(
-                name.partition("/")[0] in self._ours for unit in app.units for name in unit.subordinates
+        if commands := list(deployment.commands(self._status, apps)):
+            title = (
+                "Deploy the charm, packed for each base, which restarts nothing, and wait until it is active"
             )
-
-        commands = [] if self._ours else [f"juju deploy ./{_OURS}.charm"]
-        commands += [f"juju integrate {self._app}:juju-info {app.name}" for app in apps if not has_ours(app)]
-        if commands:
-            yield Step("Deploy the charm, which restarts nothing, and wait until it is active", commands)
+            yield Step(title, commands)
 
     def _action(self, name: str, project: Project) -> str:
         return f"{self._leader} {name}{f' project={project.name}' if self._two_projects else ''}"

@@ -55,6 +55,10 @@ class Charm:
     def defaults(self) -> dict[str, Any]:
         return {key: spec["default"] for key, spec in self.options.items() if spec.get("default") is not None}
 
+    def require_base(self, base: str | None) -> None:
+        if base and self.bases and base not in self.bases:
+            raise JujuError(f'base "{base}" not supported by charm "{self.name}"')
+
     def option(self, key: str, value: Any) -> Any:
         """The value, converted to the option's type."""
         if key not in self.options:

@@ -101,12 +101,12 @@ class CommandLine:
 
     def _deploy(self, parser: _Parser) -> None:
         parser.add_argument("--config", action="append", default=[])
-        parser.add_argument("--series" if self.model.legacy else "--base")
+        parser.add_argument("--series" if self.model.legacy else "--base", dest="base", type=self._base)
         options = self._read_placement(parser, "charm", "name?")
         charm = self._charm(options.charm, parser.cwd)
         if charm.subordinate and (options.num_units or options.to):
             raise JujuError("cannot use --num-units or --to with subordinate application")
-        app = self.model.deploy(charm, options.name, _pairs(options.config))
+        app = self.model.deploy(charm, options.name, _pairs(options.config), options.base)
         if not charm.subordinate:
             self._place_units(app.name, options)
 
@@ -163,20 +163,21 @@ class CommandLine:
         parser.add_argument("--path", "--switch")
         parser.add_argument("--channel")  # The store has one revision of each charm.
         parser.add_argument("--config", action="append", default=[])
-        base = "--force-series" if self.model.legacy else "--force-base"
-        options = parser.read("app", flags=["--force", "--force-units", base])
-        source = options.path or self.model.app(options.app).charm.name
-        self.model.refresh(options.app, self._charm(source, parser.cwd))
+        force_base = "--force-series" if self.model.legacy else "--force-base"
+        parser.add_argument(force_base, dest="force_base", action="store_true")
+        options = parser.read("app", flags=["--force", "--force-units"])
+        app = self.model.app(options.app)
+        charm = self._charm(options.path or app.charm.name, parser.cwd)
+        if not options.force_base:
+            charm.require_base(app.base)
+        self.model.refresh(app.name, charm)
         self.model.configure(options.app, _pairs(options.config))
 
     def _upgrade_machine(self, parser: _Parser) -> None:
         options = parser.read("machine", "step", "base?", flags=["-y --yes", "--force"])
         machine = self._machine(options.machine)
         if options.step == "prepare":
-            bases = {series if self.model.legacy else base: base for base, series in SERIES.items()}
-            if options.base not in bases:
-                raise JujuError(f'"{options.base}" is not one of {", ".join(bases)}')
-            self.model.prepare_series_upgrade(machine, bases[options.base], force=options.force)
+            self.model.prepare_series_upgrade(machine, self._base(options.base), force=options.force)
             done = self.back_end.wait(machine.units, lambda: all(unit.frozen for unit in machine.units), 300)
         elif options.step == "complete":
             self.model.complete_series_upgrade(machine)
@@ -246,6 +247,13 @@ class CommandLine:
     def _charm(self, source: str, cwd: Path) -> Charm:
         found = self._store.get(source) or (cwd / source).absolute()
         return found if isinstance(found, Charm) else load_charm(found)
+
+    def _base(self, typed: str) -> str:
+        """Juju 2 takes the name of a series."""
+        bases = {series if self.model.legacy else base: base for base, series in SERIES.items()}
+        if typed not in bases:
+            raise JujuError(f'"{typed}" is not one of {", ".join(bases)}')
+        return bases[typed]
 
     def _machine(self, id_: str) -> Machine:
         if id_ not in self.model.machines:

@@ -12,7 +12,13 @@ from rigs.juju.charms import Charm, Endpoint
 # Replaced on every write and never changed in place, so a reference is a snapshot.
 Bag = Dict[str, str]
 
-SERIES = {"ubuntu@18.04": "bionic", "ubuntu@20.04": "focal", "ubuntu@22.04": "jammy", "ubuntu@24.04": "noble"}
+SERIES = {
+    "ubuntu@18.04": "bionic",
+    "ubuntu@20.04": "focal",
+    "ubuntu@22.04": "jammy",
+    "ubuntu@24.04": "noble",
+    "ubuntu@26.04": "resolute",
+}
 
 
 class Status(NamedTuple):
@@ -37,6 +43,9 @@ class Application:
     name: str
     charm: Charm = field(repr=False)
     settings: dict[str, Any] = field(default_factory=dict)
+    base: str | None = (
+        None  # As deployed, or else its first machine's. Upgrading a machine does not change it.
+    )
     revision: int = 0
     status: Status | None = None
     version: str = ""

@@ -59,14 +59,19 @@ class Model:
         return machine
 
     def deploy(
-        self, charm: Charm, name: str | None = None, config: dict[str, Any] | None = None
+        self,
+        charm: Charm,
+        name: str | None = None,
+        config: dict[str, Any] | None = None,
+        base: str | None = None,
     ) -> Application:
         """Add an application with no units."""
         name = name or charm.name
         if name in self.apps:
             raise JujuError(f'cannot add application "{name}": application already exists')
         settings = {key: charm.option(key, value) for key, value in (config or {}).items()}
-        app = self.apps[name] = Application(name, charm, settings)
+        charm.require_base(base)
+        app = self.apps[name] = Application(name, charm, settings, base or next(iter(charm.bases), None))
         self._add_peer_relations(app)
         return app
 
@@ -75,7 +80,9 @@ class Model:
         if application.charm.subordinate:
             raise JujuError(f'cannot add unit to application "{app}": application is a subordinate')
         name = f"{app}/{self._serial(f'{app}/')}"
-        return self._add_unit(name, application, machine or self.provision(name))
+        machine = machine or self.provision(name)
+        application.base = application.base or machine.base
+        return self._add_unit(name, application, machine)
 
     def integrate(self, one: str, other: str, *, cross_model: bool = False) -> Relation:
         """Relate two applications, each given as `name` or `name:endpoint`."""
@@ -87,10 +94,13 @@ class Model:
         ends = matches[0]
         if any(relation.ends == ends for relation in self.relations.values()):
             raise JujuError(f'cannot add relation "{one} {other}": relation already exists')
-        if any(end.container for end in ends.values()) and (
-            cross_model or sum(app.charm.subordinate for app in ends) != 1
-        ):
-            raise JujuError("a container scoped relation needs a principal and a subordinate in one model")
+        if any(end.container for end in ends.values()):
+            principal, subordinate = sorted(ends, key=lambda app: app.charm.subordinate)
+            if cross_model or principal.charm.subordinate == subordinate.charm.subordinate:
+                raise JujuError(
+                    "a container scoped relation needs a principal and a subordinate in one model"
+                )
+            subordinate.charm.require_base(principal.base)
         return self._add_relation(Relation(self._serial("relation"), ends, cross_model))
 
     def configure(self, app: str, values: dict[str, Any], reset: Iterable[str] = ()) -> None:
@@ -149,9 +159,8 @@ class Model:
     def prepare_series_upgrade(self, machine: Machine, base: str, *, force: bool = False) -> None:
         if machine.next_base:
             raise JujuError(f"machine {machine.id} is already locked for a series upgrade")
-        for unit in machine.units:
-            if unit.charm.bases and base not in unit.charm.bases and not force:
-                raise JujuError(f'base "{base}" not supported by charm "{unit.charm.name}"')
+        for unit in () if force else machine.units:
+            unit.app.charm.require_base(base)
         machine.next_base = base
         for unit in machine.units:
             self._enqueue(unit, "pre-series-upgrade")
