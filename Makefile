@@ -5,6 +5,7 @@ FROM ?= epoxy
 TO ?= gazpacho
 SEED ?= 0
 RUNS ?= 100
+ARCH ?= amd64
 
 export PYTHONPATH := lib:src:tools
 unexport PYTHONDONTWRITEBYTECODE
@@ -30,7 +31,8 @@ test-lab: $(READY)
 
 test-juju: $(READY)
 	@$(INSTALL) requirements-juju.txt
-	$(RUN) -m pytest tests/integration --on=juju --asyncio-mode=auto --verbose -rs $(if $(K),-k '$(K)')
+	$(RUN) -m pytest tests/integration --on=juju --asyncio-mode=auto --verbose -rs $(if $(K),-k '$(K)') \
+		--charmcraft-args=--platform=ubuntu@22.04:$(ARCH)
 
 demo: $(READY)
 	@$(RUN) -m demo --cloud '$(CLOUD)' --from '$(FROM)' --to '$(TO)'

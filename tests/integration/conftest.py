@@ -13,8 +13,9 @@ from rigs.operator import Operator
 def cloud(request):
     kind, layout = request.config.getoption("--on"), request.module.LAYOUT
     if kind == "juju":
-        from rigs.real import real_cloud
+        from rigs.real import real_cloud, skip_unless_deployable
 
+        skip_unless_deployable(layout)
         started = real_cloud(
             request.getfixturevalue("ops_test"), request.getfixturevalue("event_loop"), layout
         )

@@ -6,7 +6,7 @@ from pathlib import Path
 from rigs.cloud import Layout
 
 LAYOUT = Layout(controllers=2)
-ON = ("simulated", "juju")  # In the lab, the other stories take the same steps.
+ON = ("simulated",)  # In the lab, the other stories take the same steps.
 RUNBOOK = (Path(__file__).parents[2] / "docs/tutorial/runbook.md").read_text()
 
 

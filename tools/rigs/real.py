@@ -22,6 +22,7 @@ from nova_rpc_pin.openstack.table import UBUNTU
 from rigs.cloud import Layout, Service
 
 _CHECKOUT = Path(__file__).parents[2]
+_NEWEST_WITH_CHARMS = "caracal"
 _SERVICES = ("nova-compute", "nova-conductor", "nova-scheduler", "apache2")
 _WITH_DATABASE = ("keystone", "glance", "placement", "nova-cloud-controller")
 _RELATIONS = (
@@ -33,14 +34,19 @@ _RELATIONS = (
 )
 
 
-@contextlib.contextmanager
-def real_cloud(ops_test: Any, loop: asyncio.AbstractEventLoop, layout: Layout) -> Iterator[RealCloud]:
+def skip_unless_deployable(layout: Layout) -> None:
+    if BY_NAME[layout.target] > BY_NAME[_NEWEST_WITH_CHARMS]:
+        pytest.skip(f"the stock charms have no stable channel after {_NEWEST_WITH_CHARMS}")
     if layout.examples or layout.cell2_computes or layout.ironic_conductors:
         pytest.skip("only one cell of the stock Nova charms is deployed on a real controller")
+
+
+@contextlib.contextmanager
+def real_cloud(ops_test: Any, loop: asyncio.AbstractEventLoop, layout: Layout) -> Iterator[RealCloud]:
     juju = jubilant.Juju(model=ops_test.model_full_name, wait_timeout=3600)
     if juju.status().model.version[0] != layout.juju[0]:
         pytest.skip(f"this story is for Juju {layout.juju}")
-    cloud = RealCloud(layout, juju, loop.run_until_complete(ops_test.build_charm(_CHECKOUT, return_all=True)))
+    cloud = RealCloud(layout, juju, loop.run_until_complete(ops_test.build_charm(_CHECKOUT)))
     cloud.deploy()
     yield cloud
 
@@ -48,8 +54,8 @@ def real_cloud(ops_test: Any, loop: asyncio.AbstractEventLoop, layout: Layout) -
 class RealCloud:
     """A `rigs.cloud.Cloud`, as far as `juju exec` reaches."""
 
-    def __init__(self, layout: Layout, juju: jubilant.Juju, charms: list[Path]) -> None:
-        self.layout, self.juju, self._charms = layout, juju, charms
+    def __init__(self, layout: Layout, juju: jubilant.Juju, charm: Path) -> None:
+        self.layout, self.juju, self._charm = layout, juju, charm
         self._series = BY_NAME[layout.release].ubuntu[-1]
 
     def __getattr__(self, name: str) -> NoReturn:
@@ -73,9 +79,7 @@ class RealCloud:
         self.settle()
 
     def charm(self) -> Path:
-        architecture = self._shell("nova-compute/0", "dpkg --print-architecture").strip()
-        ending = f"_ubuntu@{UBUNTU[self._series]}-{architecture}.charm"
-        return next(path for path in self._charms if path.name.endswith(ending))
+        return self._charm
 
     def origin(self, release: str) -> str:
         return f"cloud:{self._series}-{release}"
