@@ -218,3 +218,21 @@ def test_a_principal_with_no_state_is_not_paused_and_damaged_state_is_an_error(u
     unit_state.write_text("no database" * 100)
     with pytest.raises(HostError, match="cannot tell whether nova-compute/0 is paused"):
         host.principal_paused("nova-compute/0")
+
+
+def test_charmhelpers_gets_distutils_from_the_setuptools_that_we_carry(tmp_path, monkeypatch):
+    """Python has none of its own from 3.12 on, and the machine need not have setuptools."""
+    bare_python, charmhelpers = tmp_path / "python", tmp_path / "charmhelpers"
+    bare_python.write_text(f'#!/bin/sh\nexec {sys.executable} -S "$@"\n')
+    bare_python.chmod(0o755)
+    (charmhelpers / "core").mkdir(parents=True)
+    (charmhelpers / "__init__.py").touch()
+    (charmhelpers / "core/host.py").write_text(
+        "import distutils.version\nservice_pause = lambda name: open(name, 'w').write(distutils.__file__)"
+    )
+    monkeypatch.setattr(sys, "executable", str(bare_python))
+    monkeypatch.syspath_prepend(tmp_path)
+
+    host.pause_service(str(tmp_path / "answer"))
+
+    assert "setuptools" in (tmp_path / "answer").read_text()

@@ -143,9 +143,10 @@ class Host:
         self._charmhelpers("service_resume", name)
 
     def _charmhelpers(self, function: str, service: str) -> None:
-        # In a process of its own, because it sets no time limit on the commands that it runs.
+        # In a process of its own, because it sets no time limit on the commands that it runs. It needs distutils,
+        # which from Python 3.12 on exists only once setuptools is imported.
         program = (
-            "import json, sys; sys.path[:0] = json.loads(sys.argv[1]); "
+            "import json, sys; sys.path[:0] = json.loads(sys.argv[1]); import setuptools; "
             "from charmhelpers.core import host; getattr(host, sys.argv[2])(sys.argv[3])"
         )
         try:
