@@ -169,6 +169,19 @@ def test_the_cap_stays_though_the_old_unit_is_the_first_to_go(stock, principals)
     assert operator.pin_on(FIRST) == "6.4" and operator.cloud.read(FIRST, JOBS) is None
 
 
+def test_the_cap_stays_while_the_leader_has_heard_only_of_new_units(upgraded):
+    operator = upgraded(but=LAST)
+    remove(operator)
+    operator.cloud.power_off(LAST)
+    operator.deploy("nova-compute")
+    assert operator.status().endswith(f"waiting for {LAST}")
+
+    operator.juju.cli("remove-relation", APP, "nova-compute")
+    operator.cloud.settle()
+
+    assert operator.cloud.read(FIRST, JOBS) is None and operator.pin_on(FIRST) == "6.4"
+
+
 def test_a_cap_that_removal_left_is_taken_up_by_the_next_deployment(upgraded):
     operator = upgraded(but=LAST)
     remove(operator)

@@ -68,10 +68,13 @@ def _of_data_migrations(host: Host) -> Iterator[str]:
 
 
 def _still_needs_pin(host: Host, project: Project) -> bool:
-    if pins.held(host, project) is None:
+    pin, installed = pins.held(host, project), pins.record(host, project).installed
+    if pin is None:
         return False
-    order, installed = store.last_orders(host).of(project.name), pins.record(host, project).installed
+    order = store.last_orders(host).of(project.name)
     # With no order, or one from before this machine's own upgrade, nothing says that the rest have followed.
-    return (
-        order.mixed or order.oldest is None or installed is None or order.oldest.release < installed.release
-    )
+    if order.mixed or order.oldest is None or installed is None or order.oldest.release < installed.release:
+        return True
+    # Nor does one from a leader that has yet to hear from them all.
+    all_have_followed = order.uniform is not None and order.uniform.release >= installed.release
+    return pin.release < installed.release and not all_have_followed
