@@ -44,10 +44,13 @@ def send_operations(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, An
     return sent
 
 
-def in_the_lab(say: Callable[[str], None]) -> tuple[dict[str, Any], dict[str, costs.Costs]]:
+def in_the_lab(
+    say: Callable[[str], None], wait_for_quiet: Callable[[], None]
+) -> tuple[dict[str, Any], dict[str, costs.Costs]]:
     with lab_cloud(operations.LAYOUT, say) as cloud:
         sent = send_operations(cloud, say)
         sent["peak_rss"] = max(r.peak_rss for r in cloud.agents.records if r.unit.startswith(f"{APP}/"))
+        wait_for_quiet()
         return sent, costs.measure(cloud, FLEETS, say)
 
 
@@ -59,13 +62,12 @@ def measure(say: Callable[[str], None]) -> dict[str, Any]:
     say("Counting the hooks of upgrades through a hub, in the background")
     with multiprocessing.Pool(1, os.nice, [5]) as background:
         upgrades = background.map_async(hub.whole_upgrade, [100, 1000])
-        sent, hooks = in_the_lab(say)
+        sent, hooks = in_the_lab(say, upgrades.wait)
         load, charged = os.getloadavg()[0], hooks["peers_303"]
         say("Rolling over 50 units, one at a time")
         serial, theirs = rolls.unpin(SERIAL, 1, charged), rollingops.restart(50, charged)
         say("Unpinning 300 computes and 3 controllers")
         large = rolls.unpin(LARGE, 30, charged)
-        say("Waiting for the upgrades through a hub")
         small_hub, large_hub = upgrades.get()
     return {
         "host": {"cores": os.cpu_count(), "load": round(load, 1), "python": platform.python_version()},

@@ -74,9 +74,15 @@ def rows(raw: dict[str, Any]) -> list[Row]:
         operations_lost(sent),
         Row(
             "peak_hook_rss_mb",
-            round(max(found["peak_rss"] for found in (sent, *hooks.values())) / 1e6, 1),
+            round(max(found["peak_rss"] for found in hooks.values()) / 1e6, 1),
             80,
             "real processes, up to the largest supported fleet",
+        ),
+        Row(
+            "peak_turn_rss_mb",
+            round(sent["peak_rss"] / 1e6, 1),
+            160,
+            "real processes; a hook that restarts a unit, or Nova's interpreter that it waits for",
         ),
         Row("order_1000_bytes", hub["order_bytes"], 64_000, "simulated; the largest of the upgrade"),
         Row(

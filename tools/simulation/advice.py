@@ -62,14 +62,18 @@ class Advice:
         return [(unit.status.message, unit.name) for unit in units if unit.status.name != "active"]
 
     def follow(self) -> Waiting:
-        """Do what the first status that asks for anything says. If none does, they must be worth waiting for."""
-        status, before, read_any = self._model.app(HUB).status, self._deeds_done(), False
+        """Do what the first status that asks for anything says, and the next if that is refused.
+
+        If none asks for anything, they must be worth waiting for.
+        """
+        status, read_any = self._model.app(HUB).status, False
         for message, unit in self.unsteady():
+            before, refusals = self._deeds_done(), self._operator.refusals
             for match, deed in self._read(message, unit):
                 read_any = True
                 self._say(f"operator: reads {match[0]!r}")
                 yield from deed(*match.groups()) or ()
-            if self._deeds_done() != before:
+            if self._deeds_done() != before and self._operator.refusals == refusals:
                 return
         if status.name == "blocked" and not read_any and "wait" not in status.message:
             raise Broken(9, f"status names nothing to do: {status}")

@@ -25,6 +25,7 @@ class Operator:
         self._cloud, self._model, self._ledger = cloud, cloud.model, ledger
         self._rng, self._say = rng, say
         self._target = cloud.layout.target
+        self.refusals = 0
 
     def principals(self) -> list[Unit]:
         units = (
@@ -42,6 +43,7 @@ class Operator:
         while not task.done and unit.machine.powered:
             yield
         if task.status == "failed":
+            self.refusals += 1
             self._say(f"  failed: {task.message}")
 
     def on_hub(self, action: str, **params: object) -> Waiting:
