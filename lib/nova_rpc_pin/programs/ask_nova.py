@@ -46,6 +46,10 @@ TASKLESS = (
     "attach_share",
     "detach_share",
 )
+# Of those, only a swap can be at work for longer. To ask after all the older ones would take too many calls.
+TASKLESS_SECONDS = 3600
+# A new guest has no host until its compute has claimed room for it. One that has waited for longer is lost.
+CLAIM_SECONDS = 120
 
 
 class TimedOut(BaseException):
@@ -183,12 +187,23 @@ class Compute:
 
     def look(self, uptime):  # type: (float) -> dict
         """The actions take a call for each guest, so the quick questions are asked again after them."""
-        busy = self._migration() or self._task() or self._action(uptime) or self._migration() or self._task()
+        busy = self._quickly() or self._action(uptime) or self._quickly()
         return {"busy": busy} if busy else {}
+
+    def _quickly(self):  # type: () -> str | None
+        # In this order, so that a build which is claimed between two questions is still seen.
+        return self._unclaimed_build() or self._migration() or self._task()
 
     def _guests(self, **filters):  # type: (**object) -> list
         filters["deleted"] = False
         return self._objects.InstanceList.get_by_filters(self._admin, filters, expected_attrs=[])
+
+    def _unclaimed_build(self):  # type: () -> str | None
+        """It may be bound for this host, unless it is so new that the scheduler already knew not to choose it."""
+        for guest in self._guests(vm_state="building"):
+            if not guest.host and SETTLE_SECONDS <= age(guest.created_at) < CLAIM_SECONDS:
+                return "instance %s (on its way to a host)" % guest.uuid
+        return None
 
     def _task(self):  # type: () -> str | None
         for guest in self._guests(host=self._host):
@@ -218,14 +233,34 @@ class Compute:
         latest = {} if actions.VERSION == "1.0" else {"limit": 10}  # Pike has no limit.
         for guest in self._guests(host=self._host):
             for action in actions.get_by_instance_uuid(self._admin, guest.uuid, **latest):
-                # What began before nova-compute did has already been interrupted.
-                if action.action in TASKLESS and age(action.start_time) < uptime and self._is_open(action):
+                if age(action.start_time) >= uptime:
+                    continue  # It began before nova-compute did, so it has already been interrupted.
+                if self._is_open(action) or self._may_be_frozen(guest, action):
                     return "instance %s (%s)" % (guest.uuid, action.action)
         return None
 
+    def _events(self, action):  # type: (object) -> list
+        return self._objects.InstanceActionEventList.get_by_action(self._admin, action.id)
+
     def _is_open(self, action):  # type: (object) -> bool
-        events = self._objects.InstanceActionEventList.get_by_action(self._admin, action.id)
-        return since_last_change(action) < SETTLE_SECONDS or any(not event.finish_time for event in events)
+        if action.action not in TASKLESS:
+            return False
+        if action.action != "swap_volume" and age(action.start_time) > TASKLESS_SECONDS:
+            return False
+        is_new = since_last_change(action) < SETTLE_SECONDS
+        return is_new or any(not event.finish_time for event in self._events(action))
+
+    def _may_be_frozen(self, guest, action):  # type: (object, object) -> bool
+        """For a snapshot of its root volume, a guest's agent freezes its disks.
+
+        nova-compute thaws them when Cinder is done, and records that nowhere. After a restart it never would.
+        """
+        if action.action != "createImage" or since_last_change(action) > STUCK_SECONDS:
+            return False
+        if all(event.event != "api_snapshot_instance" for event in self._events(action)):
+            return False
+        agent = guest.system_metadata.get("image_hw_qemu_guest_agent", "no")
+        return agent.lower() not in ("no", "false", "off", "0")
 
     def wait_until_idle(self, seconds, started):  # type: (float, float) -> dict
         deadline = time.time() + seconds
