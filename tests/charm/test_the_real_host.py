@@ -236,3 +236,10 @@ def test_charmhelpers_gets_distutils_from_the_setuptools_that_we_carry(tmp_path,
     host.pause_service(str(tmp_path / "answer"))
 
     assert "setuptools" in (tmp_path / "answer").read_text()
+
+
+def test_a_command_gets_the_hooks_environment_without_the_charms_libraries(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", "/charm/venv")
+    monkeypatch.setenv("JUJU_CONTEXT_ID", "7")
+
+    assert host.run(["sh", "-c", 'echo "${PYTHONPATH-unset} $JUJU_CONTEXT_ID"']).out == "unset 7\n"

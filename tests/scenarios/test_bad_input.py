@@ -10,6 +10,7 @@ from rigs.simulated.witness import CONF
 
 FIRST, LAST = "nova-compute/0", "nova-compute/1"
 SECRET = "hunter2-for-this-test"
+IRONIC_DRIVER = "/etc/nova/nova-compute.conf", "[DEFAULT]\ncompute_driver = ironic.IronicDriver\n"
 UNREADABLE = {
     "garbled": ('{"format": 1, "unit"', "not valid JSON"),
     "mistyped": ('{"format": 1, "unit": "a/0", "nova": []}', "nova is not an object"),
@@ -172,13 +173,14 @@ def test_a_hung_command_holds_the_pin(upgraded, unit, command, cause):
         f"password {SECRET}\n",
         f"[upgrade_levels]\ncompute = 6.4\n  password = {SECRET}\n",
         f"[DEFAULT]\nhost = nova-compute-0\n  password = {SECRET}\n",
-        f"[DEFAULT]\ncompute_driver = ironic\n[ironic]\nendpoint_override = http://a:{SECRET}@ironic-api-0\n",
+        f"[ironic]\nendpoint_override = http://a:{SECRET}@ironic-api-0\n",
     ],
     ids=["sound", "unparsable", "after-the-pin", "after-the-host", "in-a-url"],
 )
 def test_no_credential_leaves_nova_conf(upgraded, text):
     operator = upgraded(computes=1)
     machine = operator.cloud.machine(FIRST)
+    operator.cloud.write(FIRST, *IRONIC_DRIVER)
     operator.append(FIRST, text)
 
     said = [
@@ -193,3 +195,27 @@ def test_no_credential_leaves_nova_conf(upgraded, text):
     ]
 
     assert [number for number, each in enumerate(said) if SECRET in str(each)] == []
+
+
+def test_ironics_url_goes_on_no_command_line_with_the_line_that_follows_it(deployed):
+    operator = deployed(computes=1)
+    operator.cloud.write(FIRST, *IRONIC_DRIVER)
+
+    operator.append(FIRST, "[ironic]\nendpoint_override = http://a\n b = c\n")
+
+    assert "endpoint_override is more than one word" in operator.status()
+
+
+@pytest.mark.parametrize("port", ["8775", ""])
+def test_a_health_check_repeats_no_line_that_follows_a_port(upgraded, port):
+    operator = upgraded(computes=1, options={"health_timeout": 10})
+    systemd = operator.cloud.machine("nova-compute/0").systemd
+    systemd.add("nova-api-metadata")
+    operator.tick()
+    systemd.systemctl(["start", "nova-api-metadata"])
+    operator.append("nova-compute/0", f"[DEFAULT]\nmetadata_listen_port = {port}\n password={SECRET}\n")
+
+    operator.run("unpin-rpc")
+
+    assert "metadata_listen_port is more than one word" in operator.status()
+    assert SECRET not in str(operator.peers.bags)

@@ -23,6 +23,24 @@ def test_nobody_else_gets_a_turn_while_a_unit_stays_unhealthy(halted):
     assert halted.restarted() == [CONTROLLER, C0] and halted.pin_on(C1) == "6.4"
 
 
+@pytest.mark.parametrize("slow", [False, True], ids=["cleanly", "by-a-kill"])
+def test_a_service_that_the_operator_stops_after_a_halt_stays_stopped(upgraded, slow):
+    operator = upgraded(computes=1)
+    machine = operator.cloud.machine(C0)
+    machine.systemd.services["nova-compute"].slow_to_stop = slow
+    operator.unpin_until_restarted(C0)
+    machine.hung.add("ask_nova.py")
+    operator.cloud.settle()
+    machine.hung.clear()
+    operator.cloud.pass_time(600)
+
+    machine.systemd.systemctl(["stop", "nova-compute"])
+    operator.cloud.settle()
+    operator.run("unpin-rpc")
+
+    assert not operator.cloud.services(C0)["nova-compute"].active
+
+
 def test_continuing_without_a_fix_halts_again(halted):
     halted.run("unpin-rpc")
 

@@ -32,7 +32,7 @@ def _ironic_url(host: Host, project: Project, report: Report) -> str | None:
     if report.ironic_filters is None:
         return None
     files = Configuration(host, NOVA)
-    url = files.option("nova-compute", "ironic", "endpoint_override") or ""
+    url = files.word("nova-compute", "ironic", "endpoint_override") or ""
     # A command line is public on its machine, so a URL with a password in it is not used.
     return url if url.startswith(("http://", "https://")) and "@" not in url else None
 

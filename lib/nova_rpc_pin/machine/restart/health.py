@@ -25,7 +25,7 @@ def urls(host: Host, project: Project, names: Sequence[str]) -> list[str]:
     for name in names:
         if name in services.LISTENERS:
             section, address, port, default = services.LISTENERS[name]
-            listens = files.option(name, section, address) or "", files.option(name, section, port) or default
+            listens = files.word(name, section, address) or "", files.word(name, section, port) or default
             found.append(services.local_url(*listens))
     return found
 

@@ -154,8 +154,8 @@ class Services:
             if unit is None or unit.masked:
                 self._note(note.service, None)
                 continue
-            # `inactive` is not how a service fails. Unless it had failed first, someone stopped that one.
-            has_failed = not unit.running and (note.failed or unit.state != "inactive")
+            # Unless it had failed first, one that someone has stopped is theirs.
+            has_failed = not unit.running and (note.failed or not unit.was_stopped)
             if has_failed or note.service == APACHE:
                 found.append(note.service)
         return found

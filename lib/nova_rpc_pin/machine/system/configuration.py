@@ -73,6 +73,13 @@ class Configuration:
         found = (parser.parse(self._texts[path]).get(section, key) for path in reversed(self._files(service)))
         return next((setting.value for setting in found if setting), None)
 
+    def word(self, service: str, section: str, key: str) -> str | None:
+        """An option that may be shown. A wrongly indented line after it, which may hold a password, is refused."""
+        value = self.option(service, section, key)
+        if value and value.split() != [value]:
+            raise InputError(f"{service}'s [{section}] {key} is more than one word")
+        return value
+
     def cap(self, unit: Unit, release: int, ours_before: float = float("inf")) -> Value | None:
         """The pinning option. Of our own edits, only those made before `ours_before` count."""
         project = self._project

@@ -78,6 +78,8 @@ class Host:
         try:
             done = subprocess.run(
                 argv,
+                # A hook's PYTHONPATH would put the charm's libraries ahead of those that Nova was packaged with.
+                env={name: value for name, value in os.environ.items() if name != "PYTHONPATH"},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,

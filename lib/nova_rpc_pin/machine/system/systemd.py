@@ -10,13 +10,17 @@ from . import paths
 from .host import Host, HostError
 
 _DEPENDANTS = ("RequiredBy", "BoundBy", "ConsistsOf")
-_PROPERTIES = ("Id", "LoadState", "ActiveState", "UnitFileState", "MainPID", "InvocationID", "Environment")
+_PROPERTIES = (
+    *("Id", "LoadState", "ActiveState", "Result", "UnitFileState"),
+    *("MainPID", "InvocationID", "Environment"),
+)
 
 
 @dataclass(frozen=True)
 class Unit:
     name: str
     state: str
+    result: str
     masked: bool
     enabled: bool
     pid: int
@@ -32,6 +36,11 @@ class Unit:
     def down(self) -> bool:
         """Not even about to be restarted by systemd."""
         return self.state in ("inactive", "failed")
+
+    @property
+    def was_stopped(self) -> bool:
+        """One that is slow to stop is killed, and then counts as failed. From Gazpacho on, that is every stop."""
+        return self.state == "inactive" or (self.state == "failed" and self.result == "timeout")
 
 
 def show(host: Host, names: Iterable[str]) -> dict[str, Unit]:
@@ -57,6 +66,7 @@ def _units(shown: str) -> Mapping[str, Unit]:
             units[name] = Unit(
                 name=name,
                 state=facts["ActiveState"],
+                result=facts.get("Result", ""),
                 masked=facts["LoadState"] == "masked" or facts.get("UnitFileState", "").startswith("masked"),
                 enabled=facts.get("UnitFileState") == "enabled",
                 pid=int(facts.get("MainPID", 0)),

@@ -21,6 +21,8 @@ class Service:
     name: str
     enabled: bool = True
     failed: bool = False
+    slow_to_stop: bool = False  # So systemd kills it, and holds that against it.
+    killed: bool = False
     main: Process | None = None
     process: Process | None = None  # The same as `main`, until apache2 is reloaded.
     invocation: str = ""
@@ -43,6 +45,7 @@ class Facts(NamedTuple):
     InvocationID: str = ""
     Environment: str = ""
     RequiredBy: str = ""
+    Result: str = "success"
 
 
 class Systemd:
@@ -95,7 +98,7 @@ class Systemd:
         if service.requires and not self.start(self.services[service.requires]):
             return False
         pid = next(self._pids)
-        service.invocation, service.failed = f"{pid:032x}", False
+        service.invocation, service.failed, service.killed = f"{pid:032x}", False, False
         self._execute(service, "ExecStartPre")
         service.main = service.process = self._load(service, pid)
         if service.process:
@@ -113,6 +116,7 @@ class Systemd:
             self.stop(dependant)
         process, service.main, service.process = service.process, None, None
         if process:
+            service.failed = service.killed = service.slow_to_stop
             self._machine.effect("stop", service.name, process)
             self._execute(service, "ExecStopPost")
         return True
@@ -185,6 +189,7 @@ class Systemd:
                 service.invocation,
                 " ".join(service.values("Environment")),
                 " ".join([f"{other.name}.service" for other in self._dependants(service)]),
+                "success" if not service.failed else "timeout" if service.killed else "exit-code",
             )
         elif (self._machine, name) in self._machine.jobs.transient:
             facts = Facts(unit, "loaded", "active", "transient", 999)
