@@ -126,7 +126,7 @@ class Cause(enum.Enum):
     OLD_PIN = "the pin of the last upgrade, {release}, is still on", "run unpin-rpc, or pin-rpc to move it up"
     CENSUS_STALE = (
         "{unit} last read Nova's services table {minutes} minutes ago",
-        "run pre-upgrade-check again in a minute",
+        "if it is down, bring it back, and look again in a minute",
     )
     NOVA_STATUS = "`nova-status upgrade check` on {unit} {fault}", "run it there, and do as it says"
     SCHEMA = (

@@ -44,3 +44,14 @@ def test_a_failed_migration_names_its_cell_and_can_be_repeated(upgraded):
     cell.migrations_fail = False
     operator.run("migrate-data")
     assert owed(operator) == set() and operator.status() == "active: gazpacho on 2 units, not pinned"
+
+
+def test_a_crash_of_ironics_migrations_is_not_taken_for_progress(upgraded):
+    operator = upgraded(computes=1, ironic_conductors=1)
+    operator.run("unpin-rpc")
+    operator.cloud.databases.ironic.migrations_fail = True
+
+    operator.ask("migrate-data")
+    operator.cloud.pass_time(120)
+
+    assert operator.status().startswith("blocked") and "ironic-dbsync crashed" in operator.status()

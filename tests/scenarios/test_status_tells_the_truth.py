@@ -248,3 +248,16 @@ def test_a_unit_that_has_not_reported_in_the_middle_of_an_upgrade_is_not_called_
     assert (
         operator.status().startswith("waiting: ") and "nova-compute/2 has not reported" in operator.status()
     )
+
+
+def test_the_death_of_the_only_controller_shows_until_it_is_back(upgraded):
+    operator = upgraded(computes=1)
+    operator.lead_from("nova-compute/0")
+
+    operator.cloud.power_off(CONTROLLER)
+    operator.cloud.pass_time(7200)
+    assert operator.status().startswith(f"blocked: {CONTROLLER} last read Nova's services table")
+
+    operator.cloud.power_on(CONTROLLER)
+    operator.tick()
+    assert operator.status() == "active: all 2 units run gazpacho: run unpin-rpc"

@@ -163,13 +163,12 @@ def _of_allowed_hop(
 def _of_database(fleet: FleetState, now: float) -> Iterator[Finding]:
     yield from (hold for hold in fleet.census_holds if hold.cause is not Cause.ROW_LAGGING)
     if fleet.census and not fleet.census.fault:
-        yield from _of_census(fleet.census, fleet.census_taker, now)
+        yield from troubles.stale_census(fleet, now, STALE_SECONDS)
+        yield from _of_census(fleet.census, fleet.census_taker)
         yield from _of_rows(fleet)
 
 
-def _of_census(census: Census, taker: str, now: float) -> Iterator[Finding]:
-    if now - census.taken > STALE_SECONDS:
-        yield Cause.CENSUS_STALE.of(taker, minutes=int(now - census.taken) // 60)
+def _of_census(census: Census, taker: str) -> Iterator[Finding]:
     if census.upgrade_check not in (0, 1):
         verdict = "fails" if census.upgrade_check else "has an unknown result"
         says = census.upgrade_check_says or "it has not run yet"

@@ -57,6 +57,12 @@ def _lasting_holds(fleet: FleetState) -> list[Finding]:
     return [hold for hold in fleet.holds if hold.cause not in expected]
 
 
+def stale_census(fleet: FleetState, now: float, seconds: int) -> list[Finding]:
+    """No row can show that the controller which reads the rows has died."""
+    age = int(now - fleet.census.taken) if fleet.census else 0
+    return [Cause.CENSUS_STALE.of(fleet.census_taker, minutes=age // 60)] if age > seconds else []
+
+
 def left_disabled(fleet: FleetState) -> list[Finding]:
     return [Cause.LEFT_DISABLED.of(report.unit) for report in fleet.counted if report.left_disabled]
 

@@ -15,6 +15,8 @@ from .roll import Inputs
 PATIENCE_SECONDS = 120
 # A controller publishes at least every half hour, so by this age it has stopped.
 STALE_SECONDS = 45 * 60
+# By this one another has taken over, if any can. It allows for Juju's longest `update-status` interval, an hour.
+GIVEN_UP_SECONDS = 100 * 60
 RECHECK_SECONDS = 10
 
 

@@ -13,6 +13,7 @@ from ..findings import Cause, Finding
 from ..openstack.releases import name_of
 from ..openstack.versions import Level
 from ..protocol import follower, requests, waves
+from ..protocol.census import GIVEN_UP_SECONDS
 from ..protocol.fleet import FleetState
 from ..protocol.follower import TurnStep
 from ..protocol.order import Goal, Order, Roll, Stage
@@ -61,7 +62,7 @@ def of_application(order: Order, inputs: Inputs, bare_metal: FleetState) -> Stat
         return _of_check(roll, fleet)
     if roll:
         return _of_roll(order, roll, inputs)
-    if found := troubles.troubles(order, fleet):
+    if found := troubles.troubles(order, fleet) or troubles.stale_census(fleet, inputs.now, GIVEN_UP_SECONDS):
         return blocked(found)
     if not fleet.newest:
         return Status("waiting", "no unit has reported Nova or Ironic yet")

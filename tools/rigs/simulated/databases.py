@@ -149,7 +149,9 @@ class Databases:
 
     def ironic_dbsync(self, machine: Machine, arguments: list[str]) -> Result:
         if "online_data_migrations" in arguments:
-            return Result(self.ironic.migrate(), "")
+            code = self.ironic.migrate()
+            more = "Data migrations have not completed. Please re-run.\n"
+            return Result(min(code, 1), more if code == 1 else "")
         self.ironic.sync(machine.apt.installed["ironic"])
         return Result(0, "")
 

@@ -15,6 +15,7 @@ from ..system.host import Host, HostError
 BATCH = 1000
 _MAX_BATCHES = 100_000
 _PROGRESS_SECONDS = 60
+_IRONIC_HAS_MORE = "Data migrations have not completed"  # It exits 1 for that, and for any crash too.
 
 
 def progress(host: Host, project: Project, asked: Assignment) -> Outcome:
@@ -32,7 +33,10 @@ def _batch(host: Host, project: Project) -> dict[str, int]:
     if project is NOVA:
         return dict(nova.ask(host, 3600, "migrate", "nova-conductor", str(BATCH))["codes"])
     command = ["ironic-dbsync", f"--config-file={paths.conf(IRONIC)}", "online_data_migrations"]
-    return {"ironic": nova.run_as(host, "ironic", [*command, "--max-count", str(BATCH)], 3600).code}
+    result = nova.run_as(host, "ironic", [*command, "--max-count", str(BATCH)], 3600)
+    if result.code == 1 and _IRONIC_HAS_MORE not in result.out:
+        raise HostError("failed in ironic (ironic-dbsync crashed)")
+    return {"ironic": result.code}
 
 
 def job(host: Host, project: Project) -> Generator[float, None, None]:
