@@ -44,6 +44,8 @@ class Ledger:
         self.arrived: dict[Machine, float] = collections.defaultdict(float)
         # Removal logs that these need a restart, and then forgets them.
         self.outlived_us: set[Process] = set()
+        # An apache2 that could not load Nova when someone else started it. Only after a turn do we ask an API.
+        self.broken_by_others: set[Process] = set()
 
         self.rolls: dict[str, dict[str, Any]] = {project: {} for project in PROJECTS}
         self.checked_from = dict.fromkeys(PROJECTS, float("inf"))
@@ -151,6 +153,8 @@ class Ledger:
 
     def _on_effect(self, effect: Effect) -> None:
         key = (effect.machine, effect.subject)
+        if effect.kind in ("start", "reload") and effect.cause != "charm" and not effect.process.release:
+            self.broken_by_others.add(effect.process)
         if effect.kind == "unpack" and key in self._installed:
             now = effect.machine.apt.installed[effect.subject].number
             if effect.machine in self.guarded and self._installed[key] < now:

@@ -10,6 +10,7 @@ from rigs.cloud import Layout
 from rigs.simulated import simulated_cloud
 from rigs.simulated.cloud import UPDATE_STATUS_SECONDS, SimulatedCloud
 from rigs.simulated.ubuntu.machine import Machine
+from rigs.simulated.ubuntu.processes import APACHE
 
 from . import Broken, truth
 from .advice import Advice
@@ -239,6 +240,8 @@ class Run:
 
     def _runs_free(self, machine: Machine, project: str, name: str) -> bool:
         process, release = machine.processes().get(name), machine.apt.installed[project]
+        if name == APACHE and machine.systemd.services[name].process in self.ledger.broken_by_others:
+            return True
         if process is None or name in machine.systemd.masked or process.release != release:
             return False
         if process in self.ledger.outlived_us:
