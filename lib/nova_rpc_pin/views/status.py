@@ -190,10 +190,10 @@ def _of_roll(order: Order, roll: Roll, inputs: Inputs) -> Status:
     left = [report for report in everyone if _is_still_to_do(report, order, roll)]
     done = f"{_DOING[roll.goal]}: {len(everyone) - len(left)}/{len(everyone)}"
     if roll.stopped:
-        return Status("blocked", f"{done}, stopped by stop-roll; run {roll.action} to go on")
+        return Status("blocked", f"{done}, stopped by stop-roll; {_way_on(roll, inputs.fleet)}")
     if roll.stage is Stage.PAUSED:
         wave = _which_wave(order, roll, inputs)
-        return Status("blocked", f"{done}, paused after {wave}; run {roll.action} to go on")
+        return Status("blocked", f"{done}, paused after {wave}; {_way_on(roll, inputs.fleet)}")
     if roll.manual:
         units = some([report.unit for report in left])
         return Status("maintenance", f"{done}; run pause, then resume, on our unit beside {units}")
@@ -202,6 +202,13 @@ def _of_roll(order: Order, roll: Roll, inputs: Inputs) -> Status:
     if busy := [report.unit for report in left if report.machine in roll.postponed]:
         done += f"; busy, and left to the end: {some(busy)}"
     return Status("maintenance", done)
+
+
+def _way_on(roll: Roll, fleet: FleetState) -> str:
+    """unpin-rpc refuses while a unit holds the pin."""
+    if roll.goal is Goal.UNPIN and fleet.unit_holds:
+        return fleet.unit_holds[0].halting(roll.action)
+    return f"run {roll.action} to go on"
 
 
 def _is_still_to_do(report: Report, order: Order, roll: Roll) -> bool:

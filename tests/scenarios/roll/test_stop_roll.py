@@ -23,6 +23,17 @@ def test_the_unit_that_is_down_comes_back_and_no_other_starts(upgraded):
     assert operator.restarted() == [CONTROLLER, C0, C1, C2]
 
 
+def test_a_stopped_roll_names_what_would_make_unpin_rpc_refuse(upgraded):
+    operator = upgraded()
+    operator.unpin_until_restarted(C0)
+    operator.run("stop-roll")
+
+    operator.append(C1, "[upgrade_levels]\ncompute = 6.4\n")
+
+    assert f"stopped by stop-roll; {C1}: /etc/nova/nova.conf:" in operator.status()
+    assert operator.status().endswith("has a leftover pin, 6.4; delete that line, then run unpin-rpc")
+
+
 def test_a_compute_that_is_only_waiting_is_enabled_and_not_restarted(upgraded):
     operator = upgraded()
     operator.cloud.operations.begin("snapshot", C0, seconds=40)
