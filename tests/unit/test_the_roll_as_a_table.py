@@ -154,6 +154,11 @@ MOVES = {
         WAITING,
         {"stage": ROLLING, "wave": ()},
     ),
+    "and remembers who has yet to come through": (
+        unpinning(CHECKING, manual=True, wave=(CTL,)),
+        WAITING,
+        {"stage": ROLLING, "wave": (), "held_over": (CTL,)},
+    ),
     # Restarting under the cap, which is urgent.
     "a silent unit does not hold it up": (
         pinning(wave=(A,)),

@@ -93,7 +93,8 @@ class PinPromises:
             raise Broken(7, f"removal left {left} on {machine}")
         for project, release in machine.apt.installed.items():
             mixed = self._ledger.oldest_known_to(machine, project) < release.number
-            if mixed and not truth.pin_on_disk(machine, project):
+            was_pinned = (machine, project) in self._pins  # Its first order may come only with its removal.
+            if mixed and was_pinned and not truth.pin_on_disk(machine, project):
                 raise Broken(7, f"removal took the cap from {machine}, which a mixed cloud needs")
 
     def _check_enabled(self, machine: Machine) -> None:

@@ -356,7 +356,11 @@ def _finish(order: Order, roll: Roll, inputs: Inputs) -> Order:
     if not pinned and not any(follower.restarts_owed(report, order) for report in counted):
         return replace(order, roll=None, pin=None, settled=roll.release, raised=0, aborted=0)
     if roll.stage is not Stage.ROLLING or roll.wave:
-        lifting = replace(roll, stage=Stage.ROLLING, wave=(), held_over=(), deadline=inputs.deadline)
+        # If a manual roll is made a rolling one again, the units that had not come through still go first.
+        unproven = sorted({*roll.held_over, *_machines(waves.unfinished(roll, inputs.fleet))})
+        lifting = replace(
+            roll, stage=Stage.ROLLING, wave=(), held_over=tuple(unproven), deadline=inputs.deadline
+        )
         return replace(order, roll=lifting)
     if inputs.now > roll.deadline and not roll.manual:
         return _halt_as_late(order, roll, pinned)
