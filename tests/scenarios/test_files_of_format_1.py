@@ -9,10 +9,14 @@ from format_1 import recorded, story
 from nova_rpc_pin.juju.relations import ORDER, REPORT
 from nova_rpc_pin.machine.system import paths
 from rigs.operator import APP, CONTROLLER, LEADER
+from rigs.principals.charms import Ironic
 
 
 @pytest.fixture
-def operator(stock):
+def operator(stock, monkeypatch):
+    monkeypatch.setattr(
+        Ironic, "renders_in_every_hook", False
+    )  # The story has an ironic.conf that is kept by hand.
     return stock(**dataclasses.asdict(story.LAYOUT))
 
 

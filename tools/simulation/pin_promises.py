@@ -55,6 +55,8 @@ class PinPromises:
         before, after = self._pins.get((machine, project)), truth.pin_on_disk(machine, project)
         self._pins[machine, project] = after
         removing = effect.context and effect.context.hook.kind == "remove"
+        if removing and before and not after:
+            self._check_needless(machine, project)
         if removing or not before or (after and after <= before):
             return
         release = (
@@ -91,11 +93,11 @@ class PinPromises:
         caps = [path for path in left if path.endswith((".conf", ".env")) and "/apt/" not in path]
         if left != caps or any("jobs.pyz" in machine.disk.files[path] for path in caps):
             raise Broken(7, f"removal left {left} on {machine}")
-        for project, release in machine.apt.installed.items():
-            mixed = self._ledger.oldest_known_to(machine, project) < release.number
-            was_pinned = (machine, project) in self._pins  # Its first order may come only with its removal.
-            if mixed and was_pinned and not truth.pin_on_disk(machine, project):
-                raise Broken(7, f"removal took the cap from {machine}, which a mixed cloud needs")
+
+    def _check_needless(self, machine: Machine, project: str) -> None:
+        """At the moment when removal takes a cap. A hook that dies may be retried only after an upgrade."""
+        if self._ledger.oldest_known_to(machine, project) < machine.apt.installed[project].number:
+            raise Broken(7, f"removal took the cap from {machine}, which a mixed cloud needs")
 
     def _check_enabled(self, machine: Machine) -> None:
         for row in self._cloud.databases.drained():

@@ -199,14 +199,16 @@ class NovaCompute(Principal):
 
 
 class Ironic(Principal):
-    """These two are reactive charms, which render their files in every hook."""
+    """These two are reactive charms."""
 
     project = "ironic"
     header = ""
+    renders_in_every_hook = True
 
     def __init__(self, framework: ops.Framework):
         super().__init__(framework)
-        framework.observe(self.on.update_status, self._regenerate)
+        if self.renders_in_every_hook:
+            framework.observe(self.on.update_status, self._regenerate)
 
 
 class IronicApi(Ironic):
