@@ -56,6 +56,7 @@ class Ledger:
 
         # For each machine and project: the oldest release counted by each order that it may be acting on.
         self._counted: dict[tuple[Machine, str], list[int]] = collections.defaultdict(list)
+        self._just_counted: list[tuple[Machine, str]] = []  # For the hook that is running.
         self._outgoing: dict[tuple[Machine, str], int] = {}
         self._installed: dict[tuple[Machine, str], int] = {}
         cloud.world.observers.append(self._on_effect)
@@ -70,10 +71,12 @@ class Ledger:
     def before_hook(self, unit: Unit) -> dict[str, Any]:
         """A hook may save the order that it reads and then die, so from here on it may be acted on."""
         machine, order = self._cloud.machine(unit.name), order_for(unit)
+        self._just_counted = []
         for project in machine.apt.installed:
             self._installed.setdefault((machine, project), machine.apt.installed[project].number)
             if oldest := order.get(project, {}).get("oldest"):
                 self._counted[machine, project].append(oldest[0])
+                self._just_counted.append((machine, project))
                 if oldest[0] >= machine.apt.installed[project].number:
                     self._outgoing.pop((machine, project), None)
         if unit.tasks and unit.tasks[0].action in ("pin-rpc", "unpin-rpc"):
@@ -82,6 +85,8 @@ class Ledger:
 
     def after_hook(self, context: Context, order: dict[str, Any]) -> None:
         unit, machine = context.unit, self._cloud.world.machines[context.unit.machine.hostname]
+        for key in self._just_counted if context.skipped else ():
+            self._counted[key].pop()  # The charm did not start, and the order's own hook is still to come.
         if context.hook.kind == "remove":
             self.guarded.discard(machine)
             self.outlived_us.update(machine.processes().values())
