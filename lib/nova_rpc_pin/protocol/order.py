@@ -57,9 +57,8 @@ class Roll:
     halted: int = 0  # A time: the latest `changed` of their reports, or 1. 0 from an earlier revision.
     stopped: bool = False  # The stage is PAUSED because of `stop-roll`, and not of `pause-after`.
     first_wave: int = 1  # The one that `pause-after=first` means.
-    held_over: Tuple[
-        str, ...
-    ] = ()  # Of an unfinished wave, those that a smaller batch or a manual roll left out.
+    # Of an unfinished wave, the machines that a smaller batch or a manual roll left out.
+    held_over: Tuple[str, ...] = ()
     postponed: Tuple[str, ...] = ()  # Machines that were busy at their turn, and now go last.
     stuck: Tuple[str, ...] = ()  # Those of them that were still busy then.
     wait: int = FIRST_WAIT_SECONDS  # For the computes of this wave.

@@ -217,14 +217,13 @@ class CommandLine:
 
     def _exec(self, parser: _Parser) -> Reply:
         parser.add_argument("-u", "--unit", required=True)
-        parser.add_argument("--timeout" if self.model.legacy else "--wait", dest="wait", type=_seconds)
-        parser.add_argument("--format", choices=["json"])
         options = parser.read("words+")
         unit = self.model.unit(options.unit)
         task = self.model.exec(unit.name, " ".join(options.words))
-        self._await({unit: task}, options.wait or 300)
-        stdout = _render({unit.name: _outcome(unit, task)}, "json") if options.format else task.stdout
-        return Reply(1, stdout, f"{task.stderr}ERROR task failed\n") if task.code else Reply(0, stdout)
+        self._await({unit: task}, 300)
+        if task.code:
+            return Reply(1, task.stdout, f"{task.stderr}ERROR task failed\n")
+        return Reply(0, task.stdout)
 
     def _queue_actions(self, parser: _Parser) -> tuple[argparse.Namespace, dict[Unit, Task]]:
         parser.add_argument("--format", choices=["json", "yaml"])

@@ -43,9 +43,8 @@ class Application:
     name: str
     charm: Charm = field(repr=False)
     settings: dict[str, Any] = field(default_factory=dict)
-    base: str | None = (
-        None  # As deployed, or else its first machine's. Upgrading a machine does not change it.
-    )
+    # As deployed, or else its first machine's. Upgrading a machine does not change it.
+    base: str | None = None
     revision: int = 0
     status: Status | None = None
     version: str = ""
