@@ -13,12 +13,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Callable, Iterator
 
-from rigs.cloud import Layout, OperationFailed
+from rigs.cloud import Layout, OperationFailed, Settings
+from rigs.lab import settings
 from rigs.lab.cloud import LabCloud
 from rigs.lab.system.shell import wait_for
 from rigs.operator import Operator
 
-LAYOUT = Layout(controllers=2, computes=3, workers=2, rpc_response_timeout=60)
+LAYOUT = Layout(controllers=2, computes=3, settings=Settings.STOCK)
 OPERATIONS, RESTARTS = 1500, 20  # The least of each that makes a run count.
 LOGS = Path(__file__).parents[2] / "build/bench-logs"
 TOPICS = ("conductor", "scheduler")
@@ -123,7 +124,7 @@ def restart(cloud: LabCloud, controller: str) -> None:
         assert not result.failed, f"{action} beside {controller} failed: {result.message}"
 
     run("pause")
-    wanted = workers_started() + len(TOPICS) * cloud.layout.workers
+    wanted = workers_started() + len(TOPICS) * settings.workers(cloud.layout.settings)
     run("resume")
     wait_for(f"the workers of {controller}", lambda: workers_started() >= wanted, 0.5, machine.journal)
 

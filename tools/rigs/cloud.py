@@ -7,10 +7,20 @@ the faults that it causes. A `unit` is always a principal's unit, such as `nova-
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 from typing import Callable, Protocol
 
 import jubilant
+
+
+class Settings(Enum):
+    """What the lab's Nova runs with. `rigs.lab.settings` has the values."""
+
+    STOCK = "stock"  # Unpatched, with the values of Nova and the stock charms.
+    QUICK = (
+        "quick"  # One worker, short timeouts and a quicker poll for replies, so that more stories fit in CI.
+    )
 
 
 @dataclass(frozen=True)
@@ -33,8 +43,7 @@ class Layout:
     ironic_computes: int = 0  # Computes whose driver is Ironic's.
     ironic_release: str | None = None  # If it is not Nova's.
     juju: str = "3.6"
-    workers: int = 1  # Of each conductor and scheduler, in the lab.
-    rpc_response_timeout: int = 20  # In the lab. Nova's own is 60.
+    settings: Settings = Settings.QUICK
 
     def stock_applications(self) -> list[tuple[str, str, int]]:
         """The charm, name and number of units of each."""

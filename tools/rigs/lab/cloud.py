@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Callable, Iterator, Sequence
 
-from rigs.cloud import Layout, Service
+from rigs.cloud import Layout, Service, Settings
 from rigs.juju import entities
 from rigs.juju.as_processes.processes import Processes
 from rigs.juju.cli import CommandLine
@@ -32,7 +32,8 @@ from .holds import Hold
 from .infrastructure import Infrastructure
 from .ironic import LabIronic
 from .nova import LabNova, host_name
-from .services import Services
+from .services import Services, option_in
+from .settings import Difference, differences
 from .site import CONTROLLER
 from .system import host
 from .system.host import LabUnavailable
@@ -48,7 +49,7 @@ __all__ = ["LabCloud", "LabUnavailable", "empty_lab", "lab_cloud"]
 def lab_cloud(layout: Layout, say: Callable[[str], None] = print) -> Iterator[LabCloud]:
     """Build what is missing, boot the cloud, and leave nothing of it but the cache."""
     with ExitStack() as stack:
-        box, image = stack.enter_context(empty_lab(_releases(layout), say))
+        box, image = stack.enter_context(empty_lab(_releases(layout), say, layout.settings))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nova-rpc-pin-")))
         cloud = LabCloud(layout, box, image, scratch, say)
         stack.enter_context(cloud.agents)
@@ -57,7 +58,9 @@ def lab_cloud(layout: Layout, say: Callable[[str], None] = print) -> Iterator[La
 
 
 @contextmanager
-def empty_lab(releases: Sequence[Release], say: Callable[[str], None]) -> Iterator[tuple[Sandbox, Image]]:
+def empty_lab(
+    releases: Sequence[Release], say: Callable[[str], None], settings: Settings = Settings.QUICK
+) -> Iterator[tuple[Sandbox, Image]]:
     """All that it takes to make machines whose archive has these releases."""
     host.check()
     with ExitStack() as stack:
@@ -66,7 +69,7 @@ def empty_lab(releases: Sequence[Release], say: Callable[[str], None]) -> Iterat
         lock = stack.enter_context(host.only_lab(say))
         host.install_packages(say)
         box = stack.enter_context(sandbox(lock))
-        yield box, build_image(box, releases, say)
+        yield box, build_image(box, releases, say, settings)
 
 
 def _releases(layout: Layout) -> list[Release]:
@@ -214,6 +217,16 @@ class LabCloud:
 
     def loaded_caps(self, unit: str) -> dict[str, str | None]:
         return self._services(unit).caps()
+
+    def loaded_differences(self, *units: str) -> list[Difference]:
+        """Of all that the lab ever changes, what these units' running services say is not stock."""
+        dumps = [dump for unit in units for each in self._services(unit).dumps().values() for dump in each]
+        return [
+            difference
+            for difference in differences(Settings.QUICK)
+            if {option_in(dump, difference.section, difference.option) for dump in dumps}
+            - {difference.stock, None}
+        ]
 
     def read(self, unit: str, path: str) -> str | None:
         return self.machine(unit).read(path)

@@ -33,14 +33,20 @@ class Services:
             return {name: Service(False, self._masked(name), None, None) for name in self._installed()}
         return {name: self._state(name) for name in self._installed()}
 
-    def caps(self) -> dict[str, str | None]:
-        """A service that is down, or that ends before it can answer, is left out."""
-        caps = {}
+    def dumps(self) -> dict[str, list[str]]:
+        """Guru meditation reports. A service that is down, or that ends before it can answer, is left out."""
+        dumps = {}
         for name in self._installed() if self._machine.on else ():
             reports = self._wsgi_reports() if name == "apache2" else self._daemon_reports(name)
             if reports:
-                caps[name] = _one(f"caps in {name}", {_cap(name, report) for report in reports})
-        return caps
+                dumps[name] = reports
+        return dumps
+
+    def caps(self) -> dict[str, str | None]:
+        return {
+            name: _one(f"caps in {name}", {_cap(name, report) for report in reports})
+            for name, reports in self.dumps().items()
+        }
 
     def serve(self) -> bool:
         """Whether Nova's API answers, and under apache2 the metadata service too."""
@@ -151,9 +157,16 @@ def _project(service: str) -> str:
     return "ironic" if service.startswith("ironic-") else "nova"
 
 
+def option_in(report: str, section: str, option: str) -> str | None:
+    """As the report spells it, or None if that release has no such option."""
+    found = re.search(rf"^{section.lower()}: ?\n(?:  .*\n)*?  {option} = (.*)$", report, re.MULTILINE)
+    return found and found[1]
+
+
 def _cap(service: str, report: str) -> str | None:
-    section, option = PINS[_project(service)]
-    value = re.search(rf"^{section}: ?\n(?:  .*\n)*?  {option} = (.*)$", report, re.MULTILINE)[1]
+    value = option_in(report, *PINS[_project(service)])
+    if value is None:
+        raise LabError(f"the report of {service} does not give its cap")
     return None if value == "None" else value
 
 

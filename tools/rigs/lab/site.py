@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from rigs.cloud import Layout
+from rigs.cloud import Layout, Settings
 
+from . import settings
 from .building.archive import ARCHIVE_URL
 from .building.environments import DRIVER, FILES
 from .building.releases import NOVA
@@ -11,6 +12,7 @@ from .system.machine import Machine
 
 CONTROLLER = "nova-cloud-controller"
 LOCALHOST, IRONIC_ADDRESS = "127.0.0.1", "127.0.2.1"
+FIRST_ADDRESS = "127.0.1.1"  # The first machine is a controller.
 PUBLIC_PORT, API_PORT, METADATA_PORT, IRONIC_PORT = 8774, 8764, 8765, 6385
 DATABASE_PORTS = {"cell1": 3306, "cell2": 3307}
 CREDENTIALS = """\
@@ -42,32 +44,19 @@ def reports(project: str) -> str:
 
 
 def nova_conf(app: str, address: str, layout: Layout) -> str:
+    workers = settings.workers(layout.settings)
     everywhere = f"""\
 [DEFAULT]
 my_ip = {address}
 state_path = /var/lib/nova
 log_dir = /var/log/nova
 transport_url = {transport(cell_of(app))}
-compute_driver = {"ironic.IronicDriver" if app.endswith("-ironic") else "lab.Driver"}
 osapi_compute_listen = {address}
 osapi_compute_listen_port = {API_PORT}
-osapi_compute_workers = 1
-report_interval = 2
-service_down_time = 30
-rpc_response_timeout = {layout.rpc_response_timeout}
-vif_plugging_timeout = 0
-# From Gazpacho on, every service otherwise sleeps for 160 s when it is stopped.
-manager_shutdown_timeout = 0
+osapi_compute_workers = {workers}
 
 [oslo_concurrency]
 lock_path = /var/lib/nova
-
-[oslo_messaging_rabbit]
-# Under mod_wsgi, eventlet sends none between requests.
-heartbeat_timeout_threshold = 0
-
-[oslo_reports]
-log_dir = {reports("nova")}
 
 [vnc]
 enabled = false
@@ -97,27 +86,28 @@ send_service_user_token = true
 connection = {database("nova", cell_of(app))}
 
 [conductor]
-workers = {layout.workers}
+workers = {workers}
 """
     top_level = f"""
 [api_database]
 connection = {database("nova_api")}
 
 [scheduler]
-workers = {layout.workers}
-
-[quota]
-instances = -1
-cores = -1
-ram = -1
+workers = {workers}
 
 [keystone_authtoken]
 www_authenticate_uri = http://127.0.0.1:5000/identity
 service_token_roles_required = true
 {CREDENTIALS}"""
+    parts = [everywhere]
+    if app == CONTROLLER or app.startswith("nova-cell-controller"):
+        parts.append(conductors)
     if app == CONTROLLER:
-        return everywhere + conductors + top_level
-    return everywhere + conductors if app.startswith("nova-cell-controller") else everywhere
+        parts.append(top_level)
+    parts += [f"\n[{d.section}]\n{d.option} = {d.value}\n" for d in settings.differences(layout.settings)]
+    if app.endswith("-ironic"):
+        parts.append("\n[DEFAULT]\ncompute_driver = ironic.IronicDriver\n")  # The last value wins.
+    return "".join(parts)
 
 
 def ironic_conf(address: str) -> str:
@@ -158,6 +148,7 @@ log_dir = {reports("ironic")}
 def prepare(machine: Machine, app: str, address: str, layout: Layout) -> None:
     """Make a new machine ready for a unit of this application."""
     machine.write("/etc/site/archive", f"{ARCHIVE_URL}\n")
+    machine.write("/etc/site/nova-api", f"http://{FIRST_ADDRESS}:{API_PORT}/v2.1\n")
     if app.startswith("ironic-"):
         machine.write("/etc/site/ironic.conf", ironic_conf(address))
     else:
@@ -165,11 +156,12 @@ def prepare(machine: Machine, app: str, address: str, layout: Layout) -> None:
         machine.write(path, nova_conf(app, address, layout))
         machine.write(DRIVER, (FILES / "driver.py").read_text())
     if app == CONTROLLER and NOVA[layout.release].under_apache:
-        _serve(machine, "api-os-compute", f"{address}:{API_PORT}", "nova-api-wsgi")
-        _serve(machine, "api-metadata", f"{address}:{METADATA_PORT}", "nova-metadata-wsgi")
+        _serve(machine, "api-os-compute", f"{address}:{API_PORT}", "nova-api-wsgi", layout.settings)
+        _serve(machine, "api-metadata", f"{address}:{METADATA_PORT}", "nova-metadata-wsgi", layout.settings)
 
 
-def _serve(machine: Machine, name: str, listen: str, script: str) -> None:
+def _serve(machine: Machine, name: str, listen: str, script: str, chosen: Settings) -> None:
+    processes = settings.workers(chosen)
     machine.write(
         f"/etc/apache2/sites-enabled/wsgi-{name}.conf",
         f"""\
@@ -178,12 +170,11 @@ Listen {listen}
 
 <VirtualHost {listen}>
     ServerName {machine.name}
-    WSGIDaemonProcess nova-{name} processes=1 threads=1 user=nova group=nova display-name=%{{GROUP}}
+    WSGIDaemonProcess nova-{name} processes={processes} threads=1 user=nova group=nova display-name=%{{GROUP}}
     WSGIProcessGroup nova-{name}
     WSGIScriptAlias / /usr/bin/{script}
     WSGIApplicationGroup %{{GLOBAL}}
     WSGIPassAuthorization On
-    WSGIScriptReloading Off
     ErrorLog /var/log/apache2/nova-{name}_error.log
     <Directory /usr/bin>
         Require all granted

@@ -8,6 +8,7 @@ from typing import Callable, Sequence
 
 from ..system import host
 from ..system.sandbox import Sandbox
+from ..system.shell import run
 from .cache import cached
 from .releases import Release
 
@@ -17,10 +18,12 @@ DRIVER = "/srv/driver.py"  # On each machine, so that a change to it builds noth
 SYSTEM_PYTHON = Path("/usr/bin/python3")  # The same on the host and in the machines.
 UV = "uv==0.13.15"
 VIRTUALENV = "virtualenv==20.21.1"  # The last that serves Python 2.7, which uv does not.
+LESS_GARBAGE_COLLECTION = "import gc; gc.set_threshold(100000)\n"  # It takes a good share off every import.
 COMPILE_ALL = "import compileall, re, sys; compileall.compile_dir(sys.argv[1], rx=re.compile('/tests/'))"
 
 
 def of_release(box: Sandbox, release: Release, python: Path, say: Callable[[str], None]) -> Path:
+    """As it was released. The only file added is a link to the lab's hypervisor driver."""
     pins = [*_pins(f"{release.project}-{release.major}"), f"{release.project}=={release.version}"]
 
     def build(venv: Path) -> None:
@@ -28,12 +31,27 @@ def of_release(box: Sandbox, release: Release, python: Path, say: Callable[[str]
         packages = _install(box, python, venv, pins)
         if release.project == "nova":
             (packages / "nova/virt/lab.py").symlink_to(DRIVER)
-        # A caller looks for its reply twice a second, which makes a live migration last 20 s.
-        amqp = packages / "oslo_messaging/_drivers/amqpdriver.py"
-        amqp.write_text(amqp.read_text().replace("time.sleep(0.5)", "time.sleep(0.01)"))
-        _speed_up_imports(box, python, packages)
+        _compile(box, python, packages)
 
     return cached(f"{release.project}-{release.name}", [host.codename(), python, pins, DRIVER], build)
+
+
+def quickened(box: Sandbox, release: Release, python: Path, original: Path) -> Path:
+    """A copy of a release's environment for `Settings.QUICK`. It shares every file that is not changed."""
+
+    def build(venv: Path) -> None:
+        run(["cp", "--archive", "--link", "--no-target-directory", original, venv])
+        (packages,) = venv.glob("lib/python*/site-packages")
+        (packages / "lab.pth").write_text(LESS_GARBAGE_COLLECTION)
+        # A caller looks for its reply twice a second, which makes a live migration last 20 s.
+        drivers = packages / "oslo_messaging/_drivers"
+        source = (drivers / "amqpdriver.py").read_text()
+        for shared in list(drivers.rglob("amqpdriver.*")):
+            shared.unlink()
+        (drivers / "amqpdriver.py").write_text(source.replace("time.sleep(0.5)", "time.sleep(0.01)"))
+        _compile(box, python, drivers)
+
+    return cached(f"{release.project}-{release.name}-quick", [original, LESS_GARBAGE_COLLECTION], build)
 
 
 def of_tool(box: Sandbox, name: str, say: Callable[[str], None]) -> Path:
@@ -41,7 +59,9 @@ def of_tool(box: Sandbox, name: str, say: Callable[[str], None]) -> Path:
         say(f"Installing {name} (once)")
         # charmcraft needs the distribution's python3-apt.
         options = ["--system-site-packages"] if name == "charmcraft" else []
-        _speed_up_imports(box, SYSTEM_PYTHON, _install(box, SYSTEM_PYTHON, venv, _pins(name), options))
+        packages = _install(box, SYSTEM_PYTHON, venv, _pins(name), options)
+        (packages / "lab.pth").write_text(LESS_GARBAGE_COLLECTION)
+        _compile(box, SYSTEM_PYTHON, packages)
 
     return cached(name, [host.codename(), _pins(name)], build)
 
@@ -67,9 +87,7 @@ def _install(box: Sandbox, python: Path, venv: Path, pins: list[str], options: S
     return packages
 
 
-def _speed_up_imports(box: Sandbox, python: Path, packages: Path) -> None:
-    # Collecting garbage less often takes a good share off the time that imports need.
-    (packages / "lab.pth").write_text("import gc; gc.set_threshold(100000)\n")
+def _compile(box: Sandbox, python: Path, packages: Path) -> None:
     # Machines cannot write bytecode here. A file that does not compile is one that nothing imports.
     box.run_online([python, "-c", COMPILE_ALL, packages])
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Sequence
 
+from rigs.cloud import Settings
+
 from ..system import host
 from ..system.sandbox import Sandbox
 from . import environments, pythons
@@ -40,7 +42,9 @@ class Image:
     mounts: dict[str, Path]  # Read-only, by their place in a machine.
 
 
-def build_image(box: Sandbox, releases: Sequence[Release], say: Callable[[str], None]) -> Image:
+def build_image(
+    box: Sandbox, releases: Sequence[Release], say: Callable[[str], None], settings: Settings
+) -> Image:
     turn = threading.Lock()
 
     def say_in_turn(line: str) -> None:
@@ -52,7 +56,10 @@ def build_image(box: Sandbox, releases: Sequence[Release], say: Callable[[str], 
 
     def of_release(release: Release) -> Path:
         python = interpreters.get(release.python, environments.SYSTEM_PYTHON)
-        return environments.of_release(box, release, python, say_in_turn)
+        original = environments.of_release(box, release, python, say_in_turn)
+        if settings is Settings.STOCK:
+            return original
+        return environments.quickened(box, release, python, original)
 
     pool = ThreadPoolExecutor(2)
     try:
