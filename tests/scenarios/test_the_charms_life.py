@@ -110,6 +110,25 @@ def test_twins_on_one_machine_share_one_restart(upgraded):
     assert ours == ["stop", "start"] and operator.in_force() == {"6.5"}
 
 
+@pytest.mark.parametrize("resumed", ["before", "after"])
+def test_a_principals_pause_still_counts_once_its_twin_has_left(upgraded, resumed):
+    operator = with_twins(upgraded)
+    staying = operator.ours("twin/0")
+    operator.run("pause", staying)
+    operator.run("pause", FIRST)
+    if resumed == "before":
+        operator.refused("resume", staying)
+
+    operator.juju.remove_relation(APP, "nova-compute")
+    operator.tick()
+    if resumed == "after":
+        assert f"juju run {FIRST} resume" in operator.refused("resume", staying)
+
+    assert not operator.cloud.services(FIRST)["nova-compute"].active
+    operator.run("resume", FIRST)
+    assert operator.cloud.services(FIRST)["nova-compute"].active
+
+
 def test_removing_one_twin_leaves_the_others_pin_and_files(upgraded):
     operator = with_twins(upgraded)
     its_own = operator.ours("twin/0").replace("/", "-")

@@ -91,9 +91,8 @@ def resume(reconciler: Reconciler, _: Params) -> Results:
     own = reconciler.own
     started = reconciler.machine.resume(own, reconciler.orders)
     if not started and any(report.paused for report in own.reports.values()):
-        raise Refused(
-            f"started nothing, since a principal here is paused too: run `juju run {own.unit} resume`"
-        )
+        units = " ".join(reconciler.machine.paused_principals() or [own.unit])
+        raise Refused(f"started nothing, since a principal here is paused too: run `juju run {units} resume`")
     return results.of_resume(started)
 
 

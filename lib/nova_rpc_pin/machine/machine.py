@@ -117,6 +117,10 @@ class Machine:
         health.runs(self._host, started)
         return started
 
+    def paused_principals(self) -> list[str]:
+        every = (Services(self._host, project).paused_principals() for project in PROJECTS.values())
+        return sorted({unit for units in every for unit in units})
+
     def leave_release(self, orders: Orders) -> None:
         """Pin to the installed release, which is about to be replaced."""
         settings = store.load(self._host, paths.SETTINGS, Settings)

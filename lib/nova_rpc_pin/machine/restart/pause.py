@@ -32,6 +32,8 @@ class StoppedService:
     dependants: Tuple[str, ...] = ()  # Those that ran, and that stopping it took down.
     # It did not come up. systemd forgets that on `reset-failed`, which a repair may include.
     failed: bool = False
+    # Those that we were beside when it stopped. Their pause still counts once our unit has left them.
+    principals: Tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,13 @@ class Services:
             if note.service in units and units[note.service].state in ("failed", "activating"):
                 self._note(note.service, replace(note, failed=True))
 
-    def _principal_paused(self) -> bool:
-        return any(self._host.principal_paused(ours.unit) for ours in store.local_units(self._host))
+    def _principals(self) -> tuple[str, ...]:
+        beside = {ours.unit for ours in store.local_units(self._host)}
+        return tuple(sorted(beside.union(*(note.principals for note in self.noted()))))
+
+    def paused_principals(self) -> list[str]:
+        """While there is one, we start nothing."""
+        return [unit for unit in self._principals() if self._host.principal_paused(unit)]
 
     def pause(self, names: Collection[str], reason: Reason) -> list[str]:
         """Stop and mask those that run. apache2 serves more than Nova, so it is only noted, for a reload."""
@@ -93,9 +100,9 @@ class Services:
         dependants = {name for name, other in others.items() if not other.down}
         known = {note.service: note for note in self.noted()}
         note = known.get(unit.name) or StoppedService(unit.name, reason, unit.enabled)
+        taken_down = tuple(sorted({*dependants, *note.dependants}))
         self._note(
-            unit.name,
-            replace(note, reason=reason, dependants=tuple(sorted({*dependants, *note.dependants}))),
+            unit.name, replace(note, reason=reason, dependants=taken_down, principals=self._principals())
         )
         if unit.name == APACHE:
             return
@@ -107,7 +114,7 @@ class Services:
     def resume(self, reason: Reason) -> list[str]:
         """Start what was stopped for this reason, and return it. Whether it stays up is for the health check."""
         notes = self.noted(reason)
-        if notes and self._principal_paused():
+        if notes and self.paused_principals():
             for note in notes:
                 self._note(note.service, replace(note, reason=Reason.WAITING))
             return []
@@ -122,7 +129,7 @@ class Services:
     def recover(self) -> list[str]:
         """Start what a hook that died has left down, and what has been waiting for a principal."""
         started, waiting = self.resume(Reason.TURN), self.noted(Reason.WAITING)
-        if not waiting or self._principal_paused():
+        if not waiting or self.paused_principals():
             return started
         # Their own principal's `resume` has unmasked them. Another principal's, on the same machine, has not.
         units = services.find(self._host, self._project)
@@ -136,7 +143,7 @@ class Services:
     def restart(self, names: Collection[str]) -> None:
         """Restart these, and start again any that an earlier turn left down."""
         again = self._left_down_by_an_earlier_turn()
-        if self._principal_paused():
+        if self.paused_principals():
             self.forget(Reason.UNPROVEN)
             return
         try:
