@@ -8,6 +8,12 @@ from .versions import Version as V
 
 
 class Release(NamedTuple):
+    """Where to find each value of a new row.
+
+    In Nova: `ComputeManager.target` in compute/manager.py, `SERVICE_VERSION` in objects/service.py, and the lowest
+    microversion in virt/ironic/driver.py. In Ironic: `RELEASE_MAPPING` in common/release_mappings.py.
+    """
+
     number: int  # Nova's major version. Juno and Kilo, which went by date, count back from Liberty.
     name: str
     compute_rpc: V

@@ -15,7 +15,9 @@ Phases
     unpinning -> steady      The last wave is healthy                                   Both are None again
 
 A roll restarts units in waves, to lift the pin or to apply it. It is checking, rolling, paused or halted, and the top
-of `roll.py` has every move between those. `waves.ahead` chooses the waves, and `roll._next_wave` grants each.
+of `roll.py` has every move between those. `waves.ahead` chooses the waves, by the rule at the top of its file, and
+`roll._grant_or_end` grants each. A third kind of roll, `Goal.RAISE`, restarts nothing: between two hops it makes the
+same check as an unpin, and then moves the pin up.
 
 The pin is lifted in three steps. `roll._check_that_all_are_upgraded` marks the roll `cleared`. Each unit then asks
 `follower.may_lift`, and `_lift_pin_if_allowed` in `machine/installation.py` takes the pin off its disk.
@@ -26,7 +28,7 @@ Promises, and what keeps each
 1. No upgraded service starts without the cap while an older one counts.      `follower.required_pin`
 2. The pin lifts only when everything that counts runs the new release.       `FleetState.holds`, `roll._check`
 3. Nothing restarts unless the operator asked.                                `follower.grant_for`
-4. Controllers go one at a time, then computes in waves inside one zone.      `waves.ahead`
+4. Controllers go one at a time, then one compute, then waves inside a zone.  `waves.ahead`
    The first unhealthy unit halts the roll.                                   `roll.advance`
    No compute restarts under an operation.                                    `machine/restart/drain.py`
 5. We start only what we stopped, and enable only what we disabled.           `machine/restart/pause.py`, `drain.py`

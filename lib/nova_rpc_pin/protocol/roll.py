@@ -218,7 +218,7 @@ def _check(order: Order, roll: Roll, inputs: Inputs) -> Order:
     if roll.goal is not Goal.PIN:
         return _check_that_all_are_upgraded(order, roll, inputs)
     if _has_census(roll, inputs.fleet) or inputs.now > roll.deadline:
-        return _next_wave(order, roll, inputs)
+        return _grant_or_end(order, roll, inputs)
     return order
 
 
@@ -234,7 +234,7 @@ def _check_that_all_are_upgraded(order: Order, roll: Roll, inputs: Inputs) -> Or
         return replace(order, roll=None, pin=inputs.fleet.oldest, raised=roll.release)
     if holds:
         return _halt(order, roll, holds[0])
-    return _next_wave(order, replace(roll, cleared=True), inputs)
+    return _grant_or_end(order, replace(roll, cleared=True), inputs)
 
 
 def _has_census(roll: Roll, fleet: FleetState) -> bool:
@@ -261,13 +261,13 @@ def _roll(order: Order, roll: Roll, inputs: Inputs) -> Order:
         return replace(order, roll=checking)
     waiting = waves.unfinished(roll, inputs.fleet)
     if not waiting:
-        return _next_wave(order, roll, inputs)
+        return _grant_or_end(order, roll, inputs)
     if inputs.now > roll.deadline:
         return _halt_as_late(order, roll, waiting)
     return order
 
 
-def _next_wave(order: Order, roll: Roll, inputs: Inputs) -> Order:
+def _grant_or_end(order: Order, roll: Roll, inputs: Inputs) -> Order:
     """Give the next wave its turn, or pause, or finish."""
     fleet = inputs.fleet
     if why := _wave_out_of_sight(roll, fleet):

@@ -1,9 +1,12 @@
 """Who restarts when.
 
-A wave that was left unfinished goes first. Then the control plane, one machine at a time, cell conductors first.
-Then one compute alone, as a canary, and the other computes in batches that stay inside a zone. Those that were busy
-at their turn go last, and one that is still busy then gets no further wave. Nothing else moves a unit, so a dry run
-lists the waves that the roll takes.
+1. A wave that was left unfinished, and any part of it that is `held_over` because the batch has been made smaller.
+2. The control plane, one machine at a time: cell conductors, controllers, Ironic's conductors, its APIs, gateways.
+3. One compute alone, as a canary.
+4. The other computes, in batches that stay inside a zone.
+5. Those that were `postponed`, for being busy at their turn. One that is still busy then is `stuck`, and gets no wave.
+
+Nothing else moves a unit, so a dry run lists the waves that the roll takes.
 """
 
 from __future__ import annotations
@@ -41,7 +44,7 @@ def unfinished(roll: Roll, fleet: FleetState) -> list[Report]:
 
 
 def ahead(fleet: FleetState, order: Order, roll: Roll, options: Options) -> list[Wave]:
-    """Every wave that is not yet finished, with one report for each machine."""
+    """Every wave that is not yet finished, by the rule above, with one report for each machine."""
     size = batch_size(fleet, roll, options)
     waves = _left_unfinished(fleet, roll, size)
     placed = {*roll.stuck, *(report.machine for wave in waves for report in wave)}

@@ -1,6 +1,7 @@
 """A machine's turn in a roll: drain a compute, restart what is owed, and have a job watch it come back.
 
-A hook may die anywhere. The next one, whether Juju's retry or our own wake-up, goes on from what is on disk:
+A hook may die anywhere. The next one, whether Juju's retry or our own wake-up, goes on from what is on disk, in
+`Installation.act`:
 
     during the drain          `drain.json` has the grant, so the drain goes on, or is undone if the grant has gone
     between stop and start    each service was noted before it was masked, and `recover` in `pause.py` starts it
