@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from typing import Iterator
 
 from ..findings import Cause, Finding
-from . import releases, table
+from . import changes, releases, table
 from .projects import NOVA
 from .releases import BY_NUMBER, is_slurp
 from .table import Release
@@ -68,39 +67,15 @@ def pins(source: Release, target: Release) -> dict[str, str]:
     return {NOVA.option: str(source.compute_rpc), **table.FURTHER_PINS.get((source.name, target.name), {})}
 
 
-def disabled(source: Release, target: Release) -> list[str]:
-    return [what for version, what in table.FEATURES if source.compute_rpc < version <= target.compute_rpc]
-
-
 def warnings(source: Release, target: Release, package: str = "") -> Iterator[str]:
     """`package` is the target's version, if a unit already has it."""
-    if lost := disabled(source, target):
-        yield f"While pinned, Nova refuses: {'; '.join(lost)}."
-    for defect in table.PIN_DEFECTS:
-        if defect.release != target.name:
-            continue
-        if defect.fixed_in is None:
-            yield f"While pinned, {defect.operation} fails on every version of {target.name}."
-        elif not package or _numbers(package) < _numbers(defect.fixed_in):
-            yield f"While pinned, {defect.operation} fails on {target.name} before {defect.fixed_in}."
-    if any(
-        releases.name_of(n) in table.CONDUCTOR_TASKS_CHANGED
-        for n in range(source.number + 1, target.number + 1)
-    ):
-        yield (
-            "No pin covers the conductors' own task calls, which change in this upgrade: "
-            "upgrade all controllers and cell conductors close together."
-        )
+    yield from changes.sentences(source, target, package)
     yield "No pin covers object versions: a compute or metadata service must never be newer than its conductor."
+    if target >= releases.BY_NAME["mitaka"]:  # From doc/source/admin/upgrades.rst in Cinder.
+        yield "Cinder caches an RPC cap of its own: restart its services once all are upgraded, cinder-api last."
     if target.number == source.number + 2:
         trial = ", as a trial only" if not is_slurp(source.number) else ""
         between = releases.name_of(source.number + 1)
         yield f"Nova supports skipping {between}{trial}, but the OpenStack charms support one release at a time."
     if not target.ubuntu:
         yield f"It is not known which Ubuntu series {target.name} is packaged for: check yours."
-
-
-def _numbers(version: str) -> list[int]:
-    return [
-        int(number) for number in re.findall("[0-9]{1,9}", version.rpartition(":")[2].partition("-")[0])[:3]
-    ]

@@ -68,43 +68,6 @@ UBUNTU = {
 # Only `compute` is safe to pin, with this exception: (from, to) -> further [upgrade_levels] options.
 FURTHER_PINS = {("ocata", "pike"): {"scheduler": "4.3"}}
 
-# The compute RPC version that brought each feature: a lower cap refuses it.
-FEATURES = (
-    (V(4, 0), "quiescing a guest for a snapshot"),
-    (V(4, 3), "MKS consoles"),
-    (V(4, 11), "aborting or forcing a live migration, and crash dumps"),
-    (V(4, 17), "diagnostics, and tagged attachment of volumes and interfaces"),
-    (V(5, 0), "multi-attach volumes"),
-    (V(5, 3), "rolling back a live migration of a guest with a NUMA topology"),
-    (V(5, 11), "cross-cell resize, and pre-caching images"),
-    (V(5, 13), "shelving a guest that has accelerators"),
-    (V(6, 1), "rebuilding a volume-backed guest (API microversion 2.93)"),
-    (V(6, 2), "evacuating to a stopped state (API microversion 2.95)"),
-    (V(6, 4), "attaching and detaching Manila shares"),
-)
-
-
-class Defect(NamedTuple):
-    """Point releases of `release` in which an operation fails for as long as an older release is pinned."""
-
-    release: str
-    operation: str
-    fixed_in: str | None
-
-
-# The operations that a bug of Nova's breaks under a pin.
-PIN_DEFECTS = (
-    Defect("liberty", "live migration", None),
-    Defect("victoria", "rebuild", "22.0.1"),
-    Defect("zed", "rebuild", "26.2.1"),
-    Defect("antelope", "rebuild", "27.2.0"),
-)
-
-# The conductor's own task calls changed in these releases, and those calls ignore every pin.
-CONDUCTOR_TASKS_CHANGED = frozenset(
-    {"kilo", "mitaka", "newton", "ocata", "pike", "queens", "ussuri", "zed", "antelope", "gazpacho"}
-)
-
 
 class IronicFeature(NamedTuple):
     """Something that Nova's Ironic driver does only from a microversion on."""
