@@ -95,6 +95,15 @@ class Cause(enum.Enum):
         "Nova still lists {binary} on {unit}, which has stopped reporting",
         "bring the host back, or if it is gone, run " + _DELETE_ROW,
     )
+    CONDUCTOR_DOWN = "computes cannot report to Nova while the conductor on {unit} is down", "bring it back"
+    CONDUCTOR_OLD = (
+        "computes cannot report to Nova through the older conductor on {unit}",
+        "upgrade it, and see that nova-conductor restarts",
+    )
+    CONDUCTOR_BACK = (
+        "Nova's services table was last read before computes could report through {unit}",
+        "wait for it to be read again",
+    )
     HOST_DOWN = "{unit} has stopped reporting to Nova", "bring it back, or " + _EXCLUDE
 
     # Why a roll halts.

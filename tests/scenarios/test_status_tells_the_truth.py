@@ -261,3 +261,70 @@ def test_the_death_of_the_only_controller_shows_until_it_is_back(upgraded):
     operator.cloud.power_on(CONTROLLER)
     operator.tick()
     assert operator.status() == "active: all 2 units run gazpacho: run unpin-rpc"
+
+
+def all_that_is_said(operator):
+    refusal = operator.refused("pre-upgrade-check", target="gazpacho")
+    return f"{operator.status()}\n{refusal}\n{operator.run('rpc-status')}"
+
+
+def calls_a_compute_dead(text):
+    return "service delete" in text or any(f"{unit} has stopped reporting" in text for unit in (C0, C1))
+
+
+@pytest.mark.parametrize("related", [("nova-compute",), ()], ids=["with our unit", "without"])
+def test_a_compute_ahead_of_its_conductor_is_not_called_dead(stock, related):
+    operator = stock()
+    operator.deploy("nova-cloud-controller", *related)
+    operator.upgrade(C0)
+    operator.cloud.pass_time(600)
+
+    said = all_that_is_said(operator)
+
+    assert f"through the older conductor on {CONTROLLER}" in said and not calls_a_compute_dead(said)
+
+
+def test_a_compute_whose_conductor_only_lacks_its_restart_is_not_called_dead(deployed):
+    operator = deployed()
+    operator.cloud.machine(CONTROLLER).apt.upgrade("gazpacho", restart=False)
+    operator.upgrade(C0)
+    operator.cloud.pass_time(600)
+
+    assert not calls_a_compute_dead(all_that_is_said(operator))
+
+
+def test_computes_are_not_called_dead_while_their_conductor_is_stopped_or_just_after(deployed):
+    operator = deployed()
+    operator.run("pause", CONTROLLER)
+    operator.cloud.pass_time(600)
+    said = all_that_is_said(operator)
+    assert f"the conductor on {CONTROLLER} is down" in said and not calls_a_compute_dead(said)
+
+    operator.run("resume", CONTROLLER)
+    assert not calls_a_compute_dead(operator.status())
+
+    operator.tick()
+    assert operator.status().startswith("active")
+
+
+def test_a_cell_conductor_that_lost_power_explains_only_its_own_cell(deployed):
+    operator = deployed(cell2_computes=1)
+    operator.cloud.power_off("nova-cell-controller-cell2/0")
+    operator.cloud.power_off(C1)
+    operator.cloud.pass_time(600)
+
+    refusal = operator.refused("pre-upgrade-check", target="gazpacho")
+
+    assert "the conductor on nova-cell-controller-cell2/0 is down" in refusal
+    assert "nova-compute-cell2" not in refusal and f"{C1}, which has stopped reporting" in refusal
+
+
+def test_a_dead_old_compute_is_still_called_dead_beside_one_that_is_ahead(deployed):
+    operator = deployed()
+    operator.upgrade(C0)
+    operator.cloud.power_off(C1)
+    operator.cloud.pass_time(600)
+
+    refusal = operator.refused("pre-upgrade-check", target="gazpacho")
+
+    assert "--host nova-compute-1 " in refusal and "--host nova-compute-0 " not in refusal

@@ -186,7 +186,8 @@ def _of_rows(fleet: FleetState) -> Iterator[Finding]:
         if report is None:
             yield fleet.row_without_unit(rows, host)
         elif not rows.alive and report.runs(rows.binary):
-            yield Cause.ROW_DEAD.of(report.unit, host=host, binary=rows.binary)
+            dead = Cause.ROW_DEAD.of(report.unit, host=host, binary=rows.binary)
+            yield fleet.conductor_at_fault(rows, host) or dead
         if rows.alive and not rows.mapped:
             yield Cause.UNMAPPED.of(report.unit if report else host)
 

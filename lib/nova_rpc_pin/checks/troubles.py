@@ -16,9 +16,14 @@ from ..protocol.roll import MAY_CLEAR
 # In the course of any upgrade these are to be expected.
 PROGRESS = {*MAY_CLEAR - {Cause.GOAL_STATE}, Cause.OLD, Cause.NOT_RESTARTED, Cause.SERIES_UPGRADE}
 # These matter only once every unit is upgraded.
-_OF_ROWS = {Cause.ROW_PAUSED, Cause.ROW_EXCLUDED, Cause.ROW_DEAD, Cause.ROW_UNWATCHED}
-# A service that has just started has this long to report, before a census can show it as down.
-_FIRST_REPORT_SECONDS = 60
+_OF_ROWS = {
+    Cause.ROW_PAUSED,
+    Cause.ROW_EXCLUDED,
+    Cause.ROW_DEAD,
+    Cause.ROW_UNWATCHED,
+    Cause.CONDUCTOR_DOWN,
+    Cause.CONDUCTOR_BACK,
+}
 _TOP_LEVEL = ""
 
 
@@ -158,13 +163,12 @@ def _outages(fleet: FleetState) -> list[Finding]:
 
 def _hosts_down(fleet: FleetState) -> Iterator[Finding]:
     """A machine that loses power leaves a healthy report behind. Only its row gives it away."""
-    taken = fleet.census.taken if fleet.census else 0
     for rows, host in fleet.rows():
         if rows.alive or fleet.row_is_excluded(host):
             continue
         report = fleet.report_of_row(rows, host)
-        if report and report.runs(rows.binary) and taken >= report.changed + _FIRST_REPORT_SECONDS:
-            yield Cause.HOST_DOWN.of(report.unit)
+        if report and report.runs(rows.binary) and fleet.had_time_to_report(report):
+            yield fleet.conductor_at_fault(rows, host) or Cause.HOST_DOWN.of(report.unit)
 
 
 def _unwatched(order: Order, fleet: FleetState) -> Iterator[Finding]:

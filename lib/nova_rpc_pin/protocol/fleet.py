@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Iterator
+from typing import Iterator, NamedTuple
 
 from ..findings import Cause, Finding
 from ..openstack import releases
@@ -19,6 +19,8 @@ from .order import Order
 from .report import UNUSABLE, Census, Report, Role, ServiceRows, UnitData
 
 MAX_UNITS = 2000
+# A service that has just started has this long to report, before a census can show it as down.
+_FIRST_REPORT_SECONDS = 60
 
 # These say what something runs. While any other hold stands, we cannot know the cloud's oldest release.
 _KNOWN = {Cause.OLD, Cause.LEFTOVER_PIN, Cause.INVALID_PIN, Cause.OPTION, Cause.SERIES_UPGRADE}
@@ -39,6 +41,37 @@ class FleetData:
     afresh: bool = True  # Every report and the goal state were read in this very hook.
     app: str = "nova-rpc-pin"
     earlier: tuple[UnitData, ...] = ()  # From the units that run an earlier revision of this charm.
+
+
+class _Conductor(NamedTuple):
+    """As the census found it, and as its unit, if it has one, reports it now."""
+
+    rows: ServiceRows
+    name: str
+    report: Report | None
+
+    @property
+    def is_up(self) -> bool:
+        report = self.report
+        return self.rows.alive and (report is None or bool(report.problem) or report.runs(self.rows.binary))
+
+    def is_older_than(self, release: int) -> bool:
+        if self.report and self.rows.binary in self.report.outdated and self.report.release == release:
+            return True
+        return 0 < _release_running(self.rows, self.report) < release
+
+    @property
+    def was_upgraded_since(self) -> bool:
+        return self.report is not None and self.rows.version < self.report.service_version
+
+
+def _release_running(rows: ServiceRows, report: Report | None) -> int:
+    """By its unit's report, or else by its row. 0 if neither tells."""
+    for service in report.services if report else ():
+        if service.name == rows.binary and service.level:
+            return service.level.release
+    release = releases.release_of_row(rows.version)
+    return release.number if release else 0
 
 
 class FleetState:
@@ -207,7 +240,52 @@ class FleetState:
 
     def row_without_unit(self, rows: ServiceRows, host: str) -> Finding:
         cause = Cause.ROW_UNWATCHED if rows.alive else Cause.ROW_DEAD
-        return cause.of(host, app=self.data.app, host=host, binary=rows.binary)
+        found = cause.of(host, app=self.data.app, host=host, binary=rows.binary)
+        return self.conductor_at_fault(rows, host) or found
+
+    def had_time_to_report(self, report: Report) -> bool:
+        return self.census is not None and self.census.taken >= report.changed + _FIRST_REPORT_SECONDS
+
+    def conductor_at_fault(self, rows: ServiceRows, host: str) -> Finding | None:
+        """A compute reports through a conductor. While that is down or older, a dead row is not a dead host."""
+        conductors = self._conductors.get(rows.cell) or self._top_conductors
+        if rows.alive or rows.binary != "nova-compute" or not conductors:
+            return None
+        up = [each for each in conductors if each.is_up]
+        if not up:
+            return self._why_none_is_up(conductors)
+        release = _release_running(rows, self.report_of_row(rows, host))
+        for each in up:
+            if each.is_older_than(release):
+                return Cause.CONDUCTOR_OLD.of(each.name)
+            if each.was_upgraded_since and each.rows.version < rows.version:
+                return Cause.CONDUCTOR_BACK.of(each.name)
+        return None
+
+    def _why_none_is_up(self, conductors: list[_Conductor]) -> Finding:
+        for rows, name, report in conductors:
+            if report and report.runs(rows.binary) and not self.had_time_to_report(report):
+                return Cause.CONDUCTOR_BACK.of(name)
+        likeliest = min(conductors, key=lambda each: not (each.report and self._counts(each.report)))
+        return Cause.CONDUCTOR_DOWN.of(likeliest.name)
+
+    @cached_property
+    def _conductors(self) -> dict[str, list[_Conductor]]:
+        """By the cell whose database has their rows."""
+        found: dict[str, list[_Conductor]] = {}
+        for rows, host in self.rows():
+            if rows.binary == "nova-conductor":
+                report = self.report_of_row(rows, host)
+                found.setdefault(rows.cell, []).append(
+                    _Conductor(rows, report.unit if report else host, report)
+                )
+        return found
+
+    @cached_property
+    def _top_conductors(self) -> list[_Conductor]:
+        """They serve a cell that has none of its own."""
+        every = (each for conductors in self._conductors.values() for each in conductors)
+        return [each for each in every if each.report and each.report.role is Role.CONTROLLER]
 
     @cached_property
     def _old_rows(self) -> list[tuple[ServiceRows, str]]:
