@@ -131,6 +131,12 @@ class Cause(enum.Enum):
     NOT_PACKAGED = "{target} is not packaged for Ubuntu {series}, which {unit} runs", "{cure}"
     BEHIND = "{unit} runs {release}, behind the rest on {newest}", "upgrade it to {newest} first"
     CELLS_V1 = "{unit} has cells v1 enabled, which cannot be upgraded rolling", "upgrade in lockstep: {steps}"
+    REMOVED_FILTER = (
+        "{unit} enables {filters}, with which the scheduler of {target} does not start",
+        "take that out of the charm's option scheduler-default-filters, or else out of nova.conf",
+    )
+    REMOVED_CHOICE = "{unit} uses {what}, which is no longer part of {target}", "change {option} first"
+    OTHER_PIN = "{unit}: {where} pins {key}, and only compute is safe to pin", "delete that setting"
     ROLL_UNFINISHED = "a roll is unfinished", "run {action}"
     OLD_PIN = "the pin of the last upgrade, {release}, is still on", "run unpin-rpc, or pin-rpc to move it up"
     CENSUS_STALE = (

@@ -2,7 +2,18 @@
 
 import pytest
 
+from nova_rpc_pin.checks import preflight
+from nova_rpc_pin.findings import Cause
+from nova_rpc_pin.machine.observe import Observer
+from nova_rpc_pin.machine.system.store import LocalUnit
+from nova_rpc_pin.openstack.projects import IRONIC, NOVA
+from nova_rpc_pin.openstack.releases import BY_NAME
+from nova_rpc_pin.protocol import wire
+from nova_rpc_pin.protocol.fleet import FleetData, FleetState
+from nova_rpc_pin.protocol.order import Order, Orders
+from nova_rpc_pin.protocol.report import OtherPin
 from rigs.operator import CONTROLLER
+from rigs.reports import NOW, unit
 from rigs.simulated.witness import CONF
 
 FIRST, LAST = "nova-compute/0", "nova-compute/1"
@@ -142,3 +153,141 @@ def test_it_gives_the_upgrade_order(deployed):
         LAST,
         "nova-compute-cell2/0",
     ]
+
+
+STOCK_FILTERS = (
+    "AvailabilityZoneFilter,ComputeFilter,ComputeCapabilitiesFilter,ImagePropertiesFilter,"
+    "ServerGroupAntiAffinityFilter,ServerGroupAffinityFilter,DifferentHostFilter,SameHostFilter"
+)
+ENABLED = "[filter_scheduler]\nenabled_filters = "
+
+
+@pytest.mark.parametrize(
+    "release, target, option, removed",
+    [
+        ("antelope", "bobcat", ENABLED, "AvailabilityZoneFilter"),
+        ("antelope", "caracal", ENABLED, "AvailabilityZoneFilter"),
+        ("ussuri", "victoria", "[DEFAULT]\nscheduler_default_filters = ", "RetryFilter"),
+    ],
+)
+def test_a_removed_filter_blocks_and_no_other_text_is_repeated(deployed, release, target, option, removed):
+    operator = deployed(release=release, computes=1)
+    for name in (CONTROLLER, FIRST):
+        operator.append(name, f"{option}hunter2, {removed} ,ComputeFilter\n")
+
+    found = blockers(operator, target)
+
+    assert f"{CONTROLLER} enables {removed}, with which the scheduler of {target} does not start" in found
+    assert "scheduler-default-filters" in found and FIRST not in found and "hunter2" not in found
+
+
+@pytest.mark.parametrize(
+    "release, target, text",
+    [
+        ("zed", "antelope", f"{ENABLED}AvailabilityZoneFilter"),
+        ("antelope", "bobcat", "[DEFAULT]\nscheduler_default_filters = AvailabilityZoneFilter"),
+        ("antelope", "bobcat", f"{ENABLED}AvailabilityZoneFilter\nenabled_filters = ComputeFilter"),
+    ],
+)
+def test_a_filter_that_the_target_has_or_that_is_not_loaded_passes(deployed, release, target, text):
+    operator = deployed(release=release, computes=1)
+    operator.append(CONTROLLER, text)
+
+    assert operator.run("pre-upgrade-check", target=target)["result"].startswith("safe to upgrade")
+
+
+@pytest.mark.parametrize("more", ["", ",PciPassthroughFilter"])
+def test_the_stock_charms_own_filters_get_only_a_warning(deployed, more):
+    operator = deployed(release="antelope", computes=1)
+    operator.append(CONTROLLER, f"{ENABLED}{STOCK_FILTERS}{more}\n")
+
+    warnings = operator.run("pre-upgrade-check", target="bobcat")["warnings"]
+
+    assert "no longer has AvailabilityZoneFilter, which the stock charm drops by itself" in warnings
+
+
+def test_the_stock_filters_block_in_a_file_that_no_charm_rewrites(deployed):
+    operator = deployed(release="antelope", computes=1)
+    operator.append(CONTROLLER, f"{ENABLED}{STOCK_FILTERS}\n", f"{CONF}.d/filters.conf")
+
+    assert "enables AvailabilityZoneFilter" in blockers(operator, "bobcat")
+
+
+def test_a_removed_driver_blocks(deployed):
+    operator = deployed(release="ussuri", computes=1)
+    operator.append(FIRST, "[DEFAULT]\ncompute_driver = xenapi.XenAPIDriver\n", "/etc/nova/nova-compute.conf")
+
+    assert f"{FIRST} uses the XenAPI driver, which is no longer part of victoria" in blockers(
+        operator, "victoria"
+    )
+
+
+def test_every_other_pin_is_named_by_its_place_and_never_by_its_value(deployed):
+    operator = deployed()
+    extra = f"{CONF}.d/old.conf"
+    operator.append(CONTROLLER, "[upgrade_levels]\nscheduler = 4.3\n", extra)
+    for name in (FIRST, LAST):
+        operator.append(name, "[upgrade_levels]\nconductor = yoga\n  hunter2\ncert = 2.0\nhunter2==\n", extra)
+
+    found = blockers(operator)
+
+    assert f"{CONTROLLER}: {extra}:3 pins scheduler" in found
+    assert f"{FIRST}, {LAST}: {extra}:3 pins conductor" in found
+    assert "hunter2" not in found and "yoga" not in found
+
+
+def test_a_pin_that_harms_nothing_gets_a_warning_and_a_stray_line_is_not_repeated(deployed):
+    operator = deployed(computes=1)
+    extra = f"{CONF}.d/old.conf"
+    operator.append(FIRST, "[upgrade_levels]\ncert = 2.0\nhunter2==\n", extra)
+
+    warnings = operator.run("pre-upgrade-check", target="gazpacho")["warnings"]
+
+    assert f"{FIRST}: {extra}:3 sets cert" in warnings and f"{extra}:4 sets an unknown option" in warnings
+    assert "hunter2" not in warnings
+
+
+@pytest.mark.parametrize("source, target, blocks", [("ocata", "pike", False), ("pike", "queens", True)])
+def test_a_scheduler_pin_passes_only_for_the_upgrade_that_needs_it(source, target, blocks):
+    report = unit(
+        "controller/0", NOVA.level(BY_NAME[source]), None, other_pins=(OtherPin(CONF, "scheduler"),)
+    )
+    nova, ironic = FleetState(FleetData(NOVA, (report,)), Order()), FleetState(FleetData(IRONIC), Order())
+
+    found = preflight.check(BY_NAME[target], Orders(), nova, ironic, NOW)
+
+    assert any(blocker.cause is Cause.OTHER_PIN for blocker in found.blockers) == blocks
+
+
+def test_no_value_from_the_file_reaches_a_report(deployed):
+    operator = deployed(computes=1)
+    operator.append(
+        CONTROLLER, f"{ENABLED}RetryFilter,hunter2\n[upgrade_levels]\ncert = hunter2\nhunter2==\n"
+    )
+    host = operator.cloud.machine(CONTROLLER).host
+
+    report = Observer(host, NOVA, LocalUnit(operator.ours(CONTROLLER), CONTROLLER)).observe()
+
+    assert report and report.removed == ("RetryFilter",) and "hunter2" not in wire.encode(report)
+    assert [pin.key for pin in report.other_pins] == ["cert", ""]
+
+
+def test_the_other_principals_of_a_machine_are_named_until_its_nova_is_upgraded(deployed):
+    operator = deployed()
+    for agent, metadata in {
+        "unit-ceph-osd-12": "name: ceph-osd\ndescription: |\n  subordinate: true\n",
+        "unit-volumes-0": "name: cinder\nsubordinate: false\n",
+        "unit-ovn-chassis-3": "name: ovn-chassis\nsubordinate: true\n",
+        "unit-ntp-1": '"name": "ntp"\n"subordinate": !!bool "true"\n',
+        "unit-nova-compute-0": "name: nova-compute\n",
+        "machine-4": "",
+    }.items():
+        operator.cloud.write(FIRST, f"/var/lib/juju/agents/{agent}/charm/metadata.yaml", metadata)
+    operator.tick()
+
+    warnings = operator.run("pre-upgrade-check", target="gazpacho")["warnings"]
+    assert f"Upgrading ceph-osd, volumes also upgrades Nova on the machines shared with {FIRST}," in warnings
+
+    operator.run("pin-rpc")
+    operator.upgrade(CONTROLLER, FIRST)
+    assert "ceph-osd" not in operator.run("pre-upgrade-check", target="gazpacho")["warnings"]

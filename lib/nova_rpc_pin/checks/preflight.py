@@ -16,7 +16,7 @@ from ..protocol.fleet import FleetState
 from ..protocol.order import Goal, Order, Orders
 from ..protocol.report import Census, Role
 from ..text import some
-from . import ironic, troubles
+from . import ironic, machines, troubles
 
 # Ironic goes before Nova. Cell conductors go before the top level, since an older one hangs a newer one's boots.
 _UPGRADE_ORDER = (
@@ -87,6 +87,8 @@ def _of_project(result: Preflight, target: Release, order: Order, fleet: FleetSt
     result.blockers += _of_last_upgrade(name, order, min(before, default=0))
 
     source = BY_NUMBER.get(start)
+    result.blockers += machines.blockers(target, fleet.counted, hop.pins(source, target) if source else ())
+    result.warnings += machines.warnings(target, fleet.counted)
     if source is None:
         result.blockers.append(Cause.NOT_NEWER.of(name, release=name_of(start)))
     elif refused := list(hop.blockers(source, target, name, fleet.counted[0].series)):
@@ -118,14 +120,12 @@ def _of_each_unit(start: int, order: Order, fleet: FleetState) -> Iterator[Findi
 
 def _of_foreign_pins(fleet: FleetState) -> Iterator[str]:
     """One that is below the installed release already holds the pin. These would after the upgrade."""
-    places = {
-        report.unit: report.foreign.where
-        for report in fleet.counted
-        if report.foreign and report.installed and report.foreign.cap >= report.installed.cap
-    }
-    if places:
-        where = next(iter(places.values()))
-        yield f"{some(list(places), 3)}: {where} has a pin that would outlast ours: delete it."
+    places = collections.defaultdict(list)
+    for report in fleet.counted:
+        if report.foreign and report.installed and report.foreign.cap >= report.installed.cap:
+            places[report.foreign.where].append(report.unit)
+    for where, units in places.items():
+        yield f"{some(units, 3)}: {where} has a pin that would outlast ours: delete it."
 
 
 def _of_last_upgrade(name: str, order: Order, oldest: int) -> Iterator[Finding]:

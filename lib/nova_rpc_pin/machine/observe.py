@@ -14,8 +14,9 @@ from ..openstack.table import LAST_WITH_CELLS_V1
 from ..protocol.order import AutoBounds
 from ..protocol.report import UNUSABLE, ForeignPin, Report, Role
 from ..text import printable
+from .leftovers import with_leftovers
 from .pinning import loaded, pins
-from .system import packages, paths, services
+from .system import agents, packages, paths, services
 from .system.configuration import Configuration, Value
 from .system.host import Host, HostError
 from .system.packages import Installed
@@ -83,6 +84,9 @@ class Observer:
             if host.modified(paths.conf(project)) is None:
                 raise InputError(f"{paths.conf(project)} is missing")
             files = Configuration(host, project)
+            if project is NOVA:
+                neighbours = agents.other_principals(host, (self.unit.unit, self.unit.agent))
+                report = with_leftovers(replace(report, neighbours=neighbours), files, units.values())
             return _with_caps(_with_settings(report, project, files), project, files, units, installed)
         except (HostError, InputError) as error:
             return replace(report, problem=printable(str(error)))

@@ -68,6 +68,14 @@ class ForeignPin:
 
 
 @dataclass(frozen=True)
+class OtherPin:
+    """A key of [upgrade_levels] other than the one that we pin. Its value is never published."""
+
+    where: str  # File and line.
+    key: str = ""  # Empty if it does not look like an option's name.
+
+
+@dataclass(frozen=True)
 class Outcome:
     """How a unit's turn or data migration went. `serial` is that of the order that asked for it."""
 
@@ -101,6 +109,12 @@ class Report:
     paused: bool = False  # By our own action.
     series_upgrade: bool = False
     cells_v1: bool = False
+    removed: Tuple[str, ...] = ()  # What it uses that some release removes, as `changes.py` names it.
+    stock_filters: bool = (
+        False  # The filters among those are the stock charm's default, which follows the release.
+    )
+    other_pins: Tuple[OtherPin, ...] = ()
+    neighbours: Tuple[str, ...] = ()  # The applications of the other principals on its machine.
     ironic_filters: Optional[Tuple[str, ...]] = None  # None unless this compute uses the Ironic driver.
     ironic_api: Optional[Tuple[Version, Version]] = None  # The range that it last offered this machine.
     turn: Optional[Outcome] = None

@@ -8,7 +8,7 @@ run new code with the old environment.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Iterator, NamedTuple, Sequence
 
 from ...conf import parser, pinfile
 from ...errors import InputError
@@ -72,6 +72,24 @@ class Configuration:
     def option(self, service: str, section: str, key: str) -> str | None:
         found = (parser.parse(self._texts[path]).get(section, key) for path in reversed(self._files(service)))
         return next((setting.value for setting in found if setting), None)
+
+    def first_of(self, service: str, names: Sequence[tuple[str, str]]) -> tuple[str, str] | None:
+        """The file and value of an option that has several names. In any one file, the first name wins."""
+        for path in reversed(self._files(service)):
+            for section, key in names:
+                if setting := parser.parse(self._texts[path]).get(section, key):
+                    return path, setting.value
+        return None
+
+    def keys(self, section: str) -> Iterator[tuple[str, str]]:
+        """The file and line, and the key, of all that any file sets in a section."""
+        for path, text in self._texts.items():
+            for setting in parser.parse(text).settings:
+                if setting.section == section:
+                    yield f"{path}:{setting.lines.start + 1}", setting.key
+
+    def is_maintained_by_juju(self, path: str) -> bool:
+        return parser.maintained_by_juju(self._texts[path])
 
     def word(self, service: str, section: str, key: str) -> str | None:
         """An option that may be shown. A wrongly indented line after it, which may hold a password, is refused."""
