@@ -111,3 +111,9 @@ def test_an_error_gives_the_lines_number_and_never_its_text():
 )
 def test_whether_juju_maintains_a_file(text, maintained):
     assert parser.maintained_by_juju(text) == maintained
+
+
+def test_a_value_of_very_many_lines_is_read_whole():
+    (setting,) = parser.parse("[DEFAULT]\nhost = a\n" + " b\n" * 20_000).settings
+
+    assert (setting.value, setting.lines) == ("a" + "\nb" * 20_000, range(1, 20_002))

@@ -55,22 +55,29 @@ def parse(text: str) -> Conf:
     lines = split(text)
     headers: list[tuple[int, str]] = []
     settings: list[Setting] = []
+    continuations: dict[int, list[str]] = {}  # By the line on which the setting starts.
     for at, line in enumerate(line.rstrip() for line in lines):
         if not line or line[0] in "#;":
             continue
         if line[0] in " \t":
-            settings[-1] = _continued(settings[-1] if settings else None, line, at)
+            settings[-1] = _extended(settings[-1] if settings else None, at)
+            continuations.setdefault(settings[-1].lines.start, []).append(line.lstrip())
         elif line[0] == "[":
             headers.append((at, _section(line, at)))
         else:
             settings.append(_setting(headers[-1][1] if headers else None, line, at))
-    return Conf(tuple(lines), tuple(headers), tuple(settings))
+    whole = (_continued(setting, continuations.get(setting.lines.start)) for setting in settings)
+    return Conf(tuple(lines), tuple(headers), tuple(whole))
 
 
-def _continued(last: Setting | None, line: str, at: int) -> Setting:
+def _extended(last: Setting | None, at: int) -> Setting:
     if last is None or last.lines.stop != at:
         raise InputError(f"line {at + 1} is indented, but continues no value")
-    return last._replace(value=f"{last.value}\n{line.lstrip()}", lines=range(last.lines.start, at + 1))
+    return last._replace(lines=range(last.lines.start, at + 1))
+
+
+def _continued(setting: Setting, more: list[str] | None) -> Setting:
+    return setting._replace(value="\n".join([setting.value, *more])) if more else setting
 
 
 def _section(line: str, at: int) -> str:

@@ -10,7 +10,7 @@ import re
 from dataclasses import dataclass
 from string import Template
 
-from ..openstack.projects import Project
+from ..openstack.projects import PROJECTS, Project
 from ..openstack.releases import name_of
 from ..openstack.versions import Level, Version
 from ..text import Verbatim
@@ -45,11 +45,11 @@ def pin_in(text: str) -> Level | None:
 
 
 def pinned(text: str, project: Project, pin: Level, templates: PinTemplates) -> str:
-    """The text with this pin as the option's only value."""
+    """The text with this pin as the option's only value. It replaces any pin of ours, even the other project's."""
     values = [s.value for s in parser.parse(text).every(project.section, project.option)]
     if values == [str(pin.cap)] and pin_in(text) == pin:
         return text
-    plain = parser.parse(unpinned(text, project))
+    plain = parser.parse(unpinned(text, *PROJECTS.values()))
     lines = list(plain.lines)
     for setting in plain.every(project.section, project.option):
         for at in setting.lines:
@@ -72,31 +72,29 @@ def _place(conf: parser.Conf, project: Project, templates: PinTemplates) -> tupl
     return (conf.headers[-1][0] if conf.headers else 0), templates.section
 
 
-def unpinned(text: str, project: Project) -> str:
-    """The text as it was before `pinned`."""
+def unpinned(text: str, *projects: Project) -> str:
+    """The text as it was before `pinned`, for any of these projects."""
     if "# nova-rpc-pin" not in text:
         return text
     conf = parser.parse(text)
-    ours = _our_comments_and_settings(conf, project)
+    ours = _our_comments_and_settings(conf, projects)
     ours |= _our_empty_headers(conf, ours)
     kept = (line for at, line in enumerate(conf.lines) if at not in ours)
     return "".join(line[len(_OVERRIDDEN) :] if line.startswith(_OVERRIDDEN) else line for line in kept)
 
 
-def _our_comments_and_settings(conf: parser.Conf, project: Project) -> set[int]:
+def _our_comments_and_settings(conf: parser.Conf, projects: tuple[Project, ...]) -> set[int]:
     ours = {
         at for at, line in enumerate(conf.lines) if _PIN_MARK.match(line) or line.rstrip() == _SECTION_MARK
     }
-    for setting in conf.every(project.section, project.option):
-        if setting.lines.start - 1 in ours:
-            ours.update(setting.lines)
-    return ours
+    settings = (setting for project in projects for setting in conf.every(project.section, project.option))
+    return ours.union(*(setting.lines for setting in settings if setting.lines.start - 1 in ours))
 
 
 def _our_empty_headers(conf: parser.Conf, ours: set[int]) -> set[int]:
     """A section that we added stays if someone has put a setting of theirs in it."""
-    theirs = [setting.lines.start for setting in conf.settings if setting.lines.start not in ours]
+    theirs = {setting.lines.start for setting in conf.settings} - ours
     starts = [at for at, _ in conf.headers]
     sections = zip(starts, [*starts[1:], len(conf.lines)])
     added = ((at, end) for at, end in sections if at and conf.lines[at - 1].rstrip() == _SECTION_MARK)
-    return {at for at, end in added if not any(at < line < end for line in theirs)}
+    return {at for at, end in added if theirs.isdisjoint(range(at, end))}
