@@ -11,24 +11,27 @@ import tempfile
 from .conf.parser import MAX_BYTES
 
 
-def read(path: str) -> str:
-    data = b""
+def read(path: str, limit: int = MAX_BYTES) -> str:
+    data = bytearray()
     with open(path, "rb") as file:
         # In pieces, because /proc/sys refuses one large read.
-        while len(data) <= MAX_BYTES and (piece := file.read(2**17)):
+        while len(data) <= limit and (piece := file.read(2**17)):
             data += piece
-    if len(data) > MAX_BYTES:
-        raise OSError(errno.EFBIG, f"Over the limit of {MAX_BYTES // 2**20} MiB", path)
+    if len(data) > limit:
+        raise OSError(errno.EFBIG, f"Over the limit of {limit // 2**20} MiB", path)
     return data.decode(errors="surrogateescape")
 
 
-def write(path: str, text: str) -> None:
+def write(path: str, text: str, limit: int = MAX_BYTES) -> None:
     """A new file is readable by all: nothing that we create holds a secret."""
+    data = text.encode(errors="surrogateescape")
+    if len(data) > limit:  # We could not read it again, and so could never take a pin out of it.
+        raise OSError(errno.EFBIG, f"The edit would take it over the limit of {limit // 2**20} MiB", path)
     target = os.path.realpath(path)
     descriptor, draft = tempfile.mkstemp(dir=os.path.dirname(target), prefix=".nova-rpc-pin-", suffix="~")
     try:
         with open(descriptor, "wb") as file:
-            file.write(text.encode(errors="surrogateescape"))
+            file.write(data)
             file.flush()
             if os.path.exists(target):
                 _copy_access(target, descriptor)

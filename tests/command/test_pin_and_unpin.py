@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 from oslo_config import cfg
 
+from nova_rpc_pin.conf.parser import MAX_BYTES
+
 PLAIN = b"[DEFAULT]\nhost = a\n"
 
 headers = st.sampled_from(
@@ -151,3 +153,59 @@ def test_a_file_that_must_not_be_pinned_is_left_alone(command, file, content, ca
 
     assert done.refused(cause) and "hunter2" not in done.err
     assert file.read_bytes() == content
+
+
+def test_unpin_names_every_cap_that_is_left(command, file):
+    file.write_text(
+        "[upgrade_levels]\nconductor = 2.0\nscheduler = 4.3\ncert =\nconductor = ocata\ncompute = auto\n"
+        "[DEFAULT]\npin_release_version = 21.1\nscheduler = 1.0\n"
+    )
+    left = [
+        "Line 3 still sets scheduler = 4.3, which is not ours.",
+        "Line 5 still sets conductor = ocata, which is not ours.",
+        "Line 6 still sets compute = auto, which is not ours.",
+        "Line 8 still sets pin_release_version = 21.1, which is not ours.",
+    ]
+    assert command("unpin", "--config-file", file).out.splitlines() == ["No pin of ours is there.", *left]
+
+    file.write_text("[upgrade_levels]\nscheduler = 4.3\n")
+    command("pin", "ocata", "--config-file", file)
+    assert "Line 2 still sets scheduler = 4.3" in command("unpin", "--config-file", file).out
+
+
+@pytest.mark.parametrize(
+    "line, shown",
+    [
+        ("scheduler = 4.3\n  password = hunter2", "scheduler"),
+        ("compute = hunter2", "compute"),
+        ("conductor = 3.0\x1b[2J", "conductor"),
+        ("\x1b[2Jconductor = 3.0", "an option of [upgrade_levels]"),
+        ("hunter2@db:3306", "an option of [upgrade_levels]"),
+    ],
+    ids=ascii,
+)
+def test_unpin_prints_no_secret_and_no_escape(command, file, line, shown):
+    file.write_text(f"[upgrade_levels]\n{line}\n")
+
+    told = command("unpin", "--config-file", file).out
+
+    assert told == f"No pin of ours is there.\nLine 2 still sets {shown}, which is not ours.\n"
+
+
+def of_size(size):
+    return PLAIN + b"#" * (size - len(PLAIN) - 1) + b"\n"
+
+
+def test_a_pin_that_would_take_the_file_over_the_limit_is_refused(command, file):
+    file.write_bytes(of_size(MAX_BYTES - 20))
+
+    assert command("pin", "zed", "--config-file", file).refused("would take it over the limit of 8 MiB")
+    assert file.read_bytes() == of_size(MAX_BYTES - 20)
+
+
+def test_a_file_that_an_earlier_pin_took_over_the_limit_is_unpinned(command, file):
+    command("pin", "zed", "--config-file", file)
+    file.write_bytes(file.read_bytes().replace(PLAIN, of_size(MAX_BYTES)))
+
+    assert command("unpin", "--config-file", file).out.startswith("Unpinned")
+    assert file.read_bytes() == of_size(MAX_BYTES)

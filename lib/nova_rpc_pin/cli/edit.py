@@ -3,28 +3,33 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import Iterator
 
 from .. import files
-from ..conf import parser, pinfile
+from ..conf import owner, parser, pinfile
 from ..errors import InputError
 from ..openstack import table
-from ..openstack.projects import IRONIC, NOVA, Project
+from ..openstack.projects import AUTO, IRONIC, NOVA, PROJECTS, Project
 from ..openstack.releases import BY_NAME
 from ..openstack.table import Release
 from ..render import pin_templates
 
-
-def _project(path: str) -> Project:
-    """Ironic's files are `ironic.conf`, and those in `ironic.conf.d`."""
-    directory, name = os.path.split(os.path.abspath(path))
-    return IRONIC if name.startswith("ironic.conf") or directory.endswith("ironic.conf.d") else NOVA
+# Earlier versions pinned a file even if that took it over the limit.
+_MAX_BYTES_TO_UNPIN = 2 * parser.MAX_BYTES
+_OPTION_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,39}")
 
 
-def _read(path: str) -> str:
+def _project(path: str, text: str) -> Project:
+    # Nova's pin proves nothing: earlier versions put it into any file.
+    conf = parser.parse(pinfile.unpinned(text, NOVA))
+    return owner.project_of([os.path.abspath(path), os.path.realpath(path)], conf)
+
+
+def _read(path: str, limit: int) -> str:
     if os.path.exists(path) and not os.path.isfile(path):
         raise InputError("it is not a regular file")
-    text = files.read(path)
+    text = files.read(path, limit)
     # An empty file in nova.conf.d is one that was made to take the pin. Anywhere else it is a mistake.
     if not text.strip() and not os.path.dirname(os.path.abspath(path)).endswith(".d"):
         raise InputError("it is empty")
@@ -33,7 +38,8 @@ def _read(path: str) -> str:
 
 
 def pin(release: Release, path: str) -> str:
-    project, text = _project(path), _read(path)
+    text = _read(path, parser.MAX_BYTES)
+    project = _project(path, text)
     _require_pinnable(text, project, release)
     level = project.level(release)
     setting = f"[{project.section}] {project.option} = {level.cap}"
@@ -68,13 +74,34 @@ def _cautions(project: Project, release: Release) -> Iterator[str]:
 
 
 def unpin(path: str) -> str:
-    project, text = _project(path), _read(path)
-    after = pinfile.unpinned(text, project)
-    told = "No pin of ours is there."
-    if after != text:
-        files.write(path, after)
-        told = "Unpinned. Restart each service to apply it, never SIGHUP."
-    theirs = parser.parse(after).get(project.section, project.option)
-    if theirs and project.meaning(theirs.value):
-        told += f"\nLine {theirs.lines.start + 1} still sets {project.option} = {theirs.value}, which is not ours."
-    return told
+    """It does not ask whose file this is: a pin of ours comes out of wherever it went."""
+    text = _read(path, _MAX_BYTES_TO_UNPIN)
+    after = pinfile.unpinned(text, *PROJECTS.values())
+    left = list(_pins_left(parser.parse(after)))
+    if after == text:
+        return "\n".join(["No pin of ours is there.", *left])
+    files.write(path, after, _MAX_BYTES_TO_UNPIN)
+    return "\n".join(["Unpinned. Restart each service to apply it, never SIGHUP.", *left])
+
+
+def _pins_left(conf: parser.Conf) -> Iterator[str]:
+    """Every option of Nova's section caps some RPC API. Its last value counts, unless that is empty."""
+    last = {
+        (setting.section, setting.key): setting
+        for setting in conf.settings
+        if setting.section == NOVA.section
+        or (setting.section, setting.key) == (IRONIC.section, IRONIC.option)
+    }
+    for setting in sorted(last.values(), key=lambda setting: setting.lines.start):
+        if setting.value:
+            yield f"Line {setting.lines.start + 1} still sets {_shown(setting)}, which is not ours."
+
+
+def _shown(setting: parser.Setting) -> str:
+    """Anything but a version or a release may be a password that has strayed there."""
+    if not _OPTION_NAME.fullmatch(setting.key):
+        return f"an option of [{setting.section}]"
+    project = NOVA if setting.section == NOVA.section else IRONIC
+    if setting.value == AUTO or (setting.value.isprintable() and project.meaning(setting.value)):
+        return f"{setting.key} = {setting.value}"
+    return setting.key
