@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import json
 import re
-from typing import Any
+from typing import Any, Iterator
 
 from ..errors import InputError
 from ..plan.juju_status import JujuStatus
+from ..text import quoted
 from . import status_document, status_table
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 50
+MAX_REPEATED = 100_000  # Roughly, the characters that YAML's aliases may add to a document.
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _JSON = re.compile(r'^[ \t]*(?=\{\s*")', re.MULTILINE)
 _YAML = re.compile(r"([ \t]*)(model|machines|applications|controller):\s*$")
 _YAML_KEY = re.compile(r"[a-z-]+:(\s|$)")
+_TAG_DIRECTIVE = re.compile(r"(?<![^\r\n\x85\u2028\u2029\ufeff])%TAG[ \t]")
+_TOO_DEEP = f"its YAML is nested deeper than the limit of {MAX_DEPTH}"
 
 
 def parse(text: str) -> JujuStatus:
@@ -28,17 +32,18 @@ def parse(text: str) -> JujuStatus:
 
 
 def _document(text: str) -> Any:
+    lines = [line for piece in text.split("\n") for line in piece.rstrip("\r").split("\r")]
     if start := _JSON.search(text):
         try:
-            return json.JSONDecoder().raw_decode(text, start.end())[0]
+            # Numbers stay text, as they do in YAML and the table. Converting a long one takes quadratic time.
+            return json.JSONDecoder(parse_int=str, parse_float=str).raw_decode(text, start.end())[0]
         except json.JSONDecodeError as error:
-            if not re.search(
-                r"^\s*applications:\s*$", text, re.MULTILINE
+            if not any(
+                line.strip() == "applications:" for line in lines
             ):  # Else it was a message inside YAML.
                 raise InputError(f"its JSON is cut short or damaged, at line {error.lineno}") from None
-        except (RecursionError, ValueError):
-            raise InputError("its JSON is nested too deeply, or holds too long a number") from None
-    lines = re.split(r"\r*\n|\r", text)
+        except RecursionError:
+            raise InputError("its JSON is nested too deeply") from None
     for at, line in enumerate(lines):
         if status_table.HEADING.match(line):
             return status_table.parse(lines[at:])
@@ -48,8 +53,6 @@ def _document(text: str) -> Any:
 
 
 def _yaml(lines: list[str], indent: int) -> Any:
-    import yaml  # It takes longer to import than a JSON status takes to plan.
-
     body = []
     for line in lines:
         if (
@@ -59,28 +62,81 @@ def _yaml(lines: list[str], indent: int) -> Any:
         ):
             break  # The next prompt.
         body.append(line[indent:])
+    document = load_yaml("\n".join(body))
+    _require_whole(document)
+    return document
+
+
+def load_yaml(text: str) -> Any:
+    """One document as dicts, lists and text, or None if there is none. Whatever walks it does bounded work."""
+    import yaml  # It takes longer to import than a JSON status takes to plan.
+
+    if _TAG_DIRECTIVE.search(text):  # The parser compares each of them with every other.
+        raise InputError("its YAML has a %TAG directive, which is not supported")
     # The base loader keeps `2024.1` and `18.10` as text.
-    text, loader, depth = "\n".join(body), getattr(yaml, "CBaseLoader", yaml.BaseLoader), 0
+    loader, depth = getattr(yaml, "CBaseLoader", yaml.BaseLoader), 0
     try:
-        for event in yaml.parse(text, loader):
+        for event in yaml.parse(text, loader):  # Loading recurses, so the depth is checked first.
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
-                raise InputError(f"its YAML is nested deeper than the limit of {MAX_DEPTH}")
+                raise InputError(_TOO_DEEP)
         document = yaml.load(text, loader)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, UnicodeError) as error:
         mark = getattr(error, "problem_mark", None)
         raise InputError(
             f"its YAML is cut short or damaged{f', at line {mark.line + 1}' if mark else ''}"
         ) from None
-    # Any start of a YAML file is valid YAML.
-    if "model" not in document or (_ends_with_controller(document["model"]) and "controller" not in document):
-        raise InputError(
-            "the status is cut short: its `model` or its closing `controller` section is missing"
-        )
+    _require_bounded(document, len(text) + MAX_REPEATED)
     return document
 
 
+def _require_bounded(document: Any, room: int) -> None:
+    """An alias loads as one more reference, so a few lines can stand for a document of any size or depth."""
+    pending = [(document, 1)]
+    while pending:
+        node, depth = pending.pop()
+        if isinstance(node, (dict, list)):
+            if depth > MAX_DEPTH:
+                raise InputError(_TOO_DEEP)
+            children = [*node, *node.values()] if isinstance(node, dict) else node
+            pending += [(child, depth + 1) for child in children]
+        room -= len(node or ())
+        if room < 0:
+            raise InputError("its YAML repeats too much through aliases: write the values out")
+
+
+def _require_whole(document: Any) -> None:
+    """Any start of a YAML file is valid YAML, so a cut shows only in what is missing."""
+    if not isinstance(document, dict) or "model" not in document:
+        raise InputError("the status is cut short: its `model` section is missing")
+    if "controller" in document:
+        return
+    if _ends_with_controller(document["model"]):
+        raise InputError("the status is cut short: its closing `controller` section is missing")
+    applications = _mapping(document.get("applications"))
+    listed = {*applications, *_mapping(document.get("application-endpoints"))}
+    for name in _related(applications):
+        # Status does not list the stand-in for an application that consumes an offer.
+        if name not in listed and not name.startswith("remote-"):
+            raise InputError(
+                f"the status is cut short or filtered: it lacks the related application {quoted(name)}"
+            )
+
+
 def _ends_with_controller(model: Any) -> bool:
-    """Juju has ended a status so for as long as it has had `sla`, and still does in 4.0, which dropped that."""
-    version = status_document.juju_version(model)
-    return "sla" in model or (version is not None and version >= (4, 0))
+    """Juju has ended a status so since 2.4. A whole `model` has `sla` from 2.2 until 4.0, which dropped that."""
+    version = status_document.juju_version(model) or (0, 0)
+    return version >= (4, 0) or (version >= (2, 4) and "sla" in model)
+
+
+def _related(applications: dict[str, Any]) -> Iterator[str]:
+    """The far end of every relation, as Juju wrote it before 2.4: a list of names for each endpoint."""
+    for application in applications.values():
+        for names in _mapping(_mapping(application).get("relations")).values():
+            if isinstance(names, list):
+                yield from (name for name in names if isinstance(name, str))
+
+
+def _mapping(node: Any) -> dict[str, Any]:
+    """A wrong shape is for `status_document` to refuse."""
+    return node if isinstance(node, dict) else {}

@@ -23,29 +23,33 @@ _OTHER_HEADING = re.compile(r"\s*(SAAS|Offer|Relation provider|Integration provi
 
 def _rows(lines: list[str]) -> Iterator[tuple[str, dict[str, str], bool]]:
     """Each row's section, its cells by heading, and whether it is indented below the one before."""
-    section, columns = "", []
+    section, margin, starts, ends = "", 0, {}, {}
     for line in lines:
         if heading := HEADING.match(line):
-            section, columns = heading[1], list(_CELL.finditer(line))
+            section, margin = heading[1], heading.start(1)
+            _, *columns = _CELL.finditer(line)
+            starts = {column.start(): column[0] for column in columns}
+            ends = {column.end(): column[0] for column in columns}
         elif _OTHER_HEADING.match(line):
             section = ""
         elif section and (cells := list(_CELL.finditer(line))) and len(cells) > 1:
             first, *others = cells
             if _FIRST_CELL[section].fullmatch(first[0]):
-                row = _by_heading(others, columns[1:])
+                row = _by_heading(others, starts, ends)
                 if not row:
                     raise InputError(f"the columns of the {section} table do not line up: use --format json")
-                yield section, {**row, section: first[0]}, first.start() > columns[0].start()
+                yield section, {**row, section: first[0]}, first.start() > margin
 
 
-def _by_heading(cells: list[re.Match[str]], columns: list[re.Match[str]]) -> dict[str, str]:
+def _by_heading(cells: list[re.Match[str]], starts: dict[int, str], ends: dict[int, str]) -> dict[str, str]:
     """A number is aligned with the end of its heading, and everything else with the start."""
-    return {
-        column[0]: cell[0]
-        for cell in cells
-        for column in columns
-        if cell.start() == column.start() or (cell.end() == column.end() and cell[0][0].isdigit())
-    }
+    row = {}
+    for cell in cells:
+        if cell.start() in starts:
+            row[starts[cell.start()]] = cell[0]
+        if cell.end() in ends and cell[0][0].isdigit():
+            row[ends[cell.end()]] = cell[0]
+    return row
 
 
 def parse(lines: list[str]) -> dict[str, Any]:
