@@ -137,12 +137,13 @@ def chain(link, count):
         (chain("[@, @, @, @, @, @, @, @, @]", 12), "repeats too much through aliases"),
         (chain("[" * 40 + "@" + "]" * 40, 30), "nested deeper than the limit of 50"),
         (f"a: &a {'x' * 2000}\nb: [{'*a, ' * 2000}]", "repeats too much through aliases"),
+        ("a:\n\tb: c", "line 2 of its YAML is indented with a tab"),
         ("a: &a [*a]", "damaged"),
         ("%TAG !a! b\n---\na: b", "%TAG"),
         ("a: b\n---\nc: d", "damaged, at line 2"),
         ("a: \udcff", "damaged"),
     ],
-    ids=["wide", "deep", "long", "circular", "directive", "two-documents", "not-text"],
+    ids=["wide", "deep", "long", "tab", "circular", "directive", "two-documents", "not-text"],
 )
 def test_yaml_that_cannot_be_used_is_refused(text, cause):
     with pytest.raises(InputError, match=cause):

@@ -20,6 +20,7 @@ _JSON = re.compile(r'^[ \t]*(?=\{\s*")', re.MULTILINE)
 _YAML = re.compile(r"([ \t]*)(model|machines|applications|controller):\s*$")
 _YAML_KEY = re.compile(r"[a-z-]+:(\s|$)")
 _TAG_DIRECTIVE = re.compile(r"(?<![^\r\n\x85\u2028\u2029\ufeff])%TAG[ \t]")
+_DAMAGED = "its YAML is cut short or damaged"
 _TOO_DEEP = f"its YAML is nested deeper than the limit of {MAX_DEPTH}"
 
 
@@ -83,11 +84,15 @@ def load_yaml(text: str) -> Any:
         document = yaml.load(text, loader)
     except (yaml.YAMLError, UnicodeError) as error:
         mark = getattr(error, "problem_mark", None)
-        raise InputError(
-            f"its YAML is cut short or damaged{f', at line {mark.line + 1}' if mark else ''}"
-        ) from None
+        raise InputError(_damage(text, mark.line) if mark else _DAMAGED) from None
     _require_bounded(document, len(text) + MAX_REPEATED)
     return document
+
+
+def _damage(text: str, at: int) -> str:
+    if any(line.lstrip(" ").startswith("\t") for line in text.split("\n")[at : at + 1]):
+        return f"line {at + 1} of its YAML is indented with a tab: use spaces"
+    return f"{_DAMAGED}, at line {at + 1}"
 
 
 def _require_bounded(document: Any, room: int) -> None:
