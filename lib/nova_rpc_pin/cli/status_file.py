@@ -130,8 +130,8 @@ def _require_whole(document: Any) -> None:
 
 def _ends_with_controller(model: Any) -> bool:
     """Juju has ended a status so since 2.4. A whole `model` has `sla` from 2.2 until 4.0, which dropped that."""
-    version = status_document.juju_version(model) or (0, 0)
-    return version >= (4, 0) or (version >= (2, 4) and "sla" in model)
+    version = status_document.juju_version(model)
+    return version is not None and version >= ((2, 4) if "sla" in model else (4, 0))
 
 
 def _related(applications: dict[str, Any]) -> Iterator[str]:
