@@ -97,7 +97,7 @@ SAFEGUARDS = {
         {turns: {"_ends_drain": lambda *_: False}, drain: {"give_up": lambda _: None}},
     ),
     "the next hook resumes what a dead one paused": (4, 3, {pause.Services: {"recover": _no_recovery}}),
-    "the principal's pause is respected": (5, 0, {pause.Services: {"_principal_paused": lambda _: False}}),
+    "the principal's pause is respected": (5, 0, {pause.Services: {"paused_principals": lambda _: []}}),
     "a restart is owed by what runs": (6, 1, {loaded: {"running": _judged_by_the_disk}}),
     "a needed cap outlives the charm": (7, 9, {removal: {"_still_needs_pin": lambda *_: False}}),
     "removal enables a compute": (7, 8, {removal: {"_enable_compute": lambda _: []}}),
