@@ -1,12 +1,13 @@
 """What the stock charms do to a machine, as far as a pin can tell.
 
-They reach it through `host` alone, so the same classes run in the lab and on simulated machines.
+They reach it through `host` and `library` alone, so the same classes run in the lab and on simulated machines.
 """
 
 from __future__ import annotations
 
+import contextlib
 import re
-from typing import ClassVar, Protocol
+from typing import Callable, ClassVar, Iterator, Protocol
 
 import ops
 
@@ -19,7 +20,6 @@ HEADER = """\
 SITE = "/etc/site"  # Holds what relations would bring: the settings of each project, and `archive`.
 UNCAPPED = f"{SITE}/uncapped"  # If it exists, the controller sets no cap, like the stock charm of LP 1825999.
 SOURCES = "/etc/apt/sources.list.d/cloud-archive.list"
-APT = ["apt-get", "--assume-yes", "--option=Dpkg::Options::=--force-confnew"]
 
 
 class Host(Protocol):
@@ -30,21 +30,49 @@ class Host(Protocol):
     def write(self, path: str, text: str) -> None: ...
 
 
+class Library(Protocol):
+    """What the stock charms leave to charmhelpers. `stop`, `restart` and `resume` ignore a failure."""
+
+    def unit_paused(self) -> bool: ...
+    def pause_unit(self, services: list[str]) -> None: ...
+    def resume_unit(self, services: list[str]) -> None: ...
+    def stop(self, services: list[str]) -> None: ...
+    def restart(self, services: list[str]) -> None: ...
+    def resume(self, services: list[str]) -> None:
+        """Unmask, enable and start."""
+
+    def install(self, packages: list[str]) -> None: ...
+    def dist_upgrade(self) -> None: ...
+    def upgrade_available(self, package: str) -> bool:
+        """Whether `openstack-origin` names a later release than the installed package is of."""
+
+    def upgrade_action(self, package: str, upgrade: Callable[[], None], event: ops.ActionEvent) -> None:
+        """Upgrade if that is available and left to the action, and give the outcome."""
+
+
+class ComputeApi(Protocol):
+    def disable(self, host: str) -> None:
+        """It gives no reason, and wipes any that was there."""
+
+    def enable(self, host: str) -> None: ...
+    def guests(self) -> dict[str, int]:
+        """How many each hypervisor has, by its name."""
+
+
 class Principal(ops.CharmBase):
-    """A subclass that runs supplies `host`, `is_paused` and `set_paused`."""
+    """A subclass that runs supplies `host`, `library` and `api`."""
 
     host: Host
+    library: Library
+    api: ComputeApi
     project = "nova"
     header = HEADER
     packages: ClassVar[list[str]]
     schema_commands: ClassVar[list[list[str]]] = []
     peers: ClassVar[list[str]] = []
 
-    _stored = ops.StoredState()
-
     def __init__(self, framework: ops.Framework):
         super().__init__(framework)
-        self._stored.set_default(origin=None)
         framework.observe(self.on.install, self._install)
         framework.observe(self.on.config_changed, self._config_changed)
         framework.observe(self.on.upgrade_charm, self._regenerate)
@@ -61,93 +89,91 @@ class Principal(ops.CharmBase):
         """A package's service that is not among these is masked on purpose, and for good."""
         return self.packages
 
+    @property
+    def host_name(self) -> str:
+        return self.unit.name.replace("/", "-")
+
+    @property
+    def origin(self) -> tuple[str, str]:
+        """The series and the release."""
+        option = str(self.config["openstack-origin"])
+        found = re.fullmatch(r"cloud:([a-z]+)-([a-z]+)", option)
+        if not found:
+            raise ValueError(f"openstack-origin is not cloud:SERIES-RELEASE: {option!r}")
+        return found[1], found[2]
+
+    @property
+    def _common_package(self) -> str:
+        return f"{self.project}-common"
+
     def last_section(self) -> str:
         return ""
-
-    def is_paused(self) -> bool:
-        """The `unit-paused` flag."""
-        raise NotImplementedError
-
-    def set_paused(self, paused: bool) -> None:
-        raise NotImplementedError
 
     def _install(self, _: ops.EventBase) -> None:
         self._write_config()
         if replaced := [name for name in self.packages if name not in self.services]:
-            self._systemctl("mask", replaced)
-        self._apt("install", *self.packages)
-        self._start()
-        self._stored.origin = self.config["openstack-origin"]
+            self.host.run(["systemctl", "mask", *replaced])
+        self._write_sources()
+        self.library.install(self.packages)
+        self._show_version()
+        self.library.resume(self.services)
 
     def _config_changed(self, event: ops.EventBase) -> None:
-        if self._upgrade_available() and not self.config["action-managed-upgrade"]:
+        may_upgrade = not (self.config["action-managed-upgrade"] or self.library.unit_paused())
+        if may_upgrade and self.library.upgrade_available(self._common_package):
             self._upgrade()
         self._regenerate(event)
 
     def _regenerate(self, _: ops.EventBase) -> None:
-        if self._write_config() and not self.is_paused():
-            self._systemctl("restart", self.services)
+        if self._write_config() and not self.library.unit_paused():
+            self.library.restart(self.services)
 
     def _cluster_changed(self, event: ops.EventBase) -> None:
         self._regenerate(event)
-        if not self.is_paused():
-            self._start()
+        if not self.library.unit_paused():
+            self.library.resume(self.services)
 
     def _openstack_upgrade(self, event: ops.ActionEvent) -> None:
-        if not self._upgrade_available():
-            event.set_results({"outcome": "no upgrade available"})
-            return
-        self._upgrade()
-        event.set_results({"outcome": "success, upgrade completed"})
+        self.library.upgrade_action(self._common_package, self._upgrade, event)
 
     def _pause(self, _: ops.ActionEvent) -> None:
-        for verb in ("stop", "disable", "mask"):
-            self._systemctl(verb, self.services)
-        self.set_paused(True)
+        self.library.pause_unit(self.services)
 
     def _resume(self, _: ops.ActionEvent) -> None:
-        self.set_paused(False)
-        self._start()
+        self.library.resume_unit(self.services)
 
     def _assess(self, event: ops.CollectStatusEvent) -> None:
-        if self.is_paused():
+        if self.library.unit_paused():
             event.add_status(ops.MaintenanceStatus("Paused. Use 'resume' action to resume normal service."))
         elif down := [service for service in self.services if not self._running(service)]:
             event.add_status(ops.BlockedStatus(f"Services not running that should be: {', '.join(down)}"))
         else:
             event.add_status(ops.ActiveStatus("Unit is ready"))
 
-    def _upgrade_available(self) -> bool:
-        return self._stored.origin != self.config["openstack-origin"]
-
     def _upgrade(self) -> None:
-        self._apt("dist-upgrade")
+        self._write_sources()
+        self.library.dist_upgrade()
+        self._show_version()
         self._write_config()
         if self.schema_commands and self.unit.is_leader():
-            self._systemctl("stop", self.services)
+            self.library.stop(self.services)
             for command in self.schema_commands:
                 self.host.run(command)
-        if not self.is_paused():
-            self._systemctl("restart", self.services)
-        self._stored.origin = self.config["openstack-origin"]
+        if not self.library.unit_paused():
+            self.library.restart(self.services)
 
-    def _apt(self, *arguments: str) -> None:
-        origin = re.fullmatch(r"cloud:([a-z]+)-([a-z]+)", str(self.config["openstack-origin"]))
-        if not origin:
-            raise ValueError(
-                f"openstack-origin is not cloud:SERIES-RELEASE: {self.config['openstack-origin']!r}"
-            )
-        archive = self._site("archive").strip()
-        self.host.write(SOURCES, f"deb {archive} {origin[1]}-updates/{origin[2]} main\n")
-        self.host.run([*APT, "update"])
-        self.host.run([*APT, *arguments])
-        version = self.host.run(["dpkg-query", "--show", "--showformat=${Version}", f"{self.project}-common"])
+    def _write_sources(self) -> None:
+        series, release = self.origin
+        self.host.write(SOURCES, f"deb {self._site('archive').strip()} {series}-updates/{release} main\n")
+
+    def _show_version(self) -> None:
+        version = self.host.run(["dpkg-query", "--show", "--showformat=${Version}", self._common_package])
         self.unit.set_workload_version(version.split(":")[-1].split("-")[0])
 
     def _write_config(self) -> bool:
         """Write the whole file, whatever anybody else put there. True if that changed it."""
         path = f"/etc/{self.project}/{self.project}.conf"
-        own = f"[DEFAULT]\nhost = {self.unit.name.replace('/', '-')}\ndebug = {self.config['debug']}\n"
+        own = f"[DEFAULT]\nhost = {self.host_name}\ndebug = {self.config['debug']}\n"
         site = self._site(f"{self.project}.conf")
         site = site[len("[DEFAULT]\n") :] if site.startswith("[DEFAULT]\n") else site
         # The stock compute charm's file has no final newline either.
@@ -163,16 +189,9 @@ class Principal(ops.CharmBase):
             raise FileNotFoundError(f"{SITE}/{name}")
         return text
 
-    def _start(self) -> None:
-        for verb in ("unmask", "enable", "start"):
-            self._systemctl(verb, self.services)
-
     def _running(self, service: str) -> bool:
         state = self.host.run(["systemctl", "show", "--property=ActiveState", "--value", service])
         return state.strip() in ("active", "reloading")
-
-    def _systemctl(self, verb: str, services: list[str]) -> None:
-        self.host.run(["systemctl", verb, *services])
 
 
 class NovaCloudController(Principal):
@@ -196,6 +215,35 @@ class NovaCellController(Principal):
 
 class NovaCompute(Principal):
     packages: ClassVar = ["nova-compute"]
+
+    def __init__(self, framework: ops.Framework):
+        super().__init__(framework)
+        framework.observe(self.on.disable_action, self._disable)
+        framework.observe(self.on.enable_action, self._enable)
+        framework.observe(self.on.instance_count_action, self._instance_count)
+
+    def _disable(self, event: ops.ActionEvent) -> None:
+        with _failing_on_error(event, "disable"):
+            self.api.disable(self.host_name)
+
+    def _enable(self, event: ops.ActionEvent) -> None:
+        with _failing_on_error(event, "enable"):
+            self.api.enable(self.host_name)
+
+    def _instance_count(self, event: ops.ActionEvent) -> None:
+        with _failing_on_error(event, "instance-count"):
+            guests = self.api.guests()
+            if self.host_name not in guests:
+                raise LookupError(f"Nova has no hypervisor named {self.host_name}")
+            event.set_results({"instance-count": guests[self.host_name]})
+
+
+@contextlib.contextmanager
+def _failing_on_error(event: ops.ActionEvent, action: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        event.fail(f"Action {action} failed: {error}")
 
 
 class Ironic(Principal):

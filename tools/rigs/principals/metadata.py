@@ -9,10 +9,15 @@ import yaml
 
 from .charms import CHARMS
 
-ACTIONS = {
+_ACTIONS = {
     "openstack-upgrade": {"description": "Upgrade this unit's packages to openstack-origin."},
     "pause": {"description": "Stop, disable and mask this unit's services."},
     "resume": {"description": "Unmask, enable and start this unit's services."},
+}
+_COMPUTE_ACTIONS = {
+    "disable": {"description": "Have the scheduler put no new guest on this host."},
+    "enable": {"description": "Undo disable."},
+    "instance-count": {"description": "Count the guests on this host."},
 }
 CONFIG = {
     "options": {
@@ -27,6 +32,10 @@ CONFIG = {
 }
 
 
+def actions(name: str) -> dict:
+    return {**_ACTIONS, **_COMPUTE_ACTIONS} if name == "nova-compute" else _ACTIONS
+
+
 def metadata(name: str) -> dict:
     return {
         "name": name,
@@ -37,12 +46,13 @@ def metadata(name: str) -> dict:
 
 
 def write_charm(name: str, directory: Path, python: str) -> Path:
-    """Lay the charm out in a new directory. `python` is an interpreter on its machines that has ops."""
+    """Lay the charm out in a new directory. `python`, on its machines, must have ops and charmhelpers."""
     shutil.copytree(
         Path(__file__).parent, directory / "src/principals", ignore=shutil.ignore_patterns("__pycache__")
     )
-    for stem, content in {"metadata": metadata(name), "actions": ACTIONS, "config": CONFIG}.items():
+    for stem, content in {"metadata": metadata(name), "actions": actions(name), "config": CONFIG}.items():
         (directory / f"{stem}.yaml").write_text(yaml.safe_dump(content))
+    (directory / "revision").write_text("0\n")  # Without it charmhelpers cannot set its pause flag.
     dispatch = directory / "dispatch"
     dispatch.write_text(f"#!/bin/sh\nPYTHONPATH=src exec {python} -m principals.process {name}\n")
     dispatch.chmod(0o755)

@@ -18,6 +18,8 @@ from rigs.juju.in_process import Bound
 from rigs.principals import metadata
 from rigs.principals.charms import CHARMS
 
+from .nova import SimulatedNova
+from .principals import SimulatedComputeApi, SimulatedLibrary
 from .ubuntu.host import PrincipalHost
 from .ubuntu.machine import Machine
 
@@ -29,16 +31,17 @@ STORE = {
     name: Charm(
         CHECKOUT / "tools/rigs/principals",
         {"name": name, "peers": {peer: {"interface": f"{name}-{peer}"} for peer in principal.peers}},
-        metadata.ACTIONS,
+        metadata.actions(name),
         metadata.CONFIG["options"],
     )
     for name, principal in CHARMS.items()
 }
 
 
-def bind(name: str, machine: Machine) -> Bound:
+def bind(name: str, machine: Machine, nova: SimulatedNova) -> Bound:
     if name in CHARMS:
-        return Bound(_stand_in(name), {"host": PrincipalHost(machine.host), "paused_units": machine.paused})
+        doors = {"host": PrincipalHost(machine.host), "api": SimulatedComputeApi(nova)}
+        return Bound(_stand_in(name), doors, (machine,))
     return {"nova-rpc-pin": _subordinate, "nova-example": _example}[name](machine)
 
 
@@ -75,13 +78,9 @@ def _example_class() -> type[ops.CharmBase]:
 @functools.lru_cache(maxsize=None)
 def _stand_in(name: str) -> type[ops.CharmBase]:
     class StandIn(CHARMS[name]):
-        paused_units: set[str]
-
-        def is_paused(self) -> bool:
-            return self.unit.name in self.paused_units
-
-        def set_paused(self, paused: bool) -> None:
-            (self.paused_units.add if paused else self.paused_units.discard)(self.unit.name)
+        def __init__(self, framework: ops.Framework, machine: Machine) -> None:
+            super().__init__(framework)
+            self.library = SimulatedLibrary(self, machine)
 
     return StandIn
 

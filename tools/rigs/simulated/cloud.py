@@ -65,7 +65,7 @@ class SimulatedCloud:
         self.nova = SimulatedNova(self.world, self.databases)
         self.ironic = SimulatedIronic(self.world, self.databases.ironic)
         model.provision = self._provision
-        bind = functools.lru_cache(maxsize=None)(charms.bind)
+        bind = functools.lru_cache(maxsize=None)(functools.partial(charms.bind, nova=self.nova))
         self.hooks = InProcess(
             model,
             lambda unit: bind(unit.charm.name, self.world.machines[unit.machine.hostname]),

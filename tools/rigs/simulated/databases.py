@@ -28,7 +28,11 @@ class Row:
     release: Release
     machine: Machine
     forced_down: bool = False
-    disabled_reason: str | None = None
+    disabled_reason: str | None = None  # Empty if it was disabled with none.
+
+    @property
+    def disabled(self) -> bool:
+        return self.disabled_reason is not None
 
     @property
     def drained(self) -> bool:
@@ -189,7 +193,7 @@ class Databases:
                 row.disabled_reason = None
                 machine.effect("undrain", host)
             return {}
-        if question == "disable" and row.disabled_reason is None:
+        if question == "disable" and not row.disabled:
             row.disabled_reason = _DRAINED
             machine.effect("drain", host)
         under_way = self._operations.on(host)

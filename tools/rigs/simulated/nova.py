@@ -81,9 +81,18 @@ class SimulatedNova:
         self._top_level(APACHE)
         self._row(_host(unit)).disabled_reason = reason
 
+    def enable(self, unit: str) -> None:
+        self._top_level(APACHE)
+        self._row(_host(unit)).disabled_reason = None
+
     def disabled(self) -> dict[str, str | None]:
-        rows = (row for cell in self._databases.cells.values() for row in cell.rows.values())
-        return {"/".join(row.host.rsplit("-", 1)): row.disabled_reason for row in rows if row.disabled_reason}
+        rows = (row for cell in self._databases.cells.values() for row in cell.rows.values() if row.disabled)
+        return {"/".join(row.host.rsplit("-", 1)): row.disabled_reason or None for row in rows}
+
+    def guests(self) -> dict[str, int]:
+        """How many each mapped compute has, by its host name."""
+        self._top_level(APACHE)
+        return {host: count for count, host in map(self._load, self._databases.mapped)}
 
     def _act(self, server: str, verb: str, stopped: bool) -> None:
         if (server in self._stopped) != stopped:
@@ -108,7 +117,7 @@ class SimulatedNova:
         return found
 
     def _schedulable(self, row: Row) -> bool:
-        in_service = not row.forced_down and not row.disabled_reason
+        in_service = not row.forced_down and not row.disabled
         return row.host in self._databases.mapped and in_service and self._databases.reports(row)
 
     def _load(self, host: str) -> tuple[int, str]:

@@ -1,0 +1,99 @@
+"""charmhelpers' own code, called where the stock charms call it. For the lab's machines only.
+
+Importing its OpenStack module is slow, and runs `apt-get install` for whatever that misses. So each function
+imports what it needs, and nothing outside a lab machine may call one.
+"""
+
+from __future__ import annotations
+
+from types import ModuleType, SimpleNamespace
+from typing import Callable
+
+import ops
+
+# charmhelpers 1.2.1 tells Nova's release by its package only up to Victoria, and has no name after Yoga.
+_WALLABY = 23
+_FROM_WALLABY_ON = (
+    *("wallaby", "xena", "yoga", "zed", "antelope", "bobcat"),
+    *("caracal", "dalmatian", "epoxy", "flamingo", "gazpacho", "hibiscus"),
+)
+_IRONIC = {"21.1": "zed", "21.4": "antelope"}
+_DPKG_OPTIONS = [f"--option=Dpkg::Options::=--force-{choice}" for choice in ("confnew", "confdef")]
+
+
+class Charmhelpers:
+    """A `charms.Library`."""
+
+    def unit_paused(self) -> bool:
+        """Every hook asks, so this reads the flag without the OpenStack module."""
+        from charmhelpers.core import unitdata
+
+        return bool(unitdata.kv().get("unit-paused"))
+
+    def pause_unit(self, services: list[str]) -> None:
+        _openstack().pause_unit(_assessment(services), services)
+
+    def resume_unit(self, services: list[str]) -> None:
+        _openstack().resume_unit(_assessment(services), services)
+
+    def stop(self, services: list[str]) -> None:
+        from charmhelpers.core.host import service_stop
+
+        for service in services:
+            service_stop(service)
+
+    def restart(self, services: list[str]) -> None:
+        from charmhelpers.core.host import service_restart
+
+        for service in services:
+            service_restart(service)
+
+    def resume(self, services: list[str]) -> None:
+        from charmhelpers.core.host import service_resume
+
+        for service in services:
+            service_resume(service)
+
+    def install(self, packages: list[str]) -> None:
+        from charmhelpers import fetch
+
+        fetch.apt_update(fatal=True)
+        fetch.apt_install(packages, fatal=True)
+
+    def dist_upgrade(self) -> None:
+        from charmhelpers import fetch
+
+        fetch.apt_update(fatal=True)
+        fetch.apt_upgrade(_DPKG_OPTIONS, fatal=True, dist=True)
+
+    def upgrade_available(self, package: str) -> bool:
+        return _knowing_releases_of(package).openstack_upgrade_available(package)
+
+    def upgrade_action(self, package: str, upgrade: Callable[[], None], _: ops.ActionEvent) -> None:
+        _knowing_releases_of(package).do_action_openstack_upgrade(package, lambda configs: upgrade(), None)
+
+
+def _openstack() -> ModuleType:
+    from charmhelpers.contrib.openstack import utils
+
+    return utils
+
+
+def _assessment(services: list[str]) -> Callable[[], str | None]:
+    """It fails a pause that leaves a service running, and a resume that leaves one stopped."""
+    no_relations = SimpleNamespace(complete_contexts=list)
+    return _openstack().make_assess_status_func(no_relations, {}, services=services)
+
+
+def _knowing_releases_of(package: str) -> ModuleType:
+    """The OpenStack module, with the later releases added to its tables."""
+    openstack = _openstack()
+    for major, name in enumerate(_FROM_WALLABY_ON, _WALLABY):
+        years, half = divmod(major - _WALLABY, 2)
+        openstack.OPENSTACK_CODENAMES[f"{2021 + years}.{half + 1}"] = name
+        openstack.PACKAGE_CODENAMES["nova-common"][str(major)] = name
+    if package == "ironic-common":
+        # The table goes by the major number, which Ironic's releases share. It gets only the installed one.
+        major, minor, *_ = openstack.get_upstream_version(package).split(".")
+        openstack.PACKAGE_CODENAMES[package] = {major: _IRONIC[f"{major}.{minor}"]}
+    return openstack

@@ -1,0 +1,95 @@
+"""What the stand-in principals get from charmhelpers and Nova's API in the lab, for a fake machine."""
+
+from __future__ import annotations
+
+import subprocess
+import traceback
+from typing import Callable
+
+import ops
+
+from rigs.principals.charms import Principal
+
+from .nova import SimulatedNova
+from .releases import RELEASES
+from .ubuntu.machine import Machine
+
+_APT = ["apt-get", "--assume-yes", "--option=Dpkg::Options::=--force-confnew"]
+
+
+class SimulatedLibrary:
+    """A `rigs.principals.charms.Library`."""
+
+    def __init__(self, charm: Principal, machine: Machine) -> None:
+        self._charm, self._machine = charm, machine
+
+    def unit_paused(self) -> bool:
+        return self._charm.unit.name in self._machine.paused
+
+    def pause_unit(self, services: list[str]) -> None:
+        self._systemctl(services, "stop", "disable", "mask")
+        self._machine.paused.add(self._charm.unit.name)
+
+    def resume_unit(self, services: list[str]) -> None:
+        self._machine.paused.discard(self._charm.unit.name)
+        self.resume(services)
+
+    def stop(self, services: list[str]) -> None:
+        self._systemctl(services, "stop")
+
+    def restart(self, services: list[str]) -> None:
+        self._systemctl(services, "restart")
+
+    def resume(self, services: list[str]) -> None:
+        self._systemctl(services, "unmask", "enable", "start")
+
+    def install(self, packages: list[str]) -> None:
+        self._apt("install", *packages)
+
+    def dist_upgrade(self) -> None:
+        self._apt("dist-upgrade")
+
+    def upgrade_available(self, package: str) -> bool:
+        installed = self._machine.apt.installed.get(package.partition("-")[0])
+        _, offered = self._charm.origin
+        return installed is not None and RELEASES[offered].number > installed.number
+
+    def upgrade_action(self, package: str, upgrade: Callable[[], None], event: ops.ActionEvent) -> None:
+        if not self.upgrade_available(package):
+            outcome = "no upgrade available"
+        elif not self._charm.config["action-managed-upgrade"]:
+            outcome = "action-managed-upgrade config is False, skipped upgrade"
+        else:
+            outcome = _attempt(upgrade, event)
+        event.set_results({"outcome": outcome})
+
+    def _apt(self, *arguments: str) -> None:
+        self._charm.host.run([*_APT, "update"])
+        self._charm.host.run([*_APT, *arguments])
+
+    def _systemctl(self, services: list[str], *verbs: str) -> None:
+        """A failure, such as that of restarting a masked service, does not fail the hook."""
+        for verb in verbs:
+            self._machine.host.run(["systemctl", verb, *services])
+
+
+def _attempt(upgrade: Callable[[], None], event: ops.ActionEvent) -> str:
+    """Only a failed command is the action's to report. Any other error is the rig's, and must reach the test."""
+    try:
+        upgrade()
+    except subprocess.CalledProcessError:
+        event.set_results({"traceback": traceback.format_exc()})
+        event.fail("upgrade callback resulted in an unexpected error")
+        return "upgrade failed, see traceback"
+    return "success, upgrade completed"
+
+
+class SimulatedComputeApi:
+    """A `rigs.principals.charms.ComputeApi`."""
+
+    def __init__(self, nova: SimulatedNova) -> None:
+        self.enable, self.guests = nova.enable, nova.guests
+        self._nova = nova
+
+    def disable(self, host: str) -> None:
+        self._nova.disable(host, reason="")
