@@ -31,6 +31,34 @@ def test_a_leaders_action_elsewhere_gives_the_command_for_this_juju(operator):
     assert "`juju run-action --wait nova-rpc-pin/leader pin-rpc`" in operator.refused("pin-rpc", follower)
 
 
+def test_a_stock_upgrade_with_nothing_to_do_completes_and_pins_nothing(operator, cloud):
+    runs = operator.runs(BROKEN)
+
+    assert operator.run("openstack-upgrade", BROKEN)["outcome"] == "no upgrade available"
+
+    assert cloud.read(BROKEN, DROP_IN) is None and operator.runs(BROKEN) == runs
+
+
+def test_the_stock_disable_needs_novas_api(operator):
+    operator.run("pause", CONTROLLER)
+
+    assert operator.refused("disable", BROKEN).startswith("Action disable failed: ")
+
+
+def test_a_stock_upgrade_that_is_not_left_to_the_action_completes_and_pins_nothing(operator, cloud):
+    """The controller is still paused, or it would upgrade as soon as its origin changed."""
+    app = CONTROLLER.partition("/")[0]
+    operator.configure(app, action_managed_upgrade=False, openstack_origin=cloud.origin(LAYOUT.target))
+
+    outcome = operator.run("openstack-upgrade", CONTROLLER)["outcome"]
+
+    operator.configure(app, action_managed_upgrade=True)
+    operator.run("resume", CONTROLLER)
+    assert outcome == "action-managed-upgrade config is False, skipped upgrade"
+    assert {service.release for service in cloud.services(CONTROLLER).values()} == {"epoxy"}
+    assert cloud.read(CONTROLLER, DROP_IN) is None
+
+
 def test_the_apt_hook_pins_before_new_code_starts(operator, cloud):
     assert cloud.read(CONTROLLER, DROP_IN) is None
 
@@ -53,6 +81,14 @@ def test_the_pin_survives_the_principal_regenerating_nova_conf(operator, cloud):
 
     assert cloud.read(BROKEN, "/etc/nova/nova.conf") != conf and operator.runs(BROKEN) != runs
     assert operator.caps(BROKEN) == {"6.4"}
+
+
+def test_the_stock_action_counts_a_guest_on_its_own_host_only(operator, cloud):
+    cloud.nova.boot(BROKEN)
+
+    counts = [operator.run("instance-count", unit)["instance-count"] for unit in (BROKEN, KILLED)]
+
+    assert counts == ["1", "0"]
 
 
 def test_live_migration_works_between_new_and_old(cloud):
@@ -97,6 +133,7 @@ def test_excluding_it_is_not_enough_until_its_row_is_forced_down(operator, cloud
 
 def test_a_compute_that_cannot_start_halts_the_roll(operator, cloud):
     operator.run("pause", PAUSED)
+    operator.run("disable", KILLED)
     cloud.break_service(BROKEN, "nova-compute")
     waiting = operator.runs(KILLED)
 
@@ -119,6 +156,14 @@ def test_after_the_fix_the_roll_finishes_though_a_hook_is_killed_while_paused(op
         service = cloud.services(unit)["nova-compute"]
         assert service.active and not service.masked
     assert operator.caps(BROKEN, KILLED) == {None} and operator.caps(CONTROLLER) == {"auto"}
+
+
+def test_the_host_that_the_stock_action_disabled_stays_so_until_the_other_enables_it(operator, cloud):
+    assert cloud.nova.disabled() == {KILLED: None}
+
+    operator.run("enable", KILLED)
+
+    assert cloud.nova.disabled() == {}
     cloud.nova.live_migrate(cloud.nova.boot(BROKEN), KILLED)
 
 
@@ -138,6 +183,32 @@ def test_pause_and_resume_stop_and_start_a_unit(operator, cloud):
 
     assert cloud.services(KILLED)["nova-compute"].active
     assert operator.status_beside(KILLED) == "active: gazpacho, not pinned"
+
+
+def test_the_principal_takes_our_mask_without_failing_or_lifting_it(operator, cloud):
+    operator.run("pause", operator.ours(KILLED))
+    conf = cloud.read(KILLED, "/etc/nova/nova.conf")
+
+    operator.configure("nova-compute", debug=False)
+
+    principal = operator.juju.status().apps["nova-compute"].units[KILLED]
+    assert principal.workload_status.message == "Services not running that should be: nova-compute"
+    assert cloud.read(KILLED, "/etc/nova/nova.conf") != conf
+    assert cloud.services(KILLED)["nova-compute"].masked
+    operator.run("resume", operator.ours(KILLED))
+
+
+def test_our_resume_starts_nothing_that_the_principal_has_paused_meanwhile(operator, cloud):
+    """Only the principal's flag tells of its pause, since the service was stopped and masked already."""
+    operator.run("pause", operator.ours(KILLED))
+    operator.run("pause", KILLED)
+
+    assert "a principal here is paused too" in operator.refused("resume", operator.ours(KILLED))
+
+    service = cloud.services(KILLED)["nova-compute"]
+    assert service.masked and not service.active
+    operator.run("resume", KILLED)
+    assert cloud.services(KILLED)["nova-compute"].active
 
 
 def test_the_data_migrations_run(operator):
