@@ -1,7 +1,7 @@
 """The stock charms on a real Juju controller. pytest-operator builds our charm and owns the model.
 
 This cloud has no Neutron and no power switch, so a story ends, skipped, at the first step that needs a guest or a
-fault. It has not been run: it needs a controller, charmcraft and the Ubuntu Cloud Archive.
+fault. It has run only against the stand-in for Juju: it needs a controller, charmcraft and the Ubuntu Cloud Archive.
 """
 
 from __future__ import annotations
@@ -11,6 +11,8 @@ import contextlib
 import functools
 import re
 import shlex
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any, Callable, Iterator, NoReturn
 
@@ -19,7 +21,7 @@ import pytest
 
 from nova_rpc_pin.openstack.releases import BY_NAME, name_of, release_id
 from nova_rpc_pin.openstack.table import UBUNTU
-from rigs.cloud import Layout, Service
+from rigs.cloud import Cloud, Layout, Service
 
 _CHECKOUT = Path(__file__).parents[2]
 _NEWEST_WITH_CHARMS = "caracal"
@@ -46,9 +48,20 @@ def real_cloud(ops_test: Any, loop: asyncio.AbstractEventLoop, layout: Layout) -
     juju = jubilant.Juju(model=ops_test.model_full_name, wait_timeout=3600)
     if juju.status().model.version[0] != layout.juju[0]:
         pytest.skip(f"this story is for Juju {layout.juju}")
-    cloud = RealCloud(layout, juju, loop.run_until_complete(ops_test.build_charm(_CHECKOUT)))
-    cloud.deploy()
-    yield cloud
+    # pytest-operator returns every packed charm that it finds in the checkout, whatever it was packed for.
+    found = loop.run_until_complete(ops_test.build_charm(_CHECKOUT, return_all=True))
+    with _where_juju_can_read(max(found, key=lambda file: file.stat().st_mtime)) as charm:
+        cloud = RealCloud(layout, juju, charm)
+        cloud.deploy()
+        yield cloud
+
+
+@contextlib.contextmanager
+def _where_juju_can_read(charm: Path) -> Iterator[Path]:
+    """Juju's snap has a /tmp of its own, so it cannot see what pytest-operator has built."""
+    snaps_own = Path.home() / "snap/juju/common"
+    with tempfile.TemporaryDirectory(dir=snaps_own if snaps_own.is_dir() else None) as directory:
+        yield Path(shutil.copy(charm, directory))
 
 
 class RealCloud:
@@ -59,6 +72,8 @@ class RealCloud:
         self._series = BY_NAME[layout.release].ubuntu[-1]
 
     def __getattr__(self, name: str) -> NoReturn:
+        if name not in {*vars(Cloud), *Cloud.__annotations__} or name.startswith("_"):
+            raise AttributeError(name)
         pytest.skip(f"a real controller's cloud has no `{name}`")
 
     def deploy(self) -> None:
@@ -76,6 +91,8 @@ class RealCloud:
             juju.integrate(f"{app}-router:db-router", "mysql-innodb-cluster")
         for one, other in _RELATIONS:
             juju.integrate(one, other)
+        # The agents may all be idle while a stock charm still waits for its database.
+        juju.wait(jubilant.all_active, error=jubilant.any_error)
         self.settle()
 
     def charm(self) -> Path:

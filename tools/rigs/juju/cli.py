@@ -100,6 +100,7 @@ class CommandLine:
         return Reply(stdout="".join(lines[-options.limit :]))
 
     def _deploy(self, parser: _Parser) -> None:
+        parser.add_argument("--channel")  # The store has one revision of each charm.
         parser.add_argument("--config", action="append", default=[])
         parser.add_argument("--series" if self.model.legacy else "--base", dest="base", type=self._base)
         options = self._read_placement(parser, "charm", "name?")
@@ -161,7 +162,7 @@ class CommandLine:
 
     def _refresh(self, parser: _Parser) -> None:
         parser.add_argument("--path", "--switch")
-        parser.add_argument("--channel")  # The store has one revision of each charm.
+        parser.add_argument("--channel")
         parser.add_argument("--config", action="append", default=[])
         force_base = "--force-series" if self.model.legacy else "--force-base"
         parser.add_argument(force_base, dest="force_base", action="store_true")
@@ -217,13 +218,14 @@ class CommandLine:
 
     def _exec(self, parser: _Parser) -> Reply:
         parser.add_argument("-u", "--unit", required=True)
+        parser.add_argument("--format", choices=["json"])
+        parser.add_argument("--wait", type=_seconds, default=300)
         options = parser.read("words+")
         unit = self.model.unit(options.unit)
         task = self.model.exec(unit.name, " ".join(options.words))
-        self._await({unit: task}, 300)
-        if task.code:
-            return Reply(1, task.stdout, f"{task.stderr}ERROR task failed\n")
-        return Reply(0, task.stdout)
+        self._await({unit: task}, options.wait)
+        stdout = _render({unit.name: _outcome(unit, task)}, options.format) if options.format else task.stdout
+        return Reply(1, stdout, f"{task.stderr}ERROR task failed\n") if task.code else Reply(0, stdout)
 
     def _queue_actions(self, parser: _Parser) -> tuple[argparse.Namespace, dict[Unit, Task]]:
         parser.add_argument("--format", choices=["json", "yaml"])
