@@ -65,6 +65,38 @@ pause:
 resume:
   description: Unmask, start and check what `pause` stopped, and reload apache2 gracefully.
   additionalProperties: false
+drain-host:
+  description: >-
+    Take a unit out of service, until enable-host. A compute is disabled in Nova, and the action fails, naming the
+    operation, unless it falls idle in time. It then stays disabled: run this again to go on waiting.
+  params:
+    wait:
+      type: integer
+      minimum: 0
+      maximum: 3000
+      default: 900
+      description: Seconds to wait for a compute to fall idle. With 0 it only tells what the compute is busy with.
+    api:
+      type: string
+      description: >-
+        For an API behind haproxy: the principal's unit to take out. Run the action beside every unit of that
+        application, since each has a haproxy of its own. At first this unit's own principal.
+  additionalProperties: false
+check-host:
+  description: Fail unless this unit runs the release, under the cap that it needs, and is healthy. Changes nothing.
+  params:
+    release:
+      type: [string, number]
+      description: Such as caracal or 2024.1.
+  required: [release]
+  additionalProperties: false
+enable-host:
+  description: Undo drain-host on this unit. A compute that someone else had disabled stays so.
+  params:
+    api:
+      type: string
+      description: For an API behind haproxy, the one unit to put back, as for drain-host. At first all.
+  additionalProperties: false
 discover-hosts:
   description: Map the computes that no cell has mapped, and list them. Run on the leader.
   additionalProperties: false

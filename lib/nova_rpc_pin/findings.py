@@ -152,6 +152,23 @@ class Cause(enum.Enum):
     IRONIC_UNKNOWN = "the microversions that Ironic offers {unit} are unknown", "{cure}"
     IRONIC_TOO_OLD = "Nova {target} needs Ironic API {needs}{purpose}, and {unit} offers {offers}", "{cure}"
 
+    # Only of a plan, or of a unit that has been through its steps.
+    UNREACHABLE = "{unit} takes no action, since {fault}", "bring it back, or remove it"
+    HOOK_FAILED = "a hook has failed on {unit}", "see `juju debug-log`, then run `juju resolved {unit}`"
+    PAUSED = (
+        "{unit} is paused, and every controller must be up",
+        "run `juju run {unit} resume`, or if these steps paused it, plan with --rpc-status",
+    )
+    SHARED_MACHINE = (
+        "{unit} goes before Nova, but shares a machine with it, so its upgrade would take that Nova along",
+        "move it to a container or machine of its own",
+    )
+    UNFINISHED = "the upgrade of {unit} to {release} is unfinished", "plan with `--to {release}` first"
+    NOT_UPGRADED = (
+        "{unit} has {release} installed, and not {target}",
+        "see that its openstack-origin names {target} and action-managed-upgrade is true, then upgrade it again",
+    )
+
     def of(self, unit: str, **facts: object) -> Finding:
         words = {"unit": unit, "hook": "JUJU_DISPATCH_PATH=hooks/update-status ./dispatch", **facts}
         # A cure is pasted into a shell, so a name from a databag must stay one word there.

@@ -41,7 +41,6 @@ _BEFORE_JUJU_3 = {
     "juju run ": "juju run-action --wait ",
     "juju exec ": "juju run ",
     "juju integrate ": "juju add-relation ",
-    "juju refresh ": "juju upgrade-charm ",
     "juju upgrade-machine ": "juju upgrade-series ",
 }
 

@@ -6,37 +6,123 @@ import pytest
 
 from rigs.cloud import Layout
 from rigs.juju.charms import load_charm
+from rigs.operator import LEADER
 from rigs.simulated import simulated_cloud
 from rigs.simulated.charms import STORE
 from rigs.simulated.witness import Witness
+from rigs.terminal import terminal
+
+PLAIN = Layout(controllers=3, computes=5, zones=2)
+CELLS_AND_IRONIC = Layout("yoga", "zed", juju="2.9", cell2_computes=1, ironic_conductors=2)
+LAYOUTS = pytest.mark.parametrize(
+    "layout", [PLAIN, CELLS_AND_IRONIC], ids=["plain", "cells-and-ironic-on-2.9"]
+)
+
+
+def assert_upgraded(operator):
+    cloud, units = operator.cloud, operator.principals()
+    assert {s.release for unit in units for s in cloud.services(unit).values()} == {cloud.layout.target}
+    assert operator.caps(*units) == {None, "auto"}
+    assert len(operator.in_force()) == 1 and not any(map(operator.pin_on, units))
+    assert operator.status().startswith("active: ") and operator.status().endswith("not pinned")
+    assert cloud.nova.disabled() == {}
 
 
 @pytest.mark.parametrize(
     "layout",
-    [
-        Layout(controllers=2, computes=4, zones=2),
-        Layout("yoga", "zed", juju="2.9", cell2_computes=1, ironic_conductors=2),
-    ],
+    [Layout(computes=4, zones=2), replace(CELLS_AND_IRONIC, ironic_conductors=1)],
     ids=["plain", "cells-and-ironic-on-2.9"],
 )
-def test_the_cloud_ends_upgraded_and_unpinned(command, layout):
+def test_in_a_real_shell_the_cloud_ends_upgraded_and_unpinned(layout):
+    with simulated_cloud(layout) as cloud, terminal(cloud) as shell:
+        plan = shell.run(f"juju status --format=json | nova-rpc-pin plan --to {layout.target} -")
+
+        for line in shell.commands(plan):
+            shell.run(line)
+            cloud.settle()
+            if line.startswith("upgrade_hosts"):
+                cloud.nova.live_migrate(cloud.nova.boot("nova-compute/0"), "nova-compute/1")
+            if line.endswith("enable-host") and "ironic" in line:
+                cloud.ironic.enroll()
+
+        assert plan.count("\nupgrade_hosts ") >= 4
+        assert_upgraded(Witness(cloud))
+
+
+@pytest.mark.parametrize("juju", ["2.9", "3.6"])
+def test_the_function_for_a_wave_stops_at_a_host_that_stays_busy(juju):
+    with simulated_cloud(Layout(computes=4, juju=juju)) as cloud, terminal(cloud) as shell:
+        Witness(cloud).deploy()
+        wave = next(
+            line
+            for line in shell.commands(
+                shell.run("juju status --format=json | nova-rpc-pin plan --to gazpacho -")
+            )
+            if line.startswith("upgrade_hosts")
+        )
+        snapshot = cloud.operations.begin("snapshot", "nova-compute/0")
+
+        with pytest.raises(AssertionError, match="still busy with instance guest-1"):
+            shell.run(wave)
+
+        assert not snapshot.ruined and cloud.services("nova-compute/0")["nova-compute"].active
+
+
+@pytest.fixture
+def replan(command, tmp_path):
+    def run(operator, *options):
+        cloud, saved = operator.cloud, tmp_path / "rpc-status"
+        if "nova-rpc-pin" in cloud.model.apps and cloud.model.app("nova-rpc-pin").units:
+            ask = ("run-action", "--wait") if cloud.model.legacy else ("run",)
+            saved.write_text(cloud.juju.cli(*ask, LEADER, "rpc-status", "format=json"))
+            options += ("--rpc-status", saved)
+        status = cloud.juju.cli("status", "--format=json")
+        done = command("plan", "--to", cloud.layout.target, "--format=json", *options, "-", stdin=status)
+        assert done.code == 0, done
+        return done.json["typed_steps"]
+
+    return run
+
+
+def what(steps):
+    """Our units have no names before they are deployed, so this leaves those out."""
+    return [(step["kind"], step["targets"], step["action"] and step["action"]["name"]) for step in steps]
+
+
+@LAYOUTS
+def test_after_any_step_a_new_plan_gives_just_those_that_remain(replan, layout):
+    """Between two commands of one numbered step, it may offer again those of that step that leave no trace."""
+    traceless = {"archive", "check-cloud", "configure", "set-origin", "drain", "sync-schema", "check-host"}
     with simulated_cloud(layout) as cloud:
         operator = Witness(cloud)
-        done = command("plan", "--to", layout.target, "-", stdin=cloud.juju.cli("status", "--format", "json"))
+        whole = steps = replan(operator, "--batch-size=2")
 
-        for line in done.out.partition("Steps:")[2].splitlines():
-            if line and not line.startswith("#"):
-                operator.paste(line)
-                if line.endswith("openstack-upgrade") and "nova-compute" in line:
-                    cloud.nova.live_migrate(cloud.nova.boot("nova-compute/0"), "nova-compute/1")
-                if line.endswith("resume") and "ironic" in line:
-                    cloud.ironic.enroll()
+        for at, step in enumerate(whole):
+            remaining, again = whole[at:], steps[: len(steps) - len(whole[at:])]
+            of_this_one = [earlier for earlier in whole[:at] if earlier["step"] == step["step"]]
+            assert what(steps) == what(again + remaining)
+            assert all(each in what(of_this_one) and each[0] in traceless for each in what(again)), step
+            operator.paste(steps[len(again)]["command"])
+            steps = replan(operator, "--batch-size=2")
 
-        units = operator.principals()
-        assert {s.release for unit in units for s in cloud.services(unit).values()} == {layout.target}
-        assert operator.caps(*units) == {None, "auto"}
-        assert len(operator.in_force()) == 1 and not any(map(operator.pin_on, units))
-        assert operator.status().startswith("active: ") and "not pinned" in operator.status()
+        assert len(whole) > 50 and steps == []
+        assert_upgraded(operator)
+
+
+def test_old_and_new_controllers_never_serve_side_by_side_and_no_request_meets_a_stopped_api(replan):
+    with simulated_cloud(PLAIN) as cloud:
+        operator = Witness(cloud)
+        operator.deploy()
+        controllers = [cloud.machine(unit) for unit in operator.principals("nova-cloud")]
+
+        for step in replan(operator):
+            operator.paste(step["command"])
+
+            served = [m for m in controllers if any(m.hostname not in c.haproxy.states for c in controllers)]
+            apis = [machine.serving("apache2") for machine in served]
+            conductors = list(filter(None, (machine.serving("nova-conductor") for machine in controllers)))
+            assert apis and all(apis) and conductors, step
+            assert max(api.release.number for api in apis) <= min(c.release.number for c in conductors), step
 
 
 @pytest.mark.parametrize("juju", ["2.9", "3.6"])
@@ -57,4 +143,4 @@ def test_computes_on_another_ubuntu_get_a_member_of_their_own(command, monkeypat
         cloud.settle()
 
         assert Witness(cloud).status() == "active: bobcat on 3 units, not pinned"
-        assert "nova-rpc-pin/leader pre-upgrade-check" in first_step()[1]
+        assert "nova-rpc-pin/leader pre-upgrade-check" in first_step()[2]

@@ -74,25 +74,50 @@ def commands(done):
     return [line for step in done.json["steps"] for line in step.splitlines()[1:]]
 
 
+def shortened(line):
+    return line.replace("juju run --wait=1h ", "").replace(
+        "$(juju status --format=json | nova-rpc-pin beside ", "ours("
+    )
+
+
 def test_the_steps_name_this_clouds_units_in_the_right_order(plan):
     done = plan(TABLE)
 
     assert (done.code, done.json["allowed"], done.json["pins"]) == (0, True, {"compute": "6.2"})
-    assert [line.replace("juju run --wait=1h ", "") for line in commands(done)] == [
+    assert [shortened(line) for line in commands(done)] == [
         "juju deploy ./nova-rpc-pin.charm --base ubuntu@22.04",
         "juju integrate nova-rpc-pin:juju-info ncc",
         "juju integrate nova-rpc-pin:juju-info kvm",
+        "ncc/1 archive-data",
         "nova-rpc-pin/leader pre-upgrade-check target=bobcat",
         "nova-rpc-pin/leader pin-rpc",
         "juju config ncc action-managed-upgrade=true",
         "juju refresh ncc --channel 2023.2/stable",
         "juju config ncc openstack-origin=cloud:jammy-bobcat",
-        *("ha-nova/0 pause", "ncc/1 pause", "ncc/1 openstack-upgrade", "ncc/1 resume", "ha-nova/0 resume"),
-        *("ha-nova/1 pause", "ncc/0 pause", "ncc/0 openstack-upgrade", "ncc/0 resume", "ha-nova/1 resume"),
+        "ours(ncc/0 ncc/1) drain-host api=ncc/1",
+        *("ha-nova/0 pause", "ours(ncc/1) pause", "ncc/1 pause"),
+        "ncc/1 openstack-upgrade",
+        *("ncc/1 resume", "ours(ncc/1) resume", "ha-nova/0 resume"),
+        "ours(ncc/1) check-host release=bobcat",
+        "ours(ncc/0) pause",
+        "ours(ncc/0 ncc/1) enable-host api=ncc/1",
+        "ours(ncc/0 ncc/1) drain-host api=ncc/0",
+        *("ha-nova/1 pause", "ncc/0 pause"),
+        "ncc/0 openstack-upgrade",
+        *("ncc/0 resume", "ours(ncc/0) resume", "ha-nova/1 resume"),
+        "ours(ncc/0) check-host release=bobcat",
+        "ours(ncc/0 ncc/1) enable-host api=ncc/0",
         "juju config kvm action-managed-upgrade=true",
         "juju refresh kvm --channel 2023.2/stable",
         "juju config kvm openstack-origin=cloud:jammy-bobcat",
-        *("kvm/9 openstack-upgrade", "kvm/10 openstack-upgrade", "kvm/2 openstack-upgrade"),
+        *(
+            line
+            for host in ("kvm/9", "kvm/10", "kvm/2")
+            for line in (
+                *(f"ours({host}) drain-host", f"{host} pause", f"{host} openstack-upgrade", f"{host} resume"),
+                *(f"ours({host}) check-host release=bobcat", f"ours({host}) enable-host"),
+            )
+        ),
         "nova-rpc-pin/leader unpin-rpc",
         "nova-rpc-pin/leader migrate-data",
     ]
@@ -136,15 +161,16 @@ def test_juju_2_9_gets_its_own_spelling(plan):
         "add-relation",
         "run-action",
         "config",
-        "upgrade-charm",
+        "refresh",
     }
 
 
-def test_too_long_a_jump_is_blocked_with_the_shortest_route(plan):
+def test_too_long_a_jump_is_blocked_with_a_route_that_skips_no_release(plan):
     done = plan(document("24.2.1", "xena/stable", ubuntu="20.04"), "epoxy")
 
     assert (done.code, done.json["allowed"], done.json["steps"], done.json["pins"]) == (1, False, [], {})
-    route = "yoga, then Ubuntu 22.04, then zed, then antelope, then caracal, then Ubuntu 24.04, then epoxy"
+    route = "yoga, Ubuntu 22.04, zed, antelope, bobcat, caracal, Ubuntu 24.04, dalmatian, epoxy"
+    route = route.replace(", ", ", then ")
     assert done.json["blockers"] == [f"xena to epoxy is too long a jump; go by {route}"]
 
 
@@ -178,13 +204,13 @@ def test_a_cloud_too_old_for_the_charm_gets_manual_steps(plan):
     assert "too old for the nova-rpc-pin charm" in done.out and "cells v1 is off" in done.out
     upgraded = [line.split()[-2] for line in commands(done) if line.endswith("openstack-upgrade")]
     assert upgraded == ["ncc/1", "ncc/0", "kvm/9", "kvm/10", "kvm/2", "gw/0"]
-    assert r"compute = 4.13\nscheduler = 4.3" in commands(done)[0] and "juju deploy" not in done.out
+    assert r"compute = 4.13\nscheduler = 4.3" in commands(done)[1] and "juju deploy" not in done.out
 
 
 def test_manual_steps_pin_each_ironic_service_in_the_directory_that_it_reads(plan):
     status = document("20.6.1", None, "2.8.10", "18.04")
     for name in ("ironic-api", "ironic-conductor"):
-        units = {f"{name}/0": {"machine": "2"}}
+        units = {f"{name}/0": {"machine": "2/lxd/0"}}
         status["applications"][name] = {"charm": f"cs:{name}-3", "version": "13.0.7", "units": units}
 
     found = [line.split() for line in commands(plan(status, "ussuri")) if "/etc/ironic" in line]

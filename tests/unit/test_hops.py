@@ -35,8 +35,8 @@ def test_the_supported_skew(releases, supported):
     "releases, series, route",
     [
         ("xena antelope", "focal", "yoga, Ubuntu 22.04, zed, antelope"),
-        ("antelope gazpacho", "jammy", "caracal, Ubuntu 24.04, epoxy, gazpacho"),
-        ("bobcat flamingo", None, "caracal, Ubuntu 24.04, epoxy, flamingo"),
+        ("antelope gazpacho", "jammy", "bobcat, caracal, Ubuntu 24.04, dalmatian, epoxy, flamingo, gazpacho"),
+        ("bobcat flamingo", None, "caracal, Ubuntu 24.04, dalmatian, epoxy, flamingo"),
     ],
 )
 def test_the_route(releases, series, route):

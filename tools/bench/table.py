@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from bench.operations import LONG_OPERATIONS, OPERATIONS, RESTARTS
+from bench.operations import OPERATIONS, RESTARTS
 from bench.rolls import RESTART_SECONDS
+from rigs.traffic import LONG_OPERATIONS
 
 # Three controllers, the canary, and four batches in each of three zones.
 WAVES = 16

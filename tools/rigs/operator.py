@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import shlex
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from rigs.cloud import Cloud
 APP = "nova-rpc-pin"
 LEADER = f"{APP}/leader"
 CONTROLLER = "nova-cloud-controller/0"
+FAILED_ACTION = re.compile(r"^(Action id \d+ failed|  status: failed)", re.MULTILINE)
 _PRINCIPALS = (
     "nova-cloud-controller",
     "nova-cell-controller",
@@ -95,7 +97,8 @@ class Operator:
         """A `juju` command as the docs or a plan spell it. It must succeed."""
         program, *words = shlex.split(command)
         assert program == "juju", command
-        self.juju.cli(*(str(self.cloud.charm()) if word == f"./{APP}.charm" else word for word in words))
+        output = self.juju.cli(*(str(self.cloud.charm()) if w == f"./{APP}.charm" else w for w in words))
+        assert not FAILED_ACTION.search(output), f"{command}\n{output}"
         self.cloud.settle()
 
     def units(self, *apps: str) -> list[str]:

@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 import re
-from typing import Any, Iterator, Mapping
+from typing import Any, Iterator, Mapping, NamedTuple
 
 from ..errors import InputError
-from ..openstack.table import UBUNTU
-from ..plan.juju_status import Application, JujuStatus, Unit
+from ..openstack.table import INTERIM_UBUNTU, UBUNTU
+from ..plan.juju_status import Application, Health, JujuStatus, Subordinate, Unit
 from ..text import printable, quoted
 
 _NAME = re.compile(r"[a-z][a-z0-9-]{0,200}(/[0-9]{1,9})?")
-_SERIES = {version: series for series, version in UBUNTU.items()}
+_MACHINE = re.compile(r"[0-9]{1,9}(/[a-z]{1,9}/[0-9]{1,9}){0,5}")
+_SERIES = {
+    **{version: series for series, version in UBUNTU.items()},
+    **{version: series for series, (version, _) in INTERIM_UBUNTU.items()},
+}
+
+
+class _Machine(NamedTuple):
+    series: str = ""
+    zone: str = ""
+    down: bool = False
 
 
 def juju_version(model: Any) -> tuple[int, int] | None:
@@ -36,7 +46,7 @@ def _status(document: Mapping[str, Any]) -> JujuStatus:
     version = juju_version(document.get("model"))
     if version is None:
         raise InputError("it does not say which version of Juju it is from: keep its `Model` lines")
-    machines = dict(_machines(document.get("machines") or {}, ""))
+    machines = dict(_machines(document.get("machines") or {}, _Machine()))
     applications, unreadable = [], []
     for name, app in (document["applications"] or {}).items():
         entries = app.get("units") or {}
@@ -51,7 +61,16 @@ def _status(document: Mapping[str, Any]) -> JujuStatus:
 def _application(name: str, app: Mapping[str, Any], units: tuple[Unit, ...]) -> Application:
     charm = str(app.get("charm-name") or re.sub(r"^.*[:/]|-[0-9]+$", "", str(app.get("charm"))))
     version, channel = (printable(str(app.get(key) or "")) for key in ("version", "charm-channel"))
-    return Application(_name(name), charm, version, channel, units)
+    from_store = str(app.get("charm")).startswith("cs:") or app.get("charm-origin") in (
+        "charmstore",
+        "jujucharms",
+    )
+    # From Juju 3 each is an object.
+    others = (other for endpoint in (app.get("relations") or {}).values() for other in endpoint)
+    related = tuple(
+        str(other.get("related-application") if isinstance(other, dict) else other) for other in others
+    )
+    return Application(_name(name), charm, version, channel, units, from_store, related)
 
 
 def _name(name: str) -> str:
@@ -65,31 +84,53 @@ def _series(entry: Mapping[str, Any]) -> str:
     """From `series: jammy`, `base: {channel: 22.04}` or the table's `ubuntu@22.04`."""
     base = entry.get("base")
     shown = str(base.get("channel", "") if isinstance(base, dict) else base or entry.get("series") or "")
-    word = re.search(r"[0-9]+\.[0-9]+|^[a-z]+$", shown)
+    word = re.search(r"[0-9]+\.[0-9]+|^[a-z]+$", shown[:40])
     return _SERIES.get(word[0], word[0]) if word else ""
 
 
-def _machines(entries: Mapping[str, Any], host_zone: str) -> Iterator[tuple[str, tuple[str, str]]]:
-    """Each machine's series and zone. A container that shows no zone is in its host's."""
-    for name, machine in entries.items():
-        zone = re.search(r"availability-zone=(\S+)", str(machine.get("hardware")))
-        found = printable(zone[1], 60) if zone else host_zone
-        yield str(name), (_series(machine), found)
-        yield from _machines(machine.get("containers") or {}, found)
+def _machines(entries: Mapping[str, Any], host: _Machine) -> Iterator[tuple[str, _Machine]]:
+    """A container that shows no zone is in its host's."""
+    for name, entry in entries.items():
+        zone = re.search(r"availability-zone=(\S+)", str(entry.get("hardware")))
+        down = _current(entry, "juju-status") == "down"
+        machine = _Machine(_series(entry), printable(zone[1], 60) if zone else host.zone, down)
+        yield str(name), machine
+        yield from _machines(entry.get("containers") or {}, machine)
 
 
-def _unit(
-    name: str, entry: Mapping[str, Any], machines: Mapping[str, tuple[str, str]], app_series: str
-) -> Unit:
-    machine = str(entry.get("machine") or "")
-    host = machine.partition("/")[0]
-    if machine and host not in machines:
+def _current(entry: Mapping[str, Any], key: str) -> str:
+    return str((entry.get(key) or {}).get("current"))
+
+
+def _health(entry: Mapping[str, Any]) -> Health:
+    workload, agent = _current(entry, "workload-status"), _current(entry, "juju-status")
+    if agent == "lost":
+        return Health.AGENT_LOST
+    if "error" in (workload, agent) or agent == "failed":
+        return Health.HOOK_FAILED
+    # The stock charms show their pause in no other way.
+    if workload == "maintenance" and str(entry["workload-status"].get("message")).startswith("Paused"):
+        return Health.PAUSED
+    return Health.BLOCKED if workload == "blocked" else Health.WELL
+
+
+def _unit(name: str, entry: Mapping[str, Any], machines: Mapping[str, _Machine], app_series: str) -> Unit:
+    number = str(entry.get("machine") or "")
+    host = number.partition("/")[0]
+    if number and host not in machines:
         raise InputError(
-            f"the status is cut short: it lacks machine {quoted(machine)}, which {_name(name)} is on"
+            f"the status is cut short: it lacks machine {quoted(number)}, which {_name(name)} is on"
         )
-    series, zone = machines.get(machine, ("", ""))
-    subordinates = tuple(map(_name, entry.get("subordinates") or ()))
-    leader = entry.get("leader") in (True, "true")
+    if number and not _MACHINE.fullmatch(number):
+        raise InputError(f"{quoted(number)} is not a name that Juju gives")
+    machine, subordinates = machines.get(number, _Machine()), entry.get("subordinates") or {}
     return Unit(
-        _name(name), leader, series or app_series, zone or machines.get(host, ("", ""))[1], subordinates
+        _name(name),
+        leader=str(entry.get("leader")).lower() == "true",
+        series=machine.series or app_series,
+        zone=machine.zone or machines.get(host, _Machine()).zone,
+        subordinates=tuple(Subordinate(_name(key), _health(each)) for key, each in subordinates.items()),
+        machine=number,
+        health=Health.MACHINE_DOWN if machine.down else _health(entry),
+        idle=_current(entry, "juju-status") == "idle" and not entry.get("upgrading-from"),
     )

@@ -60,24 +60,46 @@ def parse(lines: list[str]) -> dict[str, Any]:
         if section == "Model":
             document["model"].setdefault("version", row.get("Version"))
         elif section == "App":
-            charm, channel = row.get("Charm"), row.get("Channel")
-            applications[name] = {
-                "charm": charm,
-                "charm-channel": channel,
-                "version": row.get("Version"),
-                "units": {},
-            }
+            applications[name] = _application(row, str(document["model"].get("version")))
             scales[name] = row.get("Scale", "0").partition("/")[0]
         elif section == "Machine":
-            zone = f"availability-zone={row['AZ']}" if "AZ" in row else ""
-            document["machines"][name] = {"series": row.get("Series") or row.get("Base"), "hardware": zone}
+            document["machines"][name] = _machine(row)
         elif indented:
-            principal.setdefault("subordinates", {})[name.rstrip("*")] = {}
+            principal.setdefault("subordinates", {})[name.rstrip("*")] = _unit(row)
         else:
-            principal = {"leader": name.endswith("*"), "machine": row.get("Machine")}
+            principal = _unit(row)
             applications.get(name.partition("/")[0], {"units": {}})["units"][name.rstrip("*")] = principal
     _require_every_unit(applications, scales)
     return document
+
+
+def _application(row: dict[str, str], juju: str) -> dict[str, Any]:
+    # The later tables of Juju 2.9 have no `Store`. There, a channel without a track is the Charm Store's.
+    trackless = juju.startswith("2.") and row.get("Channel") in ("stable", "candidate", "beta", "edge")
+    return {
+        "charm": row.get("Charm"),
+        "charm-channel": row.get("Channel"),
+        "charm-origin": row.get("Store") or ("charmstore" if trackless else ""),
+        "version": row.get("Version"),
+        "units": {},
+    }
+
+
+def _machine(row: dict[str, str]) -> dict[str, Any]:
+    return {
+        "series": row.get("Series") or row.get("Base"),
+        "hardware": f"availability-zone={row['AZ']}" if "AZ" in row else "",
+        "juju-status": {"current": row.get("State")},
+    }
+
+
+def _unit(row: dict[str, str]) -> dict[str, Any]:
+    return {
+        "leader": row["Unit"].endswith("*"),
+        "machine": row.get("Machine"),
+        "workload-status": {"current": row.get("Workload"), "message": row.get("Message")},
+        "juju-status": {"current": row.get("Agent")},
+    }
 
 
 def _require_every_unit(applications: dict[str, Any], scales: dict[str, str]) -> None:

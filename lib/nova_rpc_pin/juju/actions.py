@@ -100,8 +100,9 @@ def rpc_status(reconciler: Reconciler, params: Params) -> Results:
     page, as_json = params.get("page", 1), params.get("format") == "json"
     if page > 1 and not as_json:
         raise InputError("only format=json has pages")
+    orders, options = reconciler.orders, reconciler.options
     found = {
-        name: overview.describe(status.message, reconciler.orders.of(name), _visible_fleet(reconciler, name))
+        name: overview.describe(status, orders.of(name), _visible_fleet(reconciler, name), options)
         for name, status in reconciler.project_statuses().items()
     }
     if as_json:

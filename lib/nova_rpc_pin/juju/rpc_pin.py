@@ -29,7 +29,8 @@ _LEADERS_ACTIONS = (
     "discover-hosts",
     "migrate-data",
 )
-_ACTIONS = (*_LEADERS_ACTIONS, "pause", "resume", "rpc-status")
+_MACHINES_ACTIONS = ("pause", "resume", "drain-host", "check-host", "enable-host")
+_ACTIONS = (*_LEADERS_ACTIONS, *_MACHINES_ACTIONS, "rpc-status")
 _HOOKS = {
     "install": Occasion.NEW_CHARM,
     "upgrade_charm": Occasion.NEW_CHARM,
@@ -151,7 +152,7 @@ class RpcPin(ops.Object):
             event.set_results({key: self._spelled(text) for key, text in results.items()})
         if failure:
             event.fail(self._spelled(failure))
-        if name in ("pause", "resume"):
+        if name in _MACHINES_ACTIONS:
             self._reconciler.follow_orders()
         shortcuts.lead(self._reconciler)
 
@@ -159,12 +160,12 @@ class RpcPin(ops.Object):
         """The action's results, and why it failed, if it did."""
         # Most hooks are no action, and need not load these.
         from ..views.results import of_refusal
-        from . import actions
+        from . import actions, host_actions
 
         try:
             if name in _LEADERS_ACTIONS:
                 self._require_leader(name, params)
-            return actions.ACTIONS[name](self._reconciler, params), ""
+            return {**actions.ACTIONS, **host_actions.ACTIONS}[name](self._reconciler, params), ""
         except actions.Failed as failure:
             return failure.results, of_refusal(failure)
         except actions.Refused as refusal:

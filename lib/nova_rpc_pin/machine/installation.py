@@ -15,7 +15,7 @@ from ..text import printable
 from .background import census, ironic_api, migrations
 from .observe import Observer
 from .pinning import guard, pins
-from .restart import drain, turns
+from .restart import drain, maintenance, turns
 from .restart.pause import Reason, Services
 from .system import packages
 from .system.host import HostError
@@ -105,6 +105,7 @@ class Installation:
                 report,
                 paused=bool(self._services.noted(Reason.OPERATOR)),
                 left_disabled=self.project is NOVA and drain.left_disabled(self._host),
+                drained=maintenance.current(self._host).drained,
             )
         report = replace(report, problem=report.problem or printable(self.fault))
         if report.problem and self._last:

@@ -9,10 +9,10 @@ from ..openstack.projects import PROJECTS, Project
 from . import install
 from .observe import Observer
 from .pinning import pins
-from .restart import drain
+from .restart import drain, maintenance
 from .restart.pause import Reason, Services
 from .system import paths, store, systemd
-from .system.host import Host
+from .system.host import Host, HostError
 from .system.services import APACHE
 from .system.store import LocalUnit
 
@@ -26,7 +26,12 @@ def depart(host: Host, unit: LocalUnit) -> list[str]:
     if store.local_units(host):
         return []
     capped = _capped_services(host, unit)
-    advice = [*_of_paused_services(host), *_enable_compute(host), *_of_data_migrations(host)]
+    advice = [
+        *_of_paused_services(host),
+        *_enable_compute(host),
+        *_end_maintenance(host),
+        *_of_data_migrations(host),
+    ]
     left = install.uninstall(
         host, [project for project in PROJECTS.values() if _still_needs_pin(host, project)]
     )
@@ -59,6 +64,18 @@ def _enable_compute(host: Host) -> list[str]:
     drained = drain.current(host)
     if drained and (fault := drain.end(host)):
         return [f"{fault}. Run: openstack compute service set --enable {drained.nova_host} nova-compute"]
+    return []
+
+
+def _end_maintenance(host: Host) -> list[str]:
+    """Returns what to do if that fails."""
+    try:
+        maintenance.enable_api(host, None)
+        maintenance.end(host)
+    except HostError as error:
+        nova_host = maintenance.current(host).disabled_host
+        enable = f"openstack compute service set --enable {nova_host} nova-compute"
+        return [f"{error}. Run: {enable if nova_host else 'systemctl reload haproxy'}"]
     return []
 
 

@@ -26,18 +26,15 @@ def furthest_from(number: int) -> int:
 
 
 def route(source: Release, target: Release, series: str | None = None) -> list[str]:
-    """The fewest supported steps, with the upgrades of Ubuntu that they need. The trial jump is not relied on."""
-    steps, here = [], source
+    """One release at a time, as the charms need, with the upgrades of Ubuntu on the way."""
+    steps = []
     series = series if series in source.ubuntu else next(iter(source.ubuntu), None)
-    while here.number < target.number:
-        there = BY_NUMBER[
-            here.number + (2 if is_slurp(here.number) and here.number + 2 <= target.number else 1)
-        ]
+    for number in range(source.number + 1, target.number + 1):
+        there = BY_NUMBER[number]
         if there.ubuntu and series not in there.ubuntu:
             series = there.ubuntu[0]
             steps.append(f"Ubuntu {table.UBUNTU[series]}")
         steps.append(there.name)
-        here = there
     return steps
 
 
@@ -50,16 +47,41 @@ def blockers(source: Release, target: Release, who: str, series: str | None = No
 
 
 def not_packaged(source: Release, target: Release, who: str, series: str) -> Finding | None:
-    if not target.ubuntu or series in target.ubuntu:
+    version, own_release = table.INTERIM_UBUNTU.get(series, (table.UBUNTU.get(series, series), None))
+    if not target.ubuntu or series in target.ubuntu or own_release == target.name:
         return None
-    bridge = next((name for name in source.ubuntu if name in target.ubuntu), None)
-    if bridge:
-        cure = (
-            f"upgrade Ubuntu to {table.UBUNTU[bridge]} first, with `juju upgrade-machine <machine> prepare`"
+    return Cause.NOT_PACKAGED.of(
+        who, target=target.name, series=version, cure=_way_to(source, target, series)
+    )
+
+
+def _way_to(source: Release, target: Release, series: str) -> str:
+    redeploy = f"redeploy on Ubuntu {table.UBUNTU[target.ubuntu[-1]]}"
+    if series in table.INTERIM_UBUNTU:
+        versions = [version for version, release in table.INTERIM_UBUNTU.values() if release == target.name]
+        onward = (
+            f"upgrade Ubuntu to {(versions or [table.UBUNTU[target.ubuntu[-1]]])[0]}, which has {target.name}"
         )
-    else:
-        cure = f"go by {', then '.join(route(source, target, series))}"
-    return Cause.NOT_PACKAGED.of(who, target=target.name, series=table.UBUNTU.get(series, series), cure=cure)
+        return f"that is an interim release, with no cloud archive: {onward}, or {redeploy}"
+    if not is_before(series, target.ubuntu[-1]):
+        return redeploy
+    between = bridge(source, target)
+    if between and is_before(series, between):
+        return (
+            f"upgrade Ubuntu to {table.UBUNTU[between]} first, with `juju upgrade-machine <machine> prepare`"
+        )
+    return f"go by {', then '.join(route(source, target, series))}"
+
+
+def bridge(source: Release, target: Release) -> str | None:
+    """The Ubuntu that has both."""
+    return next((name for name in source.ubuntu if name in target.ubuntu), None)
+
+
+def is_before(series: str, other: str | None) -> bool:
+    """Of two LTS releases of Ubuntu."""
+    order = list(table.UBUNTU)
+    return series in order and other in order and order.index(series) < order.index(other)
 
 
 def pins(source: Release, target: Release) -> dict[str, str]:

@@ -65,6 +65,28 @@ UBUNTU = {
     "resolute": "26.04",
 }
 
+# Each has one release of OpenStack, and no cloud archive.
+INTERIM_UBUNTU = {
+    "utopic": ("14.10", "juno"),
+    "vivid": ("15.04", "kilo"),
+    "wily": ("15.10", "liberty"),
+    "yakkety": ("16.10", "newton"),
+    "zesty": ("17.04", "ocata"),
+    "artful": ("17.10", "pike"),
+    "cosmic": ("18.10", "rocky"),
+    "disco": ("19.04", "stein"),
+    "eoan": ("19.10", "train"),
+    "groovy": ("20.10", "victoria"),
+    "hirsute": ("21.04", "wallaby"),
+    "impish": ("21.10", "xena"),
+    "kinetic": ("22.10", "zed"),
+    "lunar": ("23.04", "antelope"),
+    "mantic": ("23.10", "bobcat"),
+    "oracular": ("24.10", "dalmatian"),
+    "plucky": ("25.04", "epoxy"),
+    "questing": ("25.10", "flamingo"),
+}
+
 # Only `compute` is safe to pin, with this exception: (from, to) -> further [upgrade_levels] options.
 FURTHER_PINS = {("ocata", "pike"): {"scheduler": "4.3"}}
 

@@ -2,22 +2,45 @@
 
 from __future__ import annotations
 
+import enum
+import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..errors import InputError
-from ..openstack import releases
+from ..openstack import charms, releases
 from ..openstack.projects import IRONIC, NOVA, Project
-from ..openstack.table import Release
+from ..openstack.table import INTERIM_UBUNTU, UBUNTU, Release
+from ..protocol.report import Role
+from ..protocol.waves import UPGRADE_ORDER
 from ..text import quoted
 
-# The stock charms whose version is that of Nova or Ironic, in the order in which they are upgraded.
-CHARMS = {
-    "ironic-conductor": IRONIC,
-    "ironic-api": IRONIC,
-    "nova-cell-controller": NOVA,
-    "nova-cloud-controller": NOVA,
-    "nova-compute": NOVA,
+OURS = "nova-rpc-pin"
+CONTROLLER, COMPUTE = "nova-cloud-controller", "nova-compute"
+_ROLES = {
+    Role.IRONIC_CONDUCTOR: ("ironic-conductor", IRONIC),
+    Role.IRONIC_API: ("ironic-api", IRONIC),
+    Role.CELL_CONDUCTOR: ("nova-cell-controller", NOVA),
+    Role.CONTROLLER: (CONTROLLER, NOVA),
+    Role.COMPUTE: (COMPUTE, NOVA),
 }
+# The stock charms whose version is that of Nova or Ironic, in the order in which they are upgraded.
+CHARMS = dict(_ROLES[role] for role in UPGRADE_ORDER if role in _ROLES)
+
+
+class Health(enum.Enum):
+    WELL = enum.auto()
+    MACHINE_DOWN = enum.auto()
+    AGENT_LOST = enum.auto()
+    HOOK_FAILED = enum.auto()
+    PAUSED = enum.auto()  # By its own charm's action.
+    BLOCKED = enum.auto()
+
+
+@dataclass(frozen=True)
+class Subordinate:
+    name: str
+    health: Health = Health.WELL
 
 
 @dataclass(frozen=True)
@@ -26,7 +49,14 @@ class Unit:
     leader: bool = False
     series: str = ""
     zone: str = ""
-    subordinates: tuple[str, ...] = ()
+    subordinates: tuple[Subordinate, ...] = ()
+    machine: str = ""
+    health: Health = Health.WELL
+    idle: bool = True  # Its agent runs no hook, and has no refresh still to make.
+
+    @property
+    def reachable(self) -> bool:
+        return self.health not in (Health.MACHINE_DOWN, Health.AGENT_LOST)
 
 
 @dataclass(frozen=True)
@@ -36,6 +66,30 @@ class Application:
     version: str = ""
     channel: str = ""
     units: tuple[Unit, ...] = ()
+    from_charm_store: bool = False
+    related: tuple[str, ...] = ()  # The applications. The table does not show them.
+
+    @cached_property
+    def series(self) -> str:
+        """The oldest of its machines', since an application's own base is changed after those. Empty if unknown."""
+        shown = {unit.series for unit in self.units}
+        return next((series for series in (*UBUNTU, *INTERIM_UBUNTU) if series in shown), "")
+
+    def shown_release(self) -> int | None:
+        """Of any application whose version we can read, and None of another."""
+        if self.charm in CHARMS:
+            return self._release_if_clear
+        if self.version.lower() in releases.BY_NAME:
+            return releases.BY_NAME[self.version.lower()].number
+        major = re.match(r"[0-9]{1,4}(?=\.)", self.version)
+        return charms.release_of(self.charm, int(major[0])) if major else None
+
+    @cached_property
+    def _release_if_clear(self) -> int | None:
+        try:
+            return self.release().number
+        except InputError:
+            return None
 
     def release(self) -> Release:
         """From the version that one of its units last set. The channel, which can run ahead, only settles doubt."""
@@ -71,6 +125,29 @@ class JujuStatus:
 
     def of_project(self, project: Project) -> list[Application]:
         return self.of_charm(*(charm for charm in CHARMS if CHARMS[charm] is project))
+
+    def named(self, charm: str) -> list[str]:
+        """The applications of this charm, subordinate ones too."""
+        return [app.name for app in self.applications if app.charm == charm]
+
+    def subordinate(self, unit: Unit, charm: str) -> Subordinate | None:
+        found = (each for each in unit.subordinates if self._charms.get(application_of(each.name)) == charm)
+        return next(found, None)
+
+    def unit(self, name: str) -> Unit | None:
+        return self._units.get(name)
+
+    @cached_property
+    def _charms(self) -> dict[str, str]:
+        return {app.name: app.charm for app in self.applications}
+
+    @cached_property
+    def _units(self) -> dict[str, Unit]:
+        return {unit.name: unit for app in self.applications for unit in app.units}
+
+
+def application_of(unit: str) -> str:
+    return unit.partition("/")[0]
 
 
 def candidates(project: Project, version: str) -> list[Release]:

@@ -1,4 +1,4 @@
-"""Whether an upgrade is allowed and how to do it, from no more than `juju status` or two release names."""
+"""Whether an upgrade is allowed, and the steps that remain of it."""
 
 from __future__ import annotations
 
@@ -9,163 +9,245 @@ from typing import Iterator
 from ..errors import InputError
 from ..findings import Cause, Finding
 from ..openstack import hop, table
-from ..openstack.projects import IRONIC, NOVA
-from ..openstack.releases import BY_NAME
+from ..openstack.projects import IRONIC, NOVA, Project
+from ..openstack.releases import BY_NAME, BY_NUMBER, name_of
 from ..openstack.table import Release
-from ..text import some, spelled
-from . import steps
-from .juju_status import CHARMS, Application, JujuStatus
-
-_CHARM_SERIES = ("focal", "jammy", "noble", "resolute")
+from ..text import some
+from . import cautions, health
+from .juju_status import COMPUTE, OURS, Application, JujuStatus
+from .progress import Migration, Progress
+from .sections import by_hand, computes, deployment, neighbours, origin, pins, ubuntu
+from .sections.controllers import ControlPlane
+from .steps import Section, Step
+from .upgrade import Pace, Upgrade
 
 
 @dataclass
 class Plan:
     source: Release
     target: Release
-    blockers: list[str] = field(default_factory=list)
+    blockers: list[Finding] = field(default_factory=list)
     pins: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    steps: list[steps.Step] = field(default_factory=list)
+    sections: list[Section] = field(default_factory=list)
+    ubuntu: list[Section] = field(
+        default_factory=list
+    )  # What would unblock it, if that is an upgrade of Ubuntu.
+    juju: int = 3  # The major version that its commands are to be spelled for.
 
 
 def from_release(source: Release, target: Release) -> Plan:
     if blockers := list(hop.blockers(source, target, "the cloud")):
-        return Plan(source, target, [str(blocker) for blocker in blockers])
-    warnings = [*hop.warnings(source, target), *_of_old_releases(source)]
+        return Plan(source, target, blockers)
+    warnings = [*hop.warnings(source, target), *cautions.of_old_releases(source)]
     for series in source.ubuntu:
         if finding := hop.not_packaged(source, target, "the cloud", series):
             warnings.append(
                 f"{target.name} is not packaged for Ubuntu {table.UBUNTU[series]}: there, {finding.cure}."
             )
-    return Plan(
-        source, target, [], hop.pins(source, target), warnings, list(steps.without_juju(source, target))
-    )
+    sections = list(by_hand.without_juju(source, target))
+    return Plan(source, target, [], hop.pins(source, target), warnings, sections)
 
 
-def from_status(status: JujuStatus, target: Release) -> Plan:
-    runs = {app.name: app.release() for app in status.of_charm(*CHARMS)}
-    nova, ironic = status.of_project(NOVA), status.of_project(IRONIC)
-    if not nova:
-        raise InputError("this status has no Nova in it: no unit of nova-cloud-controller or nova-compute")
-    source = min(runs[app.name] for app in nova)
-    ironic_source = min((runs[app.name] for app in ironic), default=target)
-    blockers = list(_blockers(nova, runs, target, "Nova"))
-    if ironic_source < target:
-        blockers += _blockers(ironic, runs, target, "Ironic")
-    if blockers:
-        return Plan(source, target, [spelled(str(blocker), status.juju[0]) for blocker in blockers])
-    return _allowed(status, runs, source, ironic_source, target)
-
-
-def _allowed(
-    status: JujuStatus, runs: dict[str, Release], source: Release, ironic_source: Release, target: Release
-) -> Plan:
-    plan = Plan(source, target, pins=hop.pins(source, target))
-    if ironic_source < target and target >= BY_NAME[table.FIRST_WITH_IRONIC_PIN]:
-        plan.pins[IRONIC.option] = str(ironic_source.ironic)
-    plan.warnings += [*hop.warnings(source, target), *_of_old_releases(source)]
-    plan.warnings += [
-        *_of_versions(status, runs, target),
-        *_of_gaps(status),
-        *_of_controllers(status, target),
-    ]
-
-    pinning: steps.Pinning = steps.ByCharm(status, target)
-    if not _charm_runs_on(status, source):
-        pinning = steps.ByHand(status, source, plan.pins)
-        plan.warnings.append(
-            "This cloud is too old for the nova-rpc-pin charm, which needs Juju 2.9 and Ubuntu 20.04 to 26.04, "
-            "so these steps pin by hand, and nothing checks them."
-        )
-    if status.of_project(IRONIC):
-        needs = (
-            f"at least API {target.needs_ironic_api}" if target.needs_ironic_api else "an API that answers"
-        )
-        plan.warnings.append(
-            f"Nova {target.name} needs {needs} from Ironic. Status cannot show what Ironic offers."
-        )
-
-    found = list(steps.prepare(status, source, pinning))
-    if ironic_source < target:
-        found += steps.of_ironic(status, source, target, pinning if IRONIC.option in plan.pins else None)
-    found += steps.of_nova(status, source, target, pinning)
-    plan.steps = [_respelled(step, status.juju[0]) for step in found]
+def from_status(status: JujuStatus, progress: Progress, target: Release, pace: Pace) -> Plan:
+    require_nova(status)
+    upgrade = Upgrade(status, progress, _source(status, progress, NOVA, target), target, pace)
+    plan = Plan(upgrade.source, target, list(_blockers(upgrade)), juju=status.juju[0])
+    if not plan.blockers:
+        plan.pins, plan.warnings = _pins(upgrade), list(_warnings(upgrade))
+        plan.sections = list(_sections(upgrade, plan.pins))
+    elif all(blocker.cause is Cause.NOT_PACKAGED for blocker in plan.blockers):
+        plan.ubuntu = list(ubuntu.sections(upgrade, _applications(upgrade)))
     return plan
 
 
-def _charm_runs_on(status: JujuStatus, source: Release) -> bool:
-    series = {unit.series or source.ubuntu[-1] for app in status.of_charm(*CHARMS) for unit in app.units}
-    return status.juju >= (2, 9) and series <= {*_CHARM_SERIES}
+def require_nova(status: JujuStatus) -> None:
+    if status.of_project(NOVA):
+        return
+    if status.named("nova-k8s") or status.named("openstack-hypervisor"):
+        raise InputError(
+            "this is Sunbeam (Canonical OpenStack), which is not supported: it has its own upgrade"
+        )
+    raise InputError("this status has no Nova in it: no unit of nova-cloud-controller or nova-compute")
 
 
-def _respelled(step: steps.Step, juju_major: int) -> steps.Step:
-    return steps.Step(step.title, [spelled(command, juju_major) for command in step.commands])
+# What runs now.
 
 
-def _blockers(
-    apps: list[Application], runs: dict[str, Release], target: Release, who: str
-) -> Iterator[Finding]:
-    source = min(runs[app.name] for app in apps)
-    start = max({runs[app.name] for app in apps} - {target}, default=target)
-    for app in apps:
-        if runs[app.name] < start <= target:
-            yield Cause.BEHIND.of(app.name, release=runs[app.name].name, newest=start.name)
-    by_series = _units_by_series(apps)
-    oldest_series = next((series for series in table.UBUNTU if series in by_series), None)
-    refused = list(hop.blockers(start if start > target else source, target, who, oldest_series))
-    yield from refused or _not_packaged(by_series, source, target)
-
-
-def _units_by_series(apps: list[Application]) -> dict[str, list[str]]:
-    found = collections.defaultdict(list)
-    for app in apps:
-        for unit in app.units:
-            found[unit.series].append(unit.name)
+def releases(status: JujuStatus, progress: Progress, project: Project) -> dict[Release, list[str]]:
+    """Each release that is installed, and the units that have it. Without their reports, the applications."""
+    found, state = collections.defaultdict(list), progress.of(project)
+    counted = {unit.unit: unit.release for unit in state.counted} if state else {}
+    for app in status.of_project(project):
+        known = [unit.name for unit in app.units if counted.get(unit.name) in BY_NUMBER]
+        for name in known:
+            found[BY_NUMBER[counted[name]]].append(name)
+        if not known:
+            found[app.release()].append(app.name)
     return found
 
 
-def _not_packaged(by_series: dict[str, list[str]], source: Release, target: Release) -> Iterator[Finding]:
-    for series, units in by_series.items():
+def _source(status: JujuStatus, progress: Progress, project: Project, target: Release) -> Release:
+    """Where all show the target, the upgrade may still be unfinished. It is then taken to be from the last release."""
+    oldest, state = min(releases(status, progress, project)), progress.of(project)
+    if oldest != target:
+        return oldest
+    pinned = state.pin if state and state.pin < target.number else 0
+    return BY_NUMBER.get(pinned) or BY_NUMBER.get(target.number - 1, target)
+
+
+def is_unfinished(progress: Progress, release: Release) -> bool:
+    """Whether the upgrade to this release, which every unit has, still has its unpin or its migrations to come."""
+    state = progress.of(NOVA)
+    if state is None:
+        return False
+    return 0 < state.pin < release.number or state.migration not in (Migration.DONE, Migration.UNKNOWN)
+
+
+# What blocks it.
+
+
+def _blockers(upgrade: Upgrade) -> Iterator[Finding]:
+    status = upgrade.status
+    refused = list(_of_project(upgrade, NOVA))
+    if status.of_project(IRONIC) and _ironic_source(upgrade) < upgrade.target:
+        refused += _of_project(upgrade, IRONIC)
+    yield from refused
+    if not refused and _is_proven_done(upgrade):
+        yield Cause.NOT_NEWER.of("Nova", release=upgrade.target.name)
+    yield from health.blockers(upgrade, _applications(upgrade))
+    yield from neighbours.blockers(upgrade)
+
+
+def _ironic_source(upgrade: Upgrade) -> Release:
+    return min(releases(upgrade.status, upgrade.progress, IRONIC), default=upgrade.target)
+
+
+def _is_proven_done(upgrade: Upgrade) -> bool:
+    """Only lone units can show that, and only without our charm can there be no pin."""
+    return not upgrade.status.named(OURS) and not any(map(upgrade.to_do, _applications(upgrade)))
+
+
+def _of_project(upgrade: Upgrade, project: Project) -> Iterator[Finding]:
+    status, target, who = upgrade.status, upgrade.target, project.name.capitalize()
+    installed = releases(status, upgrade.progress, project)
+    source = _source(status, upgrade.progress, project, target)
+    start = max(installed.keys() - {target}, default=source)
+    for release, names in installed.items():
+        if release < start <= target:
+            yield Cause.BEHIND.of(some(names, 3), release=release.name, newest=start.name)
+    if project is NOVA and [*installed] == [source] and is_unfinished(upgrade.progress, source):
+        yield Cause.UNFINISHED.of(who, release=name_of(source.number))
+    by_series = collections.defaultdict(list)
+    for app in status.of_project(project):
+        for unit in upgrade.to_do(app):
+            by_series[unit.series].append(unit.name)
+    oldest_series = next((series for series in table.UBUNTU if series in by_series), None)
+    refused = list(hop.blockers(start if start > target else source, target, who, oldest_series))
+    yield from refused
+    for series, units in () if refused else by_series.items():
         if series and (finding := hop.not_packaged(source, target, some(units, 3), series)):
             yield finding
 
 
-def _of_old_releases(source: Release) -> Iterator[str]:
-    if source <= BY_NAME[table.LAST_WITH_CELLS_V1]:
-        yield (
-            "Nothing here proves that cells v1 is off: check `[cells] enable` in nova.conf. "
-            f"If it is on, do not follow these steps, but upgrade in lockstep: {hop.LOCKSTEP}."
-        )
+# What it takes.
 
 
-def _of_versions(status: JujuStatus, runs: dict[str, Release], target: Release) -> Iterator[str]:
-    yield (
-        "Status shows one version for each application, the last that any unit set, so it cannot prove that every "
-        "unit is upgraded or has finished the last upgrade. The charm's pre-upgrade-check can."
-    )
-    yield f"These steps cover Nova, Ironic and placement. Upgrade Keystone, Glance and the rest to {target.name} first."
-    if begun := [app.name for app in status.of_project(NOVA) if runs[app.name] == target]:
-        yield f"{', '.join(begun)} already shows {target.name}: pin now, and skip the units that are done."
+def _placement(upgrade: Upgrade) -> list[Application]:
+    later = neighbours.on_novas_machines(upgrade)
+    return [app for app in upgrade.status.of_charm("placement") if app not in later]
 
 
-def _of_gaps(status: JujuStatus) -> Iterator[str]:
-    apps = status.of_charm(*CHARMS)
-    if guessed := [app.name for app in apps if not app.version]:
-        yield f"{', '.join(guessed)} shows no version, so its release was taken from its channel."
-    if unplaced := [unit.name for app in apps for unit in app.units if not unit.series]:
-        yield f"Status does not show the Ubuntu series of {some(unplaced, 3)}."
-    if status.juju >= (4, 0):
-        yield "The nova-rpc-pin charm is made for Juju 2.9 and 3, and is not known to work on Juju 4."
-    if status.unreadable:
-        yield f"Juju gave only an error for {some(status.unreadable, 3)}, so the steps may be incomplete."
+def _applications(upgrade: Upgrade) -> list[Application]:
+    """All that the steps upgrade, in their order."""
+    status = upgrade.status
+    return [*status.of_project(IRONIC), *_placement(upgrade), *status.of_project(NOVA), *upgrade.gateways]
 
 
-def _of_controllers(status: JujuStatus, target: Release) -> Iterator[str]:
-    if not status.of_charm("nova-cloud-controller"):
-        yield "There is no nova-cloud-controller here. Wherever it is, pin it and upgrade it before these computes."
-    elif target.name == table.FIRST_WITH_PLACEMENT_CHARM and not status.of_charm("placement"):
-        yield f"From {target.name} on, placement is a charm of its own: deploy it before the controllers are upgraded."
-    for app in status.of_charm("nova-cloud-controller"):
-        if len(app.units) > 1 and not any(unit.leader for unit in app.units):
-            yield f"Status marks no leader of {app.name}. Find it and upgrade it first: it alone syncs the schema."
+def _pins(upgrade: Upgrade) -> dict[str, str]:
+    found, ironic = hop.pins(upgrade.source, upgrade.target), _ironic_source(upgrade)
+    if ironic < upgrade.target and _ironic_has_a_pin(upgrade):
+        found[IRONIC.option] = str(ironic.ironic)
+    return found
+
+
+def _ironic_has_a_pin(upgrade: Upgrade) -> bool:
+    return upgrade.target >= BY_NAME[table.FIRST_WITH_IRONIC_PIN]
+
+
+def _warnings(upgrade: Upgrade) -> Iterator[str]:
+    apps = _applications(upgrade)
+    yield from health.warnings(upgrade, apps)
+    yield from neighbours.warnings(upgrade)
+    yield from origin.warnings(upgrade, apps)
+    yield from hop.warnings(upgrade.source, upgrade.target)
+    yield from cautions.of_cloud(upgrade)
+
+
+def _sections(upgrade: Upgrade, values: dict[str, str]) -> Iterator[Section]:
+    status, apps = upgrade.status, _applications(upgrade)
+    if upgrade.charm_can_run:
+        # A lone placement unit has no other to send its requests to, which is all that we do there.
+        watched = [app for app in apps if app.charm != "placement" or len(app.units) > 1]
+        yield from deployment.sections(status, watched if any(map(upgrade.to_do, apps)) else _reporting(apps))
+        yield from pins.look(upgrade)
+    yield from neighbours.before(upgrade)
+    projects = [project for project in (IRONIC, NOVA) if _has_work(upgrade, project)]
+    backups = list(pins.backups(upgrade)) if projects and _is_untouched(upgrade, projects[0]) else []
+    for project in projects:
+        yield from _of_one_project(upgrade, project, backups, values)
+        backups = []
+    if not upgrade.charm_can_run:
+        yield from by_hand.migrate(upgrade)
+    elif projects or not pins.has_migrated(upgrade):
+        yield pins.migrate(upgrade)
+    yield from neighbours.after(upgrade)
+
+
+def _reporting(apps: list[Application]) -> list[Application]:
+    return [app for app in apps if app.charm != "placement"]
+
+
+def _has_work(upgrade: Upgrade, project: Project) -> bool:
+    apps = upgrade.status.of_project(project)
+    if project is IRONIC and _ironic_source(upgrade) > upgrade.target:
+        return False
+    if project is IRONIC and not upgrade.progress.projects:
+        return _ironic_source(upgrade) < upgrade.target  # Otherwise it is taken to have been done beforehand.
+    return bool(apps) and (any(map(upgrade.to_do, apps)) or pins.is_on(upgrade, project))
+
+
+def _is_untouched(upgrade: Upgrade, first: Project) -> bool:
+    begun = any(map(upgrade.has_begun, upgrade.status.of_project(NOVA) + upgrade.status.of_project(IRONIC)))
+    return not begun and pins.is_owed(upgrade, first)
+
+
+def _of_one_project(
+    upgrade: Upgrade, project: Project, backups: list[Step], values: dict[str, str]
+) -> Iterator[Section]:
+    apps = [*upgrade.status.of_project(project), *(upgrade.gateways if project is NOVA else ())]
+    units = list(_of_units(upgrade, project, apps))
+    if upgrade.charm_can_run:
+        yield from pins.titled([*backups, *(pins.pin(upgrade, project, apps) if units else ())])
+        yield from units
+        yield pins.unpin(upgrade, project)
+        return
+    has_pin = project is NOVA or _ironic_has_a_pin(upgrade)
+    yield from pins.titled(backups)
+    yield from by_hand.pin(upgrade, project, apps, values) if has_pin else ()
+    yield from units
+    yield from by_hand.unpin(upgrade, project, apps) if has_pin else ()
+
+
+def _of_units(upgrade: Upgrade, project: Project, apps: list[Application]) -> Iterator[Section]:
+    # Nothing reports placement's units. They go before Nova's, so they are done once one of those has begun.
+    if project is NOVA and not (upgrade.progress.projects and any(map(upgrade.has_begun, apps))):
+        for app in _placement(upgrade):
+            yield from ControlPlane(upgrade, app).sections()
+    for app in apps:
+        if app.charm != COMPUTE and app not in upgrade.gateways:
+            yield from ControlPlane(upgrade, app).sections()
+    if project is NOVA:
+        yield from computes.sections(upgrade)
+        for app in upgrade.gateways:
+            yield from ControlPlane(upgrade, app).sections()

@@ -15,7 +15,10 @@ import time
 
 CELL_TIMEOUT = 15
 COUNTED = ("nova-compute", "nova-conductor", "nova-scheduler")
-DRAINED = "nova-rpc-pin is restarting this service"
+REASONS = {
+    "turn": "nova-rpc-pin is restarting this service",
+    "maintenance": "nova-rpc-pin drain-host was run: enable-host ends this",
+}
 LOOK_TIMEOUT = 30
 # From one step of an operation to the next, as from the scheduler's choice until the guest is on its host.
 SETTLE_SECONDS = 4
@@ -161,18 +164,18 @@ class Compute:
         through_a_conductor()
         self._admin, self._host = context.get_admin_context(), host
 
-    def disable(self):  # type: () -> dict
+    def disable(self, reason):  # type: (str) -> dict
         """One that someone else has disabled keeps their reason."""
         row = self._objects.Service.get_by_compute_host(self._admin, self._host)
         if row.disabled:
             return {}
-        row.disabled, row.disabled_reason = True, DRAINED
+        row.disabled, row.disabled_reason = True, reason
         row.save()
         return {"changed": True}
 
-    def enable(self):  # type: () -> dict
+    def enable(self, reason):  # type: (str) -> dict
         row = self._objects.Service.get_by_compute_host(self._admin, self._host)
-        if not row.disabled or row.disabled_reason != DRAINED:
+        if not row.disabled or row.disabled_reason != reason:
             return {}
         row.disabled, row.disabled_reason = False, None
         row.save()
@@ -271,15 +274,15 @@ class Compute:
             time.sleep(1)
 
 
-def idle(files, host, seconds, started):  # type: (list, str, str, str) -> dict
+def idle(files, host, seconds, started, _="turn"):  # type: (list, str, str, str, str) -> dict
     """Wait until a restart would harm nothing, or say what it would. `started` is when nova-compute did."""
     return Compute(files, host).wait_until_idle(int(seconds), int(started))
 
 
-def disable(files, host, seconds, started="0"):  # type: (list, str, str, str) -> dict
+def disable(files, host, seconds, started="0", why="turn"):  # type: (list, str, str, str, str) -> dict
     """Take this compute out of scheduling, and then wait as `idle` does."""
     compute = Compute(files, host)
-    answer = limited(CELL_TIMEOUT, compute.disable)
+    answer = limited(CELL_TIMEOUT, compute.disable, REASONS[why])
     if "fault" in answer:
         return answer
     if "changed" in answer:
@@ -288,9 +291,9 @@ def disable(files, host, seconds, started="0"):  # type: (list, str, str, str) -
     return compute.wait_until_idle(int(seconds), int(started))
 
 
-def enable(files, host):  # type: (list, str) -> dict
+def enable(files, host, why="turn"):  # type: (list, str, str) -> dict
     compute = Compute(files, host)
-    answer = limited(CELL_TIMEOUT, compute.enable)
+    answer = limited(CELL_TIMEOUT, compute.enable, REASONS[why])
     if "changed" in answer:
         compute.tell_placement(enabled=True)
     return answer

@@ -121,6 +121,7 @@ class Report:
     migration: Optional[Outcome] = None
     heard: int = 0  # The serial of its own exclusion, once it has seen that, which shows that it is alive.
     left_disabled: bool = False  # We may have disabled this compute, and could not enable it again.
+    drained: bool = False  # By the action drain-host, until enable-host.
     changed: int = 0  # When the rest of this last changed, by the machine's own clock.
 
     @property

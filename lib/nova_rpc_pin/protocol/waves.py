@@ -12,7 +12,7 @@ Nothing else moves a unit, so a dry run lists the waves that the roll takes.
 from __future__ import annotations
 
 import itertools
-from typing import Iterable, List
+from typing import Callable, Iterable, List, Sequence, TypeVar
 
 from . import follower
 from .fleet import FleetState
@@ -22,7 +22,15 @@ from .report import Outcome, Report, Role
 
 Wave = List[Report]
 
+T = TypeVar("T")
+
 _ROLES = list(Role)
+# For packages, where a roll goes by `Role`. Ironic goes before Nova. Cell conductors go before the top level, since an
+# older one hangs a newer one's boots.
+UPGRADE_ORDER = (
+    *(Role.IRONIC_CONDUCTOR, Role.IRONIC_API),
+    *(Role.CELL_CONDUCTOR, Role.CONTROLLER, Role.COMPUTE, Role.GATEWAY),
+)
 
 
 def outcome(report: Report, roll: Roll) -> Outcome | None:
@@ -69,12 +77,20 @@ def _in_order(reports: list[Report], earlier: list[Wave], roll: Roll, size: int)
     """The waves that these take after the earlier ones."""
     control_plane = [report for report in reports if report.role is not Role.COMPUTE]
     waves = _batches(sorted(control_plane, key=lambda report: _ROLES.index(report.role)), 1)
-    computes = sorted((report for report in reports if report.role is Role.COMPUTE), key=_zone)
-    if computes and not roll.canary and not _has_compute(earlier):
-        waves.append([computes.pop(0)])
-    for _, zone in itertools.groupby(computes, _zone):
-        waves += _batches(list(zone), size)
-    return waves
+    computes = [report for report in reports if report.role is Role.COMPUTE]
+    split = in_zones if roll.canary or _has_compute(earlier) else canary_first
+    return waves + split(computes, _zone, size)
+
+
+def canary_first(computes: Sequence[T], zone: Callable[[T], str], size: int) -> list[list[T]]:
+    """One alone, and then the rest as `in_zones` has them. A plan's waves are made by these two as well."""
+    ordered = sorted(computes, key=zone)
+    return [ordered[:1], *in_zones(ordered[1:], zone, size)] if ordered else []
+
+
+def in_zones(computes: Sequence[T], zone: Callable[[T], str], size: int) -> list[list[T]]:
+    zones = itertools.groupby(sorted(computes, key=zone), zone)
+    return [batch for _, members in zones for batch in _batches(list(members), size)]
 
 
 def _zone(report: Report) -> str:
@@ -93,8 +109,8 @@ def _one_for_each_machine(reports: Iterable[Report]) -> list[Report]:
     return list(first.values())
 
 
-def _batches(reports: list[Report], size: int) -> list[Wave]:
-    return [reports[start : start + size] for start in range(0, len(reports), size)]
+def _batches(members: list[T], size: int) -> list[list[T]]:
+    return [members[start : start + size] for start in range(0, len(members), size)]
 
 
 def batch_size(fleet: FleetState, roll: Roll, options: Options) -> int:

@@ -6,15 +6,18 @@ import collections
 import math
 from typing import Any, Iterator, Sequence
 
-from ..checks.troubles import troubles
+from ..checks.troubles import sends_above_cap, troubles
 from ..findings import Cause, Finding
 from ..openstack.releases import name_of
+from ..plan.progress import Flag, Migration
 from ..protocol import follower
 from ..protocol.fleet import FleetState
+from ..protocol.options import Options
 from ..protocol.order import Order
 from ..protocol.report import UNUSABLE, Report, Service
+from ..protocol.requests import migration_runners
 from ..text import some
-from .status import progress_by_cell
+from .status import Status, progress_by_cell
 
 # Beyond this many, units that are alike share a row of the table, and findings of one cause share a line.
 FOLD_ABOVE = 20
@@ -39,6 +42,8 @@ def _running(report: Report) -> str:
 def _notes(report: Report, order: Order, unmapped: set[str]) -> Iterator[str]:
     if report.paused:
         yield "paused"
+    if report.drained:
+        yield "drained"
     if order.exclusion(report.unit, report.host):
         yield "excluded"
     if report.host in unmapped:
@@ -49,16 +54,33 @@ def _notes(report: Report, order: Order, unmapped: set[str]) -> Iterator[str]:
         yield "was busy"
 
 
-def _unit(report: Report, order: Order, fleet: FleetState, unmapped: set[str]) -> dict[str, str]:
+def state(report: Report, order: Order) -> dict[str, Any]:
+    """What a plan goes by."""
+    flags = {
+        Flag.DRAINED: report.drained,
+        Flag.PAUSED: report.paused,
+        Flag.STOPPED: report.stopped,
+        Flag.OUTDATED: report.outdated,
+        Flag.EXCLUDED: order.exclusion(report.unit, report.host),
+        Flag.ABOVE_CAP: sends_above_cap(report, order),
+        Flag.CAPPED: report.pin or any(service.may_be_capped for service in report.services),
+    }
     return {
         "unit": report.unit,
+        "installed": name_of(report.release) if report.installed else "unknown",
+        "flags": [flag.value for flag, holds in flags.items() if holds],
+    }
+
+
+def _unit(report: Report, order: Order, fleet: FleetState, unmapped: set[str]) -> dict[str, Any]:
+    return {
+        **state(report, order),
         "agent": report.agent,
         "host": report.host,
         "role": report.role.value,
         "cell": fleet.cells.get(report.host, ""),
         "zone": report.zone,
         "package": report.package,
-        "installed": name_of(report.release) if report.installed else "unknown",
         "running": _running(report),
         "on-disk": report.on_disk or "none",
         "in-force": ",".join(sorted({_in_force(service) for service in report.services if service.running})),
@@ -73,7 +95,19 @@ def _busy(order: Order, fleet: FleetState) -> Iterator[Finding]:
             yield Cause.BUSY.of(report.unit, fault=report.turn.fault, action=roll.action)
 
 
-def describe(summary: str, order: Order, fleet: FleetState) -> dict[str, Any]:
+def _has_failed(order: Order, fleet: FleetState) -> bool:
+    return any(finding.cause is Cause.MIGRATION_FAILED for finding in troubles(order, fleet))
+
+
+def _migration(order: Order, fleet: FleetState) -> Migration:
+    if order.migration:
+        return Migration.FAILED if _has_failed(order, fleet) else Migration.RUNNING
+    if order.migrated == fleet.newest or not migration_runners(fleet):
+        return Migration.DONE
+    return Migration.OWED if order.target == fleet.newest else Migration.UNKNOWN
+
+
+def describe(status: Status, order: Order, fleet: FleetState, options: Options) -> dict[str, Any]:
     unmapped = {host for rows, host in fleet.rows() if not rows.mapped}
     # Until a roll asks for a new census, a lagging row is only a unit that was upgraded after the last one.
     holds = [hold for hold in fleet.holds if order.roll or hold.cause is not Cause.ROW_LAGGING]
@@ -84,7 +118,11 @@ def describe(summary: str, order: Order, fleet: FleetState) -> dict[str, Any]:
         *map(Cause.UNMAPPED.of, sorted(unmapped)),
     ]
     return {
-        "summary": summary,
+        "summary": status.message,
+        "status": status.kind,
+        "roll": {"goal": order.roll.goal.value, "stage": order.roll.stage.value} if order.roll else None,
+        "migration": _migration(order, fleet).value,
+        "batch-size": options.batch_size,
         "pin": {"release": name_of(order.pin.release), "cap": str(order.pin.cap)} if order.pin else None,
         "exceptions": lines(list(dict.fromkeys(findings))),
         "cells": {
@@ -98,6 +136,7 @@ def page(description: dict[str, Any], number: int) -> dict[str, Any]:
     units, start = description["units"], (number - 1) * PAGE
     return {
         **description,
+        "page": number,
         "pages": max(1, math.ceil(len(units) / PAGE)),
         "units": units[start : start + PAGE],
     }

@@ -1,12 +1,24 @@
-"""A plan as text or JSON. In the text, every line of the steps is a command or a comment, so they can be pasted."""
+"""A plan as text or JSON. In the text, the steps are all commands and comments, so they can be pasted."""
 
 from __future__ import annotations
 
 import json
 import textwrap
+from typing import Any, Sequence
 
 from ..openstack.projects import IRONIC, NOVA
 from ..plan.planner import Plan
+from ..plan.steps import Action, Kind, Section, Step
+from ..text import spelled
+from . import commands
+
+
+def blockers(plan: Plan) -> list[str]:
+    return [spelled(str(blocker), plan.juju) for blocker in plan.blockers]
+
+
+def _warnings(plan: Plan) -> list[str]:
+    return [spelled(warning, plan.juju) for warning in plan.warnings]
 
 
 def as_json(plan: Plan) -> str:
@@ -15,15 +27,56 @@ def as_json(plan: Plan) -> str:
         "to": plan.target.name,
         "allowed": not plan.blockers,
         "pins": plan.pins,
-        "blockers": plan.blockers,
-        "warnings": plan.warnings,
-        "steps": ["\n".join([f"# {step.title}", *step.commands]) for step in plan.steps],
+        "blockers": blockers(plan),
+        "warnings": _warnings(plan),
+        "steps": _texts(plan.sections, plan.juju),
+        "typed_steps": [
+            _typed(step, number, plan.juju)
+            for number, section in enumerate(plan.sections)
+            for step in section.steps
+        ],
+        "ubuntu_steps": _texts(plan.ubuntu, plan.juju),
     }
     return json.dumps(document, indent=2)
 
 
+def _texts(sections: Sequence[Section], juju: int) -> list[str]:
+    return ["\n".join([f"# {section.title}", *commands.lines(section, juju)]) for section in sections]
+
+
+def _typed(step: Step, section: int, juju: int) -> dict[str, Any]:
+    action = step.command if isinstance(step.command, Action) else None
+    return {
+        "step": section,
+        "kind": step.kind.word,
+        "targets": step.targets,
+        "command": commands.line(step, juju),
+        "action": action and {"name": action.name, "units": action.units, "params": dict(action.params)},
+        "runs_beside": _runs_beside(step),
+        "done_when": step.kind.done.value,
+    }
+
+
+def _runs_beside(step: Step) -> str:
+    if step.kind is Kind.AFTERWARDS:
+        return "anything"
+    return "its-other-targets" if len(step.targets) > 1 else "nothing"
+
+
 def as_text(plan: Plan, width: int | None) -> str:
     """`width` is a terminal's. In a pipe nothing is wrapped, so that grep finds whole sentences."""
+    lines = verdict(plan, width)
+    if plan.sections:
+        lines += ["", "Steps:", *commands.script(plan.sections, plan.juju)]
+    elif plan.ubuntu:
+        lines += ["", "Steps for Ubuntu, after which plan again:", *commands.script(plan.ubuntu, plan.juju)]
+    elif not plan.blockers:
+        lines += ["", "No step remains."]
+    return "\n".join(lines)
+
+
+def verdict(plan: Plan, width: int | None) -> list[str]:
+    """All that comes before the steps."""
 
     def items(title: str, texts: list[str]) -> list[str]:
         lines = [f"  - {text}" for text in texts]
@@ -32,14 +85,10 @@ def as_text(plan: Plan, width: int | None) -> str:
             lines = [wrapper.fill(line) for line in lines]
         return ["", f"{title}:", *lines] if lines else []
 
-    lines = [f"{plan.source.name} to {plan.target.name}: {'blocked' if plan.blockers else 'allowed'}"]
-    lines += items("Blockers", plan.blockers)
     sections = {option: IRONIC.section if option == IRONIC.option else NOVA.section for option in plan.pins}
-    lines += items(
-        "Pins", [f"[{sections[option]}] {option} = {value}" for option, value in plan.pins.items()]
-    )
-    lines += items("Warnings", plan.warnings)
-    lines += ["", "Steps:"] if plan.steps else []
-    for number, step in enumerate(plan.steps, 1):
-        lines += ["", f"# {number}. {step.title}", *step.commands]
-    return "\n".join(lines)
+    return [
+        f"{plan.source.name} to {plan.target.name}: {'blocked' if plan.blockers else 'allowed'}",
+        *items("Blockers", blockers(plan)),
+        *items("Pins", [f"[{sections[option]}] {option} = {value}" for option, value in plan.pins.items()]),
+        *items("Warnings", _warnings(plan)),
+    ]

@@ -93,6 +93,10 @@ def _with_absentees(status: Status, fleet: FleetState) -> Status:
         parts.append(str(troubles.stopped(control[0])))
     elif down:
         parts.append(f"stopped: {some([report.unit for report in down])}")
+    if drained := [report for report in fleet.counted if report.drained]:
+        if kind == "active" and any(report.in_control_plane for report in drained):
+            kind = "waiting"
+        parts.append(f"out of service until enable-host: {some([report.unit for report in drained])}")
     if fleet.excluded:
         parts.append(f"{fleet.excluded} excluded")
     return Status(kind, "; ".join(parts))
@@ -242,7 +246,7 @@ def of_unit(report: Report, order: Order) -> Status:
         return blocked(found)
     release = name_of(report.installed.release) if report.installed else "unknown"
     parts = [release, pinned_to(report.pin) if report.pin else "not pinned", *_notes_on_unit(report, order)]
-    if report.paused or report.stopped or report.series_upgrade:
+    if report.paused or report.stopped or report.series_upgrade or report.drained:
         return Status("maintenance", ", ".join(parts))
     return Status("waiting" if troubles.sends_above_cap(report, order) else "active", ", ".join(parts))
 
@@ -269,6 +273,8 @@ def _notes_on_unit(report: Report, order: Order) -> list[str]:
         notes.append("paused: run resume")
     elif report.stopped:
         notes.append(f"{', '.join(report.stopped)} stopped" if report.running else "services stopped")
+    if report.drained:
+        notes.append("out of service until enable-host")
     if order.exclusion(report.unit, report.host):
         notes.append("excluded")
     if report.series_upgrade:

@@ -16,9 +16,8 @@ from rigs.juju.entities import SERIES, Machine, Task, Unit
 from rigs.juju.model import Model
 from rigs.juju.status import status
 
-_BOTH = (
-    "add-unit config debug-log deploy refresh remove-application remove-relation remove-unit status version"
-)
+_BOTH = "add-unit config debug-log deploy refresh remove-application remove-relation remove-unit status switch version"
+_CONTROLLER = "stand-in"
 _SHARED = {**{name: name for name in _BOTH.split()}, "relate": "integrate"}
 _LEGACY = {
     **_SHARED,
@@ -70,10 +69,16 @@ class CommandLine:
         if command is None:
             return Reply(2, "", f'ERROR juju: "{name}" is not a juju command. See "juju --help".\n')
         try:
+            self._require_model(rest)
             with self.back_end.changing():
                 return getattr(self, f"_{command.replace('-', '_')}")(_Parser(rest, cwd)) or Reply()
         except JujuError as error:
             return Reply(1, "", f"ERROR {error}\n")
+
+    def _require_model(self, words: Sequence[str]) -> None:
+        for name in (word.partition("=")[2] for word in words if word.startswith("--model=")):
+            if re.split("[:/]", name)[-1] != self.model.name:
+                raise JujuError(f"model {_CONTROLLER}:admin/{name} not found")
 
     def _version(self, parser: _Parser) -> Reply:
         parser.add_argument("--format")
@@ -82,6 +87,10 @@ class CommandLine:
         if options.format or options.all:
             return Reply(stdout=_render({"version": version} if options.all else version, options.format))
         return Reply(stdout=f"{version}\n")
+
+    def _switch(self, parser: _Parser) -> Reply:
+        parser.read()
+        return Reply(stdout=f"{_CONTROLLER}:admin/{self.model.name}\n")
 
     def _status(self, parser: _Parser) -> Reply:
         parser.add_argument("--format", choices=["json", "yaml"], required=True)
@@ -189,24 +198,24 @@ class CommandLine:
             raise JujuError(f"timed out waiting for the units of machine {machine.id}")
 
     def _run(self, parser: _Parser) -> Reply:
+        """It exits 1 for an action that has crashed, and 0 for one that has only said that it failed."""
         parser.add_argument("--wait", type=_seconds, default=60)
         parser.add_argument("--background", action="store_true")
         options, tasks = self._queue_actions(parser)
         if options.background:
             return Reply(stderr="".join(f"Scheduled task {task.id}\n" for task in tasks.values()))
         self._await(tasks, options.wait)
-        failed = [task for task in tasks.values() if task.status == "failed"]
-        stderr = "".join(f"Action id {task.id} failed: {task.message}\n" for task in failed)
         if options.format:
             stdout = _render(
                 {unit.name: _outcome(unit, task) for unit, task in tasks.items()}, options.format
             )
         else:
-            stdout = "".join(_render(task.results, "yaml") for task in tasks.values() if task.results)
-        return Reply(1, stdout, f"{stderr}ERROR the following task failed\n") if failed else Reply(0, stdout)
+            stdout = "".join(map(_plainly, tasks.values()))
+        crashed = any(task.code for task in tasks.values())
+        return Reply(1, stdout, "ERROR the following task failed\n") if crashed else Reply(0, stdout)
 
     def _run_action(self, parser: _Parser) -> Reply:
-        """Unlike `run`, it waits only when told to, and exits 0 for a failed action."""
+        """Unlike `run`, it waits only when told to, and exits 0 however an action has ended."""
         parser.args = ["--wait=24h" if arg == "--wait" else arg for arg in parser.args]
         parser.add_argument("--wait", type=_seconds)
         options, tasks = self._queue_actions(parser)
@@ -234,6 +243,8 @@ class CommandLine:
         names = [word for word in options.words if re.fullmatch(r"[a-z0-9-]+/(\d+|leader)", word)]
         if not names or len(names) == len(options.words):
             raise JujuError("no action specified" if names else "no unit specified")
+        if len({name.partition("/")[0] for name in names}) > 1 and not self.model.legacy:
+            raise JujuError("all units must be of the same application")
         action, *words = options.words[len(names) :]
         params = yaml.safe_load((parser.cwd / options.params).read_text()) if options.params else {}
         for key, text in _pairs(words).items():
@@ -275,6 +286,11 @@ def _outcome(unit: Unit, task: Task) -> dict[str, Any]:
     notes = {key: value for key, value in (("message", task.message), ("log", task.log)) if value}
     results = {**task.results, **output, "return-code": task.code}
     return {"id": task.id, "unit": unit.name, "status": task.status, "results": results, **notes}
+
+
+def _plainly(task: Task) -> str:
+    failure = f"Action id {task.id} failed: {task.message}\n" if task.status == "failed" else ""
+    return failure + (_render(task.results, "yaml") if task.results else "")
 
 
 def _pairs(words: list[str]) -> dict[str, str]:

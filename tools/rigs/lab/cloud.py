@@ -144,8 +144,8 @@ class LabCloud:
             wait_for(f"the API of {unit}", self._services(unit).serve, evidence=self.machine(unit).journal)
         self.agents.settle()
 
-        addresses = [self._addresses[host_name(unit)] for unit in controllers]
-        api = infrastructure.balance(addresses) if len(addresses) > 1 else (addresses[0], site.API_PORT)
+        addresses = {self.machine(unit): self._addresses[host_name(unit)] for unit in controllers}
+        api = infrastructure.balance(addresses) if len(addresses) > 1 else (site.FIRST_ADDRESS, site.API_PORT)
         self.nova = LabNova(Endpoint(self._box, *api), self._release, self._logs, self._services)
         self.nova.create_flavors()
         for name, machine in self._machines.items():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import Callable, Sequence
+from typing import Callable, Mapping, Sequence
 
 from rigs.cloud import Layout
 
@@ -31,7 +31,11 @@ auth_strategy = noauth2
 connection = {site.database("placement")}
 """
 # As in the stock charm: the least busy server, and no second server for a connection that the first refused.
+HAPROXY_ADMIN = f"{LOCALHOST}:9999"
 HAPROXY_CONF = f"""\
+global
+    stats socket ipv4@{HAPROXY_ADMIN} level admin
+
 defaults
     mode tcp
     retries 3
@@ -91,9 +95,17 @@ class Infrastructure:
         for name, port in {"RabbitMQ": 5672, "placement": 8778, "the other APIs": 5000}.items():
             self._wait_for(name, port)
 
-    def balance(self, addresses: Sequence[str]) -> tuple[str, int]:
-        """Put haproxy in front of these controllers, and return where it listens."""
-        servers = "".join(f"    server {address} {address}:{site.API_PORT} check\n" for address in addresses)
+    def balance(self, controllers: Mapping[Machine, str]) -> tuple[str, int]:
+        """Put haproxy in front of these controllers' addresses, and return where it listens.
+
+        The stock charm runs one on each controller, and the virtual address chooses among them. Here they share one.
+        """
+        servers = "".join(
+            f"    server {m.name} {at}:{site.API_PORT} check\n" for m, at in controllers.items()
+        )
+        for controller in controllers:
+            socket = "--socket-property=ListenStream=/run/haproxy/admin.sock"
+            controller.run(["systemd-run", socket, "/lib/systemd/systemd-socket-proxyd", HAPROXY_ADMIN])
         self.machine.write("/etc/haproxy/haproxy.cfg", HAPROXY_CONF + servers)
         self.machine.launch("balancer", ["haproxy", "-f", "/etc/haproxy/haproxy.cfg"], user="haproxy")
         self._wait_for("haproxy", site.PUBLIC_PORT)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+import subprocess
 from typing import Callable, ClassVar, Iterator, Protocol
 
 import ops
@@ -198,6 +199,21 @@ class NovaCloudController(Principal):
     packages: ClassVar = ["nova-conductor", "nova-scheduler", "nova-api-os-compute"]
     schema_commands: ClassVar = [["nova-manage", "api_db", "sync"], ["nova-manage", "db", "sync"]]
     peers: ClassVar = ["cluster"]
+
+    def __init__(self, framework: ops.Framework):
+        super().__init__(framework)
+        framework.observe(self.on.archive_data_action, self._archive_data)
+
+    def _archive_data(self, event: ops.ActionEvent) -> None:
+        try:
+            told = self.host.run(
+                ["nova-manage", "db", "archive_deleted_rows", "--verbose", "--max_rows=10000"]
+            )
+        except subprocess.CalledProcessError as error:
+            if error.returncode != 1:  # That only means that it has archived some.
+                raise
+            told = error.output
+        event.set_results({"archive-deleted-rows": told})
 
     @property
     def services(self) -> list[str]:

@@ -19,6 +19,9 @@ _COMPUTE_ACTIONS = {
     "enable": {"description": "Undo disable."},
     "instance-count": {"description": "Count the guests on this host."},
 }
+_CONTROLLER_ACTIONS = {
+    "archive-data": {"description": "Move one batch of deleted rows to the shadow tables."}
+}
 CONFIG = {
     "options": {
         "openstack-origin": {"type": "string", "default": "", "description": "As in cloud:noble-epoxy."},
@@ -33,7 +36,8 @@ CONFIG = {
 
 
 def actions(name: str) -> dict:
-    return {**_ACTIONS, **_COMPUTE_ACTIONS} if name == "nova-compute" else _ACTIONS
+    further = {"nova-compute": _COMPUTE_ACTIONS, "nova-cloud-controller": _CONTROLLER_ACTIONS}
+    return {**_ACTIONS, **further.get(name, {})}
 
 
 def metadata(name: str) -> dict:

@@ -24,6 +24,7 @@ from .ironic import SimulatedIronic
 from .nova import SimulatedNova
 from .operations import Operations
 from .releases import RELEASES
+from .ubuntu.haproxy import Haproxy
 from .ubuntu.host import PrincipalHost, no_real_host
 from .ubuntu.jobs import Jobs
 from .ubuntu.machine import WSGI_PORTS, Machine
@@ -125,6 +126,8 @@ class SimulatedCloud:
     def step(self, unit: entities.Unit) -> Context:
         """Run the next hook of one of `model.runnable()`."""
         context = self.hooks.step(unit)
+        if unit.name not in self.model.units:  # Juju has removed its directory, and the flag in it.
+            self.world.machines[unit.machine.hostname].paused.discard(unit.name)
         self.world.raise_held()
         return context
 
@@ -242,6 +245,7 @@ class SimulatedCloud:
             files["/etc/default/ironic-conductor"] = 'DAEMON_ARGS="--config-dir=/etc/ironic/conf.d/"\n'
         if machine.top_level:
             machine.systemd.add(APACHE)
+            machine.haproxy = Haproxy(self.world)
             for port, name in WSGI_PORTS.items():
                 site = f"Listen {port}\nWSGIScriptAlias / /usr/bin/nova-{name}-wsgi\n"
                 files[f"/etc/apache2/sites-enabled/wsgi-{name}.conf"] = site

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from nova_rpc_pin.machine.system.host import Result
+from nova_rpc_pin.programs.ask_nova import REASONS
 
 from .operations import Operations
 from .releases import Release, Rpc
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from .ubuntu.machine import Machine
 
 _HAVE_ROWS = ("nova-compute", "nova-conductor", "nova-scheduler")
-_DRAINED = "nova-rpc-pin is restarting this service"
 
 
 @dataclass(eq=False)
@@ -36,8 +36,8 @@ class Row:
 
     @property
     def drained(self) -> bool:
-        """Disabled by nova-rpc-pin."""
-        return self.disabled_reason == _DRAINED
+        """Disabled by a roll of nova-rpc-pin."""
+        return self.disabled_reason == REASONS["turn"]
 
 
 @dataclass(eq=False)
@@ -134,6 +134,8 @@ class Databases:
 
     def nova_manage(self, machine: Machine, arguments: list[str]) -> Result:
         release, command = machine.apt.installed["nova"], tuple(arguments[:2])
+        if command == ("db", "archive_deleted_rows"):
+            return Result(0, "Nothing was archived.\n")
         if command == ("cell_v2", "discover_hosts"):
             self.discover_hosts()
         elif command == ("api_db", "sync"):
@@ -165,7 +167,7 @@ class Databases:
         if question == "rows-report":
             answer = self._rows_report(machine, *arguments)
         elif question in ("idle", "disable", "enable"):
-            answer = self._of_compute(machine, question, arguments[0])
+            answer = self._of_compute(machine, question, arguments[0], REASONS[arguments[-1]])
         elif not (machine.top_level and self.api.reachable):
             answer = {"fault": "DBConnectionError"}
         elif question == "census":
@@ -184,17 +186,17 @@ class Databases:
             {} if all(row and self.reports(row) for row in rows) else {"fault": f"no answer in {seconds} s"}
         )
 
-    def _of_compute(self, machine: Machine, question: str, host: str) -> dict[str, Any]:
+    def _of_compute(self, machine: Machine, question: str, host: str, reason: str) -> dict[str, Any]:
         row = self.cells[machine.cell].rows.get((host, "nova-compute"))
         if not (row and self.answers(machine)):
             return {"fault": "no answer in 15 s"}
         if question == "enable":
-            if row.drained:
+            if row.disabled_reason == reason:
                 row.disabled_reason = None
                 machine.effect("undrain", host)
             return {}
         if question == "disable" and not row.disabled:
-            row.disabled_reason = _DRAINED
+            row.disabled_reason = reason
             machine.effect("drain", host)
         under_way = self._operations.on(host)
         return {"busy": str(under_way[0])} if under_way else {}

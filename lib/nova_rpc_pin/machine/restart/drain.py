@@ -10,6 +10,7 @@ drops the work that it finds unfinished. So:
 
 from __future__ import annotations
 
+import enum
 from dataclasses import dataclass, replace
 from typing import Iterator
 
@@ -27,6 +28,13 @@ _ASK_SECONDS = 75  # For Nova's code to load, and for each of its calls to time 
 _POLL_SECONDS = 15  # The job's longest wait inside one question.
 _PAUSE_SECONDS = 2
 _RETRY_SECONDS = 240
+
+
+class Why(str, enum.Enum):
+    """Each has its own reason in Nova, and enables only what has that reason."""
+
+    TURN = "turn"
+    MAINTENANCE = "maintenance"
 
 
 @dataclass(frozen=True)
@@ -79,12 +87,24 @@ def refusal(drain: Drain, grant: Grant) -> Outcome | None:
 def _look(host: Host, drain: Drain, seconds: int) -> Drain:
     question = "disable" if drain.disables else "idle"
     try:
-        words = (drain.nova_host, str(seconds), str(_started(host)))
-        answer = nova.ask(host, seconds + _ASK_SECONDS, question, COMPUTE, *words)
-        drain = replace(drain, busy=printable(str(answer.get("busy", "")), 120), fault="")
+        drain = replace(drain, busy=busy_with(host, question, drain.nova_host, seconds, Why.TURN), fault="")
     except HostError as error:
         drain = replace(drain, busy="", fault=printable(str(error)))
     return replace(drain, done=drain.idle or host.now() >= drain.until)
+
+
+def busy_with(host: Host, question: str, nova_host: str, seconds: int, why: Why) -> str:
+    """What is still under way after up to this long. The question is `idle`, or `disable` to do that first."""
+    words = (nova_host, str(seconds), str(_started(host)), why.value)
+    answer = nova.ask(host, seconds + _ASK_SECONDS, question, COMPUTE, *words)
+    return printable(str(answer.get("busy", "")), 120)
+
+
+def enable(host: Host, nova_host: str, why: Why) -> None:
+    try:
+        nova.ask(host, _ASK_SECONDS, "enable", COMPUTE, nova_host, why.value)
+    except HostError as error:
+        raise HostError(f"{COMPUTE} could not be enabled again in Nova ({error})") from None
 
 
 def _started(host: Host) -> int:
@@ -127,10 +147,10 @@ def _enable(host: Host, drain: Drain) -> str:
     left, fault = None, ""
     try:
         if drain.disables:
-            nova.ask(host, _ASK_SECONDS, "enable", COMPUTE, drain.nova_host)
+            enable(host, drain.nova_host, Why.TURN)
     except HostError as error:
         left = replace(drain, done=True, given_up=int(host.now()))
-        fault = printable(f"{COMPUTE} could not be enabled again in Nova ({error})")
+        fault = printable(str(error))
     if current(host) == drain:
         store.save(host, paths.DRAIN, left)
     return fault

@@ -36,6 +36,10 @@ class Host:
     def now(self) -> float:
         return time.time()
 
+    def sleep(self, seconds: float) -> None:
+        """Only for an action, whose operator has asked to wait."""
+        time.sleep(seconds)
+
     def read(self, path: str) -> str | None:
         try:
             return files.read(path)
@@ -135,6 +139,22 @@ class Host:
             return Result(error.code, "")
         except (OSError, ValueError, http.client.HTTPException) as error:
             raise HostError(f"does not answer ({type(error).__name__})") from error
+
+    def ask_socket(self, path: str, line: str) -> str | None:
+        """The whole answer of a Unix socket to one line, or None if nothing listens there."""
+        import socket
+
+        try:
+            with socket.socket(socket.AF_UNIX) as connection:
+                connection.settimeout(10)
+                connection.connect(path)
+                connection.sendall(f"{line}\n".encode())
+                with connection.makefile(errors="replace") as answer:
+                    return answer.read(2**22)
+        except (FileNotFoundError, ConnectionRefusedError):
+            return None
+        except OSError as error:
+            raise HostError(f"{path} does not answer ({type(error).__name__})") from error
 
     def pause_service(self, name: str) -> None:
         """Stop, disable and mask. Check the result with systemd: charmhelpers reports success regardless."""

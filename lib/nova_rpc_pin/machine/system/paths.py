@@ -16,6 +16,7 @@ ETC = "/etc/nova-rpc-pin"
 SETTINGS = f"{ETC}/settings.json"
 LOCAL_UNITS = f"{ETC}/units"
 DRAIN = f"{ETC}/drain.json"
+MAINTENANCE = f"{ETC}/maintenance.json"
 DIRECTORIES = f"{ETC}/directories.json"
 
 # What the next hook can do without.

@@ -8,6 +8,7 @@ import subprocess
 from typing import TYPE_CHECKING, Any, Iterator, Sequence
 from urllib.parse import urlsplit
 
+from nova_rpc_pin.machine.system.haproxy import SOCKET
 from nova_rpc_pin.machine.system.host import Host, HostError, Process, Result
 
 from .processes import APACHE
@@ -22,6 +23,9 @@ class SimulatedHost(Host):
 
     def now(self) -> float:
         return self._world.now
+
+    def sleep(self, seconds: float) -> None:
+        self._world.now += seconds
 
     def read(self, path: str) -> str | None:
         return self._disk.files.get(path)
@@ -69,6 +73,11 @@ class SimulatedHost(Host):
         if machine is None:
             raise HostError("does not answer (URLError)")
         return machine.answer(address.port or 80)
+
+    def ask_socket(self, path: str, line: str) -> str | None:
+        haproxy = self._machine.haproxy
+        with self._world.command():
+            return haproxy.answer(line) if haproxy and path == SOCKET else None
 
     def pause_service(self, name: str) -> None:
         """The commands of charmhelpers' `service_pause`, which checks none of them."""

@@ -17,6 +17,7 @@ from ..releases import Release
 from ..world import Actor, World
 from .apt import Apt
 from .disk import Disk
+from .haproxy import Haproxy
 from .host import SimulatedHost
 from .jobs import Jobs
 from .processes import APACHE, Process
@@ -43,6 +44,7 @@ class Machine:
         self.powered = True
         self.paused: set[str] = set()  # The principal units whose own `unit-paused` flag is set.
         self.hung: set[str] = set()  # Commands that never return, such as `nova-status` or `ask_nova.py`.
+        self.haproxy: Haproxy | None = None
         self.journal: list[str] = []
         self.disk = Disk(world.tick)
         self.apt = Apt(self, archive)

@@ -14,17 +14,21 @@ ON = ("simulated", "juju")  # The lab builds neither release.
 PRINCIPALS = ("nova-cloud-controller", "nova-compute")
 
 
-@pytest.fixture(scope="module")
-def commands(cloud):
+def plan(cloud):
     done = subprocess.run(
         [sys.executable, "-m", "nova_rpc_pin", "plan", "--to=caracal", "--format=json", "-"],
         input=cloud.juju.cli("status", "--format=json"),
-        cwd=Path(__file__).parents[2] / "lib",
+        cwd=Path(__file__).parents[3] / "lib",
         stdout=subprocess.PIPE,
         text=True,
         check=True,
     )
     return [line for step in json.loads(done.stdout)["steps"] for line in step.splitlines()[1:]]
+
+
+@pytest.fixture(scope="module")
+def commands():
+    return []
 
 
 def follow(operator, commands, until):
@@ -38,6 +42,8 @@ def follow(operator, commands, until):
 def test_deploying_and_pinning_restart_nothing(operator, commands):
     runs = operator.runs(*operator.units(*PRINCIPALS))
 
+    follow(operator, plan(operator.cloud), until=":juju-info nova-compute")
+    commands += plan(operator.cloud)  # Now our units have names.
     follow(operator, commands, until=" pin-rpc")
 
     assert operator.status() == "active: pinned to bobcat (6.2) on 3 units; safe to upgrade"
@@ -45,7 +51,7 @@ def test_deploying_and_pinning_restart_nothing(operator, commands):
 
 
 def test_an_upgraded_compute_has_loaded_the_cap_and_an_old_one_holds_it(operator, commands):
-    follow(operator, commands, until="nova-compute/0 openstack-upgrade")
+    follow(operator, commands, until="nova-compute/0 resume")
 
     assert operator.caps("nova-cloud-controller/0", "nova-compute/0") == {"6.2"}
     assert "nova-compute/1 still runs bobcat" in operator.refused("unpin-rpc")

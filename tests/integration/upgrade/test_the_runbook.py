@@ -7,7 +7,7 @@ from rigs.cloud import Layout
 
 LAYOUT = Layout(controllers=2)
 ON = ("simulated",)  # In the lab, the other stories take the same steps.
-RUNBOOK = (Path(__file__).parents[2] / "docs/tutorial/runbook.md").read_text()
+RUNBOOK = (Path(__file__).parents[3] / "docs/tutorial/runbook.md").read_text()
 
 
 def test_the_cloud_ends_upgraded_and_unpinned_by_way_of_each_status_that_it_quotes(operator, cloud):

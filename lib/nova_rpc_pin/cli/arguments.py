@@ -1,0 +1,92 @@
+"""The command's arguments and its help."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.metadata
+from typing import NoReturn
+
+from ..errors import InputError
+from ..openstack.projects import PROJECTS
+
+_PLAN = """\
+  juju status | nova-rpc-pin plan --to caracal -
+  nova-rpc-pin plan --to 2024.1 status.json --format json
+  nova-rpc-pin plan --to caracal status.json --rpc-status rpc-status.yaml
+  nova-rpc-pin plan --from yoga --to zed
+"""
+_PIN = "  nova-rpc-pin pin epoxy --config-file /etc/nova/nova.conf\n"
+_UNPIN = "  nova-rpc-pin unpin --config-file /etc/nova/nova.conf\n"
+_BESIDE = "  juju status --format=json | nova-rpc-pin beside nova-compute/0 nova-compute/1\n"
+_RELEASE = "  nova-rpc-pin release nova 3:29.0.1-0ubuntu1\n"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see `{self.prog} --help`)")
+
+
+def _version() -> str:
+    try:
+        return importlib.metadata.version("nova-rpc-pin")
+    except importlib.metadata.PackageNotFoundError:
+        return "(not installed)"
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(
+        prog="nova-rpc-pin",
+        description="Plan a rolling upgrade of Nova, and cap its RPC version for as long as the cloud is mixed.",
+        epilog=f"examples:\n{_PLAN}{_PIN}{_UNPIN}{_RELEASE}\nexit code: 0, 1 for a blocked plan, 2 for bad input",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    top.add_argument("--version", action="version", version=f"nova-rpc-pin {_version()}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, does: str, examples: str) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name,
+            help=does,
+            description=does,
+            epilog=f"examples:\n{examples}",
+            formatter_class=top.formatter_class,
+        )
+
+    planning = command(
+        "plan", "say whether an upgrade is allowed, and give its steps; changes nothing", _PLAN
+    )
+    planning.add_argument(
+        "--to", required=True, metavar="RELEASE", help="such as caracal, 2024.1 or 2024.1/stable"
+    )
+    source = planning.add_mutually_exclusive_group(required=True)
+    source.add_argument("--from", dest="source", metavar="RELEASE", help="plan without a status")
+    source.add_argument(
+        "status", nargs="?", metavar="STATUS_FILE", help="`juju status` in any format, or - for stdin"
+    )
+    planning.add_argument(
+        "--rpc-status",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="the output of the action `rpc-status format=json`, so that only the remaining steps are given; "
+        "once for each page",
+    )
+    planning.add_argument(
+        "--batch-size", metavar="N", help="the most computes in a wave: a count, or a percentage"
+    )
+    planning.add_argument("--format", choices=("text", "json"), default="text")
+
+    pinning = command(
+        "pin", "pin a configuration file to a release, overriding any value that is there", _PIN
+    )
+    pinning.add_argument("release", metavar="RELEASE", help="the oldest release that any service still runs")
+    for editing in (pinning, command("unpin", "restore a file that `pin` has edited", _UNPIN)):
+        editing.add_argument("--config-file", required=True, metavar="F", help="nova.conf, or ironic.conf")
+
+    finding = command("beside", "print the charm's units beside these, from a status on stdin", _BESIDE)
+    finding.add_argument("units", nargs="+", metavar="UNIT", help="a unit of a principal")
+
+    naming = command("release", "print the release of a package's version", _RELEASE)
+    naming.add_argument("project", choices=sorted(PROJECTS), type=str.lower)
+    naming.add_argument("version", metavar="VERSION", help="as dpkg shows it")
+    return top

@@ -1,0 +1,104 @@
+"""What `rpc-status format=json` answers, as `juju` prints it in any format, or bare."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any, Iterable, Mapping
+
+from ..errors import InputError
+from ..openstack.projects import PROJECTS
+from ..openstack.releases import BY_NAME
+from ..plan.progress import Flag, Migration, Progress, ProjectState, UnitState
+from ..protocol.options import parse_batch_size
+from ..protocol.order import Goal, Stage
+from ..text import printable
+from . import status_file
+
+Page = Mapping[str, Any]  # By project.
+
+_START = re.compile(r"^(?:\{|status:|[a-z0-9/-]+:[ \t\r]*$)", re.MULTILINE)
+_NOT_IT = "it is not the output of `rpc-status format=json`"
+_FLAGS = {flag.value: flag for flag in Flag}
+
+
+def page_in(text: str) -> Page:
+    """Before it there may be a prompt, and the lines in which Juju tells that it is waiting."""
+    start = _START.search(text)
+    if start is None:
+        raise InputError(_NOT_IT)
+    try:
+        rest = text[start.start() :]
+        found = _json(rest) if rest.startswith("{") else status_file.load_yaml(_before_the_prompt(rest))
+        if len(found) == 1 and not found.keys() & {"status", *PROJECTS}:
+            found = next(iter(found.values()))["results"]  # Under the unit's name.
+        page = _json(found["status"]) if "status" in found else found
+        if not all(isinstance(page[name], dict) for name in page) or not page:
+            raise InputError(_NOT_IT)
+        return page
+    except (AttributeError, KeyError, TypeError):
+        raise InputError(_NOT_IT) from None
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.JSONDecoder().raw_decode(text)[0]
+    except (ValueError, RecursionError):
+        raise InputError("its JSON is cut short or damaged") from None
+
+
+def _before_the_prompt(text: str) -> str:
+    first, *rest = text.splitlines()
+    end = next((at for at, line in enumerate(rest) if line[:1].strip()), len(rest))
+    return "\n".join([first, *rest[:end]])
+
+
+def count(page: Page) -> int:
+    """Of the pages that there are."""
+    return max(int(project["pages"]) for project in page.values())
+
+
+def read(pages: Iterable[Page]) -> Progress:
+    try:
+        return _progress(list(pages))
+    except InputError:
+        raise
+    except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
+        raise InputError(_NOT_IT) from None
+
+
+def _progress(pages: list[Page]) -> Progress:
+    names = [name for name in PROJECTS if name in pages[0]]
+    if any("migration" not in page[name] and "summary" in page[name] for page in pages for name in names):
+        raise InputError("this rpc-status is from an earlier revision of the charm: refresh it")
+    given = {page[names[0]]["page"] for page in pages} if names else set()
+    missing = next((number for number in range(1, count(pages[0]) + 1) if number not in given), None)
+    if missing:
+        raise InputError(f"rpc-status has {count(pages[0])} pages, and `page={missing}` is missing")
+    return Progress({name: _project([page[name] for page in pages]) for name in names})
+
+
+def _project(pages: list[Mapping[str, Any]]) -> ProjectState:
+    first = pages[0]
+    units = (unit_state(entry) for page in pages for entry in page["units"])
+    pin, roll = first["pin"], first["roll"]
+    return ProjectState(
+        {state.unit: state for state in units},
+        status=str(first["status"]),
+        summary=printable(str(first["summary"]), 1000),
+        pin=_number(pin["release"]) if pin else 0,
+        goal=Goal(roll["goal"]) if roll else None,
+        stage=Stage(roll["stage"]) if roll else None,
+        migration=Migration(first["migration"]),
+        batch_size=parse_batch_size(str(first["batch-size"])),
+    )
+
+
+def unit_state(entry: Mapping[str, Any]) -> UnitState:
+    """A later revision of the charm may have further flags."""
+    flags = frozenset(_FLAGS[word] for word in entry["flags"] if word in _FLAGS)
+    return UnitState(printable(str(entry["unit"])), _number(entry["installed"]), flags)
+
+
+def _number(release: str) -> int:
+    return BY_NAME[release].number if release in BY_NAME else 0

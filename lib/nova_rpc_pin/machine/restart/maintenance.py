@@ -1,0 +1,114 @@
+"""Take a machine out of service for as long as its operator wants, as for an upgrade of its packages.
+
+A compute is disabled and waited for as in a roll, but under another reason, so that neither undoes the other's work.
+An API is taken out of this machine's haproxy. What was done is noted on disk first, and only that is undone.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Tuple
+
+from ...openstack.projects import Project
+from ...protocol.report import Report
+from ..system import haproxy, paths, store
+from ..system.host import Host, HostError
+from . import drain, health
+
+# Longer than this, a connection is one that its client keeps open for nothing.
+_CONNECTION_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Maintenance:
+    drained: bool = False  # This machine itself is, and not only another's API in its haproxy.
+    disabled_host: str = ""  # The compute that we may have disabled.
+    servers: Tuple[str, ...] = ()  # Those that we have drained in haproxy, as `backend/server`.
+
+
+def current(host: Host) -> Maintenance:
+    return store.load(host, paths.MAINTENANCE, Maintenance) or Maintenance()
+
+
+def begin(host: Host) -> None:
+    if drain.current(host):
+        raise HostError("this host has its turn in a roll: wait for that to end, or run stop-roll")
+    _save(host, replace(current(host), drained=True))
+
+
+def drain_compute(host: Host, report: Report, seconds: int) -> str:
+    """Returns the operation that is still under way after this long, or nothing."""
+    # No other compute can serve an Ironic compute's nodes, so that is only waited for.
+    question = "disable" if report.ironic_filters is None else "idle"
+    if question == "disable":
+        _save(host, replace(current(host), disabled_host=report.host))
+    # A stopped service has nothing to lose, and finishes nothing.
+    running = report.runs(drain.COMPUTE)
+    try:
+        busy = drain.busy_with(host, question, report.host, seconds if running else 0, drain.Why.MAINTENANCE)
+    except HostError as error:
+        raise HostError(f"Nova cannot say whether {report.unit} is busy ({error})") from None
+    return busy if running else ""
+
+
+def drain_api(host: Host, unit: str) -> bool:
+    """Have haproxy send that unit no new connection, and wait for those that it has. Says whether it had any server."""
+    servers = haproxy.servers(host)
+    its = [server for server in servers if haproxy.is_of(server.address, unit)]
+    for server in its:
+        others = [other for other in servers if other.backend == server.backend and other is not server]
+        if others and server.in_service and not any(other.in_service for other in others):
+            raise HostError(f"no other unit's {server.backend} is up in haproxy: bring one back first")
+    # Draining the only server would end the service sooner, and spare no request.
+    spare = [s for s in its if any(other.backend == s.backend and other is not s for other in servers)]
+    due = [server.address for server in spare if not server.held]
+    if due:
+        noted = current(host)
+        _save(host, replace(noted, servers=tuple(sorted({*noted.servers, *due}))))
+    for address in due:
+        haproxy.set_state(host, address, "drain")
+    _wait_for_connections(host, {server.address for server in spare})
+    return bool(spare)
+
+
+def _wait_for_connections(host: Host, addresses: set[str]) -> None:
+    deadline = host.now() + _CONNECTION_SECONDS
+    while addresses and host.now() < deadline:
+        if not any(server.connections for server in haproxy.servers(host) if server.address in addresses):
+            return
+        host.sleep(0.5)
+
+
+def require_healthy(host: Host, project: Project, report: Report, seconds: int) -> None:
+    """By the check that follows a turn."""
+    names = [service.name for service in report.services if service.running]
+    watching = health.watch(host, project, names, report.host, host.now() + seconds)
+    try:
+        while True:
+            host.sleep(next(watching))
+    except StopIteration as verdict:
+        if verdict.value:
+            raise HostError(verdict.value) from None
+
+
+def enable_api(host: Host, unit: str | None) -> None:
+    """That unit's, or with None every one that we have drained."""
+    noted = current(host)
+    due = [address for address in noted.servers if unit is None or haproxy.is_of(address, unit)]
+    # A haproxy that has restarted since may have other servers.
+    for server in haproxy.servers(host) if due else ():
+        if server.address in due and not server.in_maintenance:
+            haproxy.set_state(host, server.address, "ready")
+    _save(host, replace(noted, servers=tuple(address for address in noted.servers if address not in due)))
+
+
+def end(host: Host) -> None:
+    """This machine's own part. If it raises, the note stays for the next try."""
+    noted = current(host)
+    if noted.disabled_host:
+        drain.enable(host, noted.disabled_host, drain.Why.MAINTENANCE)
+    _save(host, Maintenance(servers=noted.servers))
+
+
+def _save(host: Host, noted: Maintenance) -> None:
+    store.save(host, paths.MAINTENANCE, None if noted == Maintenance() else noted)

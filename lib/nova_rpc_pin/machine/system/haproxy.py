@@ -1,0 +1,60 @@
+"""The haproxy that a stock charm runs on each unit of an API, in front of all of them."""
+
+from __future__ import annotations
+
+import csv
+import re
+from typing import Literal, NamedTuple
+
+from .host import Host, HostError
+
+SOCKET = "/var/run/haproxy/admin.sock"
+
+_NAME = re.compile(r"[\w.:-]+", re.ASCII)
+
+
+class Server(NamedTuple):
+    backend: str
+    name: str
+    status: str
+    connections: int
+
+    @property
+    def address(self) -> str:
+        return f"{self.backend}/{self.name}"
+
+    @property
+    def in_service(self) -> bool:
+        return self.status.startswith(("UP", "no check"))
+
+    @property
+    def held(self) -> bool:
+        """Out of service by somebody's command, and not for failing its check."""
+        return self.status.startswith(("DRAIN", "MAINT"))
+
+    @property
+    def in_maintenance(self) -> bool:
+        """We only ever drain, so this is somebody else's doing. One that is drained and fails its check is `DOWN`."""
+        return self.status.startswith("MAINT")
+
+
+def is_of(address: str, unit: str) -> bool:
+    return address.partition("/")[2] == unit.replace("/", "-")
+
+
+def servers(host: Host) -> list[Server]:
+    """None, if no haproxy runs here."""
+    rows = csv.DictReader((host.ask_socket(SOCKET, "show stat") or "").splitlines())
+    try:
+        found = [Server(row["# pxname"], row["svname"], row["status"], int(row["scur"] or 0)) for row in rows]
+    except (KeyError, TypeError, ValueError, csv.Error):
+        raise HostError("haproxy's answer is unreadable") from None
+    real = (server for server in found if server.name not in ("FRONTEND", "BACKEND"))
+    # Each name will be a word of a command.
+    return [server for server in real if _NAME.fullmatch(server.backend) and _NAME.fullmatch(server.name)]
+
+
+def set_state(host: Host, address: str, state: Literal["drain", "ready"]) -> None:
+    """It lasts until haproxy restarts, and changes no file."""
+    if (host.ask_socket(SOCKET, f"set server {address} state {state}") or "").strip():
+        raise HostError(f"haproxy refused to set {address} to {state}")

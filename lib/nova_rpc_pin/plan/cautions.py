@@ -1,0 +1,107 @@
+"""What a status cannot show, or shows to be missing. None of it blocks a plan."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from ..openstack import hop, table
+from ..openstack.projects import IRONIC, NOVA
+from ..openstack.releases import BY_NAME
+from ..openstack.table import Release
+from ..protocol.fleet import MAX_UNITS
+from ..text import some
+from .juju_status import CHARMS, CONTROLLER
+from .sections import deployment
+from .upgrade import Upgrade
+
+
+def of_old_releases(source: Release) -> Iterator[str]:
+    if source <= BY_NAME[table.LAST_WITH_CELLS_V1]:
+        yield (
+            "Nothing here proves that cells v1 is off: check `[cells] enable` in nova.conf. "
+            f"If it is on, do not follow these steps, but upgrade in lockstep: {hop.LOCKSTEP}."
+        )
+
+
+def of_cloud(upgrade: Upgrade) -> Iterator[str]:
+    yield from of_old_releases(upgrade.source)
+    yield from _of_reports(upgrade) if upgrade.progress.projects else _of_versions(upgrade)
+    yield from _of_gaps(upgrade)
+    yield from _of_controllers(upgrade)
+    yield "`juju` can exit 0 though an action has failed. Read each result, and stop at a failure."
+    if not upgrade.charm_can_run:
+        yield (
+            "This cloud is too old for the nova-rpc-pin charm, which needs Juju 2.9 and Ubuntu 20.04 to 26.04, "
+            "so these steps pin by hand, and nothing checks them."
+        )
+    if upgrade.status.of_project(IRONIC):
+        target = upgrade.target
+        needs = (
+            f"at least API {target.needs_ironic_api}" if target.needs_ironic_api else "an API that answers"
+        )
+        yield f"Nova {target.name} needs {needs} from Ironic. Status cannot show what Ironic offers."
+
+
+def _of_versions(upgrade: Upgrade) -> Iterator[str]:
+    status, target = upgrade.status, upgrade.target
+    how = "run `dpkg-query --show nova-common` on every unit"
+    if upgrade.charm_can_run:
+        how = (
+            f"once the charm is deployed, save the output of `juju run {deployment.hub(status)}/leader rpc-status "
+            "format=json`, and plan again with --rpc-status"
+        )
+    yield (
+        "Status shows one version for each application, the last that any unit set, so it cannot prove that every "
+        f"unit is upgraded or has finished the last upgrade, nor show the pin. To know, {how}."
+    )
+    apps = status.of_project(NOVA)
+    if begun := upgrade.in_doubt:
+        yield (
+            f"{', '.join(begun)} already shows {target.name}, but that may be one unit's doing. These steps take "
+            "every unit again, which only restarts one that is done."
+        )
+    if all(app.shown_release() == target.number for app in apps):
+        yield f"Status does not show which release this upgrade began from. It is taken to be {upgrade.source.name}."
+
+
+def _of_reports(upgrade: Upgrade) -> Iterator[str]:
+    status, progress = upgrade.status, upgrade.progress
+    units = [
+        unit.name for app in status.of_charm(*CHARMS) for unit in app.units if not progress.unit(unit.name)
+    ]
+    if units:
+        yield f"rpc-status does not list {some(units, 5)}, so these steps take that to be still to do."
+    for name, state in progress.projects.items():
+        if elsewhere := [unit.unit for unit in state.counted if not status.unit(unit.unit)]:
+            yield f"This status lacks {some(elsewhere, 5)}, which also runs {name.capitalize()}: no step upgrades that."
+        if state.status == "blocked":
+            yield f"The charm is blocked: {state.summary}"
+
+
+def _of_gaps(upgrade: Upgrade) -> Iterator[str]:
+    status = upgrade.status
+    apps = status.of_charm(*CHARMS)
+    if guessed := [app.name for app in apps if not app.version]:
+        yield f"{', '.join(guessed)} shows no version, so its release was taken from its channel."
+    if unplaced := [unit.name for app in apps for unit in app.units if not unit.series]:
+        yield f"Status does not show the Ubuntu series of {some(unplaced, 3)}."
+    if status.juju >= (4, 0):
+        yield "The nova-rpc-pin charm is made for Juju 2.9 and 3, and is not known to work on Juju 4."
+    if status.unreadable:
+        yield f"Juju gave only an error for {some(status.unreadable, 3)}, so the steps may be incomplete."
+    if (count := sum(len(app.units) for app in apps)) > MAX_UNITS:
+        yield f"This cloud has {count} units, and the charm lifts no pin from over {MAX_UNITS}."
+
+
+def _of_controllers(upgrade: Upgrade) -> Iterator[str]:
+    status, target = upgrade.status, upgrade.target
+    if not status.of_charm(CONTROLLER):
+        yield "There is no nova-cloud-controller here. Wherever it is, pin it and upgrade it before these computes."
+    elif target.name == table.FIRST_WITH_PLACEMENT_CHARM and not status.of_charm("placement"):
+        yield f"From {target.name} on, placement is a charm of its own: deploy it before the controllers are upgraded."
+    for app in status.of_charm(CONTROLLER):
+        if len(app.units) > 1 and not any(unit.leader for unit in app.units):
+            yield f"Status marks no leader of {app.name}. Find it and upgrade it first: it alone syncs the schema."
+    for app in status.of_charm(CONTROLLER, "nova-cell-controller", "placement"):
+        if len(app.units) == 1 and upgrade.to_do(app):
+            yield f"{app.name} has only one unit, so what it serves is down while that is upgraded."

@@ -1,0 +1,72 @@
+"""What is wrong with the units that a plan would act on, by name."""
+
+from __future__ import annotations
+
+import collections
+from typing import Iterator
+
+from ..findings import Cause, Finding
+from ..text import by_unit, some
+from .juju_status import COMPUTE, OURS, Application, Health, Unit
+from .progress import Flag
+from .upgrade import Upgrade
+
+_GONE = {Health.MACHINE_DOWN: "its machine is down", Health.AGENT_LOST: "its agent is lost"}
+
+
+def blockers(upgrade: Upgrade, apps: list[Application]) -> Iterator[Finding]:
+    """Each controller's upgrade takes it down, so all of them must be up. A compute can be left out."""
+    for app in apps:
+        for unit in sorted(app.units, key=lambda unit: by_unit(unit.name)):
+            if Flag.EXCLUDED in upgrade.progress.flags(unit.name):
+                continue
+            yield from _failed_hooks(upgrade, unit)
+            if app.charm != COMPUTE:
+                yield from _of_control_plane(upgrade, app, unit)
+
+
+def _failed_hooks(upgrade: Upgrade, unit: Unit) -> Iterator[Finding]:
+    """Of the units that would take an action."""
+    for each in (unit, *(upgrade.status.subordinate(unit, charm) for charm in (OURS, "hacluster"))):
+        if each and each.health is Health.HOOK_FAILED:
+            yield Cause.HOOK_FAILED.of(each.name)
+
+
+def _of_control_plane(upgrade: Upgrade, app: Application, unit: Unit) -> Iterator[Finding]:
+    if not unit.reachable:
+        yield Cause.UNREACHABLE.of(unit.name, fault=_GONE[unit.health])
+        return
+    # Nothing reports placement's units, so once Nova is pinned a pause there is taken for one of these steps.
+    states = upgrade.progress.projects.values()
+    if upgrade.in_flight(unit) or (app.charm == "placement" and any(state.pin for state in states)):
+        return
+    for each in (unit, upgrade.status.subordinate(unit, "hacluster")):
+        if each and each.health is Health.PAUSED:
+            yield Cause.PAUSED.of(each.name)
+
+
+def warnings(upgrade: Upgrade, apps: list[Application]) -> Iterator[str]:
+    found = collections.defaultdict(list)
+    for app in apps:
+        for unit in sorted(app.units, key=lambda unit: by_unit(unit.name)):
+            if sentence := _warning(upgrade, app, unit):
+                found[sentence].append(unit.name)
+    return (f"{some(units, 10)}: {sentence}" for sentence, units in found.items())
+
+
+def _warning(upgrade: Upgrade, app: Application, unit: Unit) -> str:
+    if Flag.EXCLUDED in upgrade.progress.flags(unit.name):
+        return "it is in excluded-hosts, so these steps leave it out."
+    if not unit.reachable:
+        return (
+            f"{_GONE[unit.health]}, so these steps leave it out. The pin cannot be lifted until it is back and "
+            "upgraded, or is in excluded-hosts."
+        )
+    if app.charm == COMPUTE and upgrade.stopped_by_others(unit):
+        return (
+            "it is paused or stopped, so these steps upgrade it last and do not resume it. If it was they that paused "
+            "it, plan with --rpc-status."
+        )
+    if unit.health is Health.BLOCKED and not upgrade.in_flight(unit):
+        return "its charm is blocked: see why in `juju status` before you begin."
+    return ""

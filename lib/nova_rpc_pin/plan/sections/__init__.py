@@ -1,0 +1,1 @@
+"""The parts of a plan, a module for each. `planner.py` puts them in order."""

@@ -1,0 +1,145 @@
+"""The steps that take the control plane through its upgrade, one unit at a time, the leader first.
+
+No pin covers the objects and task calls that Nova's APIs, conductors and schedulers send each other, so old and new
+ones must not serve side by side. The first upgraded unit therefore takes over from all the others:
+
+1. Its conductor and scheduler start and are checked, while its API is still out of haproxy.
+2. The old conductors and schedulers stop.
+3. Its API goes into service, and the old APIs come out.
+
+Each of the others then joins it as it is upgraded. A step is left out for a unit that is known to be past it.
+"""
+
+from __future__ import annotations
+
+from typing import Callable, Iterator, NamedTuple
+
+from ...text import by_unit
+from ..juju_status import CONTROLLER, Application, Health, Unit
+from ..progress import Flag
+from ..steps import Action, Kind, Section, Step
+from ..upgrade import Upgrade
+from . import origin
+
+# Each unit of these has a haproxy in front of them all.
+_BEHIND_HAPROXY = (CONTROLLER, "ironic-api", "placement")
+# These share a queue with their like. Our `pause` stops them without dropping a call, and their own does not.
+_SHARE_A_QUEUE = (CONTROLLER, "nova-cell-controller")
+
+
+class _Pauser(NamedTuple):
+    action: Callable[[str], Action]
+    paused: bool
+
+
+def leader_first(units: list[Unit]) -> list[Unit]:
+    return sorted(units, key=lambda unit: (not unit.leader, by_unit(unit.name)))
+
+
+class ControlPlane:
+    """One application. It notes what its earlier steps have done, so that no later one repeats that."""
+
+    def __init__(self, upgrade: Upgrade, app: Application) -> None:
+        self._upgrade, self._app = upgrade, app
+        self._drained = {unit for unit in app.units if upgrade.in_flight(unit)}
+        self._paused = {unit for unit in app.units if Flag.PAUSED in upgrade.progress.flags(unit.name)}
+        self._takes_over = upgrade.charm_can_run and app.charm in _SHARE_A_QUEUE
+        # We are beside placement only for its haproxy, which a lone unit has no use for.
+        self._drains = upgrade.charm_can_run and (app.charm != "placement" or len(app.units) > 1)
+
+    def sections(self) -> Iterator[Section]:
+        upgrade, app = self._upgrade, self._app
+        pointing, units = list(origin.steps(upgrade, app)), self._in_order()
+        one_is_new = any(unit not in units and upgrade.has_target(app, unit) for unit in app.units)
+        for at, unit in enumerate(units):
+            old = [
+                other for other in units[at + 1 :] if self._takes_over and upgrade.needs_restart(app, other)
+            ]
+            title = f"{unit.name}{', the leader, first' if unit.leader and len(units) > 1 else ''}"
+            if old and not one_is_new:
+                title += ". It then takes over from the others, so go on at once"
+            steps = [*pointing, *self._of_unit(unit, old if one_is_new else [], [] if one_is_new else old)]
+            yield Section(
+                origin.title(upgrade, pointing, title), steps, app.name, self._takes_over and one_is_new
+            )
+            pointing, one_is_new = [], True
+
+    def _in_order(self) -> list[Unit]:
+        """The leader alone syncs the schema. Only a unit that is further along goes before it."""
+        upgrade, app = self._upgrade, self._app
+        units = leader_first(upgrade.to_do(app))
+        return sorted(units, key=lambda u: (not upgrade.has_target(app, u), u.health is not Health.PAUSED))
+
+    def _of_unit(self, unit: Unit, to_drain: list[Unit], to_replace: list[Unit]) -> Iterator[Step]:
+        upgrade, restart = self._upgrade, self._upgrade.needs_restart(self._app, unit)
+        if self._drains and restart and not self._is_paused_by_its_charms(unit):
+            yield self.drain(unit)
+        yield from (self.drain(other) for other in to_drain if other not in self._drained)
+        yield from self._stop_conductors(to_drain)
+        pausers = list(self._pausers(unit))
+        yield from (_step(Kind.PAUSE, unit, p.action("pause")) for p in pausers if restart and not p.paused)
+        if not upgrade.has_target(self._app, unit):
+            yield _step(Kind.UPGRADE, unit, Action("openstack-upgrade", (unit.name,)))
+        if self._syncs_ironics_schema(unit):
+            yield _step(Kind.SYNC_SCHEMA, unit, f"juju exec --unit {unit.name} 'ironic-dbsync upgrade'")
+        yield from (
+            _step(Kind.RESUME, unit, p.action("resume")) for p in pausers[::-1] if restart or p.paused
+        )
+        if self._drains and self._app.charm != "placement":
+            yield _step(
+                Kind.CHECK_HOST, unit, upgrade.ours("check-host", [unit], release=upgrade.target.name)
+            )
+        yield from self._stop_conductors(to_replace)
+        if self._drains:
+            yield self.enable(unit)
+
+    def _is_paused_by_its_charms(self, unit: Unit) -> bool:
+        cluster = self._upgrade.status.subordinate(unit, "hacluster")
+        return any(each and each.health is Health.PAUSED for each in (unit, cluster))
+
+    def _syncs_ironics_schema(self, unit: Unit) -> bool:
+        """Only ironic-api's upgrade would, and new conductors need it before that."""
+        upgrade, app = self._upgrade, self._app
+        if app.charm != "ironic-conductor" or unit is not self._in_order()[0]:
+            return False
+        is_first = not any(upgrade.has_target(app, other) for other in app.units if other is not unit)
+        return is_first and (upgrade.needs_restart(app, unit) or unit.health is Health.PAUSED)
+
+    def _stop_conductors(self, units: list[Unit]) -> Iterator[Step]:
+        if running := [unit for unit in units if unit not in self._paused]:
+            self._paused.update(running)
+            yield Step(Kind.PAUSE, tuple(unit.name for unit in running), self._upgrade.ours("pause", running))
+
+    def drain(self, unit: Unit) -> Step:
+        self._drained.add(unit)
+        return _step(Kind.DRAIN, unit, self._on_its_balancers("drain-host", unit))
+
+    def enable(self, unit: Unit) -> Step:
+        return _step(Kind.ENABLE, unit, self._on_its_balancers("enable-host", unit))
+
+    def _on_its_balancers(self, action: str, unit: Unit) -> Action:
+        every = sorted((each for each in self._app.units if each.reachable), key=lambda u: by_unit(u.name))
+        if self._app.charm in _BEHIND_HAPROXY and len(every) > 1:
+            return self._upgrade.ours(action, every, api=unit.name)
+        return self._upgrade.ours(action, [unit])
+
+    def _pausers(self, unit: Unit) -> Iterator[_Pauser]:
+        """Those that pause a unit, in their order. Pausing its hacluster moves the virtual address to another."""
+        if cluster := self._upgrade.status.subordinate(unit, "hacluster"):
+            yield _Pauser(lambda name: Action(name, (cluster.name,)), cluster.health is Health.PAUSED)
+        if self._takes_over:
+            yield _Pauser(lambda name: self._upgrade.ours(name, [unit]), unit in self._paused)
+        # Pausing a gateway would stop its routers, which is more than an upgrade of Nova needs.
+        if self._app.charm != "neutron-gateway":
+            yield _Pauser(lambda name: Action(name, (unit.name,)), unit.health is Health.PAUSED)
+
+    def restarts(self) -> Iterator[Step]:
+        """For a cloud that is too old for our roll."""
+        for unit in leader_first([unit for unit in self._app.units if unit.reachable]):
+            pausers = list(self._pausers(unit))
+            yield from (_step(Kind.PAUSE, unit, pauser.action("pause")) for pauser in pausers)
+            yield from (_step(Kind.RESUME, unit, pauser.action("resume")) for pauser in pausers[::-1])
+
+
+def _step(kind: Kind, unit: Unit, command: Action | str) -> Step:
+    return Step(kind, (unit.name,), command)

@@ -1,0 +1,77 @@
+"""The commands that put our charm beside the principals.
+
+The application beside the controllers is the hub. Juju relates a subordinate only to principals of its own base, so
+each further base gets a member of that hub, from the file that was packed for it. In a large cloud so does each
+application of computes, since among peers every report wakes every unit.
+"""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from ...openstack.table import UBUNTU
+from ..juju_status import COMPUTE, CONTROLLER, OURS, Application, JujuStatus, application_of
+from ..steps import Kind, Section, Step
+
+MOST_PEERS = 100
+
+
+def hub(status: JujuStatus) -> str:
+    """The application whose leader takes the actions. Of several, it is the one beside the controllers."""
+    beside = [name for app in status.of_charm(CONTROLLER) if (name := _beside(status, app))]
+    return (beside or status.named(OURS) or [OURS])[0]
+
+
+def sections(status: JujuStatus, principals: list[Application]) -> Iterator[Section]:
+    if steps := [Step(Kind.DEPLOY, (app,), command) for app, command in _commands(status, principals)]:
+        title = "Deploy the charm, packed for each base, which restarts nothing, and wait until it is active"
+        yield Section(title, steps)
+
+
+def _commands(status: JujuStatus, principals: list[Application]) -> Iterator[tuple[str, str]]:
+    leading = hub(status)
+    hubs_series = (status.of_charm(CONTROLLER) or principals)[0].series
+    is_large = sum(len(app.units) for app in principals) > MOST_PEERS
+    serving = {app.series: name for app in principals if (name := _beside(status, app))}
+    serving.update({hubs_series: leading, "": leading})
+    if not status.named(OURS):
+        yield leading, f"juju deploy ./{OURS}.charm{_base_flag(status, hubs_series)}"
+    for app in principals:
+        if _beside(status, app):
+            continue
+        file = OURS if app.series in ("", hubs_series) else f"{OURS}-{app.series}"
+        if is_large and app.charm == COMPUTE:
+            ours = f"pin-{app.name}"
+            yield from _member(status, ours, file, app.series or hubs_series)
+        elif app.series in serving:
+            ours = serving[app.series]
+        else:
+            ours = serving[app.series] = file
+            yield from _member(status, ours, file, app.series)
+        if not _are_related(status, ours, app.name):
+            yield ours, f"juju integrate {ours}:juju-info {app.name}"
+
+
+def _member(status: JujuStatus, name: str, file: str, series: str) -> Iterator[tuple[str, str]]:
+    """It joins the hub before its principal, so that its units never report to each other."""
+    if name not in status.named(OURS):
+        yield name, f"juju deploy ./{file}.charm {name}{_base_flag(status, series)}"
+    if not _are_related(status, name, hub(status)):
+        yield name, f"juju integrate {name}:member {hub(status)}:coordinator"
+
+
+def _are_related(status: JujuStatus, ours: str, other: str) -> bool:
+    return any(app.name == ours and other in app.related for app in status.applications)
+
+
+def _beside(status: JujuStatus, principal: Application) -> str | None:
+    """Our application that has a unit beside one of this one's."""
+    found = (status.subordinate(unit, OURS) for unit in principal.units)
+    return next((application_of(each.name) for each in found if each), None)
+
+
+def _base_flag(status: JujuStatus, series: str) -> str:
+    """Without it Juju takes the model's default base, and fails if the file is for another."""
+    if not series:
+        return ""
+    return f" --series {series}" if status.juju < (3, 1) else f" --base ubuntu@{UBUNTU[series]}"

@@ -1,0 +1,113 @@
+"""The steps on our leader, and the backups that go before the first of them."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from ...openstack.projects import IRONIC, NOVA, Project
+from ...protocol.order import Goal
+from ..juju_status import CONTROLLER, Application
+from ..progress import Flag, Migration
+from ..steps import Action, Kind, Section, Step
+from ..upgrade import Upgrade
+from . import deployment
+
+
+def on_leader(upgrade: Upgrade, name: str, **params: str) -> Action:
+    return Action(name, (f"{deployment.hub(upgrade.status)}/leader",), tuple(params.items()))
+
+
+def _for_project(upgrade: Upgrade, kind: Kind, name: str, project: Project) -> Step:
+    which = {"project": project.name} if upgrade.status.of_project(IRONIC) else {}
+    return Step(kind, (project.name,), on_leader(upgrade, name, **which))
+
+
+def backups(upgrade: Upgrade) -> Iterator[Step]:
+    """As the charm guide has them. The archive goes first, since it also makes the backup's main tables smaller."""
+    status = upgrade.status
+    for app in status.of_charm(CONTROLLER):
+        yield Step(Kind.ARCHIVE, (app.name,), Action("archive-data", (_any_unit(app),)))
+    for app in status.of_charm("mysql-innodb-cluster", "percona-cluster"):
+        units = (_any_unit(app),)
+        actions = [Action("mysqldump", units)]
+        if app.charm == "percona-cluster":  # Its strict mode refuses the dump's locks.
+            loosen, restore = (
+                Action("set-pxc-strict-mode", units, (("mode", m),)) for m in ("MASTER", "ENFORCING")
+            )
+            actions = [loosen, *actions, restore]
+        yield from (Step(Kind.BACK_UP, (app.name,), action) for action in actions)
+
+
+def _any_unit(app: Application) -> str:
+    return max(app.units, key=lambda unit: (unit.reachable, unit.leader)).name
+
+
+def titled(steps: list[Step]) -> Iterator[Section]:
+    """Of these only the pin leaves a trace, so they are one section."""
+    sentences = {
+        Kind.ARCHIVE: "Archive the deleted rows, again until nothing was archived",
+        Kind.BACK_UP: "Back up the databases, and copy the dump off that unit",
+        Kind.CHECK: "Check, and go on only if that passes",
+        Kind.PIN: "Pin, and wait until status says `pinned`",
+    }
+    if steps:
+        yield Section(". ".join(dict.fromkeys(sentences[step.kind] for step in steps)), steps)
+
+
+def is_owed(upgrade: Upgrade, project: Project) -> bool:
+    """Whether `pin-rpc` has yet to run, or to finish."""
+    state = upgrade.progress.of(project)
+    return state is None or not state.pin or state.goal is Goal.PIN or state.has(Flag.ABOVE_CAP)
+
+
+def look(upgrade: Upgrade) -> Iterator[Section]:
+    """Where status leaves it open which units are done."""
+    if upgrade.in_doubt:
+        action = on_leader(upgrade, "rpc-status", format="json")
+        title = "Save this, and plan again with --rpc-status. The steps below may include units that are done"
+        yield Section(title, [Step(Kind.CHECK, (NOVA.name,), action)])
+
+
+def pin(upgrade: Upgrade, project: Project, apps: list[Application]) -> Iterator[Step]:
+    if project is NOVA and _check_is_owed(upgrade, apps):
+        check = on_leader(upgrade, "pre-upgrade-check", target=upgrade.target.name)
+        yield Step(Kind.CHECK, (project.name,), check)
+    if is_owed(upgrade, project):
+        yield _for_project(upgrade, Kind.PIN, "pin-rpc", project)
+
+
+def _check_is_owed(upgrade: Upgrade, apps: list[Application]) -> bool:
+    """It fails while a controller is down for its turn, and once every unit has the target."""
+    state = upgrade.progress.of(NOVA)
+    if state is None:
+        return any(app.shown_release() != upgrade.target.number for app in apps)
+    if state.has(Flag.DRAINED):
+        return False
+    if is_owed(upgrade, NOVA):
+        return any(unit.release < upgrade.target.number for unit in state.counted)
+    # From the pin until the first upgrade, an active status says that the check would pass.
+    return state.status != "active" and not any(map(upgrade.has_begun, apps))
+
+
+def is_on(upgrade: Upgrade, project: Project) -> bool:
+    """Whether there is, or may be, something for `unpin-rpc` to do."""
+    state = upgrade.progress.of(project)
+    return state is None or bool(state.pin or state.goal) or state.has(Flag.CAPPED)
+
+
+def unpin(upgrade: Upgrade, project: Project) -> Section:
+    title = (
+        f"Unpin {project.name.capitalize()} with a rolling restart, and wait until status says `not pinned`"
+    )
+    return Section(title, [_for_project(upgrade, Kind.UNPIN, "unpin-rpc", project)])
+
+
+def has_migrated(upgrade: Upgrade) -> bool:
+    states = upgrade.progress.projects.values()
+    return bool(states) and all(state.migration is Migration.DONE for state in states)
+
+
+def migrate(upgrade: Upgrade) -> Section:
+    projects = tuple(project.name for project in (IRONIC, NOVA) if upgrade.status.of_project(project))
+    title = "Run the online data migrations, and wait until status no longer says `migrating`"
+    return Section(title, [Step(Kind.MIGRATE, projects, on_leader(upgrade, "migrate-data"))])

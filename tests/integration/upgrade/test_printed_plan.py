@@ -1,0 +1,45 @@
+"""The plan as it is printed, pasted into a shell command by command, while users keep Nova busy."""
+
+import pytest
+
+from rigs.cloud import Layout
+from rigs.terminal import terminal
+from rigs.traffic import LONG_OPERATIONS, Traffic
+
+LAYOUT = Layout(controllers=2, computes=3)
+ON = ("lab",)
+
+
+@pytest.fixture(scope="module")
+def residents(operator, cloud):
+    """A guest on each compute, which nobody touches."""
+    return [cloud.nova.boot(unit) for unit in operator.units("nova-compute")]
+
+
+def test_no_operation_fails(operator, cloud, residents, tmp_path):
+    with terminal(cloud) as shell, Traffic(cloud) as traffic:
+        for line in shell.commands(
+            shell.run("juju status --format=json | nova-rpc-pin plan --to gazpacho -")
+        ):
+            print(f"[{traffic.now():6.1f}] {line}")
+            shell.run(line)
+            # Where the plan says to wait. Elsewhere the next command follows at once.
+            if "juju run" not in line or line.endswith(("pin-rpc", "migrate-data")):
+                cloud.settle()
+
+    sent = traffic.summary(traffic.now())
+    print(sent)
+    if traffic.losses():
+        cloud.keep_logs(tmp_path / "logs")
+    assert traffic.losses() == [], f"Nova's logs are in {tmp_path}"
+    assert sent["sent"] > 200 and all(sent["by_kind"][name] for name in LONG_OPERATIONS)
+
+
+def test_the_cloud_ends_upgraded_unpinned_and_in_service(operator, cloud, residents):
+    units = operator.units("nova-cloud-controller", "nova-compute")
+
+    assert operator.status() == "active: gazpacho on 5 units, not pinned"
+    assert {service.release for unit in units for service in cloud.services(unit).values()} == {"gazpacho"}
+    assert operator.caps(*units) == {"auto", None} and cloud.nova.disabled() == {}
+    for server in residents:
+        cloud.nova.stop(server)  # Nova refuses this unless it has stayed active.

@@ -1,0 +1,67 @@
+"""A real bash in which `juju` reaches a stand-in's cloud, and `nova-rpc-pin` is this checkout's command."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Iterator
+
+from rigs.cloud import Cloud
+from rigs.juju.client import juju_program
+from rigs.operator import APP, FAILED_ACTION
+
+_LIB = Path(__file__).parents[2] / "lib"
+_FUNCTION = re.compile(r"^\w+\(\) \{(?: .*\}$|\n(?:  .*\n)+\})", re.MULTILINE)
+
+
+class Terminal:
+    def __init__(self, cloud: Cloud, directory: Path) -> None:
+        self._cloud, self._functions = cloud, ""
+        self._environment = {
+            **os.environ,
+            "PATH": f"{directory}:{os.environ['PATH']}",
+            "PYTHONPATH": str(_LIB),
+        }
+        self._directory = directory
+
+    def start(self, line: str) -> subprocess.Popen:
+        """Its standard error goes with its standard output."""
+        return subprocess.Popen(
+            ["bash", "-c", f"{self._functions}\n{line}"],
+            cwd=self._directory,
+            env=self._environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    def run(self, line: str) -> str:
+        """It must succeed, and so must every action in it."""
+        with self.start(line) as process:
+            output = process.stdout.read()
+        assert not process.returncode and not FAILED_ACTION.search(output), f"{line}\n{output}"
+        return output
+
+    def commands(self, plan: str) -> list[str]:
+        """Those of a printed plan. Its functions are defined from now on."""
+        steps = plan.partition("\nSteps:\n")[2]
+        self._functions = "\n".join(_FUNCTION.findall(steps))
+        return [line for line in _FUNCTION.sub("", steps).splitlines() if line and not line.startswith("#")]
+
+
+@contextlib.contextmanager
+def terminal(cloud: Cloud) -> Iterator[Terminal]:
+    with tempfile.TemporaryDirectory(prefix="nova-rpc-pin-") as scratch:
+        directory = Path(scratch)
+        command = directory / APP
+        command.write_text(f'#!/bin/sh\nexec {sys.executable} -m nova_rpc_pin "$@"\n')
+        command.chmod(0o755)
+        (directory / f"{APP}.charm").symlink_to(cloud.charm())
+        with juju_program(cloud.command_line, directory):
+            yield Terminal(cloud, directory)
