@@ -4,6 +4,7 @@ CLOUD ?= lab
 FROM ?= epoxy
 TO ?= gazpacho
 SEED ?= 0
+STORY ?= careless
 RUNS ?= 100
 ARCH ?= amd64
 
@@ -38,7 +39,7 @@ demo: $(READY)
 	@$(RUN) -m demo --cloud '$(CLOUD)' --from '$(FROM)' --to '$(TO)'
 
 simulate: $(READY)
-	@$(RUN) -m simulation --seed '$(SEED)' --runs '$(RUNS)'
+	@$(RUN) -m simulation --story '$(STORY)' --seed '$(SEED)' --runs '$(RUNS)'
 
 bench: $(READY)
 	@$(INSTALL) requirements-bench.txt

@@ -118,3 +118,18 @@ rpc-status:
       minimum: 1
       description: JSON lists 200 units at a time, and says how many `pages` there are. At first 1.
   additionalProperties: false
+upgrade-lease:
+  description: For `nova-rpc-pin upgrade` alone, which keeps a second run out with it. Run on the leader.
+  params:
+    holder:
+      type: string
+      description: The run that asks.
+    replaces:
+      type: string
+      description: The last renewal of a run that has died.
+    end:
+      type: boolean
+      default: false
+      description: Give it back.
+  required: [holder]
+  additionalProperties: false

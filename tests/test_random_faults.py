@@ -21,6 +21,7 @@ from rigs.simulated import simulated_cloud
 from rigs.simulated.witness import Witness
 from simulation import Broken
 from simulation.dangers import Dangers
+from simulation.killed import run as killed
 from simulation.ledger import Ledger
 from simulation.run import simulate
 
@@ -28,6 +29,11 @@ from simulation.run import simulate
 @pytest.mark.parametrize("seed", range(10))
 def test_the_promises_hold_and_the_upgrade_ends(seed):
     assert simulate(seed) > 100
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_command_ends_the_same_however_often_it_is_killed(seed):
+    assert killed.simulate(seed) > 100
 
 
 def _unasked(order, fleet, options: Options, *rest, plan=leader.next_order):

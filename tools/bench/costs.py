@@ -8,7 +8,6 @@ import tempfile
 import timeit
 import zipfile
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
 
@@ -19,6 +18,7 @@ from rigs.juju.charms import load_charm
 from rigs.juju.entities import Unit
 from rigs.lab.cloud import LabCloud
 from rigs.operator import CONTROLLER
+from rigs.timed.charges import Costs
 
 ROUNDS = 11
 _EMPTY_CHARM = {
@@ -26,22 +26,6 @@ _EMPTY_CHARM = {
     "dispatch": '#!/bin/sh\nPYTHONPATH="$PWD/venv" exec python3 src/charm.py\n',
     "src/charm.py": "import ops\n\nops.main(ops.CharmBase)\n",
 }
-
-
-@dataclass(frozen=True)
-class Costs:
-    """Median seconds in a fleet of one size and shape."""
-
-    bare: float
-    bystander: float  # A non-leader's hook for another unit's report.
-    follower: float  # A non-leader's hook that starts Python, as for an order or a wake-up.
-    leader: float  # The leader's hook for one report.
-    leader_afresh: float  # The leader's hook that reads every report.
-    leader_calls: int  # Of hook tools, in `leader`.
-    call: float  # One more call of a hook tool, such as the reading of a databag.
-    census: float  # The job that reads Nova's database.
-    peak_rss: int  # Bytes, of any of these hooks or of `rpc-status`.
-    failed_actions: tuple[str, ...]
 
 
 def measure(

@@ -11,14 +11,13 @@ import ops
 from charmlibs import rollingops
 from charmlibs.rollingops._peer._worker import PeerRollingOpsAsyncWorker
 
-from bench.clock import Clock
-from bench.costs import Costs
-from bench.rolls import RESTART_SECONDS
 from rigs.juju.charms import Charm
 from rigs.juju.context import Context
 from rigs.juju.in_process import InProcess
 from rigs.juju.model import Model
 from rigs.simulated.world import World
+from rigs.timed.charges import RESTART_SECONDS, Costs
+from rigs.timed.clock import Clock
 
 APP = "rolling"
 # The leader learns of its own turn from a process that sleeps this long, and then runs this.

@@ -5,19 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 
-from bench.clock import Clock
-from bench.costs import Costs
-from nova_rpc_pin.machine.restart.health import STEADY_SECONDS
 from rigs.cloud import Layout
-from rigs.juju.context import Context
 from rigs.operator import APP, LEADER, Operator
 from rigs.simulated import simulated_cloud
 from rigs.simulated.cloud import SimulatedCloud
-from rigs.simulated.ubuntu.jobs import Job
-from rigs.simulated.world import Effect
-
-RESTART_SECONDS = 30
-SETTLE_SECONDS = 4  # As in ask_nova.py.
+from rigs.timed.charges import Costs, Timed
 
 
 @dataclass(frozen=True)
@@ -42,7 +34,7 @@ def unpin(layout: Layout, batch_size: int, costs: Costs) -> Roll:
                 upgrade(cloud, unit)
         cloud.pass_time(600)
 
-        timed, app = _Timed(cloud, costs), model.app(APP)
+        timed, app = Timed(cloud, costs), model.app(APP)
         hooks, skipped = sum(model.hooks.values()), sum(model.skipped.values())
         model.run_action(LEADER, "unpin-rpc")
         seconds = timed.clock.run(lambda: app.status.message.endswith("not pinned"))
@@ -69,50 +61,3 @@ def upgrade(cloud: SimulatedCloud, unit: str) -> None:
 def most_restarts(cloud: SimulatedCloud) -> int:
     ours = (e for e in cloud.world.service_log if e.cause == "charm" and e.kind in ("start", "reload"))
     return max(Counter((effect.machine, effect.subject) for effect in ours).values(), default=0)
-
-
-class _Timed:
-    """Puts a cloud's hooks and jobs on a clock."""
-
-    def __init__(self, cloud: SimulatedCloud, costs: Costs) -> None:
-        self.clock = Clock(cloud.hooks, cloud.world, self._cost)
-        self.leader_busy = 0.0
-        self.turns: list[float] = []
-        self._cloud, self._costs = cloud, costs
-        self._stopped: dict[object, float] = {}
-        # A simulated hook acts as it begins, where a real one acts towards its end. The health check ends
-        # with a time in which the service must stay up, which is part of the way from stop to healthy.
-        cloud.world.start_seconds = costs.leader + RESTART_SECONDS - STEADY_SECONDS
-        cloud.world.observers.append(self._observe)
-
-    def _cost(self, context: Context) -> float:
-        costs, unit = self._costs, context.unit
-        if context.skipped:
-            return costs.bystander
-        if not unit.principal:
-            return costs.bare
-        if not unit.is_leader:
-            return costs.follower
-        seconds = costs.leader + costs.call * max(0, sum(context.calls.values()) - costs.leader_calls)
-        self.leader_busy += seconds
-        return seconds
-
-    def _observe(self, effect: Effect) -> None:
-        costs, machine = self._costs, effect.machine
-        if effect.kind == "launch":
-            # Starting a job is charged as a bare hook, on top of the hook that asked for it.
-            delay = costs.census if "census" in effect.subject else costs.bare
-            if "drain" in effect.subject:  # It and the hook's second look each load Nova, as a census does.
-                delay = 2 * costs.census + SETTLE_SECONDS
-            job = self._cloud.jobs.transient[machine, effect.subject]
-            self.clock.after(delay + costs.follower * bool(effect.context), lambda: self._step(job))
-        elif effect.kind == "stop":
-            self._stopped.setdefault(machine, effect.time)
-        elif effect.kind == "write" and effect.subject.endswith("verdict.json"):
-            self.turns.append(effect.time - self._stopped.pop(machine))
-
-    def _step(self, job: Job) -> None:
-        jobs = self._cloud.jobs
-        jobs.step(job)
-        if jobs.transient.get((job.machine, job.name)) is job:
-            self.clock.after(job.due - self._cloud.world.now, lambda: self._step(job))

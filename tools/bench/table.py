@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.operations import OPERATIONS, RESTARTS
-from bench.rolls import RESTART_SECONDS
+from rigs.timed.charges import RESTART_SECONDS
 from rigs.traffic import LONG_OPERATIONS
 
 # Three controllers, the canary, and four batches in each of three zones.

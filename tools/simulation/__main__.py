@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import gc
 import multiprocessing
 import os
@@ -11,9 +12,11 @@ import time
 import traceback
 from typing import Iterable, NamedTuple
 
-from simulation.run import simulate
+from simulation import run
+from simulation.killed import run as killed
 
 PROGRESS_SECONDS = 30
+STORIES = {"careless": run.simulate, "killed": killed.simulate}
 
 
 class Outcome(NamedTuple):
@@ -22,9 +25,9 @@ class Outcome(NamedTuple):
     error: str | None = None
 
 
-def attempt(seed: int) -> Outcome:
+def attempt(story: str, seed: int) -> Outcome:
     try:
-        return Outcome(seed, simulate(seed))
+        return Outcome(seed, STORIES[story](seed))
     except Exception as error:
         return Outcome(seed, error=f"{type(error).__name__}: {error}")
 
@@ -36,15 +39,15 @@ def tune_garbage_collection() -> None:
         gc.set_threshold(2000)
 
 
-def tell(seed: int) -> None:
+def tell(story: str, seed: int) -> None:
     try:
-        simulate(seed, print)
+        STORIES[story](seed, print)
     except Exception:
         sys.exit(f"{traceback.format_exc()}0 passed, 1 failed")
     print("1 passed, 0 failed")
 
 
-def follow(outcomes: Iterable[Outcome], runs: int) -> list[int]:
+def follow(story: str, outcomes: Iterable[Outcome], runs: int) -> list[int]:
     """Print each failure as it comes, and progress now and then. Returns the seeds that failed."""
     failed, hooks = [], 0
     began = shown = time.monotonic()
@@ -52,7 +55,10 @@ def follow(outcomes: Iterable[Outcome], runs: int) -> list[int]:
         hooks, now = hooks + outcome.hooks, time.monotonic()
         if outcome.error:
             failed.append(outcome.seed)
-            print(f"{outcome.error}\n  replay with: make simulate SEED={outcome.seed} RUNS=1", flush=True)
+            print(
+                f"{outcome.error}\n  replay with: make simulate STORY={story} SEED={outcome.seed} RUNS=1",
+                flush=True,
+            )
         if now - shown >= PROGRESS_SECONDS or done == runs:
             shown = now
             print(
@@ -76,14 +82,17 @@ def main() -> None:
     parser.add_argument(
         "--jobs", type=positive, default=os.cpu_count(), help="how many runs at once; by default, one a core"
     )
+    parser.add_argument("--story", choices=STORIES, default="careless", help="who upgrades the cloud")
     options = parser.parse_args()
     if options.runs == 1:
-        tell(options.seed)
+        tell(options.story, options.seed)
         return
     seeds = range(options.seed, options.seed + options.runs)
     # Only a forked worker has this module's functions, and from Python 3.14 that is not the default.
     with multiprocessing.get_context("fork").Pool(options.jobs, tune_garbage_collection) as pool:
-        failed = follow(pool.imap_unordered(attempt, seeds), options.runs)
+        failed = follow(
+            options.story, pool.imap_unordered(functools.partial(attempt, options.story), seeds), options.runs
+        )
     print(f"{options.runs - len(failed)} passed, {len(failed)} failed")
     if failed:
         sys.exit(f"Failed seeds: {' '.join(map(str, failed))}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import random
-from typing import Callable, Iterator
+from typing import Callable, Iterator, Sequence
 
 from rigs.cloud import Layout
 from rigs.simulated import simulated_cloud
@@ -38,7 +38,7 @@ _MOST_ADVICE = 80
 def simulate(seed: int, say: Callable[[str], None] = lambda _: None) -> int:
     """Raises if a promise is broken. Returns the number of hooks that it took."""
     rng = random.Random(seed)
-    layout = _layout(rng)
+    layout = random_layout(rng, UPGRADES)
     say(str(layout))
     started = simulated_cloud(layout, wake_leader=rng.random() < 0.5, shortcut=rng.random() < 0.95)
     with started as cloud:
@@ -46,8 +46,8 @@ def simulate(seed: int, say: Callable[[str], None] = lambda _: None) -> int:
         return sum(cloud.model.hooks.values())
 
 
-def _layout(rng: random.Random) -> Layout:
-    release, target = rng.choice(UPGRADES)
+def random_layout(rng: random.Random, upgrades: Sequence[tuple[str, str]]) -> Layout:
+    release, target = rng.choice(upgrades)
     controllers = rng.randint(1, 3)
     cell2, ironic = rng.choice((0, 0, 0, 1, 2)), rng.choice((0, 0, 0, 1, 2))
     others = controllers + cell2 + bool(cell2) + ironic + bool(ironic)

@@ -15,6 +15,10 @@ _PLAN = """\
   nova-rpc-pin plan --to caracal status.json --rpc-status rpc-status.yaml
   nova-rpc-pin plan --from yoga --to zed
 """
+_UPGRADE = """\
+  nova-rpc-pin upgrade --to caracal --dry-run
+  nova-rpc-pin upgrade --to caracal --model openstack --batch-size 5 --pause-after first
+"""
 _PIN = "  nova-rpc-pin pin epoxy --config-file /etc/nova/nova.conf\n"
 _UNPIN = "  nova-rpc-pin unpin --config-file /etc/nova/nova.conf\n"
 _BESIDE = "  juju status --format=json | nova-rpc-pin beside nova-compute/0 nova-compute/1\n"
@@ -36,8 +40,9 @@ def _version() -> str:
 def parser() -> argparse.ArgumentParser:
     top = _Parser(
         prog="nova-rpc-pin",
-        description="Plan a rolling upgrade of Nova, and cap its RPC version for as long as the cloud is mixed.",
-        epilog=f"examples:\n{_PLAN}{_PIN}{_UNPIN}{_RELEASE}\nexit code: 0, 1 for a blocked plan, 2 for bad input",
+        description="Plan and run a rolling upgrade of Nova, with its RPC version capped while the cloud is mixed.",
+        epilog=f"examples:\n{_PLAN}{_UPGRADE}{_PIN}{_UNPIN}{_RELEASE}\n"
+        "exit code: 0, 1 when blocked or stopped, 2 for bad input",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     top.add_argument("--version", action="version", version=f"nova-rpc-pin {_version()}")
@@ -55,9 +60,6 @@ def parser() -> argparse.ArgumentParser:
     planning = command(
         "plan", "say whether an upgrade is allowed, and give its steps; changes nothing", _PLAN
     )
-    planning.add_argument(
-        "--to", required=True, metavar="RELEASE", help="such as caracal, 2024.1 or 2024.1/stable"
-    )
     source = planning.add_mutually_exclusive_group(required=True)
     source.add_argument("--from", dest="source", metavar="RELEASE", help="plan without a status")
     source.add_argument(
@@ -71,10 +73,27 @@ def parser() -> argparse.ArgumentParser:
         help="the output of the action `rpc-status format=json`, so that only the remaining steps are given; "
         "once for each page",
     )
-    planning.add_argument(
-        "--batch-size", metavar="N", help="the most computes in a wave: a count, or a percentage"
-    )
     planning.add_argument("--format", choices=("text", "json"), default="text")
+
+    upgrading = command(
+        "upgrade", "upgrade Nova through `juju`, or go on where an earlier run stopped", _UPGRADE
+    )
+    for each in (planning, upgrading):
+        each.add_argument(
+            "--to", required=True, metavar="RELEASE", help="such as caracal, 2024.1 or 2024.1/stable"
+        )
+        each.add_argument(
+            "--batch-size", metavar="N", help="the most computes in a wave: a count, or a percentage"
+        )
+    upgrading.add_argument("--model", "-m", metavar="M", help="the Juju model; at first the current one")
+    upgrading.add_argument(
+        "--pause-after",
+        choices=("none", "first", "each"),
+        default="none",
+        help="stop after the first wave, or each",
+    )
+    upgrading.add_argument("--yes", "-y", action="store_true", help="do not ask")
+    upgrading.add_argument("--dry-run", action="store_true", help="show the plan, and change nothing")
 
     pinning = command(
         "pin", "pin a configuration file to a release, overriding any value that is there", _PIN

@@ -1,4 +1,7 @@
-"""Arguments in, and an exit code out: 0, 1 for a blocked plan, or 2 for input that cannot be used."""
+"""Arguments in, and an exit code out.
+
+That is 0, 1 for a blocked plan or a stopped upgrade, or 2 for input that cannot be used.
+"""
 
 from __future__ import annotations
 
@@ -67,6 +70,12 @@ def _plan(options: argparse.Namespace) -> int:
     return 1 if plan.blockers else 0
 
 
+def _upgrade(options: argparse.Namespace) -> int:
+    from .upgrade import client, command
+
+    return command.upgrade(options, client.Workstation())
+
+
 def _beside(options: argparse.Namespace) -> int:
     with _about("-"):
         status = status_file.parse(_read("-"))
@@ -101,6 +110,7 @@ def _edit(options: argparse.Namespace) -> int:
 
 _COMMANDS: dict[str, Callable[[argparse.Namespace], int]] = {
     "plan": _plan,
+    "upgrade": _upgrade,
     "beside": _beside,
     "release": _release,
     "pin": _edit,

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
-from typing import Any, Iterable, Mapping
+from typing import Any, Iterator, Mapping, Sequence
 
 from ..errors import InputError
 from ..openstack.projects import PROJECTS
@@ -58,23 +59,37 @@ def count(page: Page) -> int:
     return max(int(project["pages"]) for project in page.values())
 
 
-def read(pages: Iterable[Page]) -> Progress:
+def read(pages: Sequence[Page]) -> Progress:
+    with _refusing_other_shapes():
+        progress, given = _progress(pages), {project["page"] for page in pages for project in page.values()}
+        missing = next((number for number in range(1, count(pages[0]) + 1) if number not in given), None)
+    if missing:
+        raise InputError(f"rpc-status has {count(pages[0])} pages, and `page={missing}` is missing")
+    return progress
+
+
+def read_first(page: Page) -> Progress:
+    """All that it says of the cloud, and of the units only some."""
+    with _refusing_other_shapes():
+        return _progress([page])
+
+
+@contextlib.contextmanager
+def _refusing_other_shapes() -> Iterator[None]:
     try:
-        return _progress(list(pages))
+        yield
     except InputError:
         raise
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
         raise InputError(_NOT_IT) from None
 
 
-def _progress(pages: list[Page]) -> Progress:
+def _progress(pages: Sequence[Page]) -> Progress:
     names = [name for name in PROJECTS if name in pages[0]]
     if any("migration" not in page[name] and "summary" in page[name] for page in pages for name in names):
         raise InputError("this rpc-status is from an earlier revision of the charm: refresh it")
-    given = {page[names[0]]["page"] for page in pages} if names else set()
-    missing = next((number for number in range(1, count(pages[0]) + 1) if number not in given), None)
-    if missing:
-        raise InputError(f"rpc-status has {count(pages[0])} pages, and `page={missing}` is missing")
+    if not names:
+        raise InputError(_NOT_IT)
     return Progress({name: _project([page[name] for page in pages]) for name in names})
 
 

@@ -7,6 +7,7 @@ from typing import Any, Callable, Mapping
 
 from ..checks import preflight
 from ..errors import InputError
+from ..machine import lease
 from ..openstack.projects import PROJECTS
 from ..openstack.releases import parse_release
 from ..protocol import census, leader, requests
@@ -15,6 +16,7 @@ from ..protocol.options import parse_batch_size
 from ..protocol.order import Orders, PauseAfter
 from ..protocol.report import Census
 from ..protocol.requests import Refused
+from ..text import printable
 from ..views import overview, results
 from ..views.results import Answers, Results
 from .reconciler import Reconciler
@@ -81,6 +83,15 @@ def migrate_data(reconciler: Reconciler, _: Params) -> Results:
     orders, answers = _ask(reconciler, requests.migrate_data, reconciler.projects())
     reconciler.issue(orders)
     return results.of_migration(answers)
+
+
+def upgrade_lease(reconciler: Reconciler, params: Params) -> Results:
+    host, holder = reconciler.host, printable(params["holder"], 200)
+    if params.get("end"):
+        lease.end(host, holder)
+        return {"result": "given back"}
+    held = lease.ask(host, holder, params.get("replaces", ""))
+    return {"holder": held.holder, "renewal": held.renewal, "age": str(int(host.now()) - held.renewed)}
 
 
 def pause(reconciler: Reconciler, _: Params) -> Results:
@@ -166,6 +177,7 @@ ACTIONS: dict[str, Callable[[Reconciler, Params], Results]] = {
     "stop-roll": stop_roll,
     "discover-hosts": discover_hosts,
     "migrate-data": migrate_data,
+    "upgrade-lease": upgrade_lease,
     "pause": pause,
     "resume": resume,
     "rpc-status": rpc_status,

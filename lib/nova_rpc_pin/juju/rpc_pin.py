@@ -28,6 +28,7 @@ _LEADERS_ACTIONS = (
     "stop-roll",
     "discover-hosts",
     "migrate-data",
+    "upgrade-lease",
 )
 _MACHINES_ACTIONS = ("pause", "resume", "drain-host", "check-host", "enable-host")
 _ACTIONS = (*_LEADERS_ACTIONS, *_MACHINES_ACTIONS, "rpc-status")

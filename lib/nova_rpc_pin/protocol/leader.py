@@ -122,6 +122,8 @@ def _follow_auto(order: Order, promised: Version | None, inputs: Inputs) -> Orde
 def _may_unpin_unasked(order: Order, fleet: FleetState) -> bool:
     if order.roll or not order.pin or order.pin.release >= fleet.newest or order.aborted == fleet.newest:
         return False
+    if any(report.drained for report in fleet.counted):
+        return False  # Its upgrade is still being checked.
     return all(hold.cause is Cause.ROW_LAGGING for hold in fleet.holds)
 
 

@@ -71,6 +71,17 @@ def test_a_roll_does_not_enable_it(upgraded):
     assert HOST in operator.restarted() and list(operator.cloud.nova.disabled()) == [HOST]
 
 
+def test_auto_unpin_waits_until_the_last_host_is_back_in_service(upgraded):
+    operator = upgraded(but=HOST, options={"auto_unpin": True})
+    operator.run("drain-host", operator.ours(HOST))
+
+    operator.upgrade(HOST)
+    assert operator.restarted() == []
+
+    operator.run("enable-host", operator.ours(HOST))
+    assert operator.pins() == {None}
+
+
 def test_it_refuses_during_the_hosts_turn(upgraded):
     operator = upgraded()
     operator.unpin_until_restarted(HOST)

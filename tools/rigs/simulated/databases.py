@@ -162,11 +162,13 @@ class Databases:
         return Result(0, "")
 
     def ask_nova(self, machine: Machine, question: str, arguments: list[str]) -> Result:
-        """What `ask_nova.py` would print. It answers at once, where the real one may wait for a row."""
+        """What `ask_nova.py` would print. It does not wait for a row, as the real one may."""
         answer: dict[str, Any]
         if question == "rows-report":
             answer = self._rows_report(machine, *arguments)
         elif question in ("idle", "disable", "enable"):
+            if question != "enable" and arguments[-1] == "maintenance":
+                self._wait_until_idle(machine, arguments[0], int(arguments[1]))
             answer = self._of_compute(machine, question, arguments[0], REASONS[arguments[-1]])
         elif not (machine.top_level and self.api.reachable):
             answer = {"fault": "DBConnectionError"}
@@ -179,6 +181,11 @@ class Databases:
         else:
             raise NotImplementedError(f"ask_nova.py {question}")
         return Result(0, f"\n{json.dumps(answer)}\n")
+
+    def _wait_until_idle(self, machine: Machine, host: str, seconds: int) -> None:
+        """A roll's job asks again and again. An action asks once."""
+        ends = max((operation.ends for operation in self._operations.on(host)), default=0)
+        machine.host.sleep(max(0, min(seconds, ends - machine.world.now)))
 
     def _rows_report(self, machine: Machine, host: str, seconds: str, *binaries: str) -> dict[str, Any]:
         rows = [self.cells[machine.cell].rows.get((host, binary)) for binary in binaries]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
 import math
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ class Operation:
 class Operations:
     def __init__(self, world: World) -> None:
         self._world = world
-        self._begun: list[Operation] = []
+        self._begun: dict[str, list[Operation]] = collections.defaultdict(list)  # By host.
         self._numbers = itertools.count(1)
         self.last_ruined: list[Operation] = []  # By the latest stop of a nova-compute.
         world.observers.append(self._on_effect)
@@ -35,12 +36,15 @@ class Operations:
     def begin(self, kind: str, *units: str, seconds: float = math.inf) -> Operation:
         hosts = tuple(unit.replace("/", "-") for unit in units)
         operation = Operation(kind, f"guest-{next(self._numbers)}", hosts, self._world.now + seconds)
-        self._begun.append(operation)
+        for host in hosts:
+            self._begun[host].append(operation)
         return operation
 
     def on(self, host: str) -> list[Operation]:
-        self._begun = [each for each in self._begun if each.ends > self._world.now and not each.ruined]
-        return [operation for operation in self._begun if host in operation.hosts]
+        self._begun[host] = [
+            each for each in self._begun[host] if each.ends > self._world.now and not each.ruined
+        ]
+        return list(self._begun[host])
 
     def _on_effect(self, effect: Effect) -> None:
         if (effect.kind, effect.subject) == ("stop", "nova-compute"):

@@ -68,6 +68,7 @@ class _Command:
 class World:
     def __init__(self) -> None:
         self.now = 1_800_000_000.0
+        self.slept = 0.0  # The part of that time which actions have waited away.
         self.start_seconds = 0.0  # From a service's start until it serves and reports.
         self.observers: list[Callable[[Effect], None]] = []
         self.service_log: list[Effect] = []  # Every start, stop, reload and crash.

@@ -27,6 +27,7 @@ UNIFORM = f"{CACHE}/uniform"  # Changes only with what `auto` can be known to re
 
 # What is true only until the next boot.
 RUN = "/run/nova-rpc-pin"
+LEASE = f"{RUN}/lease.json"
 WAKE_DUE = f"{RUN}/wake-due"
 WAKE_FAILED = f"{RUN}/wake-failed"  # Why, for the next hook to put in Juju's log.
 

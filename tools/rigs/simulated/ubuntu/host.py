@@ -26,6 +26,7 @@ class SimulatedHost(Host):
 
     def sleep(self, seconds: float) -> None:
         self._world.now += seconds
+        self._world.slept += seconds
 
     def read(self, path: str) -> str | None:
         return self._disk.files.get(path)

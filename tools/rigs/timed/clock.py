@@ -29,29 +29,41 @@ class Clock:
 
     def run(self, done: Callable[[], bool], limit: float = 86400) -> float:
         """The seconds until `done`. The hooks that are due by then are run too, so that they are counted."""
-        model, began, seconds = self._model, self._world.now, None
-        self._hooks.model = _Uncommitted(model)
-        try:
-            while seconds is None or len(self._events) > 1 or model.next_runnable():
-                while unit := model.next_runnable():
-                    self._begin(unit)
-                due, _, event = heapq.heappop(self._events)
-                self._world.now = max(self._world.now, due)
-                event()
-                if seconds is None and done():
-                    seconds = self._world.now - began
-                if self._world.now > began + limit:
-                    raise TimeoutError(f"not at rest after {limit} simulated seconds")
-        finally:
-            self._hooks.model = model
+        began = self._world.now
+        self.until(done, limit)
+        seconds = self._world.now - began
+        self.until(lambda: len(self._events) == 1 and not self._model.next_runnable(), limit)
         return seconds
 
+    def until(self, done: Callable[[], bool], limit: float = 86400) -> None:
+        deadline = self._world.now + limit
+        while not done():
+            while unit := self._model.next_runnable():
+                self._begin(unit)
+            due, _, event = heapq.heappop(self._events)
+            self._world.now = max(self._world.now, due)
+            event()
+            if self._world.now > deadline:
+                raise TimeoutError(f"not done after {limit} simulated seconds")
+
+    def pass_time(self, seconds: float) -> None:
+        over: list[bool] = []
+        self.after(seconds, lambda: over.append(True))
+        self.until(lambda: bool(over))
+
     def _begin(self, unit: Unit) -> None:
-        context = self._hooks.step(unit)
-        self._world.raise_held()
+        """A hook that sleeps moves the clock, which for all the others must stay where it was."""
+        world = self._world
+        world.slept, self._hooks.model = 0.0, _Uncommitted(self._model)
+        try:
+            context = self._hooks.step(unit)
+        finally:
+            self._hooks.model = self._model
+        world.now -= world.slept
+        world.raise_held()
         if context.error:
             raise context.error
-        self.after(self._cost(context), lambda: self._model.finish(context, 0))
+        self.after(self._cost(context) + world.slept, lambda: self._model.finish(context, 0))
 
     def _update_status(self) -> None:
         self._model.update_status()

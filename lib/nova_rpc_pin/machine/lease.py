@@ -1,0 +1,40 @@
+"""Who is running `nova-rpc-pin upgrade` on this cloud.
+
+It is on the leader's machine and not in a databag, where each renewal would wake every unit. A new leader starts
+without it, and the run that is alive takes it again within seconds.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .system import paths, store
+from .system.host import Host
+
+
+@dataclass(frozen=True)
+class Lease:
+    holder: str
+    renewed: int
+    renewals: int = 0
+
+    @property
+    def renewal(self) -> str:
+        """Differs after each."""
+        return f"{self.holder}-{self.renewals}"
+
+
+def ask(host: Host, holder: str, replaces: str) -> Lease:
+    """Take or renew it, and return who has it. Another's is taken only if `replaces` is its last renewal."""
+    lease = store.load(host, paths.LEASE, Lease)
+    if lease and lease.holder != holder and lease.renewal != replaces:
+        return lease
+    lease = Lease(holder, int(host.now()), lease.renewals + 1 if lease else 0)
+    store.save(host, paths.LEASE, lease)
+    return lease
+
+
+def end(host: Host, holder: str) -> None:
+    lease = store.load(host, paths.LEASE, Lease)
+    if lease and lease.holder == holder:
+        host.remove(paths.LEASE)

@@ -1,0 +1,68 @@
+"""One command upgrades real Nova while users keep it busy, though it is killed in the middle of a wave."""
+
+import pytest
+
+from rigs.cloud import Layout
+from rigs.terminal import terminal
+from rigs.traffic import LONG_OPERATIONS, Traffic
+
+LAYOUT = Layout(controllers=2, computes=3)
+ON = ("lab",)
+COMMAND = "exec nova-rpc-pin upgrade --to gazpacho --yes"
+
+
+@pytest.fixture(scope="module")
+def shell(operator, cloud):
+    operator.deploy()
+    with terminal(cloud) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def residents(operator, cloud):
+    """A guest on each compute, which nobody touches."""
+    return [cloud.nova.boot(unit) for unit in operator.units("nova-compute")]
+
+
+def follow(run, until):
+    for line in run.stdout:
+        print(line, end="")
+        if until in line:
+            return
+    pytest.fail(f"the command ended before it said {until!r}")
+
+
+def test_no_operation_fails(operator, cloud, shell, residents, tmp_path):
+    with Traffic(cloud) as traffic:
+        with shell.start(COMMAND) as first:
+            try:
+                follow(first, until="drain: nova-compute/0")
+                with pytest.raises(AssertionError, match="another upgrade of this cloud is under way"):
+                    shell.run(COMMAND)
+                follow(first, until="upgrade: nova-compute/1")
+            finally:
+                first.kill()
+        assert list(cloud.nova.disabled()) == ["nova-compute/1"]
+        assert not cloud.services("nova-compute/1")["nova-compute"].active
+
+        with shell.start(COMMAND) as second:
+            follow(second, until="Nova runs gazpacho, and is not pinned.")
+        assert second.returncode == 0
+
+    sent = traffic.summary(traffic.now())
+    print(sent)
+    if traffic.losses():
+        cloud.keep_logs(tmp_path / "logs")
+    assert traffic.losses() == [], f"Nova's logs are in {tmp_path}"
+    assert sent["sent"] > 200 and all(sent["by_kind"][name] for name in LONG_OPERATIONS)
+
+
+def test_the_cloud_ends_upgraded_unpinned_and_in_service(operator, cloud, residents):
+    units = operator.units("nova-cloud-controller", "nova-compute")
+    cloud.settle()
+
+    assert operator.status() == "active: gazpacho on 5 units, not pinned"
+    assert {service.release for unit in units for service in cloud.services(unit).values()} == {"gazpacho"}
+    assert operator.caps(*units) == {"auto", None} and cloud.nova.disabled() == {}
+    for server in residents:
+        cloud.nova.stop(server)  # Nova refuses this unless it has stayed active.

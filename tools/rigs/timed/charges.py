@@ -1,0 +1,88 @@
+"""What each hook and job of a simulated cloud is charged."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from nova_rpc_pin.machine.restart.health import STEADY_SECONDS
+from nova_rpc_pin.programs.ask_nova import SETTLE_SECONDS
+from rigs.juju.context import Context
+from rigs.simulated.cloud import SimulatedCloud
+from rigs.simulated.ubuntu.jobs import Job
+from rigs.simulated.world import Effect
+
+from .clock import Clock
+
+# From a unit's stop until it is healthy: for a restart, and with an upgrade of its packages in between.
+RESTART_SECONDS = 30
+UPGRADE_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Median seconds in a fleet of one size and shape."""
+
+    bare: float
+    bystander: float  # A non-leader's hook for another unit's report.
+    follower: float  # A non-leader's hook that starts Python, as for an order or a wake-up.
+    leader: float  # The leader's hook for one report.
+    leader_afresh: float  # The leader's hook that reads every report.
+    leader_calls: int  # Of hook tools, in `leader`.
+    call: float  # One more call of a hook tool, such as the reading of a databag.
+    census: float  # The job that reads Nova's database.
+    peak_rss: int  # Bytes, of any of these hooks or of `rpc-status`.
+    failed_actions: tuple[str, ...]
+
+
+class Timed:
+    """Puts a cloud's hooks and jobs on a clock."""
+
+    def __init__(self, cloud: SimulatedCloud, costs: Costs) -> None:
+        self.clock = Clock(cloud.hooks, cloud.world, self._cost)
+        self.leader_busy = 0.0
+        self.turns: list[float] = []
+        self._cloud, self._costs = cloud, costs
+        self._stopped: dict[object, float] = {}
+        # A simulated hook acts as it begins, where a real one acts towards its end. The health check ends
+        # with a time in which the service must stay up, which is part of the way from stop to healthy.
+        cloud.world.start_seconds = costs.leader + RESTART_SECONDS - STEADY_SECONDS
+        cloud.world.observers.append(self._observe)
+
+    def _cost(self, context: Context) -> float:
+        costs, unit, action = self._costs, context.unit, context.hook.task and context.hook.task.action
+        if context.skipped:
+            return costs.bystander
+        if not unit.principal:
+            return costs.bare + (UPGRADE_SECONDS - RESTART_SECONDS) * (action == "openstack-upgrade")
+        if not unit.is_leader:
+            return costs.follower + self._of_asking_nova(action)
+        seconds = costs.leader + costs.call * max(0, sum(context.calls.values()) - costs.leader_calls)
+        self.leader_busy += seconds
+        return seconds + self._of_asking_nova(action)
+
+    def _of_asking_nova(self, action: str | None) -> float:
+        """Each of these loads Nova, as a census does."""
+        census = self._costs.census
+        return {"drain-host": census + SETTLE_SECONDS, "check-host": census, "enable-host": census}.get(
+            action, 0
+        )
+
+    def _observe(self, effect: Effect) -> None:
+        costs, machine = self._costs, effect.machine
+        if effect.kind == "launch":
+            # Starting a job is charged as a bare hook, on top of the hook that asked for it.
+            delay = costs.census if "census" in effect.subject else costs.bare
+            if "drain" in effect.subject:  # It and the hook's second look each load Nova, as a census does.
+                delay = 2 * costs.census + SETTLE_SECONDS
+            job = self._cloud.jobs.transient[machine, effect.subject]
+            self.clock.after(delay + costs.follower * bool(effect.context), lambda: self._step(job))
+        elif effect.kind == "stop":
+            self._stopped.setdefault(machine, effect.time)
+        elif effect.kind == "write" and effect.subject.endswith("verdict.json") and machine in self._stopped:
+            self.turns.append(effect.time - self._stopped.pop(machine))
+
+    def _step(self, job: Job) -> None:
+        jobs = self._cloud.jobs
+        jobs.step(job)
+        if jobs.transient.get((job.machine, job.name)) is job:
+            self.clock.after(job.due - self._cloud.world.now, lambda: self._step(job))
