@@ -14,7 +14,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Callable, NamedTuple
 
-from bench import costs, hub, operations, rolls, table
+from bench import costs, hub, operations, rolls, table, upgrades
 from nova_rpc_pin import files
 from nova_rpc_pin.protocol.fleet import MAX_UNITS
 from rigs.cloud import Layout
@@ -61,14 +61,14 @@ def measure(say: Callable[[str], None]) -> dict[str, Any]:
 
     say("Counting the hooks of upgrades through a hub, in the background")
     with multiprocessing.Pool(1, os.nice, [5]) as background:
-        upgrades = background.map_async(hub.whole_upgrade, [100, 1000])
-        sent, hooks = in_the_lab(say, upgrades.wait)
+        counting = background.map_async(hub.whole_upgrade, [100, 1000])
+        sent, hooks = in_the_lab(say, counting.wait)
         load, charged = os.getloadavg()[0], hooks["peers_303"]
         say("Rolling over 50 units, one at a time")
         serial, theirs = rolls.unpin(SERIAL, 1, charged), rollingops.restart(50, charged)
         say("Unpinning 300 computes and 3 controllers")
         large = rolls.unpin(LARGE, 30, charged)
-        small_hub, large_hub = upgrades.get()
+        small_hub, large_hub = counting.get()
     return {
         "host": {"cores": os.cpu_count(), "load": round(load, 1), "python": platform.python_version()},
         "hooks": {name: asdict(found) for name, found in hooks.items()},
@@ -84,9 +84,34 @@ def measure(say: Callable[[str], None]) -> dict[str, Any]:
 def everything(say: Callable[[str], None]) -> Outcome:
     if not importlib.util.find_spec("charmlibs"):
         sys.exit("The benchmark needs the packages in requirements-bench.txt, and so Python 3.10 or later.")
-    gc.set_threshold(100_000)  # A thousand simulated machines make every collection slow.
     raw = measure(say)
-    return Outcome(raw, table.rows(raw), table.faults(raw))
+    parts = [Outcome(raw, table.rows(raw), table.faults(raw)), only_plan(say), only_upgrade(say)]
+    return Outcome(
+        {key: value for part in parts for key, value in part.raw.items()},
+        [row for part in parts for row in part.rows],
+        [fault for part in parts for fault in part.faults],
+    )
+
+
+def only_plan(say: Callable[[str], None]) -> Outcome:
+    say("Planning for 300 and 3,000 hosts")
+    seconds = upgrades.plan_seconds((300, 3000))
+    return Outcome({"plan_seconds": seconds}, [table.of_plan(seconds)], [])
+
+
+def only_upgrade(say: Callable[[str], None]) -> Outcome:
+    with lab_cloud(operations.LAYOUT, say) as cloud:
+        Operator(cloud).deploy()
+        say("Upgrading with one command, under load")
+        sent = operations.during_the_command(cloud)
+        say(f"  {len(sent['lost'])} of {sent['sent']} were lost, in {sent['seconds']:.0f} s")
+        charged = costs.measure(cloud, {"peers_303": FLEETS["peers_303"]}, say)["peers_303"]
+    say("Upgrading 300 simulated hosts, once when idle, and by two hops with a fifth of them busy")
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        runs = [("epoxy", "gazpacho", charged), ("yoga", "antelope", charged, 0.2)]
+        idle, busy = pool.starmap(upgrades.upgrade, runs)
+    raw = {"upgrade_operations": sent, "upgrade_303": asdict(idle), "two_busy_hops_303": asdict(busy)}
+    return Outcome(raw, table.of_upgrade(raw), table.losses(sent))
 
 
 def only_operations(say: Callable[[str], None]) -> Outcome:
@@ -97,8 +122,10 @@ def only_operations(say: Callable[[str], None]) -> Outcome:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench")
-    parser.add_argument("--only", choices=["operations"])
-    benchmark = only_operations if parser.parse_args().only else everything
+    parts = {"operations": only_operations, "plan": only_plan, "upgrade": only_upgrade}
+    parser.add_argument("--only", choices=parts)
+    benchmark = parts.get(parser.parse_args().only, everything)
+    gc.set_threshold(100_000)  # A thousand simulated machines make every collection slow.
     began = time.monotonic()
 
     def say(line: str) -> None:

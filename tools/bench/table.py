@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.operations import OPERATIONS, RESTARTS
-from rigs.timed.charges import RESTART_SECONDS
+from rigs.timed.charges import RESTART_SECONDS, UPGRADE_SECONDS
 from rigs.traffic import LONG_OPERATIONS
 
 # Three controllers, the canary, and four batches in each of three zones.
-WAVES = 16
+WAVES, UNITS = 16, 303
 
 
 @dataclass(frozen=True)
@@ -29,15 +29,37 @@ class Row:
         return f"{self.key:<27} {self.value:>7g}  at most {self.limit:<6g} {verdict:<7} {self.how}"
 
 
+def ratio(key: str, ours: float, other: float, limit: float, unit: str, how: str) -> Row:
+    return Row(key, round(ours / other, 3), limit, f"{ours:g} / {other:g} {unit}, {how}")
+
+
+def of_plan(seconds: dict[int, float]) -> Row:
+    return ratio("plan_3000_vs_300", seconds[3000], seconds[300], 12, "s", "real processes")
+
+
+def of_upgrade(raw: dict[str, Any]) -> list[Row]:
+    seconds, sent, busy = raw["upgrade_303"]["seconds"], raw["upgrade_operations"], raw["two_busy_hops_303"]
+    return [
+        ratio(
+            "upgrade_time_vs_limit",
+            seconds,
+            WAVES * (UPGRADE_SECONDS + RESTART_SECONDS),
+            1.2,
+            "s",
+            "simulated",
+        ),
+        ratio("upgrade_time_vs_serial", seconds, UNITS * UPGRADE_SECONDS, 0.1, "s", "simulated"),
+        Row("busy_hops_operations_lost", busy["operations_lost"], 0, f"of {busy['operations']}, simulated"),
+        Row("upgrade_operations_lost", len(sent["lost"]), 0, f"of {sent['sent']}, on real Nova"),
+    ]
+
+
 def rows(raw: dict[str, Any]) -> list[Row]:
     hooks, sent, theirs = raw["hooks"], raw["operations"], raw["rollingops_50"]
     large, serial, small_hub, hub = raw["unpin_303"], raw["unpin_50_serial"], raw["hub_100"], raw["hub_1000"]
     peers = hooks["peers_1000"]
     leader = max(peers, hooks["hub_1000"], key=lambda costs: costs["leader"] / costs["bare"])
-    their_seconds = round(theirs["seconds"] * 303 / theirs["units"])
-
-    def ratio(key: str, ours: float, other: float, limit: float, unit: str, how: str) -> Row:
-        return Row(key, round(ours / other, 3), limit, f"{ours:g} / {other:g} {unit}, {how}")
+    their_seconds = round(theirs["seconds"] * UNITS / theirs["units"])
 
     return [
         ratio("bystander_hook_vs_bare", peers["bystander"], peers["bare"], 0.5, "s", "real processes"),
@@ -100,8 +122,12 @@ def operations_lost(sent: dict[str, Any]) -> Row:
     return Row("operations_lost", len(sent["lost"]), 0, how)
 
 
+def losses(sent: dict[str, Any]) -> list[str]:
+    return [f"Lost: {op['name']}, sent at {op['sent']} s: {op['fault']}" for op in sent["lost"]]
+
+
 def operation_faults(sent: dict[str, Any]) -> list[str]:
-    found = [f"Lost: {op['name']}, sent at {op['sent']} s: {op['fault']}" for op in sent["lost"]]
+    found = losses(sent)
     if sent["lost"]:
         found.append(f"Nova's logs are in {sent['logs']}")
     if sent["sent"] < OPERATIONS:

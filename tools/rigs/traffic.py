@@ -61,10 +61,9 @@ class Traffic:
     def losses(self) -> list[dict[str, Any]]:
         return [asdict(operation) for operation in self.operations if operation.fault]
 
-    def summary(self, roll_seconds: float) -> dict[str, Any]:
+    def summary(self) -> dict[str, Any]:
         return {
             "sent": len(self.operations),
-            "sent_during_roll": sum(operation.sent <= roll_seconds for operation in self.operations),
             "by_kind": Counter(operation.name for operation in self.operations),
             "slowest_seconds": max(operation.seconds for operation in self.operations),
         }

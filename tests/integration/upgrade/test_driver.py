@@ -49,7 +49,7 @@ def test_no_operation_fails(operator, cloud, shell, residents, tmp_path):
             follow(second, until="Nova runs gazpacho, and is not pinned.")
         assert second.returncode == 0
 
-    sent = traffic.summary(traffic.now())
+    sent = traffic.summary()
     print(sent)
     if traffic.losses():
         cloud.keep_logs(tmp_path / "logs")

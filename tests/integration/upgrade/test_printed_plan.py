@@ -27,7 +27,7 @@ def test_no_operation_fails(operator, cloud, residents, tmp_path):
             if "juju run" not in line or line.endswith(("pin-rpc", "migrate-data")):
                 cloud.settle()
 
-    sent = traffic.summary(traffic.now())
+    sent = traffic.summary()
     print(sent)
     if traffic.losses():
         cloud.keep_logs(tmp_path / "logs")

@@ -1,22 +1,43 @@
-"""Every command of docs/tutorial/runbook.md, in order."""
+"""Every command of the runbook, and of the upgrade by hand, in order."""
 
 import re
+import shlex
 from pathlib import Path
 
+import pytest
+
 from rigs.cloud import Layout
+from rigs.operator import Operator
+from rigs.simulated import simulated_cloud
+from rigs.terminal import terminal
+from rigs.workstation import SimulatedWorkstation
 
-LAYOUT = Layout(controllers=2)
 ON = ("simulated",)  # In the lab, the other stories take the same steps.
-RUNBOOK = (Path(__file__).parents[3] / "docs/tutorial/runbook.md").read_text()
+DOCS = Path(__file__).parents[3] / "docs"
 
 
-def test_the_cloud_ends_upgraded_and_unpinned_by_way_of_each_status_that_it_quotes(operator, cloud):
-    commands, seen = re.findall(r"^\$ (.*)", RUNBOOK, re.MULTILINE), []
-    for command in commands:
+def run(operator, command):
+    if command.startswith("nova-rpc-pin upgrade"):
+        ended = SimulatedWorkstation(operator.cloud).upgrade(*shlex.split(command)[2:])
+        assert ended.code == int("--pause-after" in command), ended
+    elif "|" in command:
+        with terminal(operator.cloud) as shell:
+            shell.run(command)
+    else:
         operator.paste(command)
-        seen.append(operator.status().partition(": ")[2])
 
-    quoted = re.findall(r"`([^`\n]* 5 units[^`\n]*)`", RUNBOOK)
-    assert len(quoted) == 4 and [status for status in quoted if status not in seen] == []
-    assert seen[-1] == "gazpacho on 5 units, not pinned"
-    assert operator.caps(*operator.units("nova-cloud-controller", "nova-compute")) == {"auto", None}
+
+@pytest.mark.parametrize("page, statuses", [("tutorial/runbook.md", 3), ("how-to/upgrade-by-hand.md", 4)])
+def test_the_cloud_ends_upgraded_and_unpinned_by_way_of_each_status_that_it_quotes(page, statuses):
+    text, seen = (DOCS / page).read_text(), []
+    with simulated_cloud(Layout("bobcat", "caracal", controllers=2)) as cloud:
+        operator = Operator(cloud)
+        for command in re.findall(r"^\$ (.*)", text, re.MULTILINE):
+            run(operator, command)
+            if "nova-rpc-pin" in cloud.model.apps:
+                seen.append(operator.status().partition(": ")[2])
+
+        quoted = re.findall(r"`([^`\n]*(?: 5 units|/5 run)[^`\n]*)`", text)
+        assert len(quoted) == statuses and [status for status in quoted if status not in seen] == []
+        assert seen[-1] == "caracal on 5 units, not pinned" and cloud.nova.disabled() == {}
+        assert operator.caps(*operator.units("nova-cloud-controller", "nova-compute")) == {"auto", None}
