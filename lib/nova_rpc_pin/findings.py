@@ -159,8 +159,12 @@ class Cause(enum.Enum):
         "{unit} is paused, and every controller must be up",
         "run `juju run {unit} resume`, or if these steps paused it, plan with --rpc-status",
     )
+    DRAINED = (
+        "{unit} has been drained, and not by this upgrade",
+        "finish that work, and run enable-host beside it",
+    )
     SHARED_MACHINE = (
-        "{unit} goes before Nova, but shares a machine with it, so its upgrade would take that Nova along",
+        "{unit} goes before {other}, but shares a machine with it, so its upgrade would take that along",
         "move it to a container or machine of its own",
     )
     UNFINISHED = "the upgrade of {unit} to {release} is unfinished", "plan with `--to {release}` first"

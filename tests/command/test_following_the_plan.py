@@ -63,7 +63,9 @@ def test_the_function_for_a_wave_stops_at_a_host_that_stays_busy(juju):
         snapshot = cloud.operations.begin("snapshot", "nova-compute/0")
 
         with pytest.raises(AssertionError, match="still busy with instance guest-1"):
-            shell.run(wave)
+            shell.run(f"{wave}\nupgrade_hosts nova-compute/1")
+
+        assert list(cloud.nova.disabled()) == ["nova-compute/0"]
 
         assert not snapshot.ruined and cloud.services("nova-compute/0")["nova-compute"].active
 

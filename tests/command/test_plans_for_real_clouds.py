@@ -111,12 +111,21 @@ def test_placement_on_a_computes_machine_is_not_upgraded_ahead_of_the_conductors
     assert targets(done, "upgrade-neighbours") == [["inventory"]]
 
 
-def test_ironic_on_a_computes_machine_blocks(plan):
-    done = plan(yoga().add("metal", "ironic-conductor", "20.1.0", "yoga/stable", [1]), "zed")
+@pytest.mark.parametrize(
+    "charm, version", [("ironic-conductor", "20.1.0"), ("nova-cell-controller", "25.2.1")]
+)
+def test_what_must_go_first_and_is_on_a_computes_machine_blocks(plan, charm, version):
+    done = plan(yoga().add("early", charm, version, "yoga/stable", [1]), "zed")
 
     assert done.code == 1 and done.json["blockers"][0].startswith(
-        "metal goes before Nova, but shares a machine"
+        "early goes before kvm, but shares a machine"
     )
+
+
+def test_a_neighbour_that_waited_for_the_last_upgrade_holds_the_next(plan):
+    done = plan(yoga().add("volumes", "cinder", "19.3.0", "xena/stable", [1]), "zed")
+
+    assert "# Upgrade volumes to yoga" in done.out
 
 
 def test_neutron_and_ceph_may_follow_nova_but_not_be_left_a_release_behind(plan):
@@ -151,6 +160,7 @@ def test_each_placement_unit_is_taken_out_of_haproxy_for_its_turn(plan):
 
     assert "juju integrate nova-rpc-pin:juju-info inventory" in commands(done)
     assert targets(done, "drain")[:3] == [["inventory/0"], ["inventory/1"], ["control/0"]]
+    assert targets(done, "enable")[:3] == [["inventory/1"], ["inventory/0"], ["inventory/1"]]
 
 
 # Charms.
@@ -333,6 +343,64 @@ def test_status_alone_cannot_show_that_an_upgrade_is_done_and_the_plan_says_so(p
     assert done.code == 0 and warned(done, "control, kvm already shows zed") and warned(done, "--rpc-status")
     assert commands(done)[0] == "juju run --wait=1h pin/leader rpc-status format=json"
     assert len(targets(done, "upgrade")) == 12 and targets(done, "unpin") == [["nova"]]
+
+
+def test_nor_that_ironics_is(plan):
+    cloud = yoga().add("metal", "ironic-conductor", "21.1.0", "zed/stable", ["0/lxd/7", "1/lxd/7"])
+
+    done = plan(cloud, "zed")
+
+    assert warned(done, "metal already shows zed") and targets(done, "unpin") == [["ironic"], ["nova"]]
+
+
+def test_without_rpc_status_no_plan_takes_down_a_controller_that_has_taken_over(plan):
+    cloud = half_done()
+    cloud.set_status("pin/1", "maintenance")
+
+    assert "plan with --rpc-status" in plan(cloud, "zed").json["blockers"][0]
+
+
+def before_nova(cloud, flags=None, ahead=()):
+    """Pinned, with every unit but these still on Yoga."""
+    page = json.loads(
+        rpc_status({*cloud.applications["control"]["units"], *cloud.applications["kvm"]["units"]} - {*ahead})
+    )
+    for unit in page["nova"]["units"]:
+        unit["flags"] = (flags or {}).get(unit["unit"], [])
+    page["nova"]["migration"] = "unknown"
+    return json.dumps(page)
+
+
+def test_a_compute_that_was_drained_before_its_turn_blocks(plan, saved):
+    done = plan(half_done(), "zed", saved(before_nova(half_done(), {"kvm/4": ["drained"]})))
+
+    assert done.json["blockers"][0].startswith("kvm/4 has been drained, and not by this upgrade")
+
+
+def test_a_compute_that_is_ahead_skips_nothing_that_goes_before_the_controllers(plan, saved):
+    cloud = half_done().add("identity", "keystone", "21.0.1", "yoga/stable", ["0/lxd/3"])
+    cloud.add("inventory", "placement", "7.0.0", "yoga/stable", ["0/lxd/2"])
+
+    done = plan(cloud, "zed", saved(before_nova(cloud, ahead=["kvm/4"])))
+
+    assert targets(done, "upgrade-other-services") == [["identity"]] and targets(done, "upgrade")[0] == [
+        "inventory/0"
+    ]
+
+
+def test_a_compute_with_only_some_service_stopped_is_drained_like_any_other(plan, saved):
+    done = plan(half_done(), "zed", saved(before_nova(half_done(), {"kvm/0": ["stopped"]})))
+
+    assert ["kvm/0"] in targets(done, "drain")
+
+
+def test_a_placement_unit_that_was_left_paused_is_resumed(plan, saved):
+    cloud = half_done().add("inventory", "placement", "8.0.0", "zed/stable", ["0/lxd/2"])
+    cloud.set_status("inventory/0", "maintenance", "idle", PAUSED)
+
+    done = plan(cloud, "zed", saved(before_nova(cloud)))
+
+    assert commands(done)[0] == "juju run --wait=1h inventory/0 resume"
 
 
 SAVED = {

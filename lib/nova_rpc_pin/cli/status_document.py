@@ -93,7 +93,7 @@ def _machines(entries: Mapping[str, Any], host: _Machine) -> Iterator[tuple[str,
     for name, entry in entries.items():
         zone = re.search(r"availability-zone=(\S+)", str(entry.get("hardware")))
         down = _current(entry, "juju-status") == "down"
-        machine = _Machine(_series(entry), printable(zone[1], 60) if zone else host.zone, down)
+        machine = _Machine(_series(entry), re.sub(r"[^\w.-]", "_", zone[1][:60]) if zone else host.zone, down)
         yield str(name), machine
         yield from _machines(entry.get("containers") or {}, machine)
 
@@ -111,7 +111,7 @@ def _health(entry: Mapping[str, Any]) -> Health:
     # The stock charms show their pause in no other way.
     if workload == "maintenance" and str(entry["workload-status"].get("message")).startswith("Paused"):
         return Health.PAUSED
-    return Health.BLOCKED if workload == "blocked" else Health.WELL
+    return {"blocked": Health.BLOCKED, "maintenance": Health.MAINTENANCE}.get(workload, Health.WELL)
 
 
 def _unit(name: str, entry: Mapping[str, Any], machines: Mapping[str, _Machine], app_series: str) -> Unit:

@@ -10,7 +10,7 @@ from ..openstack.releases import BY_NAME
 from ..openstack.table import Release
 from ..protocol.fleet import MAX_UNITS
 from ..text import some
-from .juju_status import CHARMS, CONTROLLER
+from .juju_status import CHARMS, CONTROLLER, PLACEMENT
 from .sections import deployment
 from .upgrade import Upgrade
 
@@ -97,11 +97,11 @@ def _of_controllers(upgrade: Upgrade) -> Iterator[str]:
     status, target = upgrade.status, upgrade.target
     if not status.of_charm(CONTROLLER):
         yield "There is no nova-cloud-controller here. Wherever it is, pin it and upgrade it before these computes."
-    elif target.name == table.FIRST_WITH_PLACEMENT_CHARM and not status.of_charm("placement"):
+    elif target.name == table.FIRST_WITH_PLACEMENT_CHARM and not status.of_charm(PLACEMENT):
         yield f"From {target.name} on, placement is a charm of its own: deploy it before the controllers are upgraded."
     for app in status.of_charm(CONTROLLER):
         if len(app.units) > 1 and not any(unit.leader for unit in app.units):
             yield f"Status marks no leader of {app.name}. Find it and upgrade it first: it alone syncs the schema."
-    for app in status.of_charm(CONTROLLER, "nova-cell-controller", "placement"):
+    for app in status.of_charm(CONTROLLER, "nova-cell-controller", PLACEMENT):
         if len(app.units) == 1 and upgrade.to_do(app):
             yield f"{app.name} has only one unit, so what it serves is down while that is upgraded."

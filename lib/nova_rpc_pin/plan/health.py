@@ -7,7 +7,7 @@ from typing import Iterator
 
 from ..findings import Cause, Finding
 from ..text import by_unit, some
-from .juju_status import COMPUTE, OURS, Application, Health, Unit
+from .juju_status import CHARMS, COMPUTE, OURS, PLACEMENT, Application, Health, Unit
 from .progress import Flag
 from .upgrade import Upgrade
 
@@ -21,8 +21,18 @@ def blockers(upgrade: Upgrade, apps: list[Application]) -> Iterator[Finding]:
             if Flag.EXCLUDED in upgrade.progress.flags(unit.name):
                 continue
             yield from _failed_hooks(upgrade, unit)
+            if upgrade.in_flight(unit) and not _has_had_its_turn(upgrade, app):
+                yield Cause.DRAINED.of(unit.name)
             if app.charm != COMPUTE:
                 yield from _of_control_plane(upgrade, app, unit)
+
+
+def _has_had_its_turn(upgrade: Upgrade, app: Application) -> bool:
+    """Whether the steps can have come as far as this application."""
+    state = upgrade.progress.of(CHARMS[app.charm]) if app.charm in CHARMS else None
+    if state is None or not state.pin:
+        return False
+    return app.charm != COMPUTE or not any(map(upgrade.to_do, upgrade.control_plane))
 
 
 def _failed_hooks(upgrade: Upgrade, unit: Unit) -> Iterator[Finding]:
@@ -38,11 +48,16 @@ def _of_control_plane(upgrade: Upgrade, app: Application, unit: Unit) -> Iterato
         return
     # Nothing reports placement's units, so once Nova is pinned a pause there is taken for one of these steps.
     states = upgrade.progress.projects.values()
-    if upgrade.in_flight(unit) or (app.charm == "placement" and any(state.pin for state in states)):
+    if upgrade.in_flight(unit) or (app.charm == PLACEMENT and any(state.pin for state in states)):
         return
     for each in (unit, upgrade.status.subordinate(unit, "hacluster")):
         if each and each.health is Health.PAUSED:
             yield Cause.PAUSED.of(each.name)
+            return
+    # Without rpc-status, only our own unit's status shows that a new controller has taken over from this one.
+    ours = upgrade.status.subordinate(unit, OURS)
+    if app.name in upgrade.in_doubt and ours and ours.health is Health.MAINTENANCE:
+        yield Cause.PAUSED.of(ours.name)
 
 
 def warnings(upgrade: Upgrade, apps: list[Application]) -> Iterator[str]:
@@ -62,9 +77,9 @@ def _warning(upgrade: Upgrade, app: Application, unit: Unit) -> str:
             f"{_GONE[unit.health]}, so these steps leave it out. The pin cannot be lifted until it is back and "
             "upgraded, or is in excluded-hosts."
         )
-    if app.charm == COMPUTE and upgrade.stopped_by_others(unit):
+    if app.charm == COMPUTE and upgrade.paused_by_others(unit):
         return (
-            "it is paused or stopped, so these steps upgrade it last and do not resume it. If it was they that paused "
+            "it is paused, so these steps upgrade it last and do not resume it. If it was they that paused "
             "it, plan with --rpc-status."
         )
     if unit.health is Health.BLOCKED and not upgrade.in_flight(unit):

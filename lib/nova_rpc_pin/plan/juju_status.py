@@ -16,7 +16,7 @@ from ..protocol.waves import UPGRADE_ORDER
 from ..text import quoted
 
 OURS = "nova-rpc-pin"
-CONTROLLER, COMPUTE = "nova-cloud-controller", "nova-compute"
+CONTROLLER, COMPUTE, PLACEMENT = "nova-cloud-controller", "nova-compute", "placement"
 _ROLES = {
     Role.IRONIC_CONDUCTOR: ("ironic-conductor", IRONIC),
     Role.IRONIC_API: ("ironic-api", IRONIC),
@@ -34,6 +34,7 @@ class Health(enum.Enum):
     AGENT_LOST = enum.auto()
     HOOK_FAILED = enum.auto()
     PAUSED = enum.auto()  # By its own charm's action.
+    MAINTENANCE = enum.auto()  # For any other reason.
     BLOCKED = enum.auto()
 
 
@@ -125,6 +126,11 @@ class JujuStatus:
 
     def of_project(self, project: Project) -> list[Application]:
         return self.of_charm(*(charm for charm in CHARMS if CHARMS[charm] is project))
+
+    @property
+    def names_series(self) -> bool:
+        """Later versions of Juju have bases in their place."""
+        return self.juju < (3, 1)
 
     def named(self, charm: str) -> list[str]:
         """The applications of this charm, subordinate ones too."""

@@ -14,9 +14,9 @@ from ..openstack.releases import BY_NAME, BY_NUMBER, name_of
 from ..openstack.table import Release
 from ..text import some
 from . import cautions, health
-from .juju_status import COMPUTE, OURS, Application, JujuStatus
+from .juju_status import CHARMS, COMPUTE, OURS, Application, JujuStatus
 from .progress import Migration, Progress
-from .sections import by_hand, computes, deployment, neighbours, origin, pins, ubuntu
+from .sections import by_hand, computes, deployment, neighbours, origin, pins, placement, ubuntu
 from .sections.controllers import ControlPlane
 from .steps import Section, Step
 from .upgrade import Pace, Upgrade
@@ -153,15 +153,15 @@ def _of_project(upgrade: Upgrade, project: Project) -> Iterator[Finding]:
 # What it takes.
 
 
-def _placement(upgrade: Upgrade) -> list[Application]:
-    later = neighbours.on_novas_machines(upgrade)
-    return [app for app in upgrade.status.of_charm("placement") if app not in later]
-
-
 def _applications(upgrade: Upgrade) -> list[Application]:
     """All that the steps upgrade, in their order."""
     status = upgrade.status
-    return [*status.of_project(IRONIC), *_placement(upgrade), *status.of_project(NOVA), *upgrade.gateways]
+    return [
+        *status.of_project(IRONIC),
+        *placement.applications(upgrade),
+        *status.of_project(NOVA),
+        *upgrade.gateways,
+    ]
 
 
 def _pins(upgrade: Upgrade) -> dict[str, str]:
@@ -185,11 +185,10 @@ def _warnings(upgrade: Upgrade) -> Iterator[str]:
 
 
 def _sections(upgrade: Upgrade, values: dict[str, str]) -> Iterator[Section]:
-    status, apps = upgrade.status, _applications(upgrade)
+    status = upgrade.status
     if upgrade.charm_can_run:
-        # A lone placement unit has no other to send its requests to, which is all that we do there.
-        watched = [app for app in apps if app.charm != "placement" or len(app.units) > 1]
-        yield from deployment.sections(status, watched if any(map(upgrade.to_do, apps)) else _reporting(apps))
+        balanced = list(filter(placement.is_balanced, placement.due(upgrade)))
+        yield from deployment.sections(status, [*status.of_charm(*CHARMS), *upgrade.gateways, *balanced])
         yield from pins.look(upgrade)
     yield from neighbours.before(upgrade)
     projects = [project for project in (IRONIC, NOVA) if _has_work(upgrade, project)]
@@ -204,22 +203,18 @@ def _sections(upgrade: Upgrade, values: dict[str, str]) -> Iterator[Section]:
     yield from neighbours.after(upgrade)
 
 
-def _reporting(apps: list[Application]) -> list[Application]:
-    return [app for app in apps if app.charm != "placement"]
-
-
 def _has_work(upgrade: Upgrade, project: Project) -> bool:
     apps = upgrade.status.of_project(project)
-    if project is IRONIC and _ironic_source(upgrade) > upgrade.target:
+    if not apps or (project is IRONIC and _ironic_source(upgrade) > upgrade.target):
         return False
-    if project is IRONIC and not upgrade.progress.projects:
-        return _ironic_source(upgrade) < upgrade.target  # Otherwise it is taken to have been done beforehand.
-    return bool(apps) and (any(map(upgrade.to_do, apps)) or pins.is_on(upgrade, project))
+    return any(map(upgrade.to_do, apps)) or (
+        bool(upgrade.status.named(OURS)) and pins.is_on(upgrade, project)
+    )
 
 
 def _is_untouched(upgrade: Upgrade, first: Project) -> bool:
-    begun = any(map(upgrade.has_begun, upgrade.status.of_project(NOVA) + upgrade.status.of_project(IRONIC)))
-    return not begun and pins.is_owed(upgrade, first)
+    ironic_has_begun = any(map(upgrade.has_begun, upgrade.status.of_project(IRONIC)))
+    return not upgrade.nova_has_begun and not ironic_has_begun and pins.is_owed(upgrade, first)
 
 
 def _of_one_project(
@@ -232,7 +227,7 @@ def _of_one_project(
         yield from units
         yield pins.unpin(upgrade, project)
         return
-    has_pin = project is NOVA or _ironic_has_a_pin(upgrade)
+    has_pin = project is NOVA or IRONIC.option in values
     yield from pins.titled(backups)
     yield from by_hand.pin(upgrade, project, apps, values) if has_pin else ()
     yield from units
@@ -240,10 +235,8 @@ def _of_one_project(
 
 
 def _of_units(upgrade: Upgrade, project: Project, apps: list[Application]) -> Iterator[Section]:
-    # Nothing reports placement's units. They go before Nova's, so they are done once one of those has begun.
-    if project is NOVA and not (upgrade.progress.projects and any(map(upgrade.has_begun, apps))):
-        for app in _placement(upgrade):
-            yield from ControlPlane(upgrade, app).sections()
+    for app in placement.due(upgrade) if project is NOVA else ():
+        yield from placement.sections(upgrade, app)
     for app in apps:
         if app.charm != COMPUTE and app not in upgrade.gateways:
             yield from ControlPlane(upgrade, app).sections()

@@ -46,6 +46,7 @@ class Kind(enum.Enum):
     SYNC_SCHEMA = "sync-schema", Done.SUCCEEDED
     RESUME = "resume", Done.STARTED
     CHECK_HOST = "check-host", Done.HEALTHY
+    CHECK_VERSION = "check-version", Done.SHOWS_RELEASE
     ENABLE = "enable", Done.IN_SERVICE
     UNPIN = "unpin", Done.UNPINNED
     MIGRATE = "migrate-data", Done.MIGRATED
@@ -84,6 +85,11 @@ class Section(NamedTuple):
     steps: Sequence[Step]
     phase: str = ""  # For a part that takes units down: their application, and for computes their zone.
     urgent: bool = False  # The cloud must not be left as it is before this one.
+    # Steps that are taken to be done, since the cloud cannot show it. They do no harm, so `upgrade` runs them anyway.
+    assumed: Sequence[Step] = ()
+
+    def has(self, kind: Kind) -> bool:
+        return any(step.kind is kind for step in self.steps)
 
     @property
     def kinds(self) -> str:
@@ -92,5 +98,5 @@ class Section(NamedTuple):
     @property
     def units(self) -> list[str]:
         """Those that it takes through their upgrade."""
-        hosts = (step for step in self.steps if step.kind in (Kind.UPGRADE, Kind.RESUME, Kind.ENABLE))
+        hosts = (step for step in self.steps if step.kind in (Kind.UPGRADE, Kind.RESUME, Kind.CHECK_HOST))
         return list(dict.fromkeys(unit for step in hosts for unit in step.targets))

@@ -9,11 +9,11 @@ from ..openstack.projects import NOVA
 from ..openstack.releases import BY_NAME
 from ..openstack.table import Release
 from ..protocol.options import Options
-from .juju_status import CHARMS, OURS, Application, Health, JujuStatus, Unit
+from .juju_status import CHARMS, COMPUTE, OURS, Application, Health, JujuStatus, Unit
 from .progress import Flag, Progress
 from .steps import Action
 
-_CHARM_SERIES = ("focal", "jammy", "noble", "resolute")
+CHARM_SERIES = ("focal", "jammy", "noble", "resolute")  # Those that our charm is packed for.
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,14 @@ class Upgrade:
     @property
     def in_doubt(self) -> list[str]:
         """The applications that show the target, which may be the doing of only one of their units."""
-        apps = [] if self.progress.projects else self.status.of_project(NOVA)
+        apps = [] if self.progress.projects else self.status.of_charm(*CHARMS)
         return [app.name for app in apps if len(app.units) > 1 and app.shown_release() == self.target.number]
 
     @property
     def charm_can_run(self) -> bool:
         units = (unit for app in self.status.of_charm(*CHARMS) for unit in app.units)
         series = {unit.series or next(iter(self.source.ubuntu[-1:]), "noble") for unit in units}
-        return self.status.juju >= (2, 9) and series <= {*_CHARM_SERIES}
+        return self.status.juju >= (2, 9) and series <= {*CHARM_SERIES}
 
     @property
     def gateways(self) -> list[Application]:
@@ -70,11 +70,12 @@ class Upgrade:
         return Flag.DRAINED in self.progress.flags(unit.name)
 
     def is_left_out(self, unit: Unit) -> bool:
-        return not unit.reachable or Flag.EXCLUDED in self.progress.flags(unit.name)
+        excluded = Flag.EXCLUDED in self.progress.flags(unit.name)
+        return not unit.reachable or (excluded and not self.in_flight(unit))
 
-    def stopped_by_others(self, unit: Unit) -> bool:
-        stopped = unit.health is Health.PAUSED or Flag.STOPPED in self.progress.flags(unit.name)
-        return stopped and not self.in_flight(unit)
+    def paused_by_others(self, unit: Unit) -> bool:
+        paused = unit.health is Health.PAUSED or Flag.PAUSED in self.progress.flags(unit.name)
+        return paused and not self.in_flight(unit)
 
     def to_do(self, app: Application) -> list[Unit]:
         units = (unit for unit in app.units if not self.is_left_out(unit))
@@ -83,6 +84,15 @@ class Upgrade:
     def has_begun(self, app: Application) -> bool:
         """Whether a unit of it has been, or is being, upgraded. Then its charm and options are as they should be."""
         return any(self.has_target(app, unit) or self.in_flight(unit) for unit in app.units)
+
+    @property
+    def control_plane(self) -> list[Application]:
+        return [app for app in self.status.of_project(NOVA) if app.charm != COMPUTE]
+
+    @property
+    def nova_has_begun(self) -> bool:
+        """A compute does not show that, since another charm's upgrade may have taken it ahead."""
+        return any(map(self.has_begun, self.control_plane or self.status.of_project(NOVA)))
 
     def ours(self, name: str, units: list[Unit], **params: str) -> Action:
         """One of our actions, for our units beside these."""

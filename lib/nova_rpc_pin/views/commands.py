@@ -78,13 +78,15 @@ def _shape(steps: list[Step]) -> tuple[Action, ...]:
 
 
 def _definition(actions: Sequence[Action], juju: int) -> Iterator[str]:
-    yield "# This function, for bash or zsh, takes one wave through its upgrade, and stops at the first failure."
+    yield "# This bash function upgrades one wave. After a failure it does nothing until `unset failed`."
     yield _COMPLETED
     yield f"{_FUNCTION}() {{"
     calls = [f"{_run(f'--format=yaml {action.units[0]}', action, juju)} | completed" for action in actions]
-    *first, last = [f"ours=($({_beside(_HOSTS)}))", *calls]
+    *first, last = ['[ -z "$failed" ]', f"ours=($({_beside(_HOSTS)}))", *calls]
     yield from (f"  {command} &&" for command in first)
-    yield from (f"  {last}", "}")
+    yield f"  {last} ||"
+    yield '  { failed=${failed:-$*}; echo "Stopped at $failed, which may be out of service." >&2; false; }'
+    yield "}"
 
 
 def _braced(units: Sequence[str]) -> str:

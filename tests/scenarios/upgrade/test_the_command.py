@@ -81,6 +81,46 @@ def test_it_takes_controllers_one_at_a_time_then_a_canary_then_waves_inside_a_zo
     )
 
 
+def test_it_runs_the_very_actions_that_it_has_shown(cloud):
+    operator = cloud(controllers=3, computes=2)
+
+    shown = operator.station.upgrade(*GO).out.splitlines()
+
+    planned = [line.split()[3:] for line in shown if line.startswith("juju run ")]
+    own = {"rpc-status", "upgrade-lease"}
+    ran = [words[4:] for words in operator.station.calls if words[0] == "run" and not own & {*words}]
+    assert [
+        [word for word in words if not word.startswith(("wait=", "pause-after="))] for words in ran
+    ] == planned
+
+
+def test_it_points_an_application_at_the_target_though_one_of_its_hosts_is_ahead(cloud):
+    operator = cloud(computes=2)
+    operator.cloud.machine(HOSTS[0]).apt.upgrade("gazpacho")
+    operator.cloud.machine(CONTROLLER).apt.upgrade("gazpacho")
+    operator.cloud.machine(CONTROLLER).databases.api.sync(operator.cloud.archive["gazpacho"])
+    operator.run("pin-rpc")
+
+    ended = operator.station.upgrade(*GO)
+
+    assert ended.code == 0, ended.err
+
+
+def test_a_leader_that_cannot_renew_the_lease_does_not_strand_a_wave(cloud):
+    operator = cloud(computes=2)
+    refusal = Reply(1, "", "ERROR could not determine leader\n")
+
+    def lose_the_leader():
+        operator.cloud.world.now += 30
+        operator.station.observers.append(lambda words: refusal if "upgrade-lease" in words else None)
+
+    once(operator, "pause", HOSTS[0], lose_the_leader)
+    operator.station.upgrade(*GO)
+
+    assert operator.cloud.services(HOSTS[0])["nova-compute"].release == "gazpacho"
+    assert operator.cloud.nova.disabled() == {}
+
+
 def test_ironic_and_cells_go_first_through_two_hops(cloud):
     operator = cloud(release="yoga", target="antelope", computes=1, cell2_computes=1, ironic_conductors=2)
 

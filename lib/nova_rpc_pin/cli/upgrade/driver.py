@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import signal
 from dataclasses import replace
-from typing import Iterator
+from typing import Iterator, Sequence
 
 from ...findings import Cause
 from ...openstack.table import Release
@@ -64,12 +64,14 @@ class Driver:
 
     def _hop(self, target: Release) -> None:
         self._ran, self._pace = set(), Pace(self._wishes.batch_size)
+        self._runner.hop_target = target
         self._display.begin_hop(self._plan(target))
         while sections := self._sections_left(target):
             self._display.expect(sections)
             section = sections[0]
             if not section.urgent:
                 self._stop_if_asked()
+                self._runner.lease.keep()
             if section.phase:
                 self._upgrade_hosts(section, target)
             else:
@@ -86,8 +88,14 @@ class Driver:
     def _sections_left(self, target: Release) -> list[Section]:
         plan = self._plan(target)
         require_allowed(plan)
-        left = (each._replace(steps=[s for s in each.steps if s not in self._ran]) for each in plan.sections)
-        return [section for section in left if section.steps and section.steps[0].kind is not Kind.AFTERWARDS]
+        left = (section._replace(steps=self._still_to_run(section.steps)) for section in plan.sections)
+        return [section for section in left if section.steps and not section.has(Kind.AFTERWARDS)]
+
+    def _still_to_run(self, steps: Sequence[Step]) -> list[Step]:
+        """A unit is taken out of service and put back whenever the plan says so, unless that is all."""
+        if self._ran.issuperset(steps):
+            return []
+        return [step for step in steps if step not in self._ran or step.kind in (Kind.DRAIN, Kind.ENABLE)]
 
     def _run_on_the_cloud(self, section: Section, target: Release) -> None:
         require_ours_to_run(section)
@@ -104,12 +112,13 @@ class Driver:
 
     def _run_each(self, steps: list[Step]) -> None:
         for step in steps:
-            self._runner.run(step)
-            self._ran.add(step)
+            if step not in self._ran:
+                self._runner.run(step)
+                self._ran.add(step)
 
     def _upgrade_hosts(self, section: Section, target: Release) -> None:
         with self._display.section(section) as entry:
-            self._run_each([step for step in section.steps if step.kind in _POINTING])
+            self._run_each([step for step in (*section.assumed, *section.steps) if step.kind in _POINTING])
             steps = [step for step in section.steps if step.kind not in _POINTING]
             if steps and steps[0].kind is Kind.DRAIN and self._cloud.is_compute(steps[0].targets[0]):
                 steps = self._for_the_idle(steps[0], target)
@@ -140,7 +149,7 @@ class Driver:
         lease = self._runner.lease
         self._juju.be_patient()
         lease.keep()
-        self._juju.meanwhile = lease.keep
+        self._juju.meanwhile = lease.keep_if_possible
         try:
             yield
         except Stopped:
@@ -174,5 +183,7 @@ def require_ours_to_run(section: Section) -> None:
         raise Stopped(
             "the charm is not beside every application that needs it: `nova-rpc-pin plan` gives the commands"
         )
+    if section.has(Kind.BY_HAND):
+        raise Stopped("the charm cannot run on this cloud's Juju or Ubuntu: follow `nova-rpc-pin plan`")
     if step.kind is Kind.OTHER_SERVICES:
         raise Stopped(f"this goes before Nova, and is not ours to do. {section.title}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import getpass
+import os
 import re
 import secrets
 import socket
@@ -18,10 +18,14 @@ EXPIRY_SECONDS = 60
 _LOOK_SECONDS = 5
 
 
+class Taken(Stopped):
+    """Another run has the lease."""
+
+
 class Lease:
     def __init__(self, juju: Juju, leader: str, note: Callable[[str], None]) -> None:
         self._juju, self._leader, self._note = juju, leader, note
-        who = re.sub(r"[^\w.@-]", "", f"{getpass.getuser()}@{socket.gethostname()}", flags=re.ASCII)
+        who = re.sub(r"[^\w.@-]", "", f"{os.environ.get('USER', '')}@{socket.gethostname()}", flags=re.ASCII)
         self._holder = f"run-{secrets.token_hex(4)}-by-{who[:80]}"
         self._renewed = 0.0
         self._asking = False
@@ -37,6 +41,16 @@ class Lease:
             self._asking = False
         self._renewed = self._juju.now()
 
+    def keep_if_possible(self) -> None:
+        """In the middle of a wave, which must not be left half done because the leader is changing."""
+        try:
+            self.keep()
+        except Taken:
+            raise
+        except Stopped as error:
+            self._note(f"The lease could not be renewed: {error}")
+            self._renewed = self._juju.now()
+
     def _take(self) -> None:
         """An action waits while the leader's machine is being upgraded, so age alone proves no run dead.
 
@@ -49,7 +63,7 @@ class Lease:
             )
         while found["holder"] != self._holder:
             if found["renewal"] != first["renewal"]:
-                raise Stopped(f"another upgrade of this cloud is under way: {printable(found['holder'])}")
+                raise Taken(f"another upgrade of this cloud is under way: {printable(found['holder'])}")
             if int(found["age"]) >= EXPIRY_SECONDS:
                 found = self._ask(replaces=first["renewal"])
             else:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Sequence
 
 from ...openstack.table import Release
-from ...plan.juju_status import Health
+from ...plan.juju_status import Health, application_of
 from ...plan.progress import Flag, Migration, Progress
 from ...plan.steps import Action, Done, Kind, Step
 from ...protocol.order import FIRST_WAIT_SECONDS, LAST_WAIT_SECONDS, PauseAfter, Stage
@@ -34,6 +34,7 @@ class Runner:
         self.juju, self.cloud, self.display, self.wishes = juju, cloud, display, wishes
         self.lease = Lease(juju, cloud.leader, display.note)
         self.interrupted = False
+        self.hop_target = wishes.target
 
     # Steps for an application, or for the whole cloud.
 
@@ -46,6 +47,7 @@ class Runner:
             special = {Kind.ARCHIVE: self._archive, Kind.CHECK: self._check, Kind.UNPIN: self._unpin}
             special.get(step.kind, self.juju.ask)(command)
         conditions = {
+            Done.SHOWS_RELEASE: self._require_version,
             Done.AGENTS_IDLE: self._wait_for_agents,
             # The apt hook pins a unit that the order has yet to reach, so only restarts under the cap are waited for.
             Done.PINNED: self._wait_for_roll,
@@ -56,7 +58,7 @@ class Runner:
             conditions[step.kind.done](step)
 
     def _begin(self, step: Step) -> None:
-        self.lease.keep()
+        self.lease.keep_if_possible()
         self.display.step(step)
 
     def _archive(self, action: Action) -> None:
@@ -100,6 +102,13 @@ class Runner:
                 raise Stopped(
                     f"the agent of {some(waiting, 3)} has been at work for an hour: see `juju debug-log`"
                 )
+
+    def _require_version(self, step: Step) -> None:
+        """For placement, all that shows whether the stock action has done anything."""
+        name, target = application_of(step.targets[0]), self.hop_target
+        for app in self.juju.status().applications:
+            if app.name == name and (app.shown_release() or target.number) < target.number:
+                raise Stopped(f"{name} still shows {app.version} after its upgrade: see its openstack-origin")
 
     def _wait_for_roll(self, step: Step) -> None:
         def over(progress: Progress) -> bool:

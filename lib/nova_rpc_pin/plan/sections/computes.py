@@ -25,17 +25,17 @@ def sections(upgrade: Upgrade) -> Iterator[Section]:
     pointed = set()
     for wave in _waves(upgrade):
         app, units = wave[0].app, [host.unit for host in wave]
-        pointing = [] if app.name in pointed else list(origin.steps(upgrade, app))
-        pointed.add(app.name)
         where = f" in zone {units[0].zone}" if units[0].zone else ""
         title = f"{units[0].name if len(units) == 1 else f'{counted(len(units))} of {app.name}'}{where}"
-        if upgrade.stopped_by_others(units[0]):
-            title, steps = f"{title}, which someone has stopped", [_upgrade(units)]
+        if upgrade.paused_by_others(units[0]):
+            title, steps = f"{title}, which someone has paused", [_upgrade(units)]
         elif upgrade.charm_can_run:
             steps = list(_of_wave(upgrade, app, units))
         else:
             title, steps = f"{title}. {DRAIN_BY_HAND}", list(_without_our_charm(units))
-        yield Section(origin.title(upgrade, pointing, title), [*pointing, *steps], f"{app.name}{where}")
+        section = Section(title, steps, f"{app.name}{where}")
+        yield origin.titled(section) if app.name in pointed else origin.first_of(upgrade, app, section)
+        pointed.add(app.name)
 
 
 def _waves(upgrade: Upgrade) -> list[list[Host]]:
@@ -47,7 +47,7 @@ def _waves(upgrade: Upgrade) -> list[list[Host]]:
         for unit in sorted(upgrade.to_do(app), key=lambda unit: by_unit(unit.name)):
             if upgrade.in_flight(unit):
                 in_flight.append(Host(app, unit))
-            elif upgrade.stopped_by_others(unit):
+            elif upgrade.paused_by_others(unit):
                 stopped.append(Host(app, unit))
             elif unit.name not in upgrade.pace.postponed:
                 waiting.append(Host(app, unit))

@@ -15,14 +15,14 @@ from __future__ import annotations
 from typing import Callable, Iterator, NamedTuple
 
 from ...text import by_unit
-from ..juju_status import CONTROLLER, Application, Health, Unit
+from ..juju_status import CONTROLLER, PLACEMENT, Application, Health, Unit
 from ..progress import Flag
 from ..steps import Action, Kind, Section, Step
 from ..upgrade import Upgrade
 from . import origin
 
 # Each unit of these has a haproxy in front of them all.
-_BEHIND_HAPROXY = (CONTROLLER, "ironic-api", "placement")
+_BEHIND_HAPROXY = (CONTROLLER, "ironic-api", PLACEMENT)
 # These share a queue with their like. Our `pause` stops them without dropping a call, and their own does not.
 _SHARE_A_QUEUE = (CONTROLLER, "nova-cell-controller")
 
@@ -44,25 +44,19 @@ class ControlPlane:
         self._drained = {unit for unit in app.units if upgrade.in_flight(unit)}
         self._paused = {unit for unit in app.units if Flag.PAUSED in upgrade.progress.flags(unit.name)}
         self._takes_over = upgrade.charm_can_run and app.charm in _SHARE_A_QUEUE
-        # We are beside placement only for its haproxy, which a lone unit has no use for.
-        self._drains = upgrade.charm_can_run and (app.charm != "placement" or len(app.units) > 1)
 
     def sections(self) -> Iterator[Section]:
-        upgrade, app = self._upgrade, self._app
-        pointing, units = list(origin.steps(upgrade, app)), self._in_order()
+        upgrade, app, units = self._upgrade, self._app, self._in_order()
         one_is_new = any(unit not in units and upgrade.has_target(app, unit) for unit in app.units)
         for at, unit in enumerate(units):
-            old = [
-                other for other in units[at + 1 :] if self._takes_over and upgrade.needs_restart(app, other)
-            ]
+            old = [each for each in units[at + 1 :] if self._takes_over and upgrade.needs_restart(app, each)]
             title = f"{unit.name}{', the leader, first' if unit.leader and len(units) > 1 else ''}"
-            if old and not one_is_new:
-                title += ". It then takes over from the others, so go on at once"
-            steps = [*pointing, *self._of_unit(unit, old if one_is_new else [], [] if one_is_new else old)]
-            yield Section(
-                origin.title(upgrade, pointing, title), steps, app.name, self._takes_over and one_is_new
-            )
-            pointing, one_is_new = [], True
+            if one_is_new or at:
+                section = Section(title, list(self._join(unit, old)), app.name, urgent=self._takes_over)
+            else:
+                title += ". It then takes over from the others, so go on at once" if old else ""
+                section = Section(title, list(self._take_over(unit, old)), app.name)
+            yield origin.titled(section) if at else origin.first_of(upgrade, app, section)
 
     def _in_order(self) -> list[Unit]:
         """The leader alone syncs the schema. Only a unit that is further along goes before it."""
@@ -70,30 +64,47 @@ class ControlPlane:
         units = leader_first(upgrade.to_do(app))
         return sorted(units, key=lambda u: (not upgrade.has_target(app, u), u.health is not Health.PAUSED))
 
-    def _of_unit(self, unit: Unit, to_drain: list[Unit], to_replace: list[Unit]) -> Iterator[Step]:
-        upgrade, restart = self._upgrade, self._upgrade.needs_restart(self._app, unit)
-        if self._drains and restart and not self._is_paused_by_its_charms(unit):
-            yield self.drain(unit)
-        yield from (self.drain(other) for other in to_drain if other not in self._drained)
-        yield from self._stop_conductors(to_drain)
-        pausers = list(self._pausers(unit))
-        yield from (_step(Kind.PAUSE, unit, p.action("pause")) for p in pausers if restart and not p.paused)
-        if not upgrade.has_target(self._app, unit):
+    def _take_over(self, unit: Unit, old: list[Unit]) -> Iterator[Step]:
+        yield from self._out_of_service(unit)
+        yield from self.upgrade_unit(unit)
+        yield from self._check(unit)
+        yield from self._stop_conductors(old)
+        yield from self.enable(unit)
+
+    def _join(self, unit: Unit, old: list[Unit]) -> Iterator[Step]:
+        yield from self._out_of_service(unit)
+        for other in old:
+            yield from () if other in self._drained else self.drain(other)
+        yield from self._stop_conductors(old)
+        yield from self.upgrade_unit(unit)
+        yield from self._check(unit)
+        yield from self.enable(unit)
+
+    def _out_of_service(self, unit: Unit) -> Iterator[Step]:
+        """Even if it has been drained before, since a haproxy that has restarted forgets that."""
+        if self._upgrade.needs_restart(self._app, unit) and not self.is_paused_by_its_charms(unit):
+            yield from self.drain(unit)
+
+    def upgrade_unit(self, unit: Unit) -> Iterator[Step]:
+        """From its first pause to its last resume."""
+        restart, pausers = self._upgrade.needs_restart(self._app, unit), list(self._pausers(unit))
+        for pauser in pausers:
+            if restart and not pauser.paused:
+                yield _step(Kind.PAUSE, unit, pauser.action("pause"))
+        if not self._upgrade.has_target(self._app, unit):
             yield _step(Kind.UPGRADE, unit, Action("openstack-upgrade", (unit.name,)))
         if self._syncs_ironics_schema(unit):
             yield _step(Kind.SYNC_SCHEMA, unit, f"juju exec --unit {unit.name} 'ironic-dbsync upgrade'")
-        yield from (
-            _step(Kind.RESUME, unit, p.action("resume")) for p in pausers[::-1] if restart or p.paused
-        )
-        if self._drains and self._app.charm != "placement":
-            yield _step(
-                Kind.CHECK_HOST, unit, upgrade.ours("check-host", [unit], release=upgrade.target.name)
-            )
-        yield from self._stop_conductors(to_replace)
-        if self._drains:
-            yield self.enable(unit)
+        for pauser in reversed(pausers):
+            if restart or pauser.paused:
+                yield _step(Kind.RESUME, unit, pauser.action("resume"))
 
-    def _is_paused_by_its_charms(self, unit: Unit) -> bool:
+    def _check(self, unit: Unit) -> Iterator[Step]:
+        if self._upgrade.charm_can_run:
+            action = self._upgrade.ours("check-host", [unit], release=self._upgrade.target.name)
+            yield _step(Kind.CHECK_HOST, unit, action)
+
+    def is_paused_by_its_charms(self, unit: Unit) -> bool:
         cluster = self._upgrade.status.subordinate(unit, "hacluster")
         return any(each and each.health is Health.PAUSED for each in (unit, cluster))
 
@@ -110,12 +121,14 @@ class ControlPlane:
             self._paused.update(running)
             yield Step(Kind.PAUSE, tuple(unit.name for unit in running), self._upgrade.ours("pause", running))
 
-    def drain(self, unit: Unit) -> Step:
+    def drain(self, unit: Unit) -> Iterator[Step]:
         self._drained.add(unit)
-        return _step(Kind.DRAIN, unit, self._on_its_balancers("drain-host", unit))
+        if self._upgrade.charm_can_run:
+            yield _step(Kind.DRAIN, unit, self._on_its_balancers("drain-host", unit))
 
-    def enable(self, unit: Unit) -> Step:
-        return _step(Kind.ENABLE, unit, self._on_its_balancers("enable-host", unit))
+    def enable(self, unit: Unit) -> Iterator[Step]:
+        if self._upgrade.charm_can_run:
+            yield _step(Kind.ENABLE, unit, self._on_its_balancers("enable-host", unit))
 
     def _on_its_balancers(self, action: str, unit: Unit) -> Action:
         every = sorted((each for each in self._app.units if each.reachable), key=lambda u: by_unit(u.name))

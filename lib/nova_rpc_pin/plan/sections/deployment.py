@@ -74,4 +74,4 @@ def _base_flag(status: JujuStatus, series: str) -> str:
     """Without it Juju takes the model's default base, and fails if the file is for another."""
     if not series:
         return ""
-    return f" --series {series}" if status.juju < (3, 1) else f" --base ubuntu@{UBUNTU[series]}"
+    return f" --series {series}" if status.names_series else f" --base ubuntu@{UBUNTU[series]}"

@@ -10,10 +10,10 @@ from __future__ import annotations
 from typing import Iterator
 
 from ...findings import Cause, Finding
-from ...openstack.projects import IRONIC, NOVA
+from ...openstack.projects import NOVA
 from ...openstack.releases import name_of
 from ...text import some
-from ..juju_status import CHARMS, COMPUTE, Application, JujuStatus
+from ..juju_status import CHARMS, Application
 from ..steps import Kind, Section, Step
 from ..upgrade import Upgrade
 
@@ -22,7 +22,7 @@ _BEFORE_NOVA = ("keystone", "glance")
 _WITHIN_ONE_RELEASE = ("neutron-api", "cinder", "ceph-mon")
 
 
-def _sharing(status: JujuStatus, apps: list[Application], others: list[Application]) -> list[Application]:
+def _sharing(apps: list[Application], others: list[Application]) -> list[Application]:
     machines = {unit.machine for app in apps for unit in app.units} - {""}
     return [other for other in others if any(unit.machine in machines for unit in other.units)]
 
@@ -30,30 +30,27 @@ def _sharing(status: JujuStatus, apps: list[Application], others: list[Applicati
 def on_novas_machines(upgrade: Upgrade) -> list[Application]:
     status = upgrade.status
     others = [app for app in status.applications if app.charm not in CHARMS and app not in upgrade.gateways]
-    return _sharing(status, status.of_project(NOVA), others)
+    return _sharing(status.of_project(NOVA), others)
 
 
 def blockers(upgrade: Upgrade) -> Iterator[Finding]:
     """These steps themselves would do it, for an application of theirs that goes before the one beside it."""
     status = upgrade.status
-    early = [app for app in status.of_project(IRONIC) if upgrade.to_do(app)]
-    for app in _sharing(status, [app for app in status.of_project(NOVA) if upgrade.to_do(app)], early):
-        yield Cause.SHARED_MACHINE.of(app.name)
+    due = [app for app in status.of_charm(*CHARMS) if upgrade.to_do(app)]
+    for at, app in enumerate(due):
+        later = [other for other in due[at + 1 :] if CHARMS[other.charm] is NOVA and other.charm != app.charm]
+        for other in _sharing([app], later):
+            yield Cause.SHARED_MACHINE.of(app.name, other=other.name)
 
 
 def before(upgrade: Upgrade) -> Iterator[Section]:
-    if any(map(upgrade.has_begun, upgrade.status.of_project(NOVA))):
+    if upgrade.nova_has_begun:
         return
-    needs = {
-        **dict.fromkeys(_WITHIN_ONE_RELEASE, upgrade.source.number),
-        **dict.fromkeys(_BEFORE_NOVA, upgrade.target.number),
-    }
-    later = on_novas_machines(upgrade)
-    behind = {
-        app.name: needs[app.charm]
-        for app in upgrade.status.of_charm(*needs)
-        if (app.shown_release() or needs[app.charm]) < needs[app.charm] and app not in later
-    }
+    later, behind = on_novas_machines(upgrade), {}
+    for app in upgrade.status.of_charm(*_BEFORE_NOVA, *_WITHIN_ONE_RELEASE):
+        needs = upgrade.target if app.charm in _BEFORE_NOVA and app not in later else upgrade.source
+        if (app.shown_release() or needs.number) < needs.number:
+            behind[app.name] = needs.number
     if behind:
         what = ", ".join(f"{name} to {name_of(release)}" for name, release in behind.items())
         title = f"Upgrade {what}, by the charm guide or with charmed-openstack-upgrader"
@@ -85,15 +82,9 @@ def warnings(upgrade: Upgrade) -> Iterator[str]:
     )
     if names:
         sharers = [app for app in status.applications if app.name in names]
-        novas = [app.name for app in _sharing(status, sharers, status.of_project(NOVA))]
+        novas = [app.name for app in _sharing(sharers, status.of_project(NOVA))]
         yield (
             f"{some(names, 10)} {'shares' if len(names) == 1 else 'share'} machines with {some(novas, 5)}, so an "
             "upgrade there dist-upgrades Nova too, ahead of its conductor. Pin first, and upgrade them only after "
             "the controllers, best after every compute."
-        )
-    control = [app for app in status.of_project(NOVA) if app.charm != COMPUTE]
-    if both := [app.name for app in _sharing(status, control, status.of_charm(COMPUTE))]:
-        yield (
-            f"{some(both, 5)} shares machines with Nova's controllers, whose upgrade takes those computes along "
-            "undrained. Run drain-host beside them first."
         )

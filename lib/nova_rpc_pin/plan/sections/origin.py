@@ -8,13 +8,11 @@ from ...openstack import charms
 from ...openstack.table import INTERIM_UBUNTU
 from ...text import some
 from ..juju_status import Application
-from ..steps import Kind, Step
+from ..steps import Kind, Section, Step
 from ..upgrade import Upgrade
 
 
-def steps(upgrade: Upgrade, app: Application) -> Iterator[Step]:
-    if upgrade.has_begun(app):
-        return
+def _steps(upgrade: Upgrade, app: Application) -> Iterator[Step]:
     # A channel changes the default origin, so without this the refresh alone would upgrade every unit at once.
     yield Step(Kind.CONFIGURE, (app.name,), f"juju config {app.name} action-managed-upgrade=true")
     channel = charms.channel(upgrade.target)
@@ -25,12 +23,18 @@ def steps(upgrade: Upgrade, app: Application) -> Iterator[Step]:
     yield Step(Kind.SET_ORIGIN, (app.name,), f"juju config {app.name} openstack-origin={origin}")
 
 
-def title(upgrade: Upgrade, pointing: list[Step], units: str) -> str:
-    """Of a section that upgrades these. Pointing leaves no trace, so it is part of an application's first section."""
-    if not pointing:
-        return f"Upgrade {units}"
-    app = pointing[0].targets[0]
-    return f"Point {app} at {upgrade.target.name}, wait until its agents are idle, and upgrade {units}"
+def titled(section: Section) -> Section:
+    """Until now its title has only named its units."""
+    return section._replace(title=f"Upgrade {section.title}")
+
+
+def first_of(upgrade: Upgrade, app: Application, section: Section) -> Section:
+    """Pointing leaves no trace, so it is part of an application's first section until one of its units has begun."""
+    pointing = list(_steps(upgrade, app))
+    if upgrade.has_begun(app):
+        return titled(section)._replace(assumed=pointing if section.has(Kind.UPGRADE) else ())
+    title = f"Point {app.name} at {upgrade.target.name}, wait until its agents are idle, and upgrade {section.title}"
+    return section._replace(title=title, steps=[*pointing, *section.steps])
 
 
 def _can_refresh(upgrade: Upgrade, app: Application) -> bool:
@@ -62,7 +66,7 @@ def warnings(upgrade: Upgrade, apps: list[Application]) -> Iterator[str]:
         )
     elif target < charms.FIRST_STABLE:
         yield f"The charms' track for {target.name} has only an edge channel, and is no longer maintained."
-    if any(step.kind is Kind.REFRESH for app in due for step in steps(upgrade, app)):
+    if any(step.kind is Kind.REFRESH for app in due for step in _steps(upgrade, app)):
         yield (
             "A new charm may rewrite nova.conf, and it then restarts the services of all its units at once. "
             "No step can prevent that, so refresh at a quiet time."

@@ -86,7 +86,7 @@ def _check_is_owed(upgrade: Upgrade, apps: list[Application]) -> bool:
     if is_owed(upgrade, NOVA):
         return any(unit.release < upgrade.target.number for unit in state.counted)
     # From the pin until the first upgrade, an active status says that the check would pass.
-    return state.status != "active" and not any(map(upgrade.has_begun, apps))
+    return state.status != "active" and not upgrade.nova_has_begun
 
 
 def is_on(upgrade: Upgrade, project: Project) -> bool:

@@ -7,13 +7,12 @@ from typing import Iterator
 from ...openstack import hop
 from ...openstack.table import UBUNTU
 from ...text import by_unit
-from ..juju_status import COMPUTE, OURS, Application, Unit, application_of
+from ..juju_status import COMPUTE, OURS, PLACEMENT, Application, Unit, application_of
 from ..steps import Action, Kind, Section, Step
 from ..upgrade import Upgrade
 from . import deployment, pins
 from .controllers import ControlPlane, leader_first
 
-_CHARM_SERIES = ("jammy", "noble", "resolute")  # Those that our charm can be refreshed to.
 _UPGRADE = (
     "export DEBIAN_FRONTEND=noninteractive; apt-get update && apt-get -y -o Dpkg::Options::=--force-confold "
     "dist-upgrade && do-release-upgrade -f DistUpgradeViewNonInteractive"
@@ -41,7 +40,7 @@ def sections(upgrade: Upgrade, apps: list[Application]) -> Iterator[Section]:
 
 
 def _base(upgrade: Upgrade, series: str) -> str:
-    return series if upgrade.status.juju < (3, 1) else f"ubuntu@{UBUNTU[series]}"
+    return series if upgrade.status.names_series else f"ubuntu@{UBUNTU[series]}"
 
 
 def _our_applications(upgrade: Upgrade, apps: list[Application]) -> list[str]:
@@ -54,9 +53,9 @@ def _our_applications(upgrade: Upgrade, apps: list[Application]) -> list[str]:
 
 def _pin(upgrade: Upgrade, apps: list[Application], bridge: str) -> Section:
     """Juju upgrades no machine to a base that one of its subordinates does not list."""
-    force = "--force-series" if upgrade.status.juju < (3, 1) else "--force-base"
+    force = "--force-series" if upgrade.status.names_series else "--force-base"
     steps = [Step(Kind.PIN, ("nova",), pins.on_leader(upgrade, "pin-rpc"))]
-    for name in _our_applications(upgrade, apps) if bridge in _CHARM_SERIES else ():
+    for name in _our_applications(upgrade, apps):
         steps.append(
             Step(Kind.REFRESH, (name,), f"juju refresh {name} --path ./{OURS}-{bridge}.charm {force}")
         )
@@ -76,10 +75,10 @@ def _of_machine(upgrade: Upgrade, app: Application, unit: Unit, bridge: str) -> 
         step(Kind.UBUNTU, f"juju ssh {machine} sudo reboot"),
         step(Kind.UBUNTU, f"juju upgrade-machine {machine} complete"),
     ]
-    if upgrade.charm_can_run:
-        steps.insert(0, ControlPlane(upgrade, app).drain(unit))
+    if upgrade.charm_can_run and app.charm != PLACEMENT:
         steps.append(step(Kind.CHECK_HOST, upgrade.ours("check-host", [unit], release=upgrade.source.name)))
-        steps.append(ControlPlane(upgrade, app).enable(unit))
+    steps_of = ControlPlane(upgrade, app)
+    steps = [*steps_of.drain(unit), *steps, *steps_of.enable(unit)]
     guests = (
         ". The reboot stops its guests, so migrate them away before `prepare`" if app.charm == COMPUTE else ""
     )
@@ -87,7 +86,7 @@ def _of_machine(upgrade: Upgrade, app: Application, unit: Unit, bridge: str) -> 
 
 
 def _of_application(upgrade: Upgrade, app: Application, bridge: str) -> Section:
-    command = "set-series" if upgrade.status.juju < (3, 1) else "set-application-base"
+    command = "set-series" if upgrade.status.names_series else "set-application-base"
     lines = (
         f"juju {command} {app.name} {_base(upgrade, bridge)}",
         f"juju config {app.name} openstack-origin=distro",

@@ -1,0 +1,49 @@
+"""Placement, which goes before Nova's controllers.
+
+It runs no RPC, so nothing reports its units. Our charm is beside them only for their haproxy, and a plan knows of them
+only what `juju status` shows. So each unit's steps stay in the plan until Nova's have begun.
+"""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from ..juju_status import PLACEMENT, Application
+from ..steps import Kind, Section, Step
+from ..upgrade import Upgrade
+from . import neighbours, origin
+from .controllers import ControlPlane, leader_first
+
+
+def applications(upgrade: Upgrade) -> list[Application]:
+    later = neighbours.on_novas_machines(upgrade)
+    return [app for app in upgrade.status.of_charm(PLACEMENT) if app not in later]
+
+
+def due(upgrade: Upgrade) -> list[Application]:
+    return [] if upgrade.progress.projects and upgrade.nova_has_begun else applications(upgrade)
+
+
+def is_balanced(app: Application) -> bool:
+    """A lone unit has no other to take its requests."""
+    return len(app.units) > 1
+
+
+def sections(upgrade: Upgrade, app: Application) -> Iterator[Section]:
+    steps_of = ControlPlane(upgrade, app)
+    paused = [unit for unit in app.units if steps_of.is_paused_by_its_charms(unit)]
+    units = leader_first(paused) + leader_first([unit for unit in upgrade.to_do(app) if unit not in paused])
+    for at, unit in enumerate(units):
+        steps = [
+            *steps_of.upgrade_unit(unit),
+            Step(Kind.CHECK_VERSION, (unit.name,), f"juju status {app.name}"),
+        ]
+        if is_balanced(app):
+            # An earlier run may have left any of them out of haproxy, which drains no last server.
+            left_out = [] if at else [other for other in units if other not in (unit, *paused)]
+            before = [step for other in left_out for step in steps_of.enable(other)]
+            steps = [*before, *steps_of.drain(unit), *steps, *steps_of.enable(unit)]
+        section = Section(
+            f"{unit.name}, and see that its version is then {upgrade.target.name}'s", steps, app.name
+        )
+        yield origin.titled(section) if at else origin.first_of(upgrade, app, section)
