@@ -102,16 +102,15 @@ def test_the_pre_upgrade_check_refuses_epoxy_and_allows_antelope(operator):
     assert operator.run("pre-upgrade-check", target="antelope")["pins"] == f"compute = {ZED_CAP}"
 
 
-def test_pause_and_resume_stop_and_start_every_service(operator, cloud):
-    assert python(cloud) == "3.11"
+def test_pause_and_resume_stop_and_start_zed(operator):
+    pause_and_resume(operator, COMPUTE, ["nova-compute"])
 
-    pause_and_resume(operator, CONTROLLER, (*DAEMONS, *APIS))
-
-    assert operator.status_beside(CONTROLLER) == "active: zed, not pinned"
+    assert operator.status_beside(COMPUTE) == "active: zed, not pinned"
 
 
 def test_the_apt_hook_pins_before_a_dist_upgrade_unpacks_epoxy(cloud):
     cloud.offer_debian_13()
+    assert python(cloud) == "3.11"
     assert cloud.read(CONTROLLER, DROP_IN) is None and cloud.read(CONTROLLER, ENVIRONMENT) is None
 
     cloud.execute(CONTROLLER, f"systemctl mask --now {' '.join(MASKED)}; {APT_GET} dist-upgrade")

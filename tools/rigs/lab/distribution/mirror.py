@@ -18,7 +18,10 @@ DEBIAN_12, DEBIAN_13 = "bookworm", "trixie"
 STATUS = "var/lib/dpkg/status"
 # nova-common brings the code and no daemon. The last two are slow to install, and every compute needs them.
 PACKAGES = "systemd,systemd-sysv,dbus,procps,nova-common,dpkg-dev,qemu-utils"
-DPKG_OPTIONS = ["force-unsafe-io", *(f"path-exclude=/usr/share/{name}/*" for name in ("doc", "locale", "man"))]
+DPKG_OPTIONS = [
+    "force-unsafe-io",
+    *(f"path-exclude=/usr/share/{name}/*" for name in ("doc", "locale", "man")),
+]
 
 
 def root(box: Sandbox, say: Callable[[str], None]) -> Path:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import configparser
+import io
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,19 +22,7 @@ API_PORT = 8774  # Debian's init wrapper gives uWSGI this one, whatever nova.con
 STARTS = "/var/log/nova/starts"
 POLICY = "/usr/sbin/policy-rc.d"
 
-HEADER = """\
-# Configuration file maintained by Juju. Local changes may be overwritten.
-[DEFAULT]
-host = {host}
-
-[upgrade_levels]
-compute = auto
-
-[workarounds]
-# Without it, Epoxy would not start beside a compute as old as Zed.
-disable_compute_service_check_for_ffu = true
-
-"""
+HEADER = "# Configuration file maintained by Juju. Local changes may be overwritten.\n"
 # The init wrapper reads /etc/default/openstack just before it becomes the daemon.
 NOTE_START = f"""\
 echo $NAME $$ $(dpkg-query --show --showformat='${{source:Upstream-Version}}' python3-nova) \\
@@ -83,10 +73,8 @@ class Node:
         return self.machine.run(["systemctl", "show", "--value", f"--property={name}", service]).strip()
 
     def _configure(self) -> None:
-        settings = site.nova_conf(self._app, self._address, Layout())
         files = {
-            "/etc/nova/nova.conf": HEADER.format(host=self.machine.name)
-            + settings.replace(f"= {site.API_PORT}\n", f"= {API_PORT}\n"),
+            "/etc/nova/nova.conf": self._nova_conf(),
             "/etc/nova/nova-compute.conf": "[DEFAULT]\ncompute_driver = lab.Driver\n",
             DRIVER: (FILES / "driver.py").read_text(),
             "/etc/default/openstack": NOTE_START,
@@ -96,3 +84,19 @@ class Node:
         for path, text in files.items():
             self.machine.write(path, text)
         self.machine.path("/usr/lib/python3/dist-packages/nova/virt/lab.py").symlink_to(DRIVER)
+
+    def _nova_conf(self) -> str:
+        """With each section only once, or nova-common's own scripts fail on it."""
+        conf = configparser.ConfigParser(strict=False, interpolation=None, default_section="")
+        conf.read_string(site.nova_conf(self._app, self._address, Layout()))
+        conf.read_dict(
+            {
+                "DEFAULT": {"host": self.machine.name, "osapi_compute_listen_port": API_PORT},
+                "upgrade_levels": {"compute": "auto"},
+                # Without it, Epoxy would not start beside a compute as old as Zed.
+                "workarounds": {"disable_compute_service_check_for_ffu": "true"},
+            }
+        )
+        text = io.StringIO()
+        conf.write(text)
+        return HEADER + text.getvalue()
