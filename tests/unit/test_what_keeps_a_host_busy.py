@@ -52,9 +52,9 @@ def look(monkeypatch):
     monkeypatch.setattr(ask_nova, "age", float)
     monkeypatch.setattr(ask_nova, "through_a_conductor", str)
 
-    def at(nova, why="turn"):
+    def at(nova):
         monkeypatch.setattr(ask_nova, "start", lambda _: (None, Record(get_admin_context=str), nova))
-        return ask_nova.Compute([], "here", why).look(UPTIME)
+        return ask_nova.Compute([], "here").look(UPTIME)
 
     return at
 
@@ -99,6 +99,6 @@ def test_a_history_of_attaches_costs_no_more_calls(look):
     assert look(nova) == {} and nova.calls == 60
 
 
-def test_drain_host_also_waits_for_the_guests_to_be_left_alone(look):
-    assert look(Nova([guest(age=3)]), "maintenance") == {"busy": "instance g (changed just now)"}
-    assert look(Nova([guest(age=11)]), "maintenance") == look(Nova([guest(age=3)]), "turn") == {}
+def test_the_gap_between_two_operations_of_a_script_is_not_idle(look):
+    assert look(Nova([guest(age=3)])) == {"busy": "instance g (changed just now)"}
+    assert look(Nova([guest(age=11)])) == {}

@@ -19,9 +19,9 @@ REASONS = {
     "turn": "nova-rpc-pin is restarting this service",
     "maintenance": "nova-rpc-pin drain-host was run: enable-host ends this",
 }
-# For how long nothing must have happened to any guest. Scripts send one operation after another, and the stop that
-# follows drain-host comes seconds later, with no second look.
-QUIET_SECONDS = {"turn": 0, "maintenance": 10}
+# For how long nothing must have happened to any guest. A script sends one operation after another, so a look that
+# falls between two of them would have the host stopped under the next.
+QUIET_SECONDS = 10
 LOOK_TIMEOUT = 30
 # From one step of an operation to the next, as from the scheduler's choice until the guest is on its host.
 SETTLE_SECONDS = 4
@@ -162,24 +162,23 @@ def since_last_change(record):  # type: (object) -> float
 class Compute:
     """One hypervisor's service row, and the operations that are under way on it."""
 
-    def __init__(self, files, host, why):  # type: (list, str, str) -> None
+    def __init__(self, files, host):  # type: (list, str) -> None
         _, context, self._objects = start(files)
         through_a_conductor()
         self._admin, self._host = context.get_admin_context(), host
-        self._reason, self._quiet = REASONS[why], QUIET_SECONDS[why]
 
-    def disable(self):  # type: () -> dict
+    def disable(self, reason):  # type: (str) -> dict
         """One that someone else has disabled keeps their reason."""
         row = self._objects.Service.get_by_compute_host(self._admin, self._host)
         if row.disabled:
             return {}
-        row.disabled, row.disabled_reason = True, self._reason
+        row.disabled, row.disabled_reason = True, reason
         row.save()
         return {"changed": True}
 
-    def enable(self):  # type: () -> dict
+    def enable(self, reason):  # type: (str) -> dict
         row = self._objects.Service.get_by_compute_host(self._admin, self._host)
-        if not row.disabled or row.disabled_reason != self._reason:
+        if not row.disabled or row.disabled_reason != reason:
             return {}
         row.disabled, row.disabled_reason = False, None
         row.save()
@@ -218,7 +217,7 @@ class Compute:
                 continue
             if guest.task_state or guest.vm_state == "building":
                 return "instance %s (%s)" % (guest.uuid, guest.task_state or "building")
-            if self._quiet and since_last_change(guest) < self._quiet:
+            if since_last_change(guest) < QUIET_SECONDS:
                 return "instance %s (changed just now)" % guest.uuid
         return None
 
@@ -280,15 +279,15 @@ class Compute:
             time.sleep(1)
 
 
-def idle(files, host, seconds, started, why="turn"):  # type: (list, str, str, str, str) -> dict
+def idle(files, host, seconds, started, _="turn"):  # type: (list, str, str, str, str) -> dict
     """Wait until a restart would harm nothing, or say what it would. `started` is when nova-compute did."""
-    return Compute(files, host, why).wait_until_idle(int(seconds), int(started))
+    return Compute(files, host).wait_until_idle(int(seconds), int(started))
 
 
 def disable(files, host, seconds, started="0", why="turn"):  # type: (list, str, str, str, str) -> dict
     """Take this compute out of scheduling, and then wait as `idle` does."""
-    compute = Compute(files, host, why)
-    answer = limited(CELL_TIMEOUT, compute.disable)
+    compute = Compute(files, host)
+    answer = limited(CELL_TIMEOUT, compute.disable, REASONS[why])
     if "fault" in answer:
         return answer
     if "changed" in answer:
@@ -298,8 +297,8 @@ def disable(files, host, seconds, started="0", why="turn"):  # type: (list, str,
 
 
 def enable(files, host, why="turn"):  # type: (list, str, str) -> dict
-    compute = Compute(files, host, why)
-    answer = limited(CELL_TIMEOUT, compute.enable)
+    compute = Compute(files, host)
+    answer = limited(CELL_TIMEOUT, compute.enable, REASONS[why])
     if "changed" in answer:
         compute.tell_placement(enabled=True)
     return answer

@@ -31,7 +31,7 @@ def test_no_operation_fails(operator, cloud, residents, tmp_path):
     print(sent)
     if traffic.losses():
         cloud.keep_logs(tmp_path / "logs")
-    assert traffic.losses() == [], f"Nova's logs are in {tmp_path}"
+    assert traffic.losses() == [], f"{traffic.losses()}\nNova's logs are in {tmp_path}"
     assert sent["sent"] > 200 and all(sent["by_kind"][name] for name in LONG_OPERATIONS)
 
 
