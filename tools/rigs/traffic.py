@@ -37,13 +37,13 @@ class Operation:
 class Traffic:
     """Guests with short lives, wherever the scheduler puts them. As one is deleted, the next is booted."""
 
-    def __init__(self, cloud: LabCloud) -> None:
+    def __init__(self, cloud: LabCloud, guests: int = GUESTS_AT_ONCE) -> None:
         self.operations: list[Operation] = []
         self._nova = copy.copy(cloud.nova)
         self._nova.timeout, self._nova.seconds_between_looks = SECONDS_UNTIL_LOST, SECONDS_BETWEEN_LOOKS
         self._long_operations = itertools.cycle(LONG_OPERATIONS)
         self._began, self._over = time.monotonic(), threading.Event()
-        self._users = [threading.Thread(target=self._use, daemon=True) for _ in range(GUESTS_AT_ONCE)]
+        self._users = [threading.Thread(target=self._use, daemon=True) for _ in range(guests)]
 
     def __enter__(self) -> Traffic:
         for user in self._users:

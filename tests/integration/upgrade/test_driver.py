@@ -33,7 +33,7 @@ def follow(run, until):
 
 
 def test_no_operation_fails(operator, cloud, shell, residents, tmp_path):
-    with Traffic(cloud) as traffic:
+    with Traffic(cloud, guests=3) as traffic:
         with shell.start(COMMAND) as first:
             try:
                 follow(first, until="drain: nova-compute/0")

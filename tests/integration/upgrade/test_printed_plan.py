@@ -17,7 +17,7 @@ def residents(operator, cloud):
 
 
 def test_no_operation_fails(operator, cloud, residents, tmp_path):
-    with terminal(cloud) as shell, Traffic(cloud) as traffic:
+    with terminal(cloud) as shell, Traffic(cloud, guests=3) as traffic:
         for line in shell.commands(
             shell.run("juju status --format=json | nova-rpc-pin plan --to gazpacho -")
         ):
