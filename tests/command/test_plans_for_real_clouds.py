@@ -412,6 +412,7 @@ SAVED = {
     "juju-2": lambda page: (
         f"$ juju run-action\nunit-pin-0:\n  results:\n    status: '{page}'\n  status: completed\n"
     ),
+    "from-a-web-page": lambda page: f"unit-pin-0:\r  results:\r    status:\xa0'{page}'\r",
     "from-windows": lambda page: f"\ufeffstatus: '{page}'\r\n\r\n",
 }
 
@@ -440,7 +441,7 @@ def test_the_next_hop_is_blocked_until_this_one_is_finished(plan, saved, old, bl
 @pytest.mark.parametrize(
     "text, cause",
     [
-        ("", "not the output of `rpc-status format=json`"),
+        ("", "it is empty"),
         ("nova: |-\n  zed on 12 units\n", "not the output of `rpc-status format=json`"),
         (rpc_status([])[:200], "cut short"),
         (rpc_status([], pages=2), "`page=2` is missing"),

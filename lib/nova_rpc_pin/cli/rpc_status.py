@@ -18,13 +18,16 @@ from . import status_file
 
 Page = Mapping[str, Any]  # By project.
 
-_START = re.compile(r"^(?:\{|status:|[a-z0-9/-]+:[ \t\r]*$)", re.MULTILINE)
+_START = re.compile(r"^(?:\{|status:|[a-z0-9/-]+:[ \t]*$)", re.MULTILINE)
 _NOT_IT = "it is not the output of `rpc-status format=json`"
 _FLAGS = {flag.value: flag for flag in Flag}
 
 
 def page_in(text: str) -> Page:
     """Before it there may be a prompt, and the lines in which Juju tells that it is waiting."""
+    if not text.strip():
+        raise InputError("it is empty")
+    text = "\n".join(text.replace("\xa0", " ").splitlines())
     start = _START.search(text)
     if start is None:
         raise InputError(_NOT_IT)
