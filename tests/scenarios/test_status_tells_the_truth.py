@@ -328,3 +328,22 @@ def test_a_dead_old_compute_is_still_called_dead_beside_one_that_is_ahead(deploy
     refusal = operator.refused("pre-upgrade-check", target="gazpacho")
 
     assert "--host nova-compute-1 " in refusal and "--host nova-compute-0 " not in refusal
+
+
+def test_an_auto_that_started_while_an_old_compute_was_forced_down_is_a_danger_once_that_is_back(stock):
+    operator, old = stock(), "nova-compute/1"
+    operator.cloud.power_off(old)
+    operator.cloud.nova.force_down(old)
+    operator.upgrade(CONTROLLER, "nova-compute/0")
+    for action in ("pause", "resume"):
+        operator.run(action, CONTROLLER)
+    operator.deploy()
+
+    operator.cloud.power_on(old)
+    operator.cloud.nova.force_down(old, down=False)
+    operator.tick()
+
+    assert operator.in_force(CONTROLLER) == {"6.5"}
+    assert operator.status_beside(CONTROLLER).startswith("blocked") and "run pin-rpc" in operator.status()
+    operator.run("pin-rpc")
+    assert operator.in_force() == {"6.4"}

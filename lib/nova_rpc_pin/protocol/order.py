@@ -132,6 +132,14 @@ class Order:
     links: Tuple[str, ...] = ()  # Applications joined by a hub relation. While pinned, none is forgotten.
     health_timeout: int = 300
     target: int = 0  # The newest release at the last time that the cloud was mixed.
+    auto_rose: Optional[Level] = (
+        None  # The most that `auto` has come to while an older compute was forced down.
+    )
+
+    @property
+    def auto_at_most(self) -> Level | None:
+        """Of any process that is running now, if the cloud has shown that."""
+        return max(filter(None, (self.uniform, self.auto_rose)), default=None)
 
     @property
     def auto_reaches(self) -> Version | None:

@@ -38,12 +38,12 @@ class Service:
     cap: Optional[Version] = None  # In force. With `auto`, the least that it can have come to, if known.
     auto: bool = False
 
-    def sends_above(self, cap: Version, uniform: Level | None) -> bool:
-        """Nova never shows what `auto` came to, but it cannot exceed what the whole cloud has once run."""
+    def sends_above(self, cap: Version, auto_at_most: Level | None) -> bool:
+        """Nova never shows what `auto` came to, but it cannot exceed what every compute has once run."""
         if not self.running or self.level is None:
             return False
         if self.auto:
-            return uniform is not None and min(self.level.cap, uniform.cap) > cap
+            return auto_at_most is not None and min(self.level.cap, auto_at_most.cap) > cap
         return min(self.level.cap, self.cap or self.level.cap) > cap
 
     @property
