@@ -2,7 +2,7 @@
 
 Read `protocol/__init__.py` first: it states the rules on one page. A folder imports only from those below it here.
 
-    juju/  cli/          The charm's hooks and actions. The command.
+    juju/  cli/          The charm's hooks and actions. The command, and in `cli/upgrade/` what runs a plan.
     machine/  views/     One machine's files and services. What an operator reads.
     checks/  plan/       What speaks against an upgrade. Its steps.
     protocol/            Reports, orders, the leader's decision and each unit's part.
