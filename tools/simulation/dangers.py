@@ -58,7 +58,9 @@ class Dangers:
             raise Broken(8, f"{dangers[0]}, and status says {status}")
         if len(alive) < len(fleet):
             return
-        for owed, words in _owed([machine for machine in alive if "nova" in machine.apt.installed]):
+        running = (machine.processes().get("nova-compute") for machine in self._ledger.excluded)
+        returned = {process.release.number for process in running if process}
+        for owed, words in _owed([machine for machine in alive if "nova" in machine.apt.installed], returned):
             if words not in status.message:
                 raise Broken(8, f"{owed}, and status says only {status}")
 
@@ -99,8 +101,11 @@ class Dangers:
         return [machine for machine in fleet if not machine.powered and machine in self._ledger.ran_nova]
 
 
-def _owed(nova: list[Machine]) -> Iterator[tuple[str, str]]:
-    """What the operator still has to do, and the words that must tell them."""
+def _owed(nova: list[Machine], returned: set[int]) -> Iterator[tuple[str, str]]:
+    """What the operator still has to do, and the words that must tell them.
+
+    `returned` has the releases that excluded computes run. An old one of those counts again, and holds the pin.
+    """
     releases = {machine.apt.installed["nova"].number for machine in nova}
     releases |= {truth.oldest_release(machine, "nova") for machine in nova}
     if len(releases) > 1:
@@ -109,5 +114,10 @@ def _owed(nova: list[Machine]) -> Iterator[tuple[str, str]]:
         if truth.stopped(machine, "nova"):
             yield f"{machine} is stopped", "stopped"
         pin = truth.pin_on_disk(machine, "nova")
-        if len(releases) == 1 and pin and pin < machine.apt.installed["nova"].rpc:
+        if (
+            len(releases) == 1
+            and min(releases | returned) in releases
+            and pin
+            and pin < machine.apt.installed["nova"].rpc
+        ):
             yield f"the pin has outlived the upgrade on {machine}", "run unpin-rpc"
