@@ -193,7 +193,7 @@ def test_the_cap_stays_while_the_leader_has_heard_only_of_new_units(upgraded):
     remove(operator)
     operator.cloud.power_off(LAST)
     operator.deploy("nova-compute")
-    assert operator.status().endswith(f"waiting for {LAST}")
+    assert f"waiting for {LAST}; {LAST} has not reported" in operator.status()
 
     operator.juju.cli("remove-relation", APP, "nova-compute")
     operator.cloud.settle()

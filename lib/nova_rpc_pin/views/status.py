@@ -123,7 +123,8 @@ def _of_steady(fleet: FleetState) -> Status:
     steady = f"{name_of(fleet.newest)} on {counted(len(fleet.counted))}"
     if waiting := _waiting_for(fleet):
         return Status(
-            "waiting", "; ".join([f"{steady}, not pinned", f"waiting for {waiting}", *_owed(fleet)])
+            "waiting",
+            "; ".join([f"{steady}, not pinned", f"waiting for {waiting}", *_owed(fleet), *_silent(fleet)]),
         )
     if held := [report.unit for report in fleet.counted if report.pin or report.is_capped]:
         return Status("active", f"{steady}, but still capped on {some(held)}: run unpin-rpc")
@@ -136,12 +137,19 @@ def _owed(fleet: FleetState) -> list[str]:
     return [str(hold) for hold in fleet.holds if hold.cause in causes][:1]
 
 
+def _silent(fleet: FleetState) -> list[str]:
+    """The first unit that has not reported. It may have left, as when its member has lost its last unit."""
+    return [str(hold) for hold in fleet.unit_holds if hold.cause is Cause.SILENT][:1]
+
+
 def _before_upgrade(order: Order, pin: Level, inputs: Inputs, bare_metal: FleetState) -> Status:
     fleet = inputs.fleet
     pinned = f"{pinned_to(pin)} on {counted(len(fleet.counted))}"
     unpinned = [report.unit for report in fleet.counted if report.pin is None]
     if waiting := _waiting_for(fleet) or some(unpinned):
-        return Status("waiting", "; ".join([pinned, f"waiting for {waiting}", *_owed(fleet)]))
+        return Status(
+            "waiting", "; ".join([pinned, f"waiting for {waiting}", *_owed(fleet), *_silent(fleet)])
+        )
     if against := preflight.against_next_release(order, fleet, bare_metal, inputs.now):
         return _not_safe(pinned, against)
     if order.target == fleet.newest > order.migrated and requests.migration_runners(fleet):
@@ -170,8 +178,8 @@ def _during_upgrade(pin: Level, fleet: FleetState) -> Status:
     if len(conductors) > 1:
         parts.append("the conductors are mixed, which no pin covers: finish them first")
     parts += _owed(fleet)
-    if silent := [hold for hold in fleet.unit_holds if hold.cause is Cause.SILENT]:
-        return Status("waiting", "; ".join([*parts, str(silent[0])]))  # It may be new, and have no cap.
+    if silent := _silent(fleet):
+        return Status("waiting", "; ".join([*parts, *silent]))  # It may be new, and have no cap.
     return Status("active", "; ".join(parts))
 
 

@@ -139,3 +139,16 @@ def test_a_member_whose_principal_has_been_removed_is_named_and_can_be_excluded(
     operator.run("unpin-rpc")
 
     assert operator.status() == "active: gazpacho on 1 unit, not pinned"
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_status_gives_the_cure_for_a_unit_that_left_with_its_members_last_leader(hub, pinned):
+    operator = hub(computes=1)
+    if pinned:
+        operator.run("pin-rpc")
+
+    operator.cloud.power_off(FIRST)
+    operator.cloud.model.remove_unit(FIRST, force=True)
+    operator.tick()
+
+    assert f"if it is dead, add {FIRST} to excluded-hosts" in operator.status()
