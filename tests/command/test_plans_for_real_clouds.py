@@ -122,6 +122,12 @@ def test_what_must_go_first_and_is_on_a_computes_machine_blocks(plan, charm, ver
     )
 
 
+def test_a_lone_controller_may_share_its_machine_with_a_compute(plan):
+    done = plan(yoga().add("control", "nova-cloud-controller", "25.2.1", "yoga/stable", [0]), "zed")
+
+    assert done.code == 0 and warned(done, "control shares its machine with a compute")
+
+
 def test_a_neighbour_that_waited_for_the_last_upgrade_holds_the_next(plan):
     done = plan(yoga().add("volumes", "cinder", "19.3.0", "xena/stable", [1]), "zed")
 

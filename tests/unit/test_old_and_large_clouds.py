@@ -100,10 +100,10 @@ def test_one_old_host_of_300_holds_the_pin_and_heads_the_table(one_old_of_300):
     tally = FleetState(fleet, order)
 
     at = Inputs(tally, Options(), NOW, order.serial)
-    summary = status.of_application(order, at, FleetState(FleetData(IRONIC), Order())).message
-    table = overview.table(overview.describe(summary, order, tally)).splitlines()
+    shown = status.of_application(order, at, FleetState(FleetData(IRONIC), Order()))
+    table = overview.table(overview.describe(shown, order, tally, Options())).splitlines()
 
-    assert summary == "pinned to epoxy (6.4); 299/300 run gazpacho; waiting for compute/17"
+    assert shown.message == "pinned to epoxy (6.4); 299/300 run gazpacho; waiting for compute/17"
     assert len(table) == 8 and table[4].startswith("compute/17 ")
     with pytest.raises(requests.Refused):
         leader.next_order(order, fleet, Options(), NOW, requests.Unpin())

@@ -21,18 +21,19 @@ def blockers(upgrade: Upgrade, apps: list[Application]) -> Iterator[Finding]:
             if Flag.EXCLUDED in upgrade.progress.flags(unit.name):
                 continue
             yield from _failed_hooks(upgrade, unit)
-            if upgrade.in_flight(unit) and not _has_had_its_turn(upgrade, app):
+            if upgrade.in_flight(unit) and not _has_had_its_turn(upgrade, app, unit):
                 yield Cause.DRAINED.of(unit.name)
             if app.charm != COMPUTE:
                 yield from _of_control_plane(upgrade, app, unit)
 
 
-def _has_had_its_turn(upgrade: Upgrade, app: Application) -> bool:
-    """Whether the steps can have come as far as this application."""
+def _has_had_its_turn(upgrade: Upgrade, app: Application, unit: Unit) -> bool:
+    """Whether the steps can have come as far as this unit."""
     state = upgrade.progress.of(CHARMS[app.charm]) if app.charm in CHARMS else None
     if state is None or not state.pin:
         return False
-    return app.charm != COMPUTE or not any(map(upgrade.to_do, upgrade.control_plane))
+    before_it = {each.machine for other in upgrade.control_plane for each in upgrade.to_do(other)}
+    return app.charm != COMPUTE or before_it <= {unit.machine}
 
 
 def _failed_hooks(upgrade: Upgrade, unit: Unit) -> Iterator[Finding]:

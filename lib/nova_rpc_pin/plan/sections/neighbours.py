@@ -13,7 +13,7 @@ from ...findings import Cause, Finding
 from ...openstack.projects import NOVA
 from ...openstack.releases import name_of
 from ...text import some
-from ..juju_status import CHARMS, Application
+from ..juju_status import CHARMS, COMPUTE, CONTROLLER, Application
 from ..steps import Kind, Section, Step
 from ..upgrade import Upgrade
 
@@ -40,7 +40,13 @@ def blockers(upgrade: Upgrade) -> Iterator[Finding]:
     for at, app in enumerate(due):
         later = [other for other in due[at + 1 :] if CHARMS[other.charm] is NOVA and other.charm != app.charm]
         for other in _sharing([app], later):
-            yield Cause.SHARED_MACHINE.of(app.name, other=other.name)
+            if not (_is_lone_controller(app) and other.charm == COMPUTE):
+                yield Cause.SHARED_MACHINE.of(app.name, other=other.name)
+
+
+def _is_lone_controller(app: Application) -> bool:
+    """A compute on its machine cannot get ahead of its conductor, and drain-host drains the two together."""
+    return app.charm == CONTROLLER and len(app.units) == 1
 
 
 def before(upgrade: Upgrade) -> Iterator[Section]:
@@ -88,3 +94,6 @@ def warnings(upgrade: Upgrade) -> Iterator[str]:
             "upgrade there dist-upgrades Nova too, ahead of its conductor. Pin first, and upgrade them only after "
             "the controllers, best after every compute."
         )
+    for app in filter(_is_lone_controller, status.of_charm(CONTROLLER)):
+        if _sharing([app], status.of_charm(COMPUTE)) and upgrade.to_do(app):
+            yield f"{app.name} shares its machine with a compute, which its upgrade takes down, and along."
