@@ -28,7 +28,9 @@ class RestartPromises:
             if "nova-conductor" in machine.processes():
                 self._last_healthy[machine] = self._cloud.world.now
         for (machine, project), names in list(self._down.items()):
-            left_to_others = machine.paused or machine in self._ledger.excluded
+            # Removal leaves nothing behind, so a unit that comes later cannot know that a service fell in its turn.
+            forgotten = machine not in self._ledger.guarded
+            left_to_others = machine.paused or machine in self._ledger.excluded or forgotten
             if left_to_others or all(
                 machine.serving(name) or self._not_ours(machine, name) for name in names
             ):
