@@ -347,3 +347,17 @@ def test_an_auto_that_started_while_an_old_compute_was_forced_down_is_a_danger_o
     assert operator.status_beside(CONTROLLER).startswith("blocked") and "run pin-rpc" in operator.status()
     operator.run("pin-rpc")
     assert operator.in_force() == {"6.4"}
+
+
+def test_a_pin_from_an_upgrade_that_this_leader_never_saw_is_not_safe_to_upgrade_on(upgraded):
+    operator = upgraded(but=C1)
+    operator.remove(APP)  # The cap stays, since the cloud is mixed.
+    operator.cloud.settle()
+    operator.upgrade(C1)
+    operator.deploy()
+
+    operator.run("pin-rpc")
+    assert "not safe to upgrade: the pin of the last upgrade, epoxy, is still on" in operator.status()
+
+    operator.run("pin-rpc")
+    assert operator.pins() == {"6.5"} and operator.status().endswith("safe to upgrade")

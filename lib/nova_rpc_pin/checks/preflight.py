@@ -11,6 +11,7 @@ from ..openstack import hop
 from ..openstack.projects import NOVA
 from ..openstack.releases import BY_NUMBER, name_of
 from ..openstack.table import Release
+from ..openstack.versions import Level
 from ..protocol.census import STALE_SECONDS
 from ..protocol.fleet import FleetState
 from ..protocol.order import Goal, Order, Orders
@@ -84,7 +85,7 @@ def _of_project(result: Preflight, target: Release, order: Order, fleet: FleetSt
     _of_health(result, fleet)
     result.blockers += _of_each_unit(start, order, fleet)
     result.warnings += _of_foreign_pins(fleet)
-    result.blockers += _of_last_upgrade(name, order, min(before, default=0))
+    result.blockers += _of_last_upgrade(name, order, fleet.lowest_pin, min(before, default=0))
 
     source = BY_NUMBER.get(start)
     result.blockers += machines.blockers(target, fleet.counted, hop.pins(source, target) if source else ())
@@ -128,11 +129,11 @@ def _of_foreign_pins(fleet: FleetState) -> Iterator[str]:
         yield f"{some(units, 3)}: {where} has a pin that would outlast ours: delete it."
 
 
-def _of_last_upgrade(name: str, order: Order, oldest: int) -> Iterator[Finding]:
+def _of_last_upgrade(name: str, order: Order, pin: Level | None, oldest: int) -> Iterator[Finding]:
     if order.roll and order.roll.goal is not Goal.RAISE:
         yield Cause.ROLL_UNFINISHED.of(name, action=order.roll.action)
-    elif order.pin and order.pin.release < oldest and not order.roll:
-        yield Cause.OLD_PIN.of(name, release=name_of(order.pin.release))
+    elif pin and pin.release < oldest and not order.roll:
+        yield Cause.OLD_PIN.of(name, release=name_of(pin.release))
 
 
 def _of_allowed_hop(

@@ -114,6 +114,13 @@ class FleetState:
                 found.append(data.unit)
         return sorted(found, key=by_unit)
 
+    @property
+    def lowest_pin(self) -> Level | None:
+        """A unit has a lower one than the order if apt pinned it for an upgrade that the leader never saw."""
+        order = self._order
+        held = (report.pin for report in self.counted if report.pin and report.pin.release >= order.raised)
+        return min(filter(None, (order.pin, *held)), default=None)
+
     def members_behind(self, serial: int) -> list[str]:
         """The member applications whose leaders have not passed on a goal state since then."""
         late = (app for app, answered in self.data.members_answered if answered < serial)

@@ -51,7 +51,8 @@ def _pin_is_outdated(order: Order, fleet: FleetState) -> bool:
     if order.mixed and any(follower.above_pin(report, order) for report in fleet.counted):
         return False  # Status has asked for pin-rpc to restart these, since an old host may be hiding.
     all_upgraded = not fleet.unit_holds and fleet.oldest is not None and fleet.oldest.release == fleet.newest
-    return all_upgraded and order.pin is not None and order.pin.release < fleet.newest
+    pin = order.pin and (fleet.lowest_pin or order.pin)
+    return all_upgraded and pin is not None and pin.release < fleet.newest
 
 
 @dataclass(frozen=True)
