@@ -43,6 +43,7 @@ class KilledRun(Run):
         self._users, self._kills, self._rate = Users(self.cloud, self.rng, self.say), 0, 0.0
         # Hosts that the command has just found idle, and the operations begun there since. No look can see those.
         self._unseen: dict[Machine, list[Operation]] = {}
+        self._pass_time(self.cloud.world.start_seconds)  # For the API, which has only just started.
         theirs = self._disable_one()
         self.cloud.world.observers.append(self._on_effect)
         self._run_until_it_ends()
