@@ -7,7 +7,7 @@ import pytest
 import yaml
 from ops import testing
 
-from nova_rpc_pin.juju.relations import ORDER, REPORT
+from nova_rpc_pin.juju.keys import ORDER, REPORT
 from nova_rpc_pin.machine.system.host import Result
 from rigs.cloud import Layout
 from rigs.simulated import simulated_cloud

@@ -5,7 +5,7 @@ import zipfile
 import pytest
 
 from format_1 import COMMIT
-from nova_rpc_pin.juju.relations import ORDER
+from nova_rpc_pin.juju.keys import ORDER
 from nova_rpc_pin.machine.system import paths
 from nova_rpc_pin.openstack.projects import NOVA
 from rigs.cloud import Layout

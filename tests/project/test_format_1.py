@@ -12,7 +12,7 @@ import pytest
 from format_1 import FIXTURES, recorded, schema, story
 from format_1.values import DOCUMENTS
 from nova_rpc_pin.conf import pinfile
-from nova_rpc_pin.juju.relations import GOAL_STATE, ORDER, REPORT
+from nova_rpc_pin.juju.keys import GOAL_STATE, ORDER, REPORT
 from nova_rpc_pin.machine.background.ironic_api import Probe
 from nova_rpc_pin.machine.pinning.loaded import Loaded
 from nova_rpc_pin.machine.pinning.pins import PinRecord

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from nova_rpc_pin.juju.relations import ORDER, REPORT
+from nova_rpc_pin.juju.keys import ORDER, REPORT
 from rigs.operator import APP, CONTROLLER
 from rigs.simulated.witness import CONF
 

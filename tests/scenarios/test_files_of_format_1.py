@@ -6,7 +6,7 @@ import json
 import pytest
 
 from format_1 import recorded, story
-from nova_rpc_pin.juju.relations import ORDER, REPORT
+from nova_rpc_pin.juju.keys import ORDER, REPORT
 from nova_rpc_pin.machine.system import paths
 from rigs.operator import APP, CONTROLLER, LEADER
 from rigs.principals.charms import Ironic

@@ -110,8 +110,25 @@ def only_upgrade(say: Callable[[str], None]) -> Outcome:
     with multiprocessing.get_context("fork").Pool(2) as pool:
         runs = [("epoxy", "gazpacho", charged), ("yoga", "antelope", charged, 0.2)]
         idle, busy = pool.starmap(upgrades.upgrade, runs)
-    raw = {"upgrade_operations": sent, "upgrade_303": asdict(idle), "two_busy_hops_303": asdict(busy)}
+    raw = {
+        "upgrade_costs": asdict(charged),
+        "upgrade_operations": sent,
+        "upgrade_303": asdict(idle),
+        "two_busy_hops_303": asdict(busy),
+    }
     return Outcome(raw, table.of_upgrade(raw), table.losses(sent))
+
+
+def only_unpin(say: Callable[[str], None]) -> Outcome:
+    with lab_cloud(operations.LAYOUT, say) as cloud:
+        Operator(cloud).deploy()
+        hooks = costs.measure(
+            cloud, {name: FLEETS[name] for name in ("peers_303", "peers_1000", "hub_1000")}, say
+        )
+    say("Unpinning 300 computes and 3 controllers")
+    large = rolls.unpin(LARGE, 30, hooks["peers_303"])
+    raw = {"hooks": {name: asdict(found) for name, found in hooks.items()}, "unpin_303": asdict(large)}
+    return Outcome(raw, table.of_unpin(raw), table.unpin_faults(raw))
 
 
 def only_operations(say: Callable[[str], None]) -> Outcome:
@@ -122,7 +139,7 @@ def only_operations(say: Callable[[str], None]) -> Outcome:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench")
-    parts = {"operations": only_operations, "plan": only_plan, "upgrade": only_upgrade}
+    parts = {"operations": only_operations, "plan": only_plan, "unpin": only_unpin, "upgrade": only_upgrade}
     parser.add_argument("--only", choices=parts)
     benchmark = parts.get(parser.parse_args().only, everything)
     gc.set_threshold(100_000)  # A thousand simulated machines make every collection slow.

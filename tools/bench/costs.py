@@ -21,6 +21,7 @@ from rigs.operator import CONTROLLER
 from rigs.timed.charges import Costs
 
 ROUNDS = 11
+_KINDS = ("bare", "bystander", "follower", "leader", "leader_in_wave", "leader_afresh")
 _EMPTY_CHARM = {
     "metadata.yaml": "name: bare\n",
     "dispatch": '#!/bin/sh\nPYTHONPATH="$PWD/venv" exec python3 src/charm.py\n',
@@ -84,6 +85,10 @@ def _time(cloud: LabCloud, crowd: Crowd, agents: Processes, bare: Unit) -> Costs
         run("leader", leader, "relation-changed")
         if follower.app is leader.app:  # Under a hub, a report does not reach the other members at all.
             run("bystander", follower, "relation-changed")
+        with agents.changing():
+            crowd.pass_over()
+            crowd.end_turn()
+        run("leader_in_wave", leader, "relation-changed")
         run("bare", bare, "update-status")
         if number % 3 == 0:
             run("follower", follower, "update-status")
@@ -99,7 +104,7 @@ def _time(cloud: LabCloud, crowd: Crowd, agents: Processes, bare: Unit) -> Costs
     calls, all_calls = (sum(records[kind][-1].calls.values()) for kind in ("leader", "leader_afresh"))
     census = functools.partial(cloud.machine(CONTROLLER).run, [*paths.RUN_JOB, "census", 0])
     return Costs(
-        **{kind: median(kind) for kind in ("bare", "bystander", "follower", "leader", "leader_afresh")},
+        **{kind: median(kind) for kind in _KINDS},
         leader_calls=calls,
         call=round((median("leader_afresh") - median("leader")) / (all_calls - calls), 5),
         census=round(statistics.median(timeit.repeat(census, number=1, repeat=2)), 2),

@@ -10,7 +10,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nova_rpc_pin.juju.relations import GOAL_STATE, ORDER, REPORT
+from nova_rpc_pin.juju.keys import GOAL_STATE, ORDER, REPORT
 from nova_rpc_pin.openstack.projects import NOVA
 from nova_rpc_pin.openstack.releases import BY_NAME
 from nova_rpc_pin.protocol import wire
@@ -67,11 +67,18 @@ class Crowd:
             self.model.elect(self._others[0])
         self._wave = self._others[: size // 10]
         self._grant = max(sample.orders.nova.serial + 1, int(time.time()))
+        self._changed = self._grant
         self._publish_census()
         self._publish_orders()
         self.pass_over()
 
     def report(self) -> None:
+        """A unit that is not in the wave says that something has changed."""
+        unit = self._others[-1]
+        self._changed += 1
+        self._publish(unit, replace(self._held(unit), changed=self._changed))
+
+    def end_turn(self) -> None:
         """One more unit of the wave says that it has had its turn."""
         unit = self._wave.pop()
         self._publish(unit, replace(self._copy(self._sample.compute, unit), turn=Outcome(self._grant)))

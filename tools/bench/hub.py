@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from bench.crowd import MEMBER_SIZE
 from bench.rolls import most_restarts, upgrade
-from nova_rpc_pin.juju.relations import ORDER
+from nova_rpc_pin.juju.keys import ORDER
 from rigs.cloud import Layout
 from rigs.juju.in_process import bystander
 from rigs.operator import APP, LEADER, Operator

@@ -54,13 +54,9 @@ def of_upgrade(raw: dict[str, Any]) -> list[Row]:
     ]
 
 
-def rows(raw: dict[str, Any]) -> list[Row]:
-    hooks, sent, theirs = raw["hooks"], raw["operations"], raw["rollingops_50"]
-    large, serial, small_hub, hub = raw["unpin_303"], raw["unpin_50_serial"], raw["hub_100"], raw["hub_1000"]
-    peers = hooks["peers_1000"]
-    leader = max(peers, hooks["hub_1000"], key=lambda costs: costs["leader"] / costs["bare"])
-    their_seconds = round(theirs["seconds"] * UNITS / theirs["units"])
-
+def of_unpin(raw: dict[str, Any]) -> list[Row]:
+    peers = raw["hooks"]["peers_1000"]
+    leader = max(peers, raw["hooks"]["hub_1000"], key=lambda costs: costs["leader"] / costs["bare"])
     return [
         ratio("bystander_hook_vs_bare", peers["bystander"], peers["bare"], 0.5, "s", "real processes"),
         ratio(
@@ -69,14 +65,24 @@ def rows(raw: dict[str, Any]) -> list[Row]:
             f"real processes; the worse of peers and hub, which is {'peers' if leader is peers else 'hub'}",
         ),
         ratio(
+            "unpin_time_vs_limit",
+            *(raw["unpin_303"]["seconds"], WAVES * RESTART_SECONDS, 1.25, "s"),
+            "simulated; hooks that dispatch skips are only charged",
+        ),
+    ]
+
+
+def rows(raw: dict[str, Any]) -> list[Row]:
+    hooks, sent, theirs = raw["hooks"], raw["operations"], raw["rollingops_50"]
+    large, serial, small_hub, hub = raw["unpin_303"], raw["unpin_50_serial"], raw["hub_100"], raw["hub_1000"]
+    their_seconds = round(theirs["seconds"] * UNITS / theirs["units"])
+
+    return [
+        *of_unpin(raw),
+        ratio(
             "hub_hooks_1000_vs_100",
             *(hub["hooks"], small_hub["hooks"], 12, "hooks"),
             "simulated; those that dispatch skips are only counted",
-        ),
-        ratio(
-            "unpin_time_vs_limit",
-            *(large["seconds"], WAVES * RESTART_SECONDS, 1.5, "s"),
-            "simulated; hooks that dispatch skips are only charged",
         ),
         ratio(
             "unpin_time_vs_rollingops",
@@ -140,9 +146,13 @@ def operation_faults(sent: dict[str, Any]) -> list[str]:
 
 def faults(raw: dict[str, Any]) -> list[str]:
     """What went wrong, or makes a figure mean less than it says."""
-    found = operation_faults(raw["operations"])
+    return operation_faults(raw["operations"]) + unpin_faults(raw)
+
+
+def unpin_faults(raw: dict[str, Any]) -> list[str]:
+    found = []
     for name in ("unpin_303", "unpin_50_serial"):
-        if raw[name]["stop_to_healthy_seconds"][0] < RESTART_SECONDS:
+        if name in raw and raw[name]["stop_to_healthy_seconds"][0] < RESTART_SECONDS:
             found.append(f"In {name}, a unit took less than {RESTART_SECONDS} s from stop to healthy")
     for name, costs in raw["hooks"].items():
         found += [f"In {name}, this failed: {action}" for action in costs["failed_actions"]]

@@ -16,7 +16,8 @@ from ..protocol import wire
 from ..protocol.fleet import FleetData
 from ..protocol.report import REVISION, GoalState, UnitData
 from ..text import printable
-from .relations import GOAL_STATE, REPORT, Relations, unreadable
+from .keys import GOAL_STATE, REPORT
+from .relations import Relations, unreadable
 
 # The text of each databag, under its `key`. Our own application's goal state is under GOAL_STATE alone.
 Texts = Dict[str, str]

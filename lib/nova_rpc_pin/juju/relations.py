@@ -14,12 +14,9 @@ from ..findings import Cause, Finding
 from ..protocol import wire
 from ..protocol.order import Order, Orders, Stage
 from ..protocol.report import GoalState, UnitData
+from .keys import GOAL_STATE, ORDER, REPORT
 
 logger = logging.getLogger(__name__)
-
-REPORT = "nova-rpc-pin-report"
-ORDER = "nova-rpc-pin-order"
-GOAL_STATE = "nova-rpc-pin-roster"
 
 T = TypeVar("T")
 

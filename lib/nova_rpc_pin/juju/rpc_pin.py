@@ -135,6 +135,7 @@ class RpcPin(ops.Object):
             shortcuts.reconcile(self._reconciler, event.unit)
         else:
             self._reconciler.reconcile(_HOOKS.get(event.handle.kind, Occasion.ORDINARY))
+        shortcuts.expect_reports(self._reconciler)
 
     def _on_remove(self, _: ops.RemoveEvent) -> None:
         self._removed = True

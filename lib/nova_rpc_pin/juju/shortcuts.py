@@ -7,6 +7,9 @@ from __future__ import annotations
 
 import ops
 
+from ..protocol import waves
+from ..protocol.order import Stage
+from . import wave_reports
 from .reconciler import Reconciler
 
 
@@ -36,3 +39,13 @@ def lead(reconciler: Reconciler, changed: ops.Unit | None = None) -> None:
         # Orders that the peers have are with the members too, and looking there takes a process for each.
         if not reconciler.relations.peers_have(orders):
             reconciler.issue(orders)
+
+
+def expect_reports(reconciler: Reconciler) -> None:
+    """At the end of a hook, tell `wave_reports.py` whose turns the leader is waiting for."""
+    if not reconciler.decides or reconciler.endpoints.principal is None:
+        return
+    roll, agents = reconciler.orders.nova.roll, []
+    if roll and roll.stage is Stage.ROLLING:
+        agents = [report.agent for report in waves.unfinished(roll, reconciler.fleet("nova"))]
+    wave_reports.expect(reconciler.host, reconciler.model.unit.name, roll.grant if roll else 0, agents)

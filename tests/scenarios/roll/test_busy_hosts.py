@@ -28,6 +28,15 @@ def test_each_compute_is_disabled_when_it_stops_and_enabled_by_the_end(upgraded)
     assert seen == [["nova-compute-0"], ["nova-compute-1"]] and drained(operator) == []
 
 
+def test_an_idle_compute_is_stopped_by_the_hook_that_disabled_it(upgraded):
+    operator, hooks = upgraded(computes=1), {}
+    operator.cloud.world.observers.append(lambda e: hooks.update({(e.kind, e.subject): e.context}))
+
+    operator.run("unpin-rpc")
+
+    assert hooks["drain", "nova-compute-0"] is hooks["stop", "nova-compute"] is not None
+
+
 def test_a_halted_roll_leaves_no_compute_disabled(upgraded):
     operator = upgraded()
     operator.cloud.break_service(C0, "nova-compute")
@@ -39,8 +48,8 @@ def test_a_halted_roll_leaves_no_compute_disabled(upgraded):
 
 def test_a_short_operation_is_waited_for_and_named(upgraded):
     operator = upgraded()
-    until_disabled(operator, C0)
     snapshot = operator.cloud.operations.begin("snapshot", C0, seconds=30)
+    until_disabled(operator, C0)
 
     operator.until(lambda: str(snapshot) in operator.status_beside(C0))
     operator.cloud.settle()
@@ -50,8 +59,10 @@ def test_a_short_operation_is_waited_for_and_named(upgraded):
 
 def test_an_operation_that_begins_after_the_host_was_found_idle_is_seen_just_before_the_stop(upgraded):
     operator = upgraded()
+    operator.cloud.operations.begin("resize", C0, seconds=10)
     until_disabled(operator, C0)
     operator.until(lambda: '"done":true' in operator.cloud.read(C0, "/etc/nova-rpc-pin/drain.json"))
+    assert C0 not in operator.restarted()
     snapshot = operator.cloud.operations.begin("snapshot", C0, seconds=30)
 
     operator.cloud.settle()

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import shlex
 import shutil
 import tempfile
 from pathlib import Path
 from typing import Callable, Iterator
 
+from nova_rpc_pin.juju import wave_reports
 from rigs.cloud import Layout, Service
 from rigs.juju import entities
 from rigs.juju.cli import CommandLine
@@ -73,6 +75,7 @@ class SimulatedCloud:
             skip=bystander if shortcut else None,
             around=self._running,
             shell=lambda unit, line: PrincipalHost(self.machine(unit.name).host).run(shlex.split(line)),
+            before_ops=self._before_ops,
         )
         self.command_line = CommandLine(self.hooks, charms.STORE)
         self.juju = Juju(self.command_line, self.settle)
@@ -215,6 +218,11 @@ class SimulatedCloud:
             for job in self.jobs.due():
                 self.jobs.step(job)
         raise TimeoutError(f"hooks and jobs keep waking each other: {list(self.jobs.transient)}")
+
+    def _before_ops(self, unit: entities.Unit) -> bool:
+        """The top of `src/charm.py`."""
+        host = self.world.machines[unit.machine.hostname].host
+        return unit.charm.name == "nova-rpc-pin" and wave_reports.noted(host, os.environ)
 
     @contextlib.contextmanager
     def _running(self, context: Context) -> Iterator[None]:

@@ -6,7 +6,7 @@ import contextlib
 from typing import Iterator
 from unittest import mock
 
-from nova_rpc_pin.juju import report_cache, shortcuts
+from nova_rpc_pin.juju import report_cache, shortcuts, wave_reports
 from nova_rpc_pin.machine import install
 
 SHORTCUTS = {
@@ -15,6 +15,7 @@ SHORTCUTS = {
         {"reconcile": lambda ours, changed: ours.reconcile(), "lead": lambda ours: ours.lead()},
     ),
     "the report cache": (report_cache.ReportCache, {"still_true": lambda *_: {}}),
+    "a wave's reports": (wave_reports, {"noted": lambda *_: False}),
     "not rendering what is in place": (install, {"ensure": install.renew}),
 }
 

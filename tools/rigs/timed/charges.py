@@ -26,12 +26,17 @@ class Costs:
     bystander: float  # A non-leader's hook for another unit's report.
     follower: float  # A non-leader's hook that starts Python, as for an order or a wake-up.
     leader: float  # The leader's hook for one report.
+    leader_in_wave: float  # Its hook for a good report of a wave that others have yet to finish.
     leader_afresh: float  # The leader's hook that reads every report.
     leader_calls: int  # Of hook tools, in `leader`.
     call: float  # One more call of a hook tool, such as the reading of a databag.
     census: float  # The job that reads Nova's database.
     peak_rss: int  # Bytes, of any of these hooks or of `rpc-status`.
     failed_actions: tuple[str, ...]
+
+
+def _action(context: Context) -> str | None:
+    return context.hook.task.action if context.hook.task else None
 
 
 class Timed:
@@ -49,7 +54,7 @@ class Timed:
         cloud.world.observers.append(self._observe)
 
     def _cost(self, context: Context) -> float:
-        costs, unit, action = self._costs, context.unit, context.hook.task and context.hook.task.action
+        costs, unit, action = self._costs, context.unit, _action(context)
         if context.skipped:
             return costs.bystander
         if not unit.principal:
@@ -57,6 +62,8 @@ class Timed:
         if not unit.is_leader:
             return costs.follower + self._of_asking_nova(action)
         seconds = costs.leader + costs.call * max(0, sum(context.calls.values()) - costs.leader_calls)
+        if context.without_ops:
+            seconds = costs.leader_in_wave
         self.leader_busy += seconds
         return seconds + self._of_asking_nova(action)
 
@@ -69,11 +76,15 @@ class Timed:
 
     def _observe(self, effect: Effect) -> None:
         costs, machine = self._costs, effect.machine
-        if effect.kind == "launch":
+        if effect.kind == "drain" and effect.context and not _action(effect.context):
+            machine.host.sleep(
+                costs.census + SETTLE_SECONDS
+            )  # A turn's first look loads Nova, as a census does.
+        elif effect.kind == "launch":
             # Starting a job is charged as a bare hook, on top of the hook that asked for it.
             delay = costs.census if "census" in effect.subject else costs.bare
-            if "drain" in effect.subject:  # It and the hook's second look each load Nova, as a census does.
-                delay = 2 * costs.census + SETTLE_SECONDS
+            if "drain" in effect.subject:  # For a busy host. The job loads Nova, and so does the last look.
+                delay = 2 * costs.census
             job = self._cloud.jobs.transient[machine, effect.subject]
             self.clock.after(delay + costs.follower * bool(effect.context), lambda: self._step(job))
         elif effect.kind == "stop":

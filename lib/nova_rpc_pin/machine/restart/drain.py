@@ -3,8 +3,8 @@
 The scheduler goes on choosing a host for a minute after it has stopped, and nova-compute, as it starts, fails or
 drops the work that it finds unfinished. So:
 
-1. A job disables the service in Nova, with a reason that marks this as ours, and waits until the host is idle.
-2. Disabling stops only the scheduler, so the hook looks once more, just before the stop.
+1. The hook disables the service in Nova, with a reason that marks this as ours, and looks. An idle host restarts now.
+2. For a busy one a job waits. Disabling stops only the scheduler, so the hook looks once more, just before the stop.
 3. The service is enabled again before the turn is reported, whether or not it was restarted.
 """
 
@@ -62,10 +62,12 @@ def current(host: Host) -> Drain | None:
 def proceed(host: Host, grant: Grant) -> Drain:
     """Take a hook's step. Until the result is `done` a job is at work, which will wake the charm."""
     drain = current(host)
-    if drain is None or drain.serial != grant.serial or drain.given_up:
-        drain = Drain(
-            grant.serial, grant.nova_host, until=int(host.now()) + grant.wait, disables=grant.disable
-        )
+    new = Drain(grant.serial, grant.nova_host, until=int(host.now()) + grant.wait, disables=grant.disable)
+    if drain is None:
+        store.save(host, paths.DRAIN, new)
+        drain = _look(host, new, seconds=0)
+    elif drain.serial != grant.serial or drain.given_up:
+        drain = new  # The job may be about to enable the service, so only the job may disable it again.
     elif drain.done and drain.idle:
         drain = _look(host, drain, seconds=0)
     store.save(host, paths.DRAIN, drain)

@@ -77,6 +77,10 @@ def report_cache(unit: str) -> str:
     return f"{RUN}/{unit.replace('/', '-')}-reports.json"
 
 
+def awaited(unit: str) -> str:
+    return f"{RUN}/{unit.replace('/', '-')}-awaited.json"
+
+
 def loaded(project: Project, service: str) -> str:
     return f"{RUN}/{project.name}-{service}.json"
 

@@ -128,6 +128,7 @@ class Machine:
             "juju-run": lambda: self._juju_exec(argv),
             "nova-manage": lambda: self.databases.nova_manage(self, arguments),
             "nova-status": lambda: self.databases.nova_status(self),
+            "relation-get": lambda: self.hook_tool(argv),
             "runuser": lambda: self.run(arguments[arguments.index("--") + 1 :], timeout),
             "systemd-run": lambda: self.jobs.systemd_run(self, arguments),
         }
