@@ -10,6 +10,7 @@ import threading
 import time
 from collections import Counter
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any, Callable, Iterator
 
 from rigs.cloud import OperationFailed
@@ -39,7 +40,7 @@ class Traffic:
 
     def __init__(self, cloud: LabCloud, guests: int = GUESTS_AT_ONCE) -> None:
         self.operations: list[Operation] = []
-        self._nova = copy.copy(cloud.nova)
+        self._cloud, self._nova = cloud, copy.copy(cloud.nova)
         self._nova.timeout, self._nova.seconds_between_looks = SECONDS_UNTIL_LOST, SECONDS_BETWEEN_LOOKS
         self._long_operations = itertools.cycle(LONG_OPERATIONS)
         self._began, self._over = time.monotonic(), threading.Event()
@@ -60,6 +61,15 @@ class Traffic:
 
     def losses(self) -> list[dict[str, Any]]:
         return [asdict(operation) for operation in self.operations if operation.fault]
+
+    def require_nothing_lost(self, logs: Path) -> None:
+        """And that enough was sent for that to mean something. After a loss, Nova's logs are kept in `logs`."""
+        sent = self.summary()
+        print(sent)
+        if self.losses():
+            self._cloud.keep_logs(logs)
+        assert not self.losses(), f"{self.losses()}\nNova's logs are in {logs}"
+        assert sent["sent"] > 200 and all(sent["by_kind"][name] for name in LONG_OPERATIONS), sent
 
     def summary(self) -> dict[str, Any]:
         return {

@@ -4,7 +4,7 @@ import pytest
 
 from rigs.cloud import Layout
 from rigs.terminal import terminal
-from rigs.traffic import LONG_OPERATIONS, Traffic
+from rigs.traffic import Traffic
 
 LAYOUT = Layout(controllers=2, computes=3)
 ON = ("lab",)
@@ -27,12 +27,7 @@ def test_no_operation_fails(operator, cloud, residents, tmp_path):
             if "juju run" not in line or line.endswith(("pin-rpc", "migrate-data")):
                 cloud.settle()
 
-    sent = traffic.summary()
-    print(sent)
-    if traffic.losses():
-        cloud.keep_logs(tmp_path / "logs")
-    assert traffic.losses() == [], f"{traffic.losses()}\nNova's logs are in {tmp_path}"
-    assert sent["sent"] > 200 and all(sent["by_kind"][name] for name in LONG_OPERATIONS)
+    traffic.require_nothing_lost(tmp_path / "logs")
 
 
 def test_the_cloud_ends_upgraded_unpinned_and_in_service(operator, cloud, residents):
