@@ -1,16 +1,19 @@
-"""A cloud that is upgraded the stock way until it breaks, and then rescued.
+"""A cloud that is upgraded the stock way until it breaks, then rescued, and then finished by one command.
 
 Every claim is checked before it is printed: an operation of Nova's raises unless it has finished well.
 """
 
 from __future__ import annotations
 
-from typing import Callable
+from typing import Callable, Iterable
 
 from nova_rpc_pin.openstack.releases import BY_NAME
 from rigs.cloud import Cloud, OperationFailed
 from rigs.operator import CONTROLLER, Operator
 from rigs.principals.charms import UNCAPPED
+from rigs.simulated.cloud import SimulatedCloud
+from rigs.terminal import terminal
+from rigs.workstation import SimulatedWorkstation
 
 NEW, NEXT, OLD = (f"nova-compute/{number}" for number in range(3))
 
@@ -106,6 +109,33 @@ class Story:
         self.operator.upgrade(OLD)
         self.show_status()
         self.follow("unpin-rpc")
+        self._nothing_is_capped()
+
+    def one_command_does_the_rest(self) -> None:
+        words = ("--to", self.target, "--yes")
+        self.say(f"Running nova-rpc-pin upgrade {' '.join(words)}")
+        guest, cloud = self.nova.boot(OLD), self.operator.cloud
+        if isinstance(cloud, SimulatedCloud):
+            ended = SimulatedWorkstation(cloud).upgrade(*words)
+            self._relay((ended.out + ended.err).splitlines())
+            code = ended.code
+        else:
+            with terminal(cloud) as shell, shell.start(f"nova-rpc-pin upgrade {' '.join(words)}") as run:
+                self._relay(run.stdout)
+                code = run.wait()
+        self.claim(code == 0, "the command has found what was left to do, and done it")
+        cloud.settle(self.show_status)
+        self.show_status()
+        self.claim(self.nova.disabled() == {}, "every compute is back in service")
+        self.nova.stop(guest)  # Nova refuses this unless it has stayed active.
+        self.say(f"  ok: a guest on {OLD} ran through its host's upgrade")
+        self._nothing_is_capped()
+
+    def _relay(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self.say(f"  | {line.rstrip()}")
+
+    def _nothing_is_capped(self) -> None:
         self.claim(self.shown == f"active: {self.target} on 4 units, not pinned", "the roll has finished")
         for unit in (CONTROLLER, NEW, NEXT, OLD):
             loaded = self.operator.cloud.loaded_caps(unit)
@@ -121,4 +151,7 @@ class Story:
         self.the_pin_cures_it()
         self.the_next_compute_comes_up_pinned()
         self.an_early_unpin_is_refused()
-        self.the_unpin_rolls_through()
+        if self.source == "pike":  # On its Ubuntu a plan's steps are by hand, so the command refuses.
+            self.the_unpin_rolls_through()
+        else:
+            self.one_command_does_the_rest()
