@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import json
 from typing import Callable, Mapping, Sequence
 
@@ -31,7 +32,8 @@ auth_strategy = noauth2
 connection = {site.database("placement")}
 """
 # As in the stock charm: the least busy server, and no second server for a connection that the first refused.
-HAPROXY_ADMIN = f"{LOCALHOST}:9999"
+HAPROXY_ADMIN_PORT = 9999
+HAPROXY_ADMIN = f"{LOCALHOST}:{HAPROXY_ADMIN_PORT}"
 HAPROXY_CONF = f"""\
 global
     stats socket ipv4@{HAPROXY_ADMIN} level admin
@@ -109,7 +111,20 @@ class Infrastructure:
         self.machine.write("/etc/haproxy/haproxy.cfg", HAPROXY_CONF + servers)
         self.machine.launch("balancer", ["haproxy", "-f", "/etc/haproxy/haproxy.cfg"], user="haproxy")
         self._wait_for("haproxy", site.PUBLIC_PORT)
+        # A WSGI process that has yet to load Nova fails its first check, and is then left out until it passes two.
+        wait_for(
+            "haproxy's checks", lambda: self._servers_up() == len(controllers), 0.5, self.machine.journal
+        )
         return LOCALHOST, site.PUBLIC_PORT
+
+    def _servers_up(self) -> int:
+        with self._box.socket() as admin:
+            admin.connect((LOCALHOST, HAPROXY_ADMIN_PORT))
+            admin.sendall(b"show stat\n")
+            with admin.makefile() as table:
+                return sum(
+                    (row["status"], row["check_status"]) == ("UP", "L7OK") for row in csv.DictReader(table)
+                )
 
     def _wait_for(self, name: str, port: int) -> None:
         wait_for(name, lambda: self._box.listens(LOCALHOST, port), evidence=self.machine.journal)
