@@ -1,4 +1,4 @@
-"""The demo's story: the charm arrives in a cloud that a stock upgrade has already broken."""
+"""The demo's story, finished by hand: the charm arrives in a cloud that a stock upgrade has already broken."""
 
 import pytest
 

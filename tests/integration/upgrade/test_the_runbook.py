@@ -1,4 +1,4 @@
-"""Every command of the runbook, and of the upgrade by hand, in order."""
+"""Every command of the runbook, and of the upgrade by hand, in order. And the demo."""
 
 import re
 import shlex
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from demo.story import Story
 from rigs.cloud import Layout
 from rigs.operator import Operator
 from rigs.simulated import simulated_cloud
@@ -41,3 +42,12 @@ def test_the_cloud_ends_upgraded_and_unpinned_by_way_of_each_status_that_it_quot
         assert len(quoted) == statuses and [status for status in quoted if status not in seen] == []
         assert seen[-1] == "caracal on 5 units, not pinned" and cloud.nova.disabled() == {}
         assert operator.caps(*operator.units("nova-cloud-controller", "nova-compute")) == {"auto", None}
+
+
+@pytest.mark.parametrize("pair", [("victoria", "wallaby"), ("epoxy", "gazpacho")])
+def test_the_demo_finishes_with_the_command(pair):
+    said = []
+    with simulated_cloud(Layout(*pair)) as cloud:
+        Story(cloud, said.append).tell()
+
+    assert f"  | Nova runs {pair[1]}, and is not pinned." in said
