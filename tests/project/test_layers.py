@@ -17,7 +17,18 @@ from rigs.simulated import simulated_cloud
 
 PACKAGE = Path(nova_rpc_pin.__file__).parent
 CHECKOUT = PACKAGE.parents[1]
-CORE = ("openstack/*", "conf/*", "protocol/*", "checks/*", "plan/*", "views/*", "errors", "findings", "text")
+CORE = (
+    "openstack/*",
+    "conf/*",
+    "protocol/*",
+    "checks/*",
+    "explain/*",
+    "plan/*",
+    "views/*",
+    "errors",
+    "findings",
+    "text",
+)
 PURE = {
     *("__future__", "collections", "dataclasses", "enum", "functools", "itertools"),
     *("json", "math", "re", "shlex", "string", "textwrap", "typing"),

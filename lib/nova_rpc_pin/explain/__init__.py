@@ -1,0 +1,1 @@
+"""From the lines of a log to what went wrong between two releases, and what to do about it."""
