@@ -45,6 +45,7 @@ def next_order(
     ask_for_census = census.ask_if_due if order.excluded == last.excluded else census.ask
     order = ask_for_census(order, inputs)
     order = _follow_migration(order, fleet)
+    order = _date_the_pin(order, last, inputs.now)
     return last if order == last else replace(order, serial=serial)
 
 
@@ -127,6 +128,14 @@ def _may_unpin_unasked(order: Order, fleet: FleetState) -> bool:
     if any(report.drained for report in fleet.counted):
         return False  # Its upgrade is still being checked.
     return all(hold.cause is Cause.ROW_LAGGING for hold in fleet.holds)
+
+
+def _date_the_pin(order: Order, last: Order, now: int) -> Order:
+    """One that an earlier revision put on is dated from when this one first sees it."""
+    if order.pin is None:
+        return replace(order, pinned_at=0)
+    is_new = last.pin is None or last.pin < order.pin or not order.pinned_at
+    return replace(order, pinned_at=now) if is_new else order
 
 
 def _follow_migration(order: Order, fleet: FleetState) -> Order:

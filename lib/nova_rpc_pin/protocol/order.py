@@ -132,9 +132,9 @@ class Order:
     links: Tuple[str, ...] = ()  # Applications joined by a hub relation. While pinned, none is forgotten.
     health_timeout: int = 300
     target: int = 0  # The newest release at the last time that the cloud was mixed.
-    auto_rose: Optional[Level] = (
-        None  # The most that `auto` has come to while an older compute was forced down.
-    )
+    # The most that `auto` has come to while an older compute was forced down.
+    auto_rose: Optional[Level] = None
+    pinned_at: int = 0  # When `pin` went on, or was last raised.
 
     @property
     def auto_at_most(self) -> Level | None:
