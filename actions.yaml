@@ -106,7 +106,7 @@ migrate-data:
     Run on the leader.
   additionalProperties: false
 rpc-status:
-  description: Show each unit's role, cell, zone, installed and running release, cap on disk and cap in force.
+  description: Show each unit's role, cell, zone, installed and running release, cap on disk and cap in force, and the history of the last upgrades.
   params:
     format:
       type: string

@@ -17,6 +17,13 @@ options:
     type: boolean
     default: false
     description: Unpin, with its rolling restart, as soon as every unit runs the new release.
+  enforce-order:
+    type: boolean
+    default: false
+    description: |
+      Stop apt before it unpacks a release of Nova that no pin can make safe: on a compute that would get ahead
+      of its conductor, or in a jump that Nova does not support. This also stops any other charm's or person's
+      dist-upgrade on that host. An update inside a release is never stopped, and in any doubt apt goes ahead.
   excluded-hosts:
     type: string
     default: ""

@@ -5,7 +5,7 @@ Read `protocol/__init__.py` first: it states the rules on one page. A folder imp
     juju/  cli/          The charm's hooks and actions. The command, and in `cli/upgrade/` what runs a plan.
     machine/  views/     One machine's files and services. What an operator reads.
     checks/  plan/       What speaks against an upgrade. Its steps.
-    explain/             What the errors in a log mean.
+    explain/  history/   What the errors in a log mean. What the leader has decided, and why.
     protocol/            Reports, orders, the leader's decision and each unit's part.
     conf/                The text of a configuration file.
     openstack/           Releases, versions, and what a pin disables.

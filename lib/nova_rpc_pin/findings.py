@@ -152,6 +152,16 @@ class Cause(enum.Enum):
     IRONIC_UNKNOWN = "the microversions that Ironic offers {unit} are unknown", "{cure}"
     IRONIC_TOO_OLD = "Nova {target} needs Ironic API {needs}{purpose}, and {unit} offers {offers}", "{cure}"
 
+    # Only of an install that `enforce-order` stops.
+    WOULD_OVERTAKE = (
+        "{target} would be newer than the conductor on {unit}, which runs {release}",
+        "upgrade {unit} first: no pin helps with this",
+    )
+    WOULD_JUMP = (
+        "no pin lets {target} run beside {release}, which {unit} has",
+        "upgrade the whole cloud to {bridge} or an earlier release first",
+    )
+
     # Only of a plan, or of a unit that has been through its steps.
     UNREACHABLE = "{unit} takes no action, since {fault}", "bring it back, or remove it"
     HOOK_FAILED = "a hook has failed on {unit}", "see `juju debug-log`, then run `juju resolved {unit}`"

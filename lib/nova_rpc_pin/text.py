@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from typing import NewType, Sequence
 
 MAX_TEXT = 400
@@ -28,6 +29,11 @@ def some(names: Sequence[str], shown: int = 1) -> str:
 
 def counted(count: int, noun: str = "unit") -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def utc(seconds: int) -> str:
+    """`2026-03-01T04:05:06Z`."""
+    return f"{datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def by_unit(name: str) -> tuple[str, int, str]:

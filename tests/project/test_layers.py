@@ -23,6 +23,7 @@ CORE = (
     "protocol/*",
     "checks/*",
     "explain/*",
+    "history/*",
     "plan/*",
     "views/*",
     "errors",
@@ -30,7 +31,7 @@ CORE = (
     "text",
 )
 PURE = {
-    *("__future__", "collections", "dataclasses", "enum", "functools", "itertools"),
+    *("__future__", "collections", "dataclasses", "datetime", "enum", "functools", "itertools"),
     *("json", "math", "re", "shlex", "string", "textwrap", "typing"),
 }
 
@@ -43,6 +44,7 @@ from nova_rpc_pin.machine.system import host
 
 class Dictionary:
     read, write = disk.get, disk.__setitem__
+    def now(self): return 1.0
     def remove(self, path): disk.pop(path, None)
     def names(self, directory): return []
     def modified(self, path): return 1.0 if path in disk else None
@@ -69,6 +71,12 @@ def test_the_core_imports_nothing_that_has_io_or_a_clock():
     parts = {node.module for node in nodes(*CORE) if isinstance(node, ast.ImportFrom) and not node.level}
 
     assert whole | parts <= PURE
+
+
+def test_the_core_never_asks_datetime_for_the_time():
+    called = {getattr(node.func, "attr", "") for node in nodes(*CORE) if isinstance(node, ast.Call)}
+
+    assert not called & {"now", "utcnow", "today"}
 
 
 def test_the_core_calls_no_builtin_that_has_io():

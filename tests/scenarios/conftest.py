@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import re
 
 import pytest
 
@@ -12,6 +13,8 @@ from rigs.simulated.shortcuts import SHORTCUTS, shortcuts_taken_out
 from rigs.simulated.witness import Witness
 
 _LAYOUT = {field.name for field in dataclasses.fields(Layout)}
+# The errors that tell of a fault in the cloud, or of a hook that the test has killed.
+_NO_CRASH = re.compile(r"Halted: |(health check|turn) has failed: |migrations have stopped: |Killed\(\)$")
 
 
 @pytest.fixture
@@ -31,7 +34,7 @@ def stock(request):
         yield start
     for operator in started:
         errors = [line for line in operator.logs().splitlines() if ": ERROR " in line]
-        assert [line for line in errors if not line.endswith("Killed()")] == []
+        assert [line for line in errors if not _NO_CRASH.search(line)] == []
 
 
 @pytest.fixture

@@ -126,6 +126,17 @@ class Operator:
         (ours,) = self.juju.status().apps[unit.partition("/")[0]].units[unit].subordinates.values()
         return f"{ours.workload_status.current}: {ours.workload_status.message}"
 
+    def history(self, unit: str = LEADER) -> list[str]:
+        """Its lines, without their times."""
+        lines = self.ask("rpc-status", unit).results.get("history", "").splitlines()
+        return [line.partition("  ")[2] for line in lines]
+
+    def logged(self, unit: str) -> list[str]:
+        """What our unit beside this one has logged: each line's level and text, without a job's time."""
+        log = self.juju.cli("debug-log", "--replay", "--no-tail", "--include", self.ours(unit))
+        lines = (re.sub(r"At \S+Z: ", "", line.partition(": ")[2]) for line in log.splitlines())
+        return [line for line in lines if line.startswith(("INFO", "WARNING", "ERROR"))]
+
     def caps(self, *units: str) -> set[str | None]:
         """What these units' running services say that they have loaded."""
         return {cap for unit in units for cap in self.cloud.loaded_caps(unit).values()}

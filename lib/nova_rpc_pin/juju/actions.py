@@ -7,6 +7,7 @@ from typing import Any, Callable, Mapping
 
 from ..checks import preflight
 from ..errors import InputError
+from ..history.events import History
 from ..machine import lease
 from ..openstack.projects import PROJECTS
 from ..openstack.releases import parse_release
@@ -17,8 +18,9 @@ from ..protocol.order import Orders, PauseAfter
 from ..protocol.report import Census
 from ..protocol.requests import Refused
 from ..text import printable
-from ..views import overview, results
+from ..views import history, overview, results
 from ..views.results import Answers, Results
+from . import record
 from .reconciler import Reconciler
 
 Params = Mapping[str, Any]
@@ -46,7 +48,7 @@ def pre_upgrade_check(reconciler: Reconciler, params: Params) -> Results:
 def pin_rpc(reconciler: Reconciler, params: Params) -> Results:
     projects = _projects(reconciler, params)
     orders, answers = _ask(reconciler, requests.Pin(_restart_anyway(reconciler, params)), projects)
-    reconciler.issue(orders)
+    reconciler.issue(orders, "pin-rpc")
     return results.of_pin(answers, reconciler.fleet("nova"))
 
 
@@ -62,7 +64,7 @@ def unpin_rpc(reconciler: Reconciler, params: Params) -> Results:
     orders, answers = _ask(reconciler, request, begun or projects)
     if params.get("dry-run"):
         return results.of_unpin(answers, reconciler.fleet("nova"), "would unpin")
-    reconciler.issue(orders)
+    reconciler.issue(orders, "unpin-rpc")
     return results.of_unpin(answers, reconciler.fleet("nova"), "unpinning")
 
 
@@ -117,8 +119,24 @@ def rpc_status(reconciler: Reconciler, params: Params) -> Results:
         for name, status in reconciler.project_statuses().items()
     }
     if as_json:
-        return {"status": json.dumps({name: overview.page(one, page) for name, one in found.items()})}
-    return {name: overview.table(one) for name, one in found.items()}
+        shown = {"status": json.dumps({name: overview.page(one, page) for name, one in found.items()})}
+        return {**shown, **_history(reconciler, _as_json)} if page == 1 else shown
+    return {
+        **{name: overview.table(one) for name, one in found.items()},
+        **_history(reconciler, history.table),
+    }
+
+
+def _history(reconciler: Reconciler, show: Callable[[History], str]) -> Results:
+    try:
+        text = show(record.read(reconciler.relations))
+    except InputError as error:
+        return {"history-fault": f"the history cannot be read: {error}"}
+    return {"history": text} if text else {}
+
+
+def _as_json(kept: History) -> str:
+    return json.dumps(history.describe(kept))
 
 
 def _visible_fleet(reconciler: Reconciler, project: str) -> FleetState:
@@ -153,7 +171,7 @@ def _projects(reconciler: Reconciler, params: Params) -> list[str]:
     if wanted == "all":
         return reconciler.projects()
     if not reconciler.fleet(wanted).everyone:
-        raise InputError(f"project={wanted}, but no unit has reported {wanted.capitalize()}")
+        raise InputError(f"project={wanted}, but no unit has reported {PROJECTS[wanted].title}")
     return [wanted]
 
 

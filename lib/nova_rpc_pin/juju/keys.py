@@ -2,4 +2,5 @@
 
 REPORT = "nova-rpc-pin-report"
 ORDER = "nova-rpc-pin-order"
+HISTORY = "nova-rpc-pin-history"
 GOAL_STATE = "nova-rpc-pin-roster"

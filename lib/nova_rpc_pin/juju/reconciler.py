@@ -89,9 +89,13 @@ class Reconciler:
             ironic = next_order("ironic")
         return Orders(next_order("nova", ironic), ironic)
 
-    def issue(self, orders: Orders) -> None:
+    def issue(self, orders: Orders, action: str = "") -> None:
+        """`action` is the one that has asked for these, if any has."""
         self.relations.issue(orders)
-        changed, self.orders, self._order_fault = orders != self.orders, orders, None
+        changed = orders != self.orders
+        if changed and self.relations.peers_have(orders):  # Or leadership has moved, and nothing is decided.
+            self._record(orders, action)
+        self.orders, self._order_fault = orders, None
         try:
             if changed:
                 self.machine.wake()  # Juju may not wake a leader for its own write.
@@ -99,6 +103,13 @@ class Reconciler:
                 self.machine.wake_after(census.RECHECK_SECONDS)
         except HostError as error:
             logger.warning("Cannot arrange a wake-up, so this waits for update-status: %s", error)
+
+    def _record(self, orders: Orders, action: str) -> None:
+        from ..history.decisions import Change  # Most hooks change no order, and need not load these.
+        from . import record
+
+        changes = (Change(self.orders.of(n), orders.of(n), self.fleet(n, orders), action) for n in PROJECTS)
+        record.add(self.relations, changes, int(self.host.now()))
 
     # Who this unit is.
 

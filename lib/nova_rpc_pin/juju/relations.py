@@ -14,7 +14,7 @@ from ..findings import Cause, Finding
 from ..protocol import wire
 from ..protocol.order import Order, Orders, Stage
 from ..protocol.report import GoalState, UnitData
-from .keys import GOAL_STATE, ORDER, REPORT
+from .keys import GOAL_STATE, HISTORY, ORDER, REPORT
 
 logger = logging.getLogger(__name__)
 
@@ -66,9 +66,9 @@ class Relations:
         try:
             found = wire.decode(Orders, text) if text else None
         except InputError as error:
-            return _each(saved, _without_grant), unreadable(author.name, error, Cause.GARBLED_ORDER)
+            return _each(saved, _unvouched), unreadable(author.name, error, Cause.GARBLED_ORDER)
         if found is None:
-            return _each(saved, _without_grant), None
+            return _each(saved, _unvouched), None
         if self.hub:
             return _each(found, lambda order: replace(order, links=(author.name,))), None
         return Orders(_later(found.nova, saved.nova), _later(found.ironic, saved.ironic)), None
@@ -76,6 +76,13 @@ class Relations:
     def issue(self, orders: Orders) -> None:
         for relation in self.reporting:
             self._set_as_leader(relation, ORDER, wire.encode(orders))
+
+    def history(self) -> str:
+        return self.peers.data[self._app].get(HISTORY, "") if self.peers else ""
+
+    def keep_history(self, text: str) -> None:
+        if self.peers:
+            self._set_as_leader(self.peers, HISTORY, text)
 
     def peers_have(self, orders: Orders) -> bool:
         return self.peers is not None and self.peers.data[self._app].get(ORDER) == wire.encode(orders)
@@ -124,9 +131,9 @@ def _each(orders: Orders, change: Callable[[Order], Order]) -> Orders:
     return Orders(change(orders.nova), change(orders.ironic))
 
 
-def _without_grant(order: Order) -> Order:
-    """An order that nobody vouches for any more still pins, but lifts and restarts nothing."""
-    roll = order.roll
+def _unvouched(order: Order) -> Order:
+    """An order that nobody vouches for any more still pins, but lifts, restarts and refuses nothing."""
+    order, roll = replace(order, enforced_by=""), order.roll
     if roll and roll.stage is Stage.ROLLING:
         return replace(order, roll=replace(roll, stage=Stage.CHECKING, serial=order.serial + 1))
     return order
@@ -136,4 +143,5 @@ def _later(found: Order, saved: Order) -> Order:
     """When a hub has gone, its last order knows more than the peers do. Its roll went with it."""
     if found.serial >= saved.serial:
         return found
-    return replace(saved, roll=None, census=None, migration=None, links=found.links or saved.links)
+    links = found.links or saved.links
+    return replace(_unvouched(saved), roll=None, census=None, migration=None, links=links)

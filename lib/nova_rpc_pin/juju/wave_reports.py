@@ -16,7 +16,7 @@ from .keys import REPORT
 from .report_cache import ReportCache
 
 # The fields of a report in which a turn shows.
-_OF_A_TURN = ("turn", "services", "pin", "on_disk", "changed")
+_OF_A_TURN = ("turn", "services", "pin", "pinned_by", "on_disk", "changed")
 
 
 def expect(host: Host, leader: str, grant: int, agents: list[str]) -> None:

@@ -3,6 +3,7 @@
 machine.py        What a hook calls: observe, act, report.
 jobs.py           What apt and systemd call.
 installation.py   Nova or Ironic here, under one order. The order goes no further down than its parts are needed.
+joblog.py         How what those log reaches Juju's log.
 restart/          A turn in a roll.
 background/       The census, data migrations, and asking Ironic's API.
 pinning/          The pin on disk, and in each running service.

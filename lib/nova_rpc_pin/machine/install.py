@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import functools
 import io
+import logging
 import zipfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Iterator, Mapping, Sequence
 
 from ..openstack.projects import IRONIC, NOVA, PROJECTS, Project
-from .pinning import pins
+from .pinning import enforce, pins
 from .system import directories, paths, store, systemd
 from .system.host import Host
 from .system.services import APACHE, DAEMONS
 from .system.store import Location, Settings
+
+logger = logging.getLogger(__name__)
 
 Services = Mapping[Project, Sequence[str]]
 
@@ -33,7 +36,7 @@ def ensure(host: Host, location: Location, services: Services) -> Settings:
 def renew(host: Host, location: Location, services: Services) -> Settings:
     from ..render import pin_templates, render
 
-    files = {**_programs(), paths.APT_CONF: render("apt.conf.j2", jobs=_JOBS)}
+    files = {**_programs(), paths.APT_CONF: render("apt.conf.j2", jobs=_JOBS, refused=enforce.REFUSED)}
     for project, name in _each(services):
         files[paths.service_conf(project, name)] = _service_conf(project, name, _JOBS)
     last = store.load(host, paths.SETTINGS, Settings)
@@ -52,8 +55,10 @@ def renew(host: Host, location: Location, services: Services) -> Settings:
 def _write(host: Host, files: Mapping[str, str], services: Services) -> None:
     for project, name in _each(services):
         directories.note_if_missing(host, paths.service_conf(project, name))
-    for path, text in files.items():
-        store.put(host, path, text)
+    if written := [path for path, text in files.items() if store.put(host, path, text)]:
+        logger.info(
+            "Installed what was missing or out of date, and restarted nothing: %s.", ", ".join(written)
+        )
     for name in host.names(paths.PROGRAMS):
         if f"{paths.PROGRAMS}/{name}" not in files:
             host.remove(f"{paths.PROGRAMS}/{name}")  # Another revision's.
@@ -114,11 +119,12 @@ def uninstall(host: Host, keep: Sequence[Project]) -> list[str]:
             _remove_drop_ins(host, project, _with_drop_in(host, project))
     directories.remove_those_we_made(host)
     systemd.control(host, "daemon-reload")
-    for directory in (paths.PROGRAMS, paths.CACHE, paths.RUN, paths.LOCAL_UNITS, paths.ETC):
+    for directory in (paths.PROGRAMS, paths.JOB_LOG, paths.CACHE, paths.RUN, paths.LOCAL_UNITS, paths.ETC):
         for name in host.names(directory):
             if f"{directory}/{name}" not in left:
                 host.remove(f"{directory}/{name}")
         host.remove(directory)
+    logger.info("Removed our files, and restarted nothing, because our last unit has left this machine.")
     return left
 
 

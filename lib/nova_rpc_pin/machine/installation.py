@@ -8,6 +8,7 @@ from typing import Iterator
 
 from ..errors import InputError
 from ..openstack.projects import NOVA
+from ..openstack.releases import name_of
 from ..protocol import follower
 from ..protocol.order import Assignment, Order
 from ..protocol.report import Census, Report, UnitData
@@ -60,7 +61,8 @@ class Installation:
 
     def _lift_pin_if_allowed(self, settings: Settings, installed: Installed) -> None:
         if self.seen.pin and follower.may_lift(self.seen, self._order, self._host.now()):
-            pins.write(self._host, self.project, settings, installed, None)
+            why = f"the leader has seen everything run {name_of(self.seen.release)}"
+            pins.write(self._host, self.project, settings, installed, None, why)
             self._look_again()
 
     def _start_what_a_dead_hook_stopped(self) -> None:

@@ -6,22 +6,37 @@ A job yields the seconds that it wants to sleep, which lets a simulation run it 
 
 from __future__ import annotations
 
+import logging
 import sys
 import time
 from typing import Iterator, Sequence
 
 from ..errors import InputError
-from ..openstack.projects import PROJECTS, Project
-from .pinning import guard, loaded
+from ..openstack.projects import NOVA, PROJECTS, Project
+from ..protocol.report import PinnedBy
+from . import joblog
+from .pinning import enforce, guard, loaded
 from .system import packages, paths, store, systemd
 from .system.host import Host, HostError
 from .system.services import APACHE
+
+logger = logging.getLogger(__name__)
 
 _HOOK = "JUJU_DISPATCH_PATH=hooks/update-status ./dispatch"
 _WAKE_RETRY_SECONDS = (5, 30)
 
 
 def start(host: Host, argv: Sequence[str], stdin: str = "") -> Iterator[float]:
+    steps = _steps(host, argv, stdin)
+    while True:
+        with joblog.kept_for_a_hook(host):
+            seconds = next(steps, None)
+        if seconds is None:
+            return
+        yield seconds
+
+
+def _steps(host: Host, argv: Sequence[str], stdin: str) -> Iterator[float]:
     job, *words = argv
     settings = store.load(host, paths.SETTINGS, store.Settings)
     if settings is None:
@@ -30,6 +45,9 @@ def start(host: Host, argv: Sequence[str], stdin: str = "") -> Iterator[float]:
         yield from _wake(host)
     elif job == "starting":
         _starting(host, settings, PROJECTS[words[0]], words[1])
+    elif job == "in-order":
+        if version := _incoming(stdin).get(packages.package_of(NOVA)):
+            enforce.require_in_order(host, version)
     elif job == "unpacking":
         _before_unpacking(host, settings, _incoming(stdin))
     else:
@@ -72,9 +90,11 @@ def _before_unpacking(host: Host, settings: store.Settings, incoming: dict[str, 
     for project in PROJECTS.values():
         version = incoming.get(packages.package_of(project))
         if version and (installed := packages.installed(host, project)):
-            leaving = packages.leaves_release(project, installed, version)
-            pin = guard.before_upgrade if leaving else guard.guard
-            pin(host, project, settings, installed, store.last_orders(host).of(project.name))
+            order = store.last_orders(host).of(project.name)
+            if packages.leaves_release(project, installed, version):
+                guard.before_upgrade(host, project, settings, installed, order, PinnedBy.APT)
+            else:
+                guard.guard(host, project, settings, installed, order)
 
 
 def _after_unpacking(host: Host, settings: store.Settings) -> None:
@@ -103,7 +123,7 @@ def _wake(host: Host) -> Iterator[float]:
             agents = _not_woken(host, agents)
     if agents:
         fault = f"juju-exec failed {len(_WAKE_RETRY_SECONDS) + 1} times for {', '.join(agents)}"
-        host.write(paths.WAKE_FAILED, fault)
+        logger.warning("A wake-up failed, so its work has waited for the next hook: %s.", fault)
         host.remove(paths.WAKE_DUE)  # Or no later wake-up would be tried.
         raise HostError(fault)
 
@@ -118,8 +138,12 @@ def _not_woken(host: Host, agents: list[str]) -> list[str]:
 
 def main() -> None:
     try:
-        stdin = sys.stdin.buffer.read().decode(errors="replace") if sys.argv[1] == "unpacking" else ""
+        from_apt = sys.argv[1] in ("in-order", "unpacking")
+        stdin = sys.stdin.buffer.read().decode(errors="replace") if from_apt else ""
         for seconds in start(Host(), sys.argv[1:], stdin):
             time.sleep(seconds)
+    except enforce.OutOfOrder as refusal:
+        print(f"nova-rpc-pin: {refusal}", file=sys.stderr)
+        sys.exit(enforce.REFUSED)
     except (HostError, InputError) as error:
         sys.exit(f"nova-rpc-pin: {error}")

@@ -6,10 +6,13 @@ without it, and the run that is alive takes it again within seconds.
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass
 
 from .system import paths, store
 from .system.host import Host
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,14 @@ def ask(host: Host, holder: str, replaces: str) -> Lease:
     lease = store.load(host, paths.LEASE, Lease)
     if lease and lease.holder != holder and lease.renewal != replaces:
         return lease
+    if lease is None:
+        logger.info("Gave the lease of `nova-rpc-pin upgrade` to %s.", holder)
+    elif lease.holder != holder:
+        logger.warning(
+            "Gave the lease to %s, because %s has stopped renewing it.",
+            holder,
+            lease.holder,
+        )
     lease = Lease(holder, int(host.now()), lease.renewals + 1 if lease else 0)
     store.save(host, paths.LEASE, lease)
     return lease
@@ -38,3 +49,4 @@ def end(host: Host, holder: str) -> None:
     lease = store.load(host, paths.LEASE, Lease)
     if lease and lease.holder == holder:
         host.remove(paths.LEASE)
+        logger.info("%s has given back the lease of `nova-rpc-pin upgrade`.", holder)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import logging
+import contextlib
 from dataclasses import replace
 
 from ..conf import pinfile
@@ -10,20 +10,17 @@ from ..findings import Finding
 from ..openstack.projects import NOVA, PROJECTS, Project
 from ..protocol.follower import TurnStep
 from ..protocol.order import Orders
-from ..protocol.report import REVISION, UnitData
-from ..text import printable
-from . import install, removal, troubles
+from ..protocol.report import REVISION, PinnedBy, UnitData
+from . import install, joblog, removal, troubles
 from .installation import Installation
 from .observe import Observer
 from .occasion import Occasion
-from .pinning import guard, loaded, pins
+from .pinning import enforce, guard, loaded, pins
 from .restart import health, turns
 from .restart.pause import Reason, Services
 from .system import packages, paths, services, store, systemd
 from .system.host import Host, HostError
 from .system.store import LocalUnit, Location, Settings
-
-logger = logging.getLogger(__name__)
 
 
 class Machine:
@@ -36,11 +33,13 @@ class Machine:
     def observe(self, orders: Orders, published: UnitData | None, occasion: Occasion) -> list[Installation]:
         fault = ""
         try:
-            self._take_wake_up()
+            store.put(self._host, paths.WAKE_DUE, None)
             self._register(occasion)
             self._save_for_the_jobs(orders)
         except HostError as error:
             fault = str(error)
+        with contextlib.suppress(HostError):
+            joblog.pass_on(self._host)
         found = []
         for project in PROJECTS.values():
             order = orders.of(project.name)
@@ -70,12 +69,6 @@ class Machine:
                 data = replace(data, ironic=installation.report())
         return data
 
-    def _take_wake_up(self) -> None:
-        store.put(self._host, paths.WAKE_DUE, None)
-        if failure := self._host.read(paths.WAKE_FAILED):
-            logger.warning("A wake-up failed, so its work has waited for this hook: %s", printable(failure))
-            self._host.remove(paths.WAKE_FAILED)
-
     def _register(self, occasion: Occasion) -> None:
         """So that the jobs know whom to wake."""
         path = paths.local_unit(self._unit.agent)
@@ -87,6 +80,7 @@ class Machine:
 
     def _save_for_the_jobs(self, orders: Orders) -> None:
         store.save(self._host, paths.ORDERS, orders)
+        enforce.note_order(self._host, orders.nova)
         loaded.note_auto_bounds(self._host, orders.nova.auto_bounds)
 
     def troubles(self, own: UnitData, orders: Orders) -> list[Finding]:
@@ -127,7 +121,8 @@ class Machine:
         settings = settings or install.renew(self._host, self._location, {})
         for project in PROJECTS.values():
             if installed := packages.installed(self._host, project):
-                guard.before_upgrade(self._host, project, settings, installed, orders.of(project.name))
+                order = orders.of(project.name)
+                guard.before_upgrade(self._host, project, settings, installed, order, PinnedBy.PRINCIPAL)
 
     def section(self, project: Project) -> str:
         pin = pins.held(self._host, project)
@@ -147,4 +142,5 @@ class Machine:
         systemd.launch(self._host, "alarm", seconds + 60, "alarm", str(seconds))
 
     def depart(self) -> list[str]:
+        joblog.pass_on(self._host)
         return removal.depart(self._host, self._unit)

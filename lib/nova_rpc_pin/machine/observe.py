@@ -65,7 +65,7 @@ class Observer:
         """The report grows step by step, so that a fault keeps what was learnt before it."""
         host, project, report = self.host, self.project, self._identity()
         try:
-            report = replace(report, pin=pins.held(host, project))
+            report = replace(report, pin=pins.held(host, project), pinned_by=pins.record(host, project).by)
             installed = packages.installed(host, project)
             if installed is None:
                 return None
@@ -73,6 +73,7 @@ class Observer:
                 report,
                 package=installed.package,
                 installed=installed.level,
+                unpacked=int(installed.unpacked),
                 service_version=installed.service_version,
             )
             units = services.find(host, project)

@@ -21,6 +21,10 @@ class Project:
     release_of: Callable[[Version], int | None]
 
     @property
+    def title(self) -> str:
+        return self.name.capitalize()
+
+    @property
     def variable(self) -> str:
         """The environment variable that oslo.config prefers to every file."""
         return f"OS_{self.section}__{self.option}".upper()

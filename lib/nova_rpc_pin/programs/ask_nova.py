@@ -100,29 +100,40 @@ def schema_is_current(cell_context):  # type: (object) -> bool
     return int(found) == max(int(name[:3]) for name in names if name[:3].isdigit())
 
 
+def described(row, settings):  # type: (object, object) -> dict
+    return {
+        "host": row.host,
+        "binary": row.binary,
+        "version": row.version,
+        "alive": age(row.last_seen_up or row.created_at) <= max(3 * settings.report_interval, 15),
+        "forced_down": bool(row.forced_down),
+    }
+
+
+def cell_rows(files, service):  # type: (list, str) -> dict
+    """Those of the cell that this service belongs to."""
+    settings, context, objects = start(files)
+    if service != "nova-conductor":
+        through_a_conductor()
+
+    def read():  # type: () -> dict
+        admin = context.get_admin_context()
+        found = [objects.ServiceList.get_by_binary(admin, name, include_disabled=True) for name in COUNTED]
+        return {"rows": [described(row, settings) for rows in found for row in rows]}
+
+    return limited(CELL_TIMEOUT, read)
+
+
 def census(files):  # type: (list) -> dict
     settings, context, objects = start(files)
-    from oslo_utils import timeutils
-
     admin = context.get_admin_context()
-
-    def is_alive(row):  # type: (object) -> bool
-        seen = row.last_seen_up or row.created_at
-        return not timeutils.is_older_than(seen, max(3 * settings.report_interval, 15))
 
     def read(cell):  # type: (object) -> dict
         mapped = {mapping.host for mapping in objects.HostMappingList.get_by_cell_id(admin, cell.id)}
         with context.target_cell(admin, cell) as there:
             answer = {"schema_current": schema_is_current(there)}
             answer["rows"] = [
-                {
-                    "host": row.host,
-                    "binary": row.binary,
-                    "version": row.version,
-                    "alive": is_alive(row),
-                    "forced_down": bool(row.forced_down),
-                    "mapped": row.binary != "nova-compute" or row.host in mapped,
-                }
+                dict(described(row, settings), mapped=row.binary != "nova-compute" or row.host in mapped)
                 for row in objects.ServiceList.get_all(there)
                 if row.binary in COUNTED
             ]
@@ -293,7 +304,7 @@ def disable(files, host, seconds, started="0", why="turn"):  # type: (list, str,
     if "changed" in answer:
         compute.tell_placement(enabled=False)
         time.sleep(SETTLE_SECONDS)
-    return compute.wait_until_idle(int(seconds), int(started))
+    return dict(answer, **compute.wait_until_idle(int(seconds), int(started)))
 
 
 def enable(files, host, why="turn"):  # type: (list, str, str) -> dict
@@ -338,7 +349,7 @@ def migrate(files, batch):  # type: (list, str) -> dict
 
 
 if __name__ == "__main__":
-    questions = (census, rows_report, idle, disable, enable, migrate)
+    questions = (census, cell_rows, rows_report, idle, disable, enable, migrate)
     question = {each.__name__.replace("_", "-"): each for each in questions}[sys.argv[1]]
     answer = question(sys.argv[2].split(","), *sys.argv[3:])
     sys.stdout.write("\n" + json.dumps(answer) + "\n")

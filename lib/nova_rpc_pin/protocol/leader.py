@@ -6,12 +6,14 @@ from dataclasses import replace
 from typing import Callable
 
 from ..findings import Cause
+from ..openstack.projects import NOVA
 from ..openstack.versions import Version
 from . import census
 from . import roll as rolls
 from .fleet import FleetData, FleetState
 from .options import Options
-from .order import AutoDrop, Exclusion, Goal, Order
+from .order import AutoDrop, Conductor, Exclusion, Goal, Order
+from .report import Report
 from .roll import Inputs
 
 Request = Callable[[Order, Inputs], Order]
@@ -45,6 +47,7 @@ def next_order(
     ask_for_census = census.ask_if_due if order.excluded == last.excluded else census.ask
     order = ask_for_census(order, inputs)
     order = _follow_migration(order, fleet)
+    order = _with_enforcement(order, inputs)
     order = _date_the_pin(order, last, inputs.now)
     return last if order == last else replace(order, serial=serial)
 
@@ -128,6 +131,20 @@ def _may_unpin_unasked(order: Order, fleet: FleetState) -> bool:
     if any(report.drained for report in fleet.counted):
         return False  # Its upgrade is still being checked.
     return all(hold.cause is Cause.ROW_LAGGING for hold in fleet.holds)
+
+
+def _with_enforcement(order: Order, inputs: Inputs) -> Order:
+    """With the option off, a conductor's upgrade changes no order, and so wakes no unit."""
+    data = inputs.fleet.data
+    if not inputs.options.enforce_order or data.project is not NOVA:
+        return replace(order, enforced_by="", conductors=())
+    conductors = (_conductor(report) for report in inputs.fleet.everyone if report.has("nova-conductor"))
+    return replace(order, enforced_by=data.app, conductors=tuple(conductors))
+
+
+def _conductor(report: Report) -> Conductor:
+    in_doubt = report.problem or report.drained or report.outdated or not report.runs("nova-conductor")
+    return Conductor(report.host, report.unit, report.service_version, 0 if in_doubt else report.release)
 
 
 def _date_the_pin(order: Order, last: Order, now: int) -> Order:

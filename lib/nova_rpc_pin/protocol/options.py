@@ -23,6 +23,7 @@ class Options:
     excluded: tuple[str, ...] = ()
     health_timeout: int = 300
     faults: tuple[Finding, ...] = ()  # An invalid option holds every roll.
+    enforce_order: bool = False
 
     @classmethod
     def parse(cls, options: Mapping[str, object]) -> Options:
@@ -30,6 +31,7 @@ class Options:
         for option, field, parse in (
             ("batch-size", "batch_size", parse_batch_size),
             ("auto-unpin", "auto_unpin", lambda text: text == "True"),
+            ("enforce-order", "enforce_order", lambda text: text == "True"),
             ("excluded-hosts", "excluded", parse_names),
             ("health-timeout", "health_timeout", _seconds),
         ):

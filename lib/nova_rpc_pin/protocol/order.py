@@ -94,6 +94,16 @@ class Exclusion:
 
 
 @dataclass(frozen=True)
+class Conductor:
+    """For `enforce-order`: what its row in Nova's database does not tell."""
+
+    host: str
+    unit: str
+    service_version: int
+    release: int = 0  # That it runs. 0 once its upgrade may have begun.
+
+
+@dataclass(frozen=True)
 class AutoDrop:
     """Something old has turned up. An `auto` that started before we knew may have seen it already."""
 
@@ -135,6 +145,8 @@ class Order:
     # The most that `auto` has come to while an older compute was forced down.
     auto_rose: Optional[Level] = None
     pinned_at: int = 0  # When `pin` went on, or was last raised.
+    enforced_by: str = ""  # The application whose option `enforce-order` is on.
+    conductors: Tuple[Conductor, ...] = ()  # Only while it is.
 
     @property
     def auto_at_most(self) -> Level | None:

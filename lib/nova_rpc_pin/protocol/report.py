@@ -23,6 +23,13 @@ class Role(str, enum.Enum):
     COMPUTE = "compute"
 
 
+class PinnedBy(str, enum.Enum):
+    """What pinned a machine, before any order did, as its packages were about to be upgraded."""
+
+    APT = "apt"
+    PRINCIPAL = "principal"  # Through the library.
+
+
 # Rises when the charm gains an action or a parameter that only works once every unit has it.
 REVISION = 1
 
@@ -99,9 +106,11 @@ class Report:
     series: str = ""
     package: str = ""
     installed: Optional[Level] = None
+    unpacked: int = 0  # When that was, by the machine's own clock.
     service_version: int = 0
     services: Tuple[Service, ...] = ()
     pin: Optional[Level] = None
+    pinned_by: Optional[PinnedBy] = None
     on_disk: str = ""  # What the services would load if they started now.
     auto: bool = False  # Without our pin, they would load `auto`.
     foreign: Optional[ForeignPin] = None

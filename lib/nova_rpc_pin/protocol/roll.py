@@ -270,7 +270,7 @@ def _roll(order: Order, roll: Roll, inputs: Inputs) -> Order:
 def _grant_or_end(order: Order, roll: Roll, inputs: Inputs) -> Order:
     """Give the next wave its turn, or pause, or finish."""
     fleet = inputs.fleet
-    if why := _wave_out_of_sight(roll, fleet):
+    if why := wave_out_of_sight(roll, fleet):
         return _halt(order, roll, why) if inputs.now > roll.deadline else order
     for report in waves.of_wave(roll, fleet):
         if waves.came_through(report, roll) and (owed := follower.restarts_owed(report, order)):
@@ -286,7 +286,7 @@ def _grant_or_end(order: Order, roll: Roll, inputs: Inputs) -> Order:
     return _halt_if_stuck(order, roll, fleet) or _finish(order, roll, inputs)
 
 
-def _wave_out_of_sight(roll: Roll, fleet: FleetState) -> Finding | None:
+def wave_out_of_sight(roll: Roll, fleet: FleetState) -> Finding | None:
     """A machine whose report has gone may be down in its turn, unless it has left the cloud."""
     missing = set(roll.wave) - {report.machine for report in fleet.everyone}
     return next(iter(fleet.unheard), None) if missing else None

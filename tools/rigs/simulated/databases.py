@@ -166,6 +166,8 @@ class Databases:
         answer: dict[str, Any]
         if question == "rows-report":
             answer = self._rows_report(machine, *arguments)
+        elif question == "cell-rows":
+            answer = self._cell_rows(machine, *arguments)
         elif question in ("idle", "disable", "enable"):
             if question != "enable" and arguments[-1] == "maintenance":
                 self._wait_until_idle(machine, arguments[0], int(arguments[1]))
@@ -193,6 +195,12 @@ class Databases:
             {} if all(row and self.reports(row) for row in rows) else {"fault": f"no answer in {seconds} s"}
         )
 
+    def _cell_rows(self, machine: Machine, service: str) -> dict[str, Any]:
+        cell = self.cells[machine.cell]
+        if not (cell.reachable if service == "nova-conductor" else self.answers(machine)):
+            return {"fault": "no answer in 15 s"}
+        return {"rows": self._census(cell, machine.apt.installed["nova"])["rows"]}
+
     def _of_compute(self, machine: Machine, question: str, host: str, reason: str) -> dict[str, Any]:
         row = self.cells[machine.cell].rows.get((host, "nova-compute"))
         if not (row and self.answers(machine)):
@@ -201,12 +209,15 @@ class Databases:
             if row.disabled_reason == reason:
                 row.disabled_reason = None
                 machine.effect("undrain", host)
+                return {"changed": True}
             return {}
+        answer: dict[str, Any] = {}
         if question == "disable" and not row.disabled:
             row.disabled_reason = reason
             machine.effect("drain", host)
+            answer["changed"] = True
         under_way = self._operations.on(host)
-        return {"busy": str(under_way[0])} if under_way else {}
+        return {**answer, "busy": str(under_way[0])} if under_way else answer
 
     def _census(self, cell: Database, release: Release) -> dict[str, Any]:
         if not cell.reachable:

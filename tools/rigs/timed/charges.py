@@ -60,7 +60,7 @@ class Timed:
         if not unit.principal:
             return costs.bare + (UPGRADE_SECONDS - RESTART_SECONDS) * (action == "openstack-upgrade")
         if not unit.is_leader:
-            return costs.follower + self._of_asking_nova(action)
+            return costs.follower + costs.call * context.calls["juju-log"] + self._of_asking_nova(action)
         seconds = costs.leader + costs.call * max(0, sum(context.calls.values()) - costs.leader_calls)
         if context.without_ops:
             seconds = costs.leader_in_wave

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import replace
 
 from ...protocol.order import Assignment
@@ -9,6 +10,8 @@ from ...protocol.report import Census
 from ..system import nova, paths, store, systemd
 from ..system.host import Host, HostError
 from . import REFRESH_SECONDS
+
+logger = logging.getLogger(__name__)
 
 # An unchanged census is published again this often, so that the leader can tell that its controller lives.
 _REPUBLISH_SECONDS = 1800
@@ -35,8 +38,9 @@ def job(host: Host, serial: int) -> None:
     if order.census and order.census.discover and (last is None or last.serial != serial):
         try:
             nova.discover_hosts(host)
+            logger.info("Had nova-manage map the unmapped hosts, because discover-hosts was run.")
         except HostError as error:
-            print(f"discover_hosts: {error}")  # The census will still list the hosts as unmapped.
+            logger.error("Could not map the unmapped hosts: %s.", error)  # The census will still list them.
     found = nova.take_census(host, serial)
     if order.roll is None:
         # A roll need not wait for nova-status.

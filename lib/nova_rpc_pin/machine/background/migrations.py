@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from typing import Generator
 
 from ...errors import InputError
@@ -11,6 +12,8 @@ from ...protocol.report import Outcome
 from ...text import printable
 from ..system import nova, paths, store, systemd
 from ..system.host import Host, HostError
+
+logger = logging.getLogger(__name__)
 
 BATCH = 1000
 _MAX_BATCHES = 100_000
@@ -43,6 +46,7 @@ def job(host: Host, project: Project) -> Generator[float, None, None]:
     asked, told = store.last_orders(host).of(project.name).migration, host.now()
     if asked is None:
         return
+    logger.info("Running %s's online data migrations, because migrate-data was run.", project.title)
     fault = f"still not done after {_MAX_BATCHES} batches"
     for batches in range(1, _MAX_BATCHES + 1):
         if store.last_orders(host).of(project.name).migration != asked:
@@ -61,6 +65,8 @@ def job(host: Host, project: Project) -> Generator[float, None, None]:
             systemd.wake(host)
             told = host.now()
         yield 1
+    if fault:
+        logger.error("%s's online data migrations have stopped: %s.", project.title, fault)
     store.save(host, paths.migration(project), Outcome(asked.serial, fault=fault))
 
 

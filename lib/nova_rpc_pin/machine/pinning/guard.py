@@ -10,7 +10,7 @@ from ...openstack.projects import Project
 from ...openstack.versions import Level
 from ...protocol import follower
 from ...protocol.order import Order
-from ...protocol.report import Service
+from ...protocol.report import PinnedBy, Service
 from ..system import services
 from ..system.host import Host, HostError
 from ..system.packages import Installed
@@ -29,16 +29,27 @@ def guard(
     """Says whether a file changed. It looks for what is `running` unless it is told."""
     older = _older_code(host, project, installed, order, running)
     pin = follower.required_pin(order, pins.held(host, project), installed.level, older)
-    return pins.write(host, project, settings, installed, pin)
+    return pins.write(host, project, settings, installed, pin, _why(pin, order, older))
+
+
+def _why(pin: Level | None, order: Order, older: list[Level]) -> str:
+    if pin == order.pin:
+        return "the leader has pinned the cloud to it"
+    if pin in older:
+        return "this machine had that release until its packages changed"
+    if pin == order.oldest:
+        return "that is the oldest release in the cloud"
+    return "a file here already held that pin"
 
 
 def before_upgrade(
-    host: Host, project: Project, settings: Settings, installed: Installed, order: Order
+    host: Host, project: Project, settings: Settings, installed: Installed, order: Order, by: PinnedBy
 ) -> None:
     """The installed release is about to be replaced, so it counts as older code already."""
     older = [*_older_code(host, project, installed, order, None), installed.level]
     pin = follower.required_pin(order, pins.held(host, project), installed.level, older)
-    pins.write(host, project, settings, installed, pin)
+    who = "apt" if by is PinnedBy.APT else "the principal"
+    pins.write(host, project, settings, installed, pin, f"{who} is about to upgrade its packages", by)
 
 
 def _older_code(

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass
 from typing import Optional
 
 from ...conf import parser, pinfile
 from ...errors import InputError
 from ...openstack.projects import IRONIC, Project
+from ...openstack.releases import name_of
 from ...openstack.versions import Level
+from ...protocol.report import PinnedBy
 from ..system import directories, paths, store
 from ..system.host import Host
 from ..system.packages import Installed
 from ..system.store import Location, Settings
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class PinRecord:
 
     installed: Optional[Level] = None  # As last seen, which shows an upgrade that went round apt.
     pin: Optional[Level] = None
+    by: Optional[PinnedBy] = None
 
 
 def record(host: Host, project: Project) -> PinRecord:
@@ -29,15 +35,50 @@ def record(host: Host, project: Project) -> PinRecord:
 
 def held(host: Host, project: Project) -> Level | None:
     """The lowest pin of which there is any trace."""
-    found = [record(host, project).pin, *map(pinfile.pin_in, _texts(host, project))]
+    found = [record(host, project).pin, *map(pinfile.pin_in, _texts(host, project).values())]
     return min(filter(None, found), default=None)
 
 
-def write(host: Host, project: Project, settings: Settings, installed: Installed, pin: Level | None) -> bool:
-    """Make the files say `pin`, or nothing. Says if any changed. A new place is filled before an old is cleared."""
-    templates, before = settings.templates(project), _texts(host, project)
+def write(
+    host: Host,
+    project: Project,
+    settings: Settings,
+    installed: Installed,
+    pin: Level | None,
+    why: str,
+    by: PinnedBy | None = None,
+) -> bool:
+    """Make the files say `pin`, or nothing, and log `why` if that is a new one. Says if any file changed."""
+    last, before = record(host, project), _texts(host, project)
+    new = PinRecord(installed.level, pin, last.by if pin == last.pin else by)
     if pin:
-        store.save(host, paths.record(project), PinRecord(installed.level, pin))
+        store.save(host, paths.record(project), new)
+    _place(host, project, settings, installed, pin)
+    store.save(host, paths.record(project), new)
+    after = _texts(host, project)
+
+    if last.installed and last.installed.release != installed.level.release:
+        was, now = name_of(last.installed.release), name_of(installed.level.release)
+        logger.info("%s's packages have gone from %s to %s.", project.title, was, now)
+    changed = [path for path in before if before[path] != after[path] and path != paths.record(project)]
+    if pin != last.pin or changed:
+        _log_change(project, last.pin, pin, why, changed)
+    return after != before
+
+
+def _log_change(project: Project, last: Level | None, pin: Level | None, why: str, files: list[str]) -> None:
+    if pin is None:
+        done = f"Took {project.title}'s pin off the disk, because {why}"
+    elif pin != last:
+        done = f"Pinned {project.title} to {name_of(pin.release)} ({pin.cap}), because {why}"
+    else:
+        done = f"Wrote {project.title}'s pin again, because it was not where the services would load it"
+    logger.info("%s. Files changed: %s.", done, ", ".join(files) or "none yet")
+
+
+def _place(host: Host, project: Project, settings: Settings, installed: Installed, pin: Level | None) -> None:
+    """A new place is filled before an old one is cleared."""
+    templates = settings.templates(project)
     # Ironic 23.0 rejects its own number. The record keeps such a pin until code that accepts it is unpacked.
     live = pin if pin and installed.accepts(pin) else None
     text = host.read(paths.conf(project))
@@ -51,13 +92,11 @@ def write(host: Host, project: Project, settings: Settings, installed: Installed
         _clear_in_place(host, project)
     else:
         clear(host, project)
-    store.save(host, paths.record(project), PinRecord(installed.level, pin))
-    return _texts(host, project) != before
 
 
-def _texts(host: Host, project: Project) -> list[str]:
+def _texts(host: Host, project: Project) -> dict[str, str]:
     places = (paths.conf, paths.drop_in, paths.environment, paths.record)
-    return [host.read(place(project)) or "" for place in places]
+    return {place(project): host.read(place(project)) or "" for place in places}
 
 
 def clear(host: Host, project: Project) -> None:

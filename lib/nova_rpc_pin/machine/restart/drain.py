@@ -11,6 +11,7 @@ drops the work that it finds unfinished. So:
 from __future__ import annotations
 
 import enum
+import logging
 from dataclasses import dataclass, replace
 from typing import Iterator
 
@@ -21,6 +22,8 @@ from ...protocol.report import Outcome
 from ...text import printable
 from ..system import nova, paths, store, systemd
 from ..system.host import Host, HostError
+
+logger = logging.getLogger(__name__)
 
 COMPUTE = "nova-compute"
 _JOB = "drain"
@@ -35,6 +38,10 @@ class Why(str, enum.Enum):
 
     TURN = "turn"
     MAINTENANCE = "maintenance"
+
+
+_WHY_DISABLED = {Why.TURN: "for its turn in the roll", Why.MAINTENANCE: "because drain-host was run"}
+_WHY_ENABLED = {Why.TURN: "because its turn is over", Why.MAINTENANCE: "because its maintenance is over"}
 
 
 @dataclass(frozen=True)
@@ -89,7 +96,10 @@ def refusal(drain: Drain, grant: Grant) -> Outcome | None:
 def _look(host: Host, drain: Drain, seconds: int) -> Drain:
     question = "disable" if drain.disables else "idle"
     try:
-        drain = replace(drain, busy=busy_with(host, question, drain.nova_host, seconds, Why.TURN), fault="")
+        busy = busy_with(host, question, drain.nova_host, seconds, Why.TURN)
+        if busy and not drain.busy:
+            logger.info("Waiting for %s, which a restart would harm.", busy)
+        drain = replace(drain, busy=busy, fault="")
     except HostError as error:
         drain = replace(drain, busy="", fault=printable(str(error)))
     return replace(drain, done=drain.idle or host.now() >= drain.until)
@@ -99,14 +109,18 @@ def busy_with(host: Host, question: str, nova_host: str, seconds: int, why: Why)
     """What is still under way after up to this long. The question is `idle`, or `disable` to do that first."""
     words = (nova_host, str(seconds), str(_started(host)), why.value)
     answer = nova.ask(host, seconds + _ASK_SECONDS, question, COMPUTE, *words)
+    if answer.get("changed"):
+        logger.info("Disabled %s on %s in Nova, %s.", COMPUTE, nova_host, _WHY_DISABLED[why])
     return printable(str(answer.get("busy", "")), 120)
 
 
 def enable(host: Host, nova_host: str, why: Why) -> None:
     try:
-        nova.ask(host, _ASK_SECONDS, "enable", COMPUTE, nova_host, why.value)
+        answer = nova.ask(host, _ASK_SECONDS, "enable", COMPUTE, nova_host, why.value)
     except HostError as error:
         raise HostError(f"{COMPUTE} could not be enabled again in Nova ({error})") from None
+    if answer.get("changed"):
+        logger.info("Enabled %s on %s in Nova, %s.", COMPUTE, nova_host, _WHY_ENABLED[why])
 
 
 def _started(host: Host) -> int:

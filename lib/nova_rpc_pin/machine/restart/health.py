@@ -5,13 +5,17 @@ They have when the daemons stay up, the API back ends answer 200, and their rows
 
 from __future__ import annotations
 
+import logging
 from typing import Generator, Sequence
 
 from ...errors import InputError
 from ...openstack.projects import Project
+from ...text import printable
 from ..system import nova, services, systemd
 from ..system.configuration import Configuration
 from ..system.host import Host, HostError
+
+logger = logging.getLogger(__name__)
 
 # A daemon that dies while it starts usually does so within its first seconds.
 STEADY_SECONDS = 5
@@ -59,6 +63,17 @@ def watch(
     host: Host, project: Project, names: Sequence[str], nova_host: str, deadline: float
 ) -> Generator[float, None, str]:
     """Yields the seconds to sleep. Returns what was still wrong at the deadline, or nothing."""
+    fault = yield from _watch(host, project, names, nova_host, deadline)
+    if fault:
+        logger.error("The health check has failed: %s.", printable(fault))
+    else:
+        logger.info("The health check has passed for %s.", ", ".join(names))
+    return fault
+
+
+def _watch(
+    host: Host, project: Project, names: Sequence[str], nova_host: str, deadline: float
+) -> Generator[float, None, str]:
     binaries = [name for name in names if name in _HAVE_ROWS]
     while True:
         try:

@@ -6,6 +6,7 @@ An API is taken out of this machine's haproxy. What was done is noted on disk fi
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass, replace
 from typing import Tuple
 
@@ -14,6 +15,8 @@ from ...protocol.report import Report
 from ..system import haproxy, paths, store
 from ..system.host import Host, HostError
 from . import drain, health
+
+logger = logging.getLogger(__name__)
 
 # Longer than this, a connection is one that its client keeps open for nothing.
 _CONNECTION_SECONDS = 30
@@ -67,6 +70,7 @@ def drain_api(host: Host, unit: str) -> bool:
         _save(host, replace(noted, servers=tuple(sorted({*noted.servers, *due}))))
     for address in due:
         haproxy.set_state(host, address, "drain")
+        logger.info("Drained %s in haproxy, because drain-host was run.", address)
     _wait_for_connections(host, {server.address for server in spare})
     return bool(spare)
 
@@ -99,6 +103,7 @@ def enable_api(host: Host, unit: str | None) -> None:
     for server in haproxy.servers(host) if due else ():
         if server.address in due and not server.in_maintenance:
             haproxy.set_state(host, server.address, "ready")
+            logger.info("Put %s back in haproxy, because its maintenance is over.", server.address)
     _save(host, replace(noted, servers=tuple(address for address in noted.servers if address not in due)))
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import logging
 from dataclasses import dataclass, replace
 from typing import Collection, Tuple
 
@@ -16,12 +17,18 @@ from ..system.host import Host, HostError
 from ..system.services import APACHE
 from . import relay
 
+logger = logging.getLogger(__name__)
+
 
 class Reason(str, enum.Enum):
     OPERATOR = "operator"  # Down until `resume`.
     TURN = "turn"  # Down only for a moment: the next hook starts it if this one cannot.
     WAITING = "waiting"  # Due to start, but a principal on this machine has been paused since.
     UNPROVEN = "unproven"  # Started again, and not yet seen healthy.
+
+
+_WHY_STOPPED = {Reason.OPERATOR: "because pause was run", Reason.TURN: "for this machine's turn in the roll"}
+_WHY_STARTED = {Reason.OPERATOR: "because resume was run", Reason.TURN: "for this machine's turn in the roll"}
 
 
 @dataclass(frozen=True)
@@ -110,19 +117,26 @@ class Services:
         after = systemd.show(self._host, [unit.name])[unit.name]
         if after.running or not after.masked:
             raise HostError(f"{unit.name} could not be stopped and masked")
+        if unit.running or not unit.masked:
+            logger.info("Stopped and masked %s, %s.", unit.name, _WHY_STOPPED[reason])
 
     def resume(self, reason: Reason) -> list[str]:
         """Start what was stopped for this reason, and return it. Whether it stays up is for the health check."""
         notes = self.noted(reason)
-        if notes and self.paused_principals():
+        if notes and (paused := self.paused_principals()):
             for note in notes:
                 self._note(note.service, replace(note, reason=Reason.WAITING))
+                logger.warning("Did not start %s, because %s is paused.", note.service, ", ".join(paused))
             return []
+        before = systemd.show(self._host, [note.service for note in notes])
         for note in notes:
             if note.service == APACHE:
-                self._reload_apache()
+                self._reload_apache(_WHY_STARTED[reason])
             else:
                 self._start(note)
+                if note.service in before and not before[note.service].running:  # Or its principal has.
+                    started = ", ".join((note.service, *note.dependants))
+                    logger.info("Started %s, %s.", started, _WHY_STARTED[reason])
             self._note(note.service, replace(note, reason=Reason.UNPROVEN, failed=False))
         return [note.service for note in notes]
 
@@ -182,12 +196,15 @@ class Services:
                 with contextlib.suppress(HostError):
                     systemd.control(self._host, "start", f"{dependant.name}.service")
 
-    def _reload_apache(self) -> None:
+    def _reload_apache(self, why: str) -> None:
         unit = systemd.show(self._host, [APACHE]).get(APACHE)
         if not unit or not unit.running:
             return
         # `systemctl reload` kills the WSGI daemons after 3 s and moves their socket, which fails requests. On
         # SIGUSR1 they finish theirs, within 20 s by default, and new ones wait for their successors.
         daemons = services.wsgi_daemons(self._host.family(unit.pid), self._project)
-        if not daemons or not self._host.retire(unit.pid, daemons, 30):
+        if daemons and self._host.retire(unit.pid, daemons, 30):
+            logger.info("Replaced %s's daemons under %s, %s.", self._project.title, APACHE, why)
+        else:
             systemd.control(self._host, "reload", f"{APACHE}.service")
+            logger.warning("Reloaded all of %s, %s: its daemons could not be replaced alone.", APACHE, why)

@@ -13,6 +13,7 @@ If no hook runs before the wave's deadline, the leader halts the roll. Our units
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass, replace
 from typing import Generator, Optional, Sequence, Tuple
 
@@ -24,6 +25,8 @@ from ..system import paths, store, systemd
 from ..system.host import Host, HostError
 from . import drain, health
 from .pause import Reason, Services
+
+logger = logging.getLogger(__name__)
 
 # In place of a grant's serial, for the check after the `resume` action.
 RESUMED = 1
@@ -53,7 +56,16 @@ def take(host: Host, project: Project, grant: Grant) -> bool:
         if not drained.done:
             return False
         failure = drain.refusal(drained, grant)
+        if not failure and not drained.idle:
+            logger.warning(
+                "Restarting a compute that may be busy, as the roll allows: %s.",
+                drained.busy or drained.fault,
+            )
     failure = failure or _restart(host, project, grant)
+    if failure and failure.busy:
+        logger.warning("Gave up this turn, because the host is still busy with %s.", failure.fault)
+    elif failure:
+        logger.error("This machine's turn has failed: %s.", failure.fault)
     deadline = int(host.now()) + grant.health_timeout
     turn = Turn(grant.serial, grant.nova_host, deadline, _unproven(host, project), failure=failure)
     nothing_to_watch = failure is not None or not turn.watched

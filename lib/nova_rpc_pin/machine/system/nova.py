@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import json
 import re
+from dataclasses import replace
 from typing import Any, Sequence
 
 from ...openstack.projects import NOVA
@@ -15,6 +16,7 @@ from .configuration import named_files
 from .host import Host, HostError, Result
 
 _CENSUS_TIMEOUT = 90
+_ROWS_TIMEOUT = 40
 _CHECK = re.compile(r"Check: (.*?) *\|\s*\| Result: (?:Failure|Warning)")
 
 
@@ -47,14 +49,6 @@ def take_census(host: Host, serial: int) -> Census:
     taken = int(host.now())
     try:
         cells = ask(host, _CENSUS_TIMEOUT, "census", "nova-conductor")["cells"]
-        groups: dict[ServiceRows, list[str]] = collections.defaultdict(list)
-        for cell in cells:
-            for row in cell.get("rows", ()):
-                facts = (bool(row[key]) for key in ("alive", "forced_down", "mapped"))
-                kind = ServiceRows(
-                    printable(cell["name"]), printable(row["binary"]), int(row["version"]), (), *facts
-                )
-                groups[kind].append(printable(row["host"] or ""))
         return Census(
             serial,
             taken,
@@ -62,17 +56,33 @@ def take_census(host: Host, serial: int) -> Census:
                 Cell(printable(c["name"]), printable(c.get("fault", "")), c.get("schema_current"))
                 for c in cells
             ),
-            rows=tuple(
-                ServiceRows(
-                    k.cell, k.binary, k.version, tuple(sorted(groups[k])), k.alive, k.forced_down, k.mapped
-                )
-                for k in sorted(groups, key=repr)
-            ),
+            rows=_grouped(cells),
         )
     except HostError as error:
         return Census(serial, taken, fault=str(error))
     except (KeyError, TypeError, ValueError, AttributeError):
         return Census(serial, taken, fault="Nova's code gave no readable answer")
+
+
+def _grouped(cells: list[dict[str, Any]]) -> tuple[ServiceRows, ...]:
+    groups: dict[ServiceRows, list[str]] = collections.defaultdict(list)
+    for cell in cells:
+        for row in cell.get("rows", ()):
+            facts = (bool(row["alive"]), bool(row["forced_down"]), bool(row.get("mapped", True)))
+            kind = ServiceRows(
+                printable(cell["name"]), printable(row["binary"]), int(row["version"]), (), *facts
+            )
+            groups[kind].append(printable(row["host"] or ""))
+    return tuple(replace(kind, hosts=tuple(sorted(groups[kind]))) for kind in sorted(groups, key=repr))
+
+
+def rows_of_this_cell(host: Host, here: Sequence[str]) -> tuple[ServiceRows, ...]:
+    """`here` are the machine's services. Only a conductor has the database, and the rest ask through one."""
+    service = "nova-conductor" if "nova-conductor" in here else here[0]
+    try:
+        return _grouped([{**ask(host, _ROWS_TIMEOUT, "cell-rows", service, service), "name": ""}])
+    except HostError as error:
+        raise HostError(f"Nova's services table cannot be read ({error})") from None
 
 
 def upgrade_check(host: Host) -> tuple[int | None, str]:

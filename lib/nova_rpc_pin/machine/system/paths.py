@@ -23,13 +23,14 @@ DIRECTORIES = f"{ETC}/directories.json"
 CACHE = "/var/lib/nova-rpc-pin"
 ORDERS = f"{CACHE}/orders.json"
 CENSUS = f"{CACHE}/census.json"
+JOB_LOG = f"{CACHE}/log"
 UNIFORM = f"{CACHE}/uniform"  # Changes only with what `auto` can be known to reach.
 
 # What is true only until the next boot.
 RUN = "/run/nova-rpc-pin"
 LEASE = f"{RUN}/lease.json"
 WAKE_DUE = f"{RUN}/wake-due"
-WAKE_FAILED = f"{RUN}/wake-failed"  # Why, for the next hook to put in Juju's log.
+ORDER_SEEN = f"{RUN}/order-seen"  # Written by each hook that reads an order which is to be enforced.
 
 
 def conf(project: Project) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, Iterable, Mapping
 
+from nova_rpc_pin.machine.pinning.enforce import OutOfOrder
 from nova_rpc_pin.machine.system.host import Result
 
 from ..releases import Release
@@ -31,7 +32,7 @@ class Apt:
         self._machine, self._archive = machine, archive
 
     def upgrade(self, release: str, *, restart: bool = True) -> None:
-        """`apt dist-upgrade` by hand. Without `restart`, as under a policy-rc.d."""
+        """`apt dist-upgrade` by hand. Without `restart`, as under a policy-rc.d. A hook's refusal is raised."""
         self._apt(self._archive[release], list(self.installed), restart=restart)
 
     def dpkg_install(self, release: str, *, restart: bool = True) -> None:
@@ -49,7 +50,10 @@ class Apt:
                 "install": [name.partition("-")[0] for name in packages],
                 "dist-upgrade": self.installed,
             }
-            self._apt(self._archive[pocket[1]], sorted({*wanted[verb]}), packages)
+            try:
+                self._apt(self._archive[pocket[1]], sorted({*wanted[verb]}), packages)
+            except OutOfOrder:
+                return Result(100, "")
         return Result(0, "")
 
     def dpkg_query(self, arguments: list[str]) -> Result:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Iterator
 
 from nova_rpc_pin.errors import InputError
 from nova_rpc_pin.machine import jobs as product
+from nova_rpc_pin.machine.pinning.enforce import OutOfOrder
 from nova_rpc_pin.machine.system import paths
 from nova_rpc_pin.machine.system.host import HostError, Result
 from rigs.juju.in_process import Killed
@@ -92,6 +93,9 @@ class Jobs:
             return
         try:
             yield from product.start(machine.host, words[index + 1 :], stdin)
+        except OutOfOrder as refusal:
+            machine.journal.append(f"nova-rpc-pin: {refusal}")
+            raise
         except (HostError, InputError) as error:
             machine.journal.append(f"nova-rpc-pin: {error}")
         except Exception as error:  # A real machine would hide this crash in its journal.

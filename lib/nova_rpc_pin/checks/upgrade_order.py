@@ -1,0 +1,61 @@
+"""Whether new packages would take a machine where no pin helps: ahead of its conductor, or too far from the rest.
+
+This is what `enforce-order` refuses, so it goes by what is certain. The rows were read a moment ago in the machine's
+own cell, and say what runs there. The order only adds the conductors' names, and their release where several
+write the same service version. Without that, a row counts as the newest release that it can be.
+"""
+
+from __future__ import annotations
+
+from typing import Iterator, NamedTuple, Sequence
+
+from ..findings import Cause, Finding
+from ..openstack import hop, releases
+from ..openstack.releases import name_of
+from ..protocol.order import Order
+from ..protocol.report import ServiceRows
+
+
+class Install(NamedTuple):
+    """Of a later release of Nova, on one machine."""
+
+    unit: str
+    installed: int
+    incoming: int
+    needs_a_conductor: bool  # It has a compute or a metadata service, and is not of the control plane.
+
+
+class _Running(NamedTuple):
+    release: int
+    name: str
+    binary: str
+
+
+def against(install: Install, rows: Sequence[ServiceRows], order: Order) -> Finding | None:
+    running = sorted(_running(rows, order))
+    incoming = name_of(install.incoming)
+    older = [each for each in running if each.binary == "nova-conductor" and each.release < install.incoming]
+    oldest = min([_Running(install.installed, install.unit, ""), *running], key=lambda each: each.release)
+    # Once something has made the jump, following it is the way out.
+    goes_first = all(each.release < install.incoming for each in running)
+    if goes_first and hop.furthest_from(oldest.release) < install.incoming:
+        bridge = name_of(hop.furthest_from(oldest.release))
+        return Cause.WOULD_JUMP.of(
+            oldest.name, release=name_of(oldest.release), target=incoming, bridge=bridge
+        )
+    if older and install.needs_a_conductor:
+        return Cause.WOULD_OVERTAKE.of(older[0].name, release=name_of(older[0].release), target=incoming)
+    return None
+
+
+def _running(rows: Sequence[ServiceRows], order: Order) -> Iterator[_Running]:
+    """What has stopped reporting may be gone, or in the middle of its own upgrade."""
+    conductors = {each.host: each for each in order.conductors}
+    for alike in (each for each in rows if each.alive):
+        by_row = releases.release_of_row(alike.version)
+        for host in alike.hosts:
+            known = conductors.get(host)
+            if known and known.release and known.service_version == alike.version:
+                yield _Running(known.release, known.unit, alike.binary)
+            elif by_row:
+                yield _Running(by_row.number, known.unit if known else host, alike.binary)

@@ -1,0 +1,1 @@
+"""What the leader has decided, and why. No decision depends on it."""

@@ -1,0 +1,283 @@
+"""What was decided between one order and the next, and why, from the two orders and what the fleet said."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Collection, Iterator, NamedTuple, Sequence
+
+from ..openstack.releases import name_of
+from ..openstack.versions import Level
+from ..protocol import roll as rolls
+from ..protocol import waves
+from ..protocol.fleet import FleetState
+from ..protocol.order import Goal, Order, Roll, Stage
+from ..protocol.report import PinnedBy
+from ..text import counted, printable, some
+from .events import Event, History, Kind
+
+_ROLL = {
+    Goal.PIN: "the restart under the pin",
+    Goal.UNPIN: "the unpin",
+    Goal.RAISE: "the check before the pin is raised",
+}
+_PINNER = {PinnedBy.APT: "the apt hook", PinnedBy.PRINCIPAL: "its charm"}
+
+
+@dataclass(frozen=True)
+class Change:
+    """Of one project's order."""
+
+    last: Order
+    order: Order
+    fleet: FleetState
+    action: str  # The one that this hook ran, if any.
+
+
+class _Told(NamedTuple):
+    kind: Kind
+    text: str
+    units: Sequence[str] = ()
+    at: int = 0  # If not now.
+
+
+def events(change: Change, history: History, now: int) -> list[Event]:
+    """In the order in which `leader.next_order` decides."""
+    project = change.fleet.data.project.name
+    told = [
+        *_of_options(change),
+        *_of_packages(change, since=history.last_uniform(project)),
+        *_of_releases(change),
+        *_of_a_new_pin(change),
+        *_of_busy_hosts(change),
+        *(_of_a_waves_end(change) if history.wave_is_open(project) else ()),
+        *_of_a_request(change),
+        *_of_the_roll(change),
+        *_of_migrations(change),
+        *_of_the_census(change),
+    ]
+    return [
+        Event(at or now, kind.value, printable(text), tuple(units), project) for kind, text, units, at in told
+    ]
+
+
+def _of_options(change: Change) -> Iterator[_Told]:
+    """Both projects' orders have them, so only Nova's tells."""
+    if change.fleet.data.project.name != "nova":
+        return
+    before, after = ({each.name for each in order.excluded} for order in (change.last, change.order))
+    if after - before:
+        yield _Told(
+            Kind.EXCLUDED, "Added to excluded-hosts, and so no longer holding the pin", sorted(after - before)
+        )
+    if before - after:
+        yield _Told(Kind.INCLUDED, "Taken out of excluded-hosts", sorted(before - after))
+    if bool(change.last.enforced_by) != bool(change.order.enforced_by):
+        yield _Told(
+            Kind.ENFORCE_ORDER, f"enforce-order was turned {'on' if change.order.enforced_by else 'off'}"
+        )
+
+
+def _of_packages(change: Change, since: int) -> Iterator[_Told]:
+    """One unit's upgrade changes no order, so all are told once the last is done: together, if within a minute."""
+    if not change.last.mixed or change.order.mixed:
+        return
+    text = f"Upgraded to {name_of(change.fleet.newest)}"
+    left = [r for r in change.fleet.counted if r.release == change.last.target and r.unpacked > since]
+    while left:
+        first = min(report.unpacked for report in left)
+        yield _Told(
+            Kind.UPGRADED, text, [report.unit for report in left if report.unpacked < first + 60], first
+        )
+        left = [report for report in left if report.unpacked >= first + 60]
+
+
+def _of_releases(change: Change) -> Iterator[_Told]:
+    last, order, fleet = change.last, change.order, change.fleet
+    if order.oldest is None or last.mixed == order.mixed:
+        return
+    oldest, newest = name_of(order.oldest.release), name_of(fleet.newest)
+    if order.mixed:
+        first = some(_with_release(fleet, fleet.newest), 3)
+        yield _Told(
+            Kind.MIXED, f"The cloud is mixed: {newest} is on {first}, and the oldest release is {oldest}"
+        )
+    else:
+        yield _Told(Kind.UNIFORM, f"Confirmed that {oldest} is on all {counted(len(fleet.counted))}")
+
+
+def _with_release(fleet: FleetState, release: int) -> list[str]:
+    return [
+        report.unit for report in fleet.counted if any(level.release == release for level in report.levels)
+    ]
+
+
+def _shown(pin: Level) -> str:
+    return f"{name_of(pin.release)} ({pin.cap})"
+
+
+def _of_a_new_pin(change: Change) -> Iterator[_Told]:
+    last, pin = change.last.pin, change.order.pin
+    if pin and last is None:
+        yield _Told(Kind.PINNED, f"Pinned to {_shown(pin)}, because {_why_pinned(change, pin)}")
+    elif pin and last and pin < last:
+        holder = some(_with_release(change.fleet, pin.release), 3) or "a host in Nova's services table"
+        yield _Told(
+            Kind.PIN_LOWERED, f"Lowered the pin to {_shown(pin)}, because that release is on {holder}"
+        )
+
+
+def _why_pinned(change: Change, pin: Level) -> str:
+    if change.action == "pin-rpc":
+        return "pin-rpc was run"
+    for report in change.fleet.counted:
+        if report.pinned_by and report.pin == pin:
+            return f"{_PINNER[report.pinned_by]} pinned {report.unit} before its packages were upgraded"
+    return "the cloud was found mixed"
+
+
+def _units(fleet: FleetState, machines: Collection[str]) -> list[str]:
+    return [report.unit for report in fleet.everyone if report.machine in machines]
+
+
+def _of_busy_hosts(change: Change) -> Iterator[_Told]:
+    roll = change.last.roll
+    if roll is None:
+        return
+    for report in waves.of_wave(roll, change.fleet):
+        if (turn := waves.outcome(report, roll)) and turn.busy:
+            yield _Told(Kind.BUSY, f"{report.unit} was not restarted, because it was busy with {turn.fault}")
+
+
+def _wave(roll: Roll) -> str:
+    """A roll that takes over another's unfinished wave has yet to count any."""
+    return f"Wave {max(1, roll.waves)}"
+
+
+def _of_a_waves_end(change: Change) -> Iterator[_Told]:
+    fleet, granted = change.fleet, change.last.roll
+    roll = rolls.collect(change.last, fleet).roll  # Without those that were busy.
+    if granted is None or roll is None or not granted.wave:
+        return
+    if not waves.unfinished(roll, fleet) and not rolls.wave_out_of_sight(roll, fleet):
+        healthy = counted(len(waves.of_wave(roll, fleet)))
+        yield _Told(Kind.WAVE_ENDED, f"{_wave(granted)} ended, with {healthy} healthy")
+
+
+def _of_a_request(change: Change) -> Iterator[_Told]:
+    """`roll.begin` gives a roll a new serial. So does a rolling one's own return to its check."""
+    last, roll = change.last.roll, change.order.roll
+    if roll is None or (last and last.serial == roll.serial):
+        return
+    same_goal = last is not None and (last.goal, last.release) == (roll.goal, roll.release)
+    if same_goal and change.action != roll.action:
+        why = next((hold.what for hold in change.fleet.holds), "something holds the pin")
+        yield _Told(Kind.ROLL_CHECKING, f"Restarting no more until the cloud is checked again, because {why}")
+        return
+    why = (
+        f"{roll.action} was run" if change.action == roll.action else "auto-unpin is on, and all are upgraded"
+    )
+    what = f"{_began(last, roll)} {_ROLL[roll.goal]}{_parameters(roll, change.fleet)}"
+    yield _Told(Kind.ROLL_BEGAN, f"{what}, because {why}")
+
+
+def _began(last: Roll | None, roll: Roll) -> str:
+    if last is None:
+        return "Began"
+    return "Went on with" if last.goal is roll.goal else f"Gave up {_ROLL[last.goal]} for"
+
+
+def _parameters(roll: Roll, fleet: FleetState) -> str:
+    given = {
+        "batch-size": roll.batch_size,
+        "restart": "manual" if roll.manual else "",
+        "restart-anyway": some(_units(fleet, roll.anyway), 5),
+    }
+    words = [f"{name}={value}" for name, value in given.items() if value]
+    return f" ({'; '.join(words)})" if words else ""
+
+
+def _of_the_roll(change: Change) -> Iterator[_Told]:
+    last, roll = change.last.roll, change.order.roll
+    if roll and roll.grant and not (last and last.grant == roll.grant):
+        yield _Told(
+            Kind.WAVE_BEGAN, f"{_wave(roll)} of {_ROLL[roll.goal]} began", _units(change.fleet, roll.wave)
+        )
+    if roll and not roll.under_way and not (last and _rests_alike(last, roll)):
+        yield _of_a_rest(roll)
+    yield from _of_the_end(change)
+
+
+def _rests_alike(last: Roll, roll: Roll) -> bool:
+    return (last.serial, last.stage, last.reason, last.stopped) == (
+        roll.serial,
+        roll.stage,
+        roll.reason,
+        roll.stopped,
+    )
+
+
+def _of_a_rest(roll: Roll) -> _Told:
+    if roll.stage is Stage.HALTED:
+        return _Told(Kind.ROLL_HALTED, f"Halted: {roll.reason}")
+    if roll.stopped:
+        return _Told(Kind.ROLL_PAUSED, f"Stopped {_ROLL[roll.goal]}, because stop-roll was run")
+    why = f"pause-after is {roll.pause_after.value}"
+    return _Told(Kind.ROLL_PAUSED, f"Paused {_ROLL[roll.goal]} after wave {roll.waves}, because {why}")
+
+
+def _of_the_end(change: Change) -> Iterator[_Told]:
+    last, order, fleet = change.last, change.order, change.fleet
+    if last.pin and order.pin and last.pin < order.pin:
+        yield _Told(
+            Kind.PIN_RAISED, f"Raised the pin to {_shown(order.pin)}, because everything has run that release"
+        )
+    elif last.pin and order.pin is None:
+        yield _of_the_unpin(order, fleet)
+    elif last.roll and order.roll is None:
+        yield _Told(
+            Kind.ROLL_ENDED, f"Ended {_ROLL[last.roll.goal]}, because {_why_ended(last.roll, change)}"
+        )
+
+
+def _of_the_unpin(order: Order, fleet: FleetState) -> _Told:
+    if not fleet.counted:
+        return _Told(Kind.UNPINNED, "Unpinned, because no unit is left")
+    text = f"Unpinned, with {name_of(fleet.newest)} and no cap on {counted(len(fleet.counted))}"
+    excluded = [each.name for each in order.excluded]
+    return _Told(Kind.UNPINNED, f"{text}, and these excluded" if excluded else text, excluded)
+
+
+def _why_ended(roll: Roll, change: Change) -> str:
+    fleet = change.fleet
+    if not fleet.counted:
+        return "no unit counts any more"
+    if roll.goal is Goal.UNPIN and change.action == "pin-rpc":
+        return "pin-rpc was run"
+    if roll.goal is not Goal.RAISE:
+        return "nothing more needs a restart"
+    holds = rolls.awaited(roll, fleet)
+    return holds[0].what if holds else "the cloud's release has changed"
+
+
+def _of_migrations(change: Change) -> Iterator[_Told]:
+    last, asked = change.last.migration, change.order.migration
+    if asked and asked != last:
+        runner = some(_units(change.fleet, [asked.machine]))
+        yield _Told(
+            Kind.MIGRATION_BEGAN,
+            f"Began the online data migrations on {runner}, because migrate-data was run",
+        )
+    elif last and asked is None and change.order.migrated == last.release and not change.order.mixed:
+        yield _Told(Kind.MIGRATION_ENDED, f"The online data migrations of {name_of(last.release)} are done")
+    elif last and asked is None:
+        why = "the cloud's release has changed, or their unit has gone"
+        yield _Told(Kind.MIGRATION_ENDED, f"Withdrew the online data migrations, because {why}")
+
+
+def _of_the_census(change: Change) -> Iterator[_Told]:
+    last, asked = change.last.census, change.order.census
+    if last and asked and last.machine != asked.machine:
+        taker = change.fleet.census_taker
+        yield _Told(
+            Kind.CENSUS_MOVED, f"Asked {taker} for the census, because its last taker is silent or gone"
+        )

@@ -1,0 +1,50 @@
+"""Put what the leader has decided in Juju's log, and in the history.
+
+The history is written only by a hook that changes the order, into the same databag, so it wakes nobody. It is committed
+with the order or lost with it. A hub's members never read it.
+"""
+
+from __future__ import annotations
+
+import logging
+from typing import Iterable
+
+from ..errors import InputError
+from ..history import decisions
+from ..history.decisions import Change
+from ..history.events import History, Kind
+from ..protocol import wire
+from .relations import Relations
+
+logger = logging.getLogger(__name__)
+
+_LEVELS: dict[str, int] = {
+    Kind.ROLL_HALTED: logging.ERROR,
+    **dict.fromkeys(
+        (Kind.PIN_LOWERED, Kind.ROLL_CHECKING, Kind.BUSY, Kind.EXCLUDED, Kind.CENSUS_MOVED), logging.WARNING
+    ),
+}
+
+
+def read(relations: Relations) -> History:
+    """Raises if it cannot be read."""
+    text = relations.history()
+    return wire.decode(History, text) if text else History()
+
+
+def add(relations: Relations, changes: Iterable[Change], now: int) -> None:
+    """A history of a newer format is left as it is. A damaged one is begun again."""
+    history, fault = History(), None
+    try:
+        history = read(relations)
+    except InputError as error:
+        fault = error
+    news = [event for change in changes for event in decisions.events(change, history, now)]
+    for event in news:
+        logger.log(_LEVELS.get(event.kind, logging.INFO), "%s.", event)
+    news = [event for event in news if event.kind != Kind.CENSUS_MOVED]
+    if not news or isinstance(fault, wire.NewerFormat):
+        return
+    if fault:
+        logger.warning("The history begins again here, because the old one cannot be read: %s.", fault)
+    relations.keep_history(wire.encode(history.followed_by(news)))
