@@ -19,6 +19,10 @@ _UPGRADE = """\
   nova-rpc-pin upgrade --to caracal --dry-run
   nova-rpc-pin upgrade --to caracal --model openstack --batch-size 5 --pause-after first
 """
+_EXPLAIN = """\
+  nova-rpc-pin explain /var/log/nova/nova-compute.log
+  journalctl -u nova-conductor | nova-rpc-pin explain --format json
+"""
 _PIN = "  nova-rpc-pin pin epoxy --config-file /etc/nova/nova.conf\n"
 _UNPIN = "  nova-rpc-pin unpin --config-file /etc/nova/nova.conf\n"
 _BESIDE = "  juju status --format=json | nova-rpc-pin beside nova-compute/0 nova-compute/1\n"
@@ -41,8 +45,8 @@ def parser() -> argparse.ArgumentParser:
     top = _Parser(
         prog="nova-rpc-pin",
         description="Plan and run a rolling upgrade of Nova, with its RPC version capped while the cloud is mixed.",
-        epilog=f"examples:\n{_PLAN}{_UPGRADE}{_PIN}{_UNPIN}{_RELEASE}\n"
-        "exit code: 0, 1 when blocked or stopped, 2 for bad input",
+        epilog=f"examples:\n{_PLAN}{_UPGRADE}{_EXPLAIN}{_PIN}{_UNPIN}{_RELEASE}\n"
+        "exit code: 0, 1 when blocked or stopped or when a log has no finding, 2 for bad input",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     top.add_argument("--version", action="version", version=f"nova-rpc-pin {_version()}")
@@ -94,6 +98,17 @@ def parser() -> argparse.ArgumentParser:
     )
     upgrading.add_argument("--yes", "-y", action="store_true", help="do not ask")
     upgrading.add_argument("--dry-run", action="store_true", help="show the plan, and change nothing")
+
+    explaining = command(
+        "explain", "say what the version errors in a log mean, and what cures them; changes nothing", _EXPLAIN
+    )
+    explaining.add_argument(
+        "logs",
+        nargs="*",
+        metavar="FILE",
+        help="a log or a pasted error, plain or gzipped; - or none for stdin",
+    )
+    explaining.add_argument("--format", choices=("text", "json"), default="text")
 
     pinning = command(
         "pin", "pin a configuration file to a release, overriding any value that is there", _PIN

@@ -1,6 +1,6 @@
 """Arguments in, and an exit code out.
 
-That is 0, 1 for a blocked plan or a stopped upgrade, or 2 for input that cannot be used.
+That is 0, 1 for a blocked plan, a stopped upgrade or a log with no finding, or 2 for input that cannot be used.
 """
 
 from __future__ import annotations
@@ -76,6 +76,18 @@ def _upgrade(options: argparse.Namespace) -> int:
     return command.upgrade(options, client.Workstation())
 
 
+def _explain(options: argparse.Namespace) -> int:
+    from ..explain import report
+    from . import explain
+
+    tally = explain.new_tally()
+    for path in options.logs or ["-"]:
+        with _about(path):
+            explain.read(path, tally)
+    output.say(report.as_json(tally) if options.format == "json" else report.as_text(tally, output.width()))
+    return 0 if tally.findings() else 1
+
+
 def _beside(options: argparse.Namespace) -> int:
     with _about("-"):
         status = status_file.parse(_read("-"))
@@ -111,6 +123,7 @@ def _edit(options: argparse.Namespace) -> int:
 _COMMANDS: dict[str, Callable[[argparse.Namespace], int]] = {
     "plan": _plan,
     "upgrade": _upgrade,
+    "explain": _explain,
     "beside": _beside,
     "release": _release,
     "pin": _edit,

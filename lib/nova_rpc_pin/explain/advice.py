@@ -1,0 +1,380 @@
+"""The cause and cure of each problem, for someone who has only the error and has not read our manual."""
+
+from __future__ import annotations
+
+import functools
+from typing import Iterable, NamedTuple
+
+from ..openstack.projects import IRONIC, NOVA
+from ..openstack.releases import BY_NAME, BY_NUMBER, LATEST, name_of, number_of_id, release_of_row
+from ..openstack.table import IRONIC_FEATURES, RELEASES, Release
+from ..openstack.versions import Version
+from . import apis, problems
+from .apis import Api
+from .problems import Flaw, Problem
+
+
+class Advice(NamedTuple):
+    cause: str
+    cure: str
+
+
+def advise(problem: Problem) -> Advice:
+    return _foreign(problem) if problem.is_foreign() else _advise(problem)
+
+
+@functools.singledispatch
+def _advise(problem: Problem) -> Advice:
+    raise NotImplementedError(type(problem))
+
+
+def _said(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))
+
+
+def _listed(names: Iterable[str], last: str = "or") -> str:
+    *most, final = names
+    return f"{', '.join(most)} {last} {final}" if most else final
+
+
+def _title(api: Api) -> str:
+    return f"{api.project.title()}'s {api.name} API"
+
+
+# What the numbers mean.
+
+
+def _first_with(version: Version) -> Release | None:
+    return next((release for release in RELEASES if release.compute_rpc >= version), None)
+
+
+def _last_without(version: Version) -> Release | None:
+    return next((release for release in reversed(RELEASES) if release.compute_rpc < version), None)
+
+
+def _came_with(version: Version) -> str:
+    first = _first_with(version)
+    if first is None:
+        return f"is newer than {LATEST.name}"
+    return f"came with {first.name}" if _last_without(version) else f"came with {first.name} or earlier"
+
+
+def _meaning_of_cap(cap: Version) -> str:
+    names = [release.name for release in RELEASES if release.compute_rpc == cap]
+    return f"is that of {_listed(names)}" if names else _came_with(cap)
+
+
+def _release_at(level: int | None) -> str:
+    names = [release.name for release in RELEASES if level and release.service_version == level]
+    later = release_of_row(level or 0)
+    if names:
+        meaning = _listed(names)
+    elif later:
+        meaning = f"an early version of {later.name}"
+    else:
+        meaning = f"a release after {LATEST.name}" if level else "a release before liberty"
+    return f"{meaning} (service version {level})"
+
+
+def _assumption(problem: problems.RpcProblem) -> str:
+    api = problem.likely_api()
+    if problem.api or not api:
+        return ""
+    return (
+        f"The log does not show which API is meant. This assumes {_title(api)}, as no other of Nova, Ironic, "
+        f"Cinder or Neutron has a version {problem.wanted}."
+    )
+
+
+def _ambiguity(problem: problems.RpcProblem) -> str:
+    fitting = [_title(api) for api in apis.candidates(problem.wanted, problem.project)]
+    may_be = f" It fits {_listed(fitting, 'and')}." if len(fitting) > 1 and problem.wanted else ""
+    return f"The log does not show which API is meant, so the version names no release.{may_be}"
+
+
+# What to do.
+
+_LOOK_AGAIN = "Run this again on the service's whole log, or on the error with its traceback."
+_IRONIC_PIN = f"[{IRONIC.section}] {IRONIC.option}"
+
+
+def _pin(old: Release | None) -> str:
+    if old is None:
+        return (
+            f"Upgrade the old computes. Until then, set [{NOVA.section}] {NOVA.option} to their release's RPC "
+            "version in nova.conf on every upgraded host, and restart Nova's services there."
+        )
+    return (
+        f"Until all computes are upgraded, pin every upgraded host, controller or compute, to the oldest release "
+        f"that still runs. If that is {old.name}, set [{NOVA.section}] {NOVA.option} = {old.compute_rpc} in "
+        f"nova.conf, as `nova-rpc-pin pin {old.name} --config-file /etc/nova/nova.conf` does, and restart Nova's "
+        "services. The Juju charms overwrite that file, so beside them deploy the nova-rpc-pin charm and run "
+        "`juju run nova-rpc-pin/leader pin-rpc`."
+    )
+
+
+def _option(api: Api | None) -> str:
+    if api is None:
+        return f"an option in [{NOVA.section}]"
+    if api is apis.IRONIC:
+        return _IRONIC_PIN
+    return f"[{NOVA.section}] {'conductor' if api is apis.TASKS else api.name}"
+
+
+def _unpin(api: Api | None) -> str:
+    if api is apis.IRONIC:
+        return (
+            f"Finish Ironic's upgrade. Then remove {_IRONIC_PIN} from ironic.conf, and restart the conductors and "
+            "then the APIs. With the nova-rpc-pin charm, run `juju run nova-rpc-pin/leader unpin-rpc`."
+        )
+    if api is apis.COMPUTE:
+        return (
+            f"If any compute is still old, upgrade it first. Then remove {_option(api)} from the sender's nova.conf, "
+            "and restart it. With the nova-rpc-pin charm, run `juju run nova-rpc-pin/leader unpin-rpc`. If the "
+            "value is `auto`, delete any dead compute that `openstack compute service list` still shows, and "
+            "restart: `auto` follows the oldest, and is worked out only at the start."
+        )
+    if api is not None:
+        return f"Remove {_option(api)} from the sender's nova.conf, and restart it. Only `compute` is safe to pin."
+    return _said(
+        f"Once every service is upgraded, remove the sender's pin, and restart it. Nova's is in [{NOVA.section}], "
+        f"and Ironic's is {_IRONIC_PIN}.",
+        _LOOK_AGAIN,
+    )
+
+
+# Each problem.
+
+
+@_advise.register(problems.RefusedCall)
+def _refused(problem: problems.RefusedCall) -> Advice:
+    api, wanted = problem.likely_api(), problem.wanted
+    if api is apis.COMPUTE:
+        return Advice(_said(*_old_compute(wanted), _assumption(problem)), _pin(_last_without(wanted)))
+    if api is None or api.client is None:
+        cause = f"A service refused a call of RPC version {wanted}, most likely because it is older than the sender."
+        return Advice(_said(cause, _ambiguity(problem)), f"Upgrade the receiver. {_LOOK_AGAIN}")
+    cause = (
+        f"{api.receiver} is older than a service that calls it: it lacks version {wanted} of {_title(api)}."
+    )
+    if api is apis.IRONIC:
+        cure = (
+            f"Upgrade Ironic's conductors before its APIs. Until all are done, set {_IRONIC_PIN} to the old release "
+            "on every upgraded one, as `nova-rpc-pin pin RELEASE --config-file /etc/ironic/ironic.conf` does, and "
+            "restart it. With the nova-rpc-pin charm, run `juju run nova-rpc-pin/leader pin-rpc project=ironic`."
+        )
+    elif pin := problem.scheduler_pin():
+        cause += f" So it runs {pin[0]} or older."
+        cure = (
+            f"Upgrade every scheduler. Until then, set {_option(api)} = {pin[1]} on the upgraded controllers."
+        )
+    else:
+        cure = (
+            f"Upgrade every {api.receiver}, in every cell, and restart any that still runs old code. "
+            "The compute pin does not cover this API, and no other is safe."
+        )
+    return Advice(_said(cause, _assumption(problem)), cure)
+
+
+def _old_compute(wanted: Version) -> list[str]:
+    old = _last_without(wanted)
+    sentences = [
+        f"A nova-compute is older than the service that calls it, which sends compute RPC {wanted}.",
+        f"That version {_came_with(wanted)}"
+        + (f", so the compute runs {old.name} or older." if old else "."),
+    ]
+    if last := apis.LAST_TO_ACCEPT.get(wanted.major):
+        sentences.append(
+            f"Releases after {last} refuse {wanted.major}.x too. If the compute runs one of those, then it is the "
+            "sender that is old or still pinned: upgrade or unpin that."
+        )
+    return sentences
+
+
+@_advise.register(problems.UnreadCall)
+def _unread(problem: problems.UnreadCall) -> Advice:
+    new, old = _first_with(apis.SECOND_QUEUE), _last_without(apis.SECOND_QUEUE)
+    assert new and old
+    sender = f"The sender runs {name_of(problem.sender)}." if problem.sender else "The log shows no release."
+    cause = (
+        f"A call to a nova-compute timed out, perhaps because that compute is old. {sender} From {new.name} on "
+        f"(compute RPC {apis.SECOND_QUEUE}), a sender with no pin puts this call on the queue compute-alt. "
+        f"A compute of {old.name} or older does not read that queue, and so logs nothing."
+    )
+    check = (
+        f"Check that the sender runs {new.name} or later, and the other compute does not. If not, this is an "
+        "ordinary timeout, and no pin helps."
+    )
+    return Advice(cause, _said(check, _pin(old)))
+
+
+@_advise.register(problems.CappedCall)
+def _capped(problem: problems.CappedCall) -> Advice:
+    api, wanted, cap = problem.likely_api(), problem.wanted, problem.cap
+    api = api if api and api.client else None
+    own = f"The sender's own pin, {_option(api)}," if api else "The sender's own pin"
+    sentences = [f"{own} is too low for a call, which was never sent."]
+    if api is apis.COMPUTE:
+        sentences += [f"The call needs compute RPC {wanted}, which {_came_with(wanted)}."] if wanted else []
+        sentences += [f"The cap, {cap}, {_meaning_of_cap(cap)}."] if cap else []
+    elif wanted:
+        sentences += [f"The call needs version {wanted}" + (f", and the cap is {cap}." if cap else ".")]
+    sentences.append(_assumption(problem) if api else _ambiguity(problem))
+    return Advice(_said(*sentences), _unpin(api))
+
+
+_FLAWS = {
+    Flaw.EMPTY: "is empty",
+    Flaw.UNKNOWN_NAME: "is a name that this release does not take there",
+    Flaw.NOT_A_NUMBER: "is neither an RPC version nor a release's name",
+    Flaw.NO_MINOR: "is a number without a minor version",
+    Flaw.NOT_AN_RPC_VERSION: "is not an RPC version",
+    Flaw.TOO_HIGH: "is of a later major version than this service can send",
+    Flaw.NOT_A_CHOICE: "is not one that this Ironic takes",
+}
+
+
+@_advise.register(problems.BadPin)
+def _bad_pin(problem: problems.BadPin) -> Advice:
+    api = problem.api
+    value = f", `{problem.value}`," if problem.value else ""
+    cause = f"The value of {_option(api)}{value} {_FLAWS[problem.flaw]}."
+    if api is apis.IRONIC:
+        cure = (
+            "Remove it, or during an upgrade write the old release's value, as `nova-rpc-pin pin RELEASE "
+            "--config-file /etc/ironic/ironic.conf` does. Then start the service."
+        )
+        return Advice(f"{cause} So the service does not start.", cure)
+    cause += " The service starts all the same, and then cannot send its calls."
+    if api not in (None, apis.COMPUTE):
+        return Advice(cause, _unpin(api))
+    example = _release_meant(problem.value) or BY_NUMBER[LATEST.number - 1]
+    cure = (
+        "If every compute is upgraded, remove it from nova.conf. Otherwise write the RPC version of the oldest, "
+        f"such as {NOVA.option} = {example.compute_rpc} for {example.name}, as `nova-rpc-pin pin {example.name} "
+        "--config-file /etc/nova/nova.conf` does. Then restart the service."
+    )
+    return Advice(cause, cure if api else f"{cure} Remove any other option in [{NOVA.section}].")
+
+
+def _release_meant(value: str | None) -> Release | None:
+    number = Version.parse(value or "")
+    return BY_NUMBER.get(number_of_id(number) or 0) if number else BY_NAME.get((value or "").lower())
+
+
+@_advise.register(problems.UnknownObject)
+def _object(problem: problems.UnknownObject) -> Advice:
+    wanted, highest = problem.wanted, problem.highest
+    what = f"the object {problem.name}" if problem.name else "an object"
+    cause = f"A service cannot read {f'version {wanted}' if wanted else 'a version'} of {what}"
+    cause += f", and has {highest}." if highest else "."
+    no_pin = "No pin covers object versions."
+    if wanted and highest and wanted < highest:
+        cause += " The sender is so much older that its version was dropped."
+        return Advice(cause, f"{no_pin} Upgrade the sender, or stop it if it is a leftover process.")
+    if problem.project == "ironic":
+        cause += " It is older than the Ironic that sent the object, or wrote it to the database."
+        cure = (
+            "Upgrade it. Keep Ironic pinned, and leave its data migrations, until all its services are new."
+        )
+        return Advice(cause, f"A pin that is set now does not undo this. {cure}")
+    cause += (
+        " It is older than the sender. Usually the order was wrong: a nova-compute or nova-api-metadata was "
+        "upgraded before its nova-conductor, or one controller before another."
+    )
+    unknown = "" if problem.project else "The log does not show whose error this is. This assumes Nova."
+    cure = (
+        "Upgrade the conductors of every cell, with the schedulers and APIs, and restart any that still runs old "
+        "code. Then restart the service that was ahead."
+    )
+    return Advice(_said(cause, unknown), _said(no_pin, cure))
+
+
+@_advise.register(problems.OlderThanPeers)
+def _older_than_peers(problem: problems.OlderThanPeers) -> Advice:
+    return Advice(
+        f"This service is the old one, and refuses to run. It is of {_release_at(problem.level)}, and the oldest "
+        f"of the others is of {_release_at(problem.needed)}.",
+        "Upgrade this host's Nova to the release of the others, and start it again. No pin helps.",
+    )
+
+
+@_advise.register(problems.OldPeers)
+def _old_peers(problem: problems.OldPeers) -> Advice:
+    return Advice(
+        f"A compute is too old for this service. Nova's database lists one of {_release_at(problem.level)}, and "
+        f"this service needs {_release_at(problem.needed)} or later. From wallaby on, it then refuses to start, "
+        "unless a workaround is set.",
+        "Find it in each cell's database: `SELECT host, version FROM services WHERE topic = 'compute' AND "
+        "deleted = 0`. If the host is gone, delete its row with `openstack compute service delete`, through an API "
+        "that still runs. Otherwise the computes must be upgraded before the controllers go this far. No pin helps.",
+    )
+
+
+@_advise.register(problems.Microversion)
+def _microversion(problem: problems.Microversion) -> Advice:
+    wanted, lowest, highest = problem.wanted, problem.lowest, problem.highest
+    api = f"{problem.service.title()}'s API" if problem.service else "An API that the log does not name"
+    offers = f" It offers {f'{lowest} to' if lowest else 'up to'} {highest}." if highest else ""
+    cause = f"{api} lacks {f'microversion {wanted}' if wanted else 'a microversion'}, which a client needs.{offers}"
+    if wanted and lowest and wanted < lowest:
+        return Advice(f"{cause} The client is the old side.", f"Have the client ask for {lowest} or later.")
+    if wanted and highest and wanted <= highest:
+        return Advice(
+            f"{cause} So it is the operation, or the client itself, that does not go with {wanted}.",
+            "Upgrade the client, or have it ask for the microversion that the operation needs.",
+        )
+    if problem.service == "ironic":
+        return _old_ironic(problem, cause)
+    return Advice(
+        f"{cause} The API is the old side.",
+        "Upgrade that API, on every host behind its load balancer, or have the client ask for less. No RPC pin helps.",
+    )
+
+
+def _old_ironic(problem: problems.Microversion, cause: str) -> Advice:
+    offered = [(r.name, r.ironic_api) for r in RELEASES if r.ironic_api]
+    now = [name for name, highest in offered if highest == problem.highest]
+    enough = [name for name, highest in offered if problem.wanted and highest >= problem.wanted]
+    filters = [f"{feature.microversion} for {feature.what}" for feature in IRONIC_FEATURES if feature.option]
+    cause = _said(
+        cause,
+        f"So Ironic runs {_listed(now)}, or is pinned to that." if now else "So Ironic is old, or is pinned.",
+        f"From {enough[0]} on, it has {problem.wanted}." if enough else "",
+        f"Nova needs {_listed(filters, 'and')}. Without them it drops its filter, and takes nodes that are other "
+        "computes'." * bool(problem.drops_filter),
+    )
+    cure = (
+        f"Upgrade Ironic before Nova. If it is upgraded, remove {_IRONIC_PIN}, which lowers what the API offers, and "
+        "restart its conductors and then its APIs."
+    )
+    return Advice(cause, cure)
+
+
+def _foreign(problem: Problem) -> Advice:
+    project = (problem.project or "").title()
+    cure = (
+        f"Nova's pin does not cure this. Bring all of {project}'s services to one release, in the order of its own "
+        "upgrade guide, and restart them."
+    )
+    if problem.project == "cinder":
+        cure += " Cinder takes its cap from its service records: remove dead ones with `cinder-manage service remove`."
+    return Advice(f"This error is {project}'s, not Nova's: {_foreign_error(problem)}.", cure)
+
+
+def _foreign_error(problem: Problem) -> str:
+    if isinstance(problem, problems.RefusedCall):
+        return f"one of its services lacks RPC version {problem.wanted}, so is likely older than the sender"
+    if isinstance(problem, problems.CappedCall):
+        cap = f" of {problem.cap}" if problem.cap else ""
+        needs = f" that needs {problem.wanted}" if problem.wanted else ""
+        return f"the sender's RPC cap{cap} is too low for a call{needs}"
+    if isinstance(problem, problems.BadPin):
+        return "the sender cannot use its own RPC cap"
+    if isinstance(problem, problems.UnknownObject):
+        version = f"version {problem.wanted}" if problem.wanted else "a version"
+        return f"one of its services cannot read {version} of {problem.name or 'an object'}"
+    if isinstance(problem, problems.Microversion):
+        highest = f", and offers up to {problem.highest}" if problem.highest else ""
+        return f"an API lacks microversion {problem.wanted}{highest}"
+    return "one of its services is too old for the others"

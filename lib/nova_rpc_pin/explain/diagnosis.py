@@ -1,0 +1,161 @@
+"""From a sighting to a problem. This is the border at which a log's text ends."""
+
+from __future__ import annotations
+
+import re
+from typing import Callable, NamedTuple
+
+from ..openstack.projects import AUTO
+from ..openstack.releases import BY_NAME, LATEST
+from ..openstack.table import OLDER_ALIASES, RELEASES
+from ..openstack.versions import Version
+from . import apis, problems
+from .problems import Flaw, Problem
+from .sightings import Sighting
+from .wordings import Event
+
+_NAMES = (*BY_NAME, *OLDER_ALIASES, AUTO)
+_RELEASE_NUMBER = re.compile(r"[0-9]{1,4}\.[0-9]{1,2}(\.[0-9]{1,2})?|[0-9]{1,2}")
+_FIRST_WITH_SECOND_QUEUE = min(r.number for r in RELEASES if r.compute_rpc >= apis.SECOND_QUEUE)
+# By the lowest microversion that each offers.
+_API_SERVICES = {Version(2, 0): "manila", Version(2, 1): "nova", Version(3, 0): "cinder"}
+
+
+class Process(NamedTuple):
+    """What earlier lines have told of the process that logs."""
+
+    project: str | None = None
+    release: int | None = None
+
+
+def diagnose(seen: Sighting, process: Process) -> Problem | None:
+    diagnosis = _DIAGNOSES.get(seen.event)
+    return diagnosis(seen, process) if diagnosis else None
+
+
+def _version(seen: Sighting, field: str) -> Version | None:
+    return Version.parse(seen.fields.get(field, ""))
+
+
+def _project(seen: Sighting, process: Process) -> str | None:
+    return seen.fields.get("project") or seen.place.project or process.project
+
+
+def _whose_call(seen: Sighting, process: Process) -> tuple[str | None, apis.Api | None]:
+    """A method that only one API has outweighs the surroundings, which in a paste may be another log's."""
+    if "api" in seen.fields:
+        return "nova", next(api for api in apis.APIS if api.name == seen.fields["api"])
+    wanted, project = _version(seen, "wanted"), _project(seen, process)
+    api = apis.identify(wanted, seen.method, seen.place.client, project)
+    if seen.method and (api is None or seen.method not in api.methods):
+        by_method = apis.identify(wanted, seen.method, None, None)
+        api = by_method if by_method and (by_method.project in apis.OURS or not project) else api
+    if api is None:
+        return project, None
+    return api.project, api if api.project in apis.OURS else None
+
+
+def _refused(seen: Sighting, process: Process) -> Problem | None:
+    wanted = _version(seen, "wanted")
+    unlisted = "method" in seen.fields and seen.method is None
+    return wanted and problems.RefusedCall(*_whose_call(seen, process), wanted, unlisted or None)
+
+
+def _capped(seen: Sighting, process: Process) -> Problem:
+    project, api = _whose_call(seen, process)
+    wanted, value = _version(seen, "wanted"), seen.fields.get("cap")
+    if value is None or wanted is None:
+        return problems.CappedCall(project, api, wanted, None)
+    cap = Version.parse(value)
+    if cap is None or cap.major > LATEST.compute_rpc.major + 1:
+        return problems.BadPin(project, api, Flaw.NOT_AN_RPC_VERSION, _showable(value))
+    if cap.major > wanted.major:
+        return problems.BadPin(project, api, Flaw.TOO_HIGH, str(cap))
+    return problems.CappedCall(project, api, wanted, cap)
+
+
+def _showable(value: str) -> str | None:
+    is_name = value.isascii() and value.lower() in _NAMES
+    return value if is_name or _RELEASE_NUMBER.fullmatch(value) else None
+
+
+def _quoted(seen: Sighting) -> str:
+    return seen.fields["quoted"].partition("'")[2][:-1]
+
+
+def _client(seen: Sighting) -> apis.Api | None:
+    return next((api for api in apis.APIS if api.client and api.client == seen.place.client), None)
+
+
+def _not_a_number(seen: Sighting, process: Process) -> Problem | None:
+    value = _quoted(seen)
+    is_name = value.lower() in _NAMES
+    if not (seen.place.parses_cap or is_name):
+        return None
+    flaw = Flaw.UNKNOWN_NAME if is_name else Flaw.NOT_A_NUMBER if value else Flaw.EMPTY
+    return problems.BadPin(
+        _project(seen, process), _client(seen), flaw, _showable(value) if is_name else None
+    )
+
+
+def _no_minor(seen: Sighting, process: Process) -> Problem | None:
+    if not seen.place.parses_cap:
+        return None
+    return problems.BadPin(_project(seen, process), _client(seen), Flaw.NO_MINOR, None)
+
+
+def _not_a_choice(seen: Sighting, _: Process) -> Problem:
+    return problems.BadPin("ironic", apis.IRONIC, Flaw.NOT_A_CHOICE, _showable(_quoted(seen)))
+
+
+def _object(seen: Sighting, process: Process) -> Problem:
+    name = seen.fields.get("name")
+    project = _project(seen, process) or apis.OBJECTS.get(name or "")
+    return problems.UnknownObject(project, name, _version(seen, "wanted"), _version(seen, "highest"))
+
+
+def _levels(seen: Sighting) -> tuple[int | None, int | None]:
+    if "level" not in seen.fields:
+        return None, None
+    return int(seen.fields["level"]), int(seen.fields["needed"])
+
+
+def _older_than_peers(seen: Sighting, process: Process) -> Problem:
+    return problems.OlderThanPeers(_project(seen, process), *_levels(seen))
+
+
+def _old_peers(seen: Sighting, process: Process) -> Problem:
+    return problems.OldPeers(_project(seen, process), *_levels(seen))
+
+
+def _microversion(seen: Sighting, process: Process) -> Problem:
+    wanted, lowest, highest = (_version(seen, field) for field in ("wanted", "lowest", "highest"))
+    service = seen.fields.get("service") or (_API_SERVICES.get(lowest) if lowest else None)
+    # It is Nova's or Ironic's concern if either asks or is asked. Which of them logs it makes no difference.
+    asker = _project(seen, process)
+    project = service if service in apis.OURS else asker or (service if service in apis.OTHERS else None)
+    return problems.Microversion(project, service, wanted, lowest, highest, "filter" in seen.fields or None)
+
+
+def _timeout(seen: Sighting, process: Process) -> Problem | None:
+    """Any call may time out. This is only of those that may be unread, from a sender that may be new enough."""
+    method = seen.method or (seen.place.method if seen.place.client == apis.COMPUTE.client else None)
+    old_release = process.release is not None and process.release < _FIRST_WITH_SECOND_QUEUE
+    old_python = seen.place.python is not None and seen.place.python < apis.SECOND_QUEUE_PYTHON
+    if method not in apis.SECOND_QUEUE_CALLS or old_release or old_python:
+        return None
+    return problems.UnreadCall("nova", process.release)
+
+
+_DIAGNOSES: dict[Event, Callable[[Sighting, Process], Problem | None]] = {
+    Event.REFUSED: _refused,
+    Event.CAPPED: _capped,
+    Event.NOT_A_NUMBER: _not_a_number,
+    Event.NO_MINOR: _no_minor,
+    Event.NOT_A_CHOICE: _not_a_choice,
+    Event.OBJECT: _object,
+    Event.OLDER_THAN_PEERS: _older_than_peers,
+    Event.OLD_PEERS: _old_peers,
+    Event.MICROVERSION: _microversion,
+    Event.TIMEOUT: _timeout,
+}

@@ -1,0 +1,130 @@
+"""From lines to records: all that one call of a logger wrote, without the prefix of each line."""
+
+from __future__ import annotations
+
+import re
+from typing import Iterable, Iterator, NamedTuple
+
+from . import structured
+from .lines import BLOCK, without_colour
+
+_LONGEST_PREFIX = 260
+_LONGEST_RECORD = 4 * BLOCK
+_OVERLAP = 4000  # More than any wording.
+
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_MONTH = "|".join(_MONTHS)
+_CLOCK = "[0-9]{2}:[0-9]{2}:[0-9]{2}"
+_TIME = re.compile(
+    rf"(?:(?P<date>[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}})[ T]|(?P<month>{_MONTH}) +(?P<day>[0-9]{{1,2}}) |(?<![^ ]))"
+    rf"(?P<clock>{_CLOCK})(?P<fraction>[.,][0-9]{{1,9}})?(?: (?P<year>[0-9]{{4}})\])?"
+)
+_LEVEL = "(?:DEBUG|INFO|AUDIT|WARNING|ERROR|CRITICAL|TRACE)"
+# What syslog, the journal, apache2, Juju and grep put before a line.
+_CARRIER = re.compile(
+    r"(?:[^\s:]+\.log[^\s:]*:(?:[0-9]+:)?)?"
+    rf"(?:.{{0,20}}?{_CLOCK}\S* (?:\S+ )?\S+\[(?P<pid>[0-9]+)\]: ?"
+    rf"|\[\w+ \w+ +[0-9]+ {_CLOCK}\S* [0-9]+\](?: \[[^]]*\])+ ?"
+    rf"|\S+: (?:\S+ )?{_CLOCK}\S* {_LEVEL} (?:unit|juju)\.\S+ ?)?"
+)
+# oslo.log's own. Only the first line of a record has a request's context.
+_OSLO = re.compile(
+    rf"(?:(?P<pid>[0-9]{{1,9}}) )?\b{_LEVEL} (?P<logger>[A-Za-z_][\w.]*)(?: |$)"
+    r"(?:\[instance: [^]]*\] ?|(?=(?P<context>\[(?:-|None |req-))))?"
+)
+_MAIL_QUOTE = re.compile(r"(?:> ?)+")
+# The line breaks and quotes of a message that syslog, apache2 or repr() has put on one line.
+_SPELLED_BREAK = re.compile(r"#012|\\+n")
+_SPELLED_QUOTE = re.compile(r"""\\+(?=['"])""")
+
+
+class Time(NamedTuple):
+    """To the second, in the log's own zone. Syslog has no year, and Juju no date."""
+
+    text: str
+    is_full: bool
+
+
+class Source(NamedTuple):
+    """What the prefix of a line says."""
+
+    prefix: str
+    time: Time | None
+    instant: str  # Equal on every line of a record, unless the carrier stamps each line anew.
+    pid: str | None
+    logger: str | None
+    is_first: bool
+
+
+class Record(NamedTuple):
+    source: Source
+    text: str
+    # A record that is too long comes in parts that overlap. An error belongs to the part in whose range it begins.
+    own: range
+
+
+def records(lines: Iterable[str], calendar: structured.Calendar) -> Iterator[Record]:
+    source, _ = _parse("")
+    messages: list[str] = []
+    size = start = 0
+    for line in _plain(lines, calendar):
+        this, message = _parse(line)
+        if messages and _begins_record(this, message, source, messages[-1]):
+            yield Record(source, "\n".join(messages), range(start, size))
+            messages, size, start = [], 0, 0
+        if not messages:
+            source = this
+        messages.append(message)
+        size += len(message) + 1
+        if size > _LONGEST_RECORD:
+            text = "\n".join(messages)
+            yield Record(source, text, range(start, len(text) - _OVERLAP))
+            messages, size, start = [text[-2 * _OVERLAP :]], 2 * _OVERLAP + 1, _OVERLAP
+    if messages:
+        yield Record(source, "\n".join(messages), range(start, size))
+
+
+def _plain(lines: Iterable[str], calendar: structured.Calendar) -> Iterator[str]:
+    for line in lines:
+        text = without_colour(structured.as_text(line, calendar))
+        quote = _MAIL_QUOTE.match(text)
+        text = text[quote.end() :] if quote else text
+        if "\\" in text or "#012" in text:
+            text = _SPELLED_QUOTE.sub("", _SPELLED_BREAK.sub("\n", text))
+        yield from text.split("\n")
+
+
+def _parse(line: str) -> tuple[Source, str]:
+    """The source of a line, and its message."""
+    carrier = _CARRIER.match(line, 0, _LONGEST_PREFIX)
+    assert carrier  # It matches nothing, too.
+    oslo = _OSLO.search(line, carrier.end(), _LONGEST_PREFIX)
+    end = (oslo or carrier).end()
+    # The service's own time is nearer to the error than its carrier's.
+    time = _TIME.search(line, carrier.end(), end) or _TIME.search(line, 0, max(end, 40))
+    source = Source(
+        prefix=line[: oslo.start() if oslo else end],
+        time=_time(time) if time else None,
+        instant=time[0] if time else "",
+        pid=(oslo["pid"] if oslo else None) or carrier["pid"],
+        logger=oslo["logger"] if oslo else None,
+        is_first=bool(oslo and oslo["context"]),
+    )
+    return source, line[end:].rstrip()
+
+
+def _time(match: re.Match[str]) -> Time:
+    date, month, day, clock, year = match.group("date", "month", "day", "clock", "year")
+    if year and month:
+        date = f"{year}-{_MONTHS.index(month) + 1:02}-{int(day):02}"
+    if date:
+        return Time(f"{date} {clock}", is_full=True)
+    return Time(f"{month} {int(day)} {clock}" if month else clock, is_full=False)
+
+
+def _begins_record(this: Source, message: str, record: Source, last_message: str) -> bool:
+    if this.is_first:
+        return True
+    if message.startswith("  ") or last_message.startswith("  "):  # A frame, or the error after the last.
+        return False
+    return this.instant not in ("", record.instant)

@@ -1,0 +1,118 @@
+"""Each place where a record has an error's wording, with what its prefix and its traceback say of that place."""
+
+from __future__ import annotations
+
+import enum
+import re
+from typing import Iterator, Mapping, NamedTuple
+
+from ..openstack.versions import Version
+from . import apis, wordings
+from .records import Record, Source
+
+_PROJECTS = "|".join((*apis.OURS, *apis.OTHERS))
+_PROJECT_IN_NAME = re.compile(rf"(?:^|[\s/]|unit-)({_PROJECTS})(?![a-z])")
+# In the path of a frame: the package, or else the environment that holds it.
+_PACKAGE = re.compile(rf"(?:^|-packages/|/opt/stack/(?:new/)?)({_PROJECTS})/")
+_ENVIRONMENT = re.compile(rf"/({_PROJECTS})[-/]")
+_PYTHON = re.compile(r"/python([0-9]\.[0-9]{1,2})/")
+_FRAME = 'File "{path}", line {line}, in {method}'
+_REMOTE = re.compile(r"Remote\s+error|_Remote\b")
+_DISPATCHERS = (
+    "oslo_messaging.rpc.",
+    "oslo.messaging.rpc.",
+    "oslo_messaging._drivers.",
+    "oslo.messaging._drivers.",
+)
+_CAP_PARSER = "version_is_compatible"
+
+
+class Side(enum.Enum):
+    """Whose log tells of a message that was refused."""
+
+    RECEIVER = "receiver"
+    SENDER = "sender"
+
+
+class Place(NamedTuple):
+    """What the frames before an error say."""
+
+    project: str | None
+    client: str | None = None  # The last RPC client that the call went through, and its method.
+    method: str | None = None
+    python: Version | None = None
+    parses_cap: bool = False  # Whether the innermost frame is the one that reads a cap.
+
+
+class Sighting(NamedTuple):
+    event: wordings.Event
+    fields: Mapping[str, str]
+    place: Place
+    method: str | None  # Only one that `apis` lists.
+    lead: str  # What comes before it on its line, by which a repeat is told from an echo.
+
+
+def project_in(name: str) -> str | None:
+    """Of a prefix or a file's name. The last word counts, as a program follows its host."""
+    found = _PROJECT_IN_NAME.findall(name)
+    return found[-1] if found else None
+
+
+def project_of(source: Source) -> str | None:
+    return project_in(source.logger or "") or project_in(source.prefix)
+
+
+def side_of(record: Record) -> Side | None:
+    if _REMOTE.search(record.text):
+        return Side.SENDER
+    return Side.RECEIVER if (record.source.logger or "").startswith(_DISPATCHERS) else None
+
+
+def sightings(record: Record) -> Iterator[Sighting]:
+    found = [
+        (match, wording) for match, wording in wordings.search(record.text) if match.start() in record.own
+    ]
+    if not found:
+        return
+    frames = list(wordings.pattern(_FRAME).finditer(record.text))
+    # The first line of a record may repeat the error, ahead of the frames that tell whose it is.
+    first = next(filter(None, map(_project_of_frame, frames)), None)
+    place = Place(first or project_of(record.source))
+    steps = sorted([*found, *((frame, None) for frame in frames)], key=lambda step: step[0].start())
+    for match, wording in steps:
+        if wording is None:
+            place = _after(match, place)
+            continue
+        spelled = {name: text for name, text in match.groupdict().items() if name != "gap"}
+        fields = {**wording.implies, **spelled}
+        method = _listed(fields.get("method", ""))
+        lead = record.text[max(0, match.start() - 200) : match.start()].rpartition("\n")[2]
+        yield Sighting(
+            wording.event, {k: v.replace("\n", "") for k, v in fields.items()}, place, method, lead
+        )
+
+
+def _after(frame: re.Match[str], place: Place) -> Place:
+    path = wordings.squashed(frame["path"])
+    python = _PYTHON.search(path)
+    place = place._replace(
+        project=_project_of_frame(frame) or place.project,
+        python=Version.parse(python[1]) if python else None,
+        parses_cap=frame["method"].replace("\n", "").startswith(_CAP_PARSER),
+    )
+    if client := next((api.client for api in apis.APIS if api.client and path.endswith(api.client)), None):
+        return place._replace(client=client, method=_listed(frame["method"]))
+    # Between a client and its error there are only libraries. More of a service's code is another traceback.
+    return place._replace(client=None, method=None) if _PACKAGE.search(path) else place
+
+
+def _project_of_frame(frame: re.Match[str]) -> str | None:
+    path = wordings.squashed(frame["path"])
+    found = _PACKAGE.search(path) or _ENVIRONMENT.search(path)
+    return found[1] if found else None
+
+
+def _listed(method: str) -> str | None:
+    """The line after a method's name may be the rest of it, or something else."""
+    readings = (method.replace("\n", ""), method.partition("\n")[0])
+    return next((reading for reading in readings if reading in apis.METHODS), None)

@@ -1,0 +1,49 @@
+"""A line of JSON, as the text that its writer would otherwise have logged."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, Callable
+
+# Spells seconds since 1970 as `2024-04-03 10:00:00`, in UTC. The core has no calendar of its own.
+Calendar = Callable[[int], str]
+
+
+def as_text(line: str, calendar: Calendar) -> str:
+    """Any other line is given back as it is, and so is JSON that is broken or of an unknown form."""
+    # The JSON may follow a prefix, as when oslo.log writes it to syslog.
+    start = line.find('{"', 0, 200)
+    if start < 0 and line.startswith('{ "'):
+        start = 0
+    if start < 0:
+        return line
+    try:
+        entry = json.loads(line[start:])
+        text = _journal(entry, calendar) or _oslo(entry) or _container(entry)
+    except (ValueError, TypeError, RecursionError, OverflowError):
+        return line
+    return line[:start] + text if text else line
+
+
+def _journal(entry: dict[str, Any], calendar: Calendar) -> str | None:
+    if "MESSAGE" not in entry or "__REALTIME_TIMESTAMP" not in entry:
+        return None
+    message = entry["MESSAGE"]
+    if isinstance(message, list):
+        message = bytes(message).decode(errors="replace")
+    time = calendar(int(entry["__REALTIME_TIMESTAMP"]) // 10**6)
+    return f"{time} {entry.get('SYSLOG_IDENTIFIER', 'journal')}[{entry.get('_PID', 0)}]: {message}"
+
+
+def _oslo(entry: dict[str, Any]) -> str | None:
+    if not {"asctime", "levelname", "name", "message"} <= entry.keys():
+        return None
+    traceback = entry.get("traceback") or []
+    head = f"{entry['asctime']} {entry.get('process', 0)} {entry['levelname']} {entry['name']} [-]"
+    summary = f"{head} {entry['message']}: {entry.get('error_summary', '')}".rstrip(": ")
+    return "\n".join([summary, *([traceback] if isinstance(traceback, str) else traceback)])
+
+
+def _container(entry: dict[str, Any]) -> str | None:
+    """Docker's, as under Kolla."""
+    return str(entry["log"]).rstrip("\n") if {"log", "stream"} <= entry.keys() else None

@@ -1,0 +1,131 @@
+"""The findings of one or more logs: each problem once, with how often and when it was logged."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Iterable
+
+from ..openstack.releases import nova_release
+from ..openstack.versions import Version
+from . import lines, sightings
+from .diagnosis import Process, diagnose
+from .problems import Problem
+from .records import Record, Time, records
+from .sightings import Side, Sighting
+from .structured import Calendar
+from .wordings import Event
+
+MOST_FINDINGS = 100
+_MOST_PROCESSES = 1000
+
+
+@dataclass
+class Finding:
+    problem: Problem
+    count: int = 0
+    first: Time | None = None
+    last: Time | None = None
+    methods: set[str] = field(default_factory=set)
+    sides: set[Side] = field(default_factory=set)
+    logs: set[str] = field(default_factory=set)
+
+    def add(self, other: Finding) -> None:
+        self.count += other.count
+        self.methods |= other.methods
+        self.sides |= other.sides
+        self.logs |= other.logs
+        if other.first and (self.first is None or _is_before(other.first, self.first)):
+            self.first = other.first
+        if other.last and (self.last is None or not _is_before(other.last, self.last)):
+            self.last = other.last
+
+
+def _is_before(one: Time, other: Time) -> bool:
+    """Times without a year are taken in the order of the log."""
+    return one.is_full and other.is_full and one.text < other.text
+
+
+class Tally:
+    def __init__(self, calendar: Calendar) -> None:
+        self._calendar = calendar
+        self._findings: dict[Problem, Finding] = {}
+        self._processes: dict[str | None, Process] = {}
+        self.errors = 0
+        self.left_out = 0  # Those that came when there was no room for another finding.
+        self.unexplained: Counter[Event] = Counter()  # Records of an error that proves nothing by itself.
+
+    def read(self, blocks: Iterable[str], name: str) -> None:
+        """`name` is the file's, which may tell whose log it is."""
+        self._processes.clear()
+        unknown = Process(sightings.project_in(name.rpartition("/")[2]))
+        for record in records(lines.split(lines.worth_reading(blocks)), self._calendar):
+            seen = list(sightings.sightings(record))
+            process = self._recall(record, seen, unknown)
+            found = _findings_in(record, seen, process) if seen else []
+            for finding in found:
+                finding.logs.add(name)
+                self._keep(finding)
+            if seen and not found:
+                self.unexplained.update({sighting.event for sighting in seen})
+
+    def findings(self) -> list[Finding]:
+        """In the order in which they first came."""
+        merged = {problem: Finding(problem) for problem in _most_telling(self._findings)}
+        for problem, finding in self._findings.items():
+            fuller = [problem] if problem in merged else [p for p in merged if p.says_more_than(problem)]
+            if len(fuller) == 1:
+                merged[fuller[0]].add(finding)
+        return list(merged.values())
+
+    def _keep(self, finding: Finding) -> None:
+        self.errors += finding.count
+        if finding.problem in self._findings:
+            self._findings[finding.problem].add(finding)
+        elif len(self._findings) < MOST_FINDINGS:
+            self._findings[finding.problem] = finding
+        else:
+            self.left_out += finding.count
+
+    def _recall(self, record: Record, seen: list[Sighting], unknown: Process) -> Process:
+        """A library's logger names no project, and no error names a release, but other lines of the process do."""
+        pid = record.source.pid
+        process = self._processes.pop(pid, unknown)
+        if project := sightings.project_of(record.source):
+            process = Process(project, process.release if project == process.project else None)
+        for sighting in seen:
+            if sighting.event is Event.STARTED and process.project == "nova":
+                package = Version.parse(sighting.fields["package"])
+                process = Process("nova", nova_release(package) if package else None)
+        self._processes[pid] = process
+        if len(self._processes) > _MOST_PROCESSES:
+            del self._processes[next(iter(self._processes))]
+        return process
+
+
+def _most_telling(problems: Iterable[Problem]) -> list[Problem]:
+    every = list(problems)
+    return [problem for problem in every if not any(other.says_more_than(problem) for other in every)]
+
+
+def _findings_in(record: Record, seen: list[Sighting], process: Process) -> list[Finding]:
+    """A record echoes its error: in its first line, its last, and a remote traceback. That is one error.
+
+    A paste with no prefixes is one record, though. There the same line again is the error again.
+    """
+    source, side = record.source, sightings.side_of(record)
+    findings: dict[Problem, Finding] = {}
+    leads: dict[Problem, str] = {}
+    for sighting in seen:
+        problem = diagnose(sighting, process)
+        if problem is None:
+            continue
+        if problem not in findings:
+            findings[problem] = Finding(problem, 0, source.time, source.time, sides={side} if side else set())
+        if leads.setdefault(problem, sighting.lead) == sighting.lead:
+            findings[problem].count += 1
+        if method := sighting.method or sighting.place.method:
+            findings[problem].methods.add(method)
+    if len(findings) > MOST_FINDINGS:  # Too many to compare each with each.
+        return list(findings.values())
+    return [findings[problem] for problem in _most_telling(findings)]
