@@ -265,8 +265,9 @@ def _release_meant(value: str | None) -> Release | None:
 @_advise.register(problems.UnknownObject)
 def _object(problem: problems.UnknownObject) -> Advice:
     wanted, highest = problem.wanted, problem.highest
+    reader = "nova-conductor" if problem.by_conductor else "A service"
     what = f"the object {problem.name}" if problem.name else "an object"
-    cause = f"A service cannot read {f'version {wanted}' if wanted else 'a version'} of {what}"
+    cause = f"{reader} cannot read {f'version {wanted}' if wanted else 'a version'} of {what}"
     cause += f", and has {highest}." if highest else "."
     no_pin = "No pin covers object versions."
     if wanted and highest and wanted < highest:
@@ -287,7 +288,7 @@ def _object(problem: problems.UnknownObject) -> Advice:
         "Upgrade the conductors of every cell, with the schedulers and APIs, and restart any that still runs old "
         "code. Then restart the service that was ahead."
     )
-    return Advice(_said(cause, unknown), _said(no_pin, cure))
+    return Advice(_said(cause, unknown), _said(no_pin, cure, "" if wanted else _LOOK_AGAIN))
 
 
 @_advise.register(problems.OlderThanPeers)
@@ -327,7 +328,7 @@ def _microversion(problem: problems.Microversion) -> Advice:
     if problem.service == "ironic":
         return _old_ironic(problem, cause)
     return Advice(
-        f"{cause} The API is the old side.",
+        f"{cause} The API is {'the' if highest else 'likely the'} old side.",
         "Upgrade that API, on every host behind its load balancer, or have the client ask for less. No RPC pin helps.",
     )
 

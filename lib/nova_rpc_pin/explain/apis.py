@@ -84,13 +84,13 @@ _NEUTRON = _names("""
 """)
 
 _NEXT_MAJOR = V(LATEST.compute_rpc.major + 1, 99)
-_NOVAS_CONDUCTOR = "nova/conductor/rpcapi.py"
+CONDUCTORS_CLIENT = "nova/conductor/rpcapi.py"
 
 # fmt: off
 COMPUTE = Api("compute", "nova", "nova-compute", V(3, 0), _NEXT_MAJOR, "nova/compute/rpcapi.py", _COMPUTE)
-SCHEDULER = Api("scheduler", "nova", "nova-scheduler", V(3, 0), V(4, 5), "nova/scheduler/rpcapi.py", _SCHEDULER)
-CONDUCTOR = Api("conductor", "nova", "nova-conductor", V(2, 0), V(3, 0), _NOVAS_CONDUCTOR, _OBJECTS)
-TASKS = Api("conductor task", "nova", "nova-conductor", V(1, 0), V(1, 99), _NOVAS_CONDUCTOR, _TASKS)
+SCHEDULER = Api("scheduler", "nova", "nova-scheduler", V(4, 0), V(4, 5), "nova/scheduler/rpcapi.py", _SCHEDULER)
+CONDUCTOR = Api("conductor", "nova", "nova-conductor", V(2, 0), V(3, 0), CONDUCTORS_CLIENT, _OBJECTS)
+TASKS = Api("conductor task", "nova", "nova-conductor", V(1, 0), V(1, 99), CONDUCTORS_CLIENT, _TASKS)
 IRONIC = Api("conductor", "ironic", "ironic-conductor", V(1, 0), V(1, 99), "ironic/conductor/rpcapi.py", _IRONIC)
 APIS = (
     COMPUTE, SCHEDULER, CONDUCTOR, TASKS, IRONIC,

@@ -111,7 +111,10 @@ def _not_a_choice(seen: Sighting, _: Process) -> Problem:
 def _object(seen: Sighting, process: Process) -> Problem:
     name = seen.fields.get("name")
     project = _project(seen, process) or apis.OBJECTS.get(name or "")
-    return problems.UnknownObject(project, name, _version(seen, "wanted"), _version(seen, "highest"))
+    wanted, highest = _version(seen, "wanted"), _version(seen, "highest")
+    return problems.UnknownObject(
+        project, name, wanted, highest, seen.place.client == apis.CONDUCTORS_CLIENT or None
+    )
 
 
 def _levels(seen: Sighting) -> tuple[int | None, int | None]:

@@ -112,7 +112,7 @@ class BadPin(Problem):
     value: str | None  # Only a number or a release's name. Anything else in nova.conf may be a secret.
 
     def says_more_than(self, other: Problem) -> bool:
-        names_no_cap = isinstance(other, CappedCall) and other.wanted is None
+        names_no_cap = isinstance(other, CappedCall) and other.cap is None
         return (names_no_cap and other.project in (None, self.project)) or super().says_more_than(other)
 
 
@@ -121,6 +121,10 @@ class UnknownObject(Problem):
     name: str | None
     wanted: Version | None
     highest: Version | None
+    by_conductor: bool | None = None  # The error came back from a call to nova-conductor.
+
+    def is_certain(self) -> bool:
+        return self.project is not None and self.wanted is not None
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,7 @@ WORDINGS = (
             "specified version cap {cap}."),
     Wording(Event.CAPPED, "Requested message version, {wanted} is incompatible. It needs to be equal in major "
             "version and less than or equal in minor version as the specified version cap {cap}."),
+    Wording(Event.CAPPED, "Requested message version, {wanted} is incompatible."),
     Wording(Event.CAPPED, "RPCVersionCapError"),
     Wording(Event.NOT_A_NUMBER, "invalid literal for int() with base 10: {quoted}"),
     Wording(Event.NO_MINOR, "IndexError: list index out of range"),
@@ -51,6 +52,8 @@ WORDINGS = (
 
     # oslo.versionedobjects, and before it Nova and Ironic themselves.
     Wording(Event.OBJECT, "Version {wanted} of {name} is not supported, supported version is {highest:last}"),
+    Wording(Event.OBJECT, "Version {wanted} of {name} is not supported. The maximum supported version is: "
+            "{highest:last}"),
     Wording(Event.OBJECT, "Version {wanted} of {name} is not supported"),
     Wording(Event.OBJECT, "InvalidTargetVersion{gap}Invalid target version {wanted:last}"),
     Wording(Event.OBJECT, "IncompatibleObjectVersion"),
@@ -82,6 +85,7 @@ WORDINGS = (
             "service. The supported version range is: [{lowest}, {highest}]", {"service": "ironic"}),
     Wording(Event.MICROVERSION, "Requested API version {wanted} is not supported by the server{gap}Supported "
             "version range is {lowest} to {highest:last}", {"service": "ironic"}),
+    Wording(Event.MICROVERSION, "Requested API version {wanted} is not supported by the server"),
     Wording(Event.MICROVERSION, "Ironic API version {wanted} is not available to filter nodes", _FILTER),
     Wording(Event.MICROVERSION, "Ironic API version is not available to filter nodes", _FILTER),
     Wording(Event.MICROVERSION, "Ironic API version {wanted} is not available", {**_NOVA, "service": "ironic"}),
