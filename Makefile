@@ -11,10 +11,11 @@ ARCH ?= amd64
 export PYTHONPATH := lib:src:tools
 unexport PYTHONDONTWRITEBYTECODE
 READY := $(VENV)/ready
+MONITORS := build/monitors
 RUN := $(VENV)/bin/python
 INSTALL := $(RUN) -m pip install --quiet --no-compile --requirement
 
-.PHONY: test lint test-python test-lab test-juju demo simulate bench
+.PHONY: test lint test-python test-monitoring test-lab test-juju demo simulate bench
 
 test: lint test-python
 
@@ -25,7 +26,10 @@ lint: $(READY)
 	$(VENV)/bin/pyright --pythonpath $(RUN)
 
 test-python: $(READY)
-	$(RUN) -m pytest --quiet --numprocesses=auto --maxprocesses=4 --dist=loadfile
+	$(RUN) -m pytest --quiet --numprocesses=auto --maxprocesses=4 --dist=loadfile --ignore=tests/monitoring/real
+
+test-monitoring: $(READY) $(MONITORS)/ready
+	$(RUN) -m pytest --quiet tests/monitoring/real
 
 test-lab: $(READY)
 	$(RUN) -m pytest tests/integration --on=lab --verbose --durations=15 $(if $(K),-k '$(K)')
@@ -44,6 +48,15 @@ simulate: $(READY)
 bench: $(READY)
 	@$(INSTALL) requirements-bench.txt
 	@$(RUN) -m bench $(if $(ONLY),--only '$(ONLY)')
+
+# Unpacked and not installed, so this needs no root and starts no server. Later releases package promtool apart.
+$(MONITORS)/ready:
+	@echo "Unpacking Prometheus and NRPE from apt's packages in $(MONITORS)"
+	@rm -rf $(MONITORS) && mkdir -p $(MONITORS)
+	@cd $(MONITORS) && apt-get download --quiet=2 prometheus $$(apt-cache pkgnames promtool) \
+		nagios-nrpe-server nagios-nrpe-plugin libwrap0
+	@cd $(MONITORS) && for package in *.deb; do dpkg --extract "$$package" . || exit; done && rm *.deb
+	@touch $@
 
 $(READY): requirements-dev.txt
 	@echo "Installing the development tools in $(VENV)"

@@ -19,6 +19,13 @@ provides:
   coordinator:
     interface: nova_rpc_pin
     optional: true
+  cos-agent:
+    interface: cos_agent
+    optional: true
+  nrpe-external-master:
+    interface: nrpe-external-master
+    scope: container
+    optional: true
 peers:
   peers:
     interface: nova_rpc_pin

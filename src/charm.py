@@ -24,7 +24,9 @@ from nova_rpc_pin import RpcPin
 class NovaRpcPinCharm(ops.CharmBase):
     def __init__(self, framework: ops.Framework, host: Host | None = None) -> None:
         super().__init__(framework)
-        self.pin = RpcPin(self, principal="juju-info", host=host)
+        self.pin = RpcPin(
+            self, principal="juju-info", cos_agent="cos-agent", nrpe="nrpe-external-master", host=host
+        )
         framework.observe(self.on.collect_unit_status, self._on_collect_unit_status)
         framework.observe(self.on.collect_app_status, self._on_collect_app_status)
 

@@ -23,6 +23,13 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: make ${{ matrix.target }}
 
+  monitoring:
+    runs-on: ubuntu-22.04
+    steps:
+      - uses: actions/checkout@v4
+      - run: sudo apt-get update
+      - run: make test-monitoring
+
   pack:
     runs-on: ubuntu-24.04
     steps:

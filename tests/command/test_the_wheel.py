@@ -29,6 +29,7 @@ def test_the_wheel_has_the_types_the_templates_and_the_command(tmp_path):
     assert "\ncompute = 6.4\n" in conf.read_text()
     assert run("--version").startswith("nova-rpc-pin 0.") and "examples:" in run("plan", "--help")
     assert (tmp_path / "site/nova_rpc_pin/py.typed").exists()
+    assert (tmp_path / "site/nova_rpc_pin/templates/monitoring/alerts.yaml.j2").exists()
     assert (
         "nova_rpc_pin.cli.main:main" in next(tmp_path.glob("site/*.dist-info/entry_points.txt")).read_text()
     )

@@ -79,10 +79,12 @@ def pack(directory, bases):
 @pytest.fixture
 def store(tmp_path):
     host = {"host": {"interface": "juju-info", "scope": "container"}, "member": {"interface": "hub"}}
+    watched = {"watched": {"interface": "hub", "scope": "container"}}
     return {
         "main": write_charm(tmp_path / "main"),
         "hub": write_charm(tmp_path / "hub", provides={"coordinator": {"interface": "hub"}}),
         "sub": write_charm(tmp_path / "sub", subordinate=True, requires=host),
+        "watcher": write_charm(tmp_path / "watcher", subordinate=True, requires=host, provides=watched),
     }
 
 
@@ -199,6 +201,30 @@ def test_subordinates_follow_their_principals_and_share_the_machines_lock(rig):
     rig.juju.remove_relation("sub", "main")
     assert rig.drain()["sub/0"][-3:] == ["host-relation-broken", "stop", "remove"]
     assert sorted(rig.model.units) == ["main/0", "main/2", "main/3"]
+
+
+def test_two_subordinates_meet_only_under_one_principal_unit_and_make_no_units(rig):
+    rig.juju.deploy("main", "other")
+    rig.juju.add_unit("other", to="0")
+    for app in ("sub", "watcher"):
+        rig.juju.deploy(app)
+        rig.juju.integrate(f"{app}:host", "main")
+    rig.drain()
+    rig.juju.integrate("sub:host", "other")
+    rig.drain()
+    units = set(rig.model.units)
+
+    rig.juju.integrate("sub:member", "watcher:watched")
+    ran = rig.drain()
+    for name in ("watcher/0", "watcher/1"):
+        rig.juju.run(name, "put", {"on": "watched", "word": "here"})
+    rig.drain()
+
+    assert set(rig.model.units) == units and ran["sub/2"] == ran["sub/3"] == ["member-relation-created"]
+    assert rig.look("sub/1", "member") == "[('watcher/1', 'here')]"
+    rig.juju.remove_relation("sub:host", "main")
+    rig.drain()
+    assert sorted(rig.model.app("sub").units) == ["sub/2", "sub/3"]
 
 
 def test_another_model_is_masked_and_siblings_are_unreadable(rig):

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import logging
 import shlex
-from typing import Any, Collection
+from typing import TYPE_CHECKING, Any, Callable, Collection
 
 import ops
 
 from ..errors import InputError
 from ..machine.occasion import Occasion
+from ..machine.system import paths
 from ..machine.system.host import Host, HostError
 from ..openstack.projects import PROJECTS
 from ..text import spelled
@@ -18,6 +19,9 @@ from ..views.status import Status
 from . import shortcuts
 from .reconciler import Reconciler
 from .relations import Endpoints
+
+if TYPE_CHECKING:
+    from .monitoring.monitors import Monitors
 
 logger = logging.getLogger(__name__)
 
@@ -61,6 +65,8 @@ class RpcPin(ops.Object):
         coordinator: The name of the endpoint that makes it a hub, if the charm has it.
         principal: For a subordinate, the name of the endpoint to its principal. Without this, the charm is taken
             to own nova.conf, and to render `section()` at the end of it.
+        cos_agent: The name of a `cos_agent` endpoint for our metrics and alert rules. The charm must not write there.
+        nrpe: Likewise, of an `nrpe-external-master` endpoint for our Nagios check.
         actions: Which of our actions to handle, of those that the charm declares. All, by default.
         host: The machine to work on. This one, by default.
     """
@@ -73,18 +79,24 @@ class RpcPin(ops.Object):
         member: str = "member",
         coordinator: str = "coordinator",
         principal: str | None = None,
+        cos_agent: str | None = None,
+        nrpe: str | None = None,
         actions: Collection[str] = _ACTIONS,
         host: Host | None = None,
     ) -> None:
         super().__init__(charm, "nova-rpc-pin")
         self._host = host or Host()
         self._endpoints = Endpoints(peers, member, coordinator, principal)
+        self._cos_agent, self._nrpe = cos_agent, nrpe
         self._reconciled = self._removed = False
         events = [getattr(charm.on, name) for name in _HOOKS]
         for endpoint in {peers, member, coordinator, principal} & {*charm.meta.relations}:
             events += [getattr(charm.on[endpoint or ""], name) for name in _RELATION_HOOKS]
         for event in events:
             charm.framework.observe(event, self._on_hook)
+        for endpoint in {cos_agent, nrpe} & {*charm.meta.relations}:
+            for name in _RELATION_HOOKS:
+                charm.framework.observe(getattr(charm.on[endpoint or ""], name), self._on_monitors_hook)
         for name in {*actions} & {*_ACTIONS} & {*charm.meta.actions}:
             charm.framework.observe(charm.on[name].action, self._on_action)
         charm.framework.observe(charm.on.remove, self._on_remove)
@@ -128,8 +140,20 @@ class RpcPin(ops.Object):
         if not self._reconciled:
             self._reconciled = True
             shortcuts.reconcile(self._reconciler, changed=None)
+            self._if_monitored(lambda monitors: monitors.update())
 
     def _on_hook(self, event: ops.EventBase) -> None:
+        self._reconcile(event)
+        if isinstance(event, ops.UpgradeCharmEvent):
+            self._if_monitored(lambda monitors: monitors.renew())
+        else:
+            self._if_monitored(lambda monitors: monitors.update())
+
+    def _on_monitors_hook(self, event: ops.RelationEvent) -> None:
+        self._reconcile(event)
+        self._monitor(lambda monitors: monitors.review())
+
+    def _reconcile(self, event: ops.EventBase) -> None:
         self._reconciled = True
         if isinstance(event, (ops.RelationChangedEvent, ops.RelationJoinedEvent)):
             shortcuts.reconcile(self._reconciler, event.unit)
@@ -137,8 +161,27 @@ class RpcPin(ops.Object):
             self._reconciler.reconcile(_HOOKS.get(event.handle.kind, Occasion.ORDINARY))
         shortcuts.expect_reports(self._reconciler)
 
+    @property
+    def _mark(self) -> str:
+        """A file that says that a monitor is related. Asking Juju would cost every hook two processes."""
+        return f"{paths.ETC}/{self.model.unit.name.replace('/', '-')}-monitored"
+
+    def _if_monitored(self, work: Callable[[Monitors], None]) -> None:
+        if self._host.modified(self._mark) is not None:
+            self._monitor(work)
+
+    def _monitor(self, work: Callable[[Monitors], None]) -> None:
+        """A failed hook would lose its report and its order. Files that go stale raise an alert of their own."""
+        try:
+            from .monitoring.monitors import Monitors
+
+            work(Monitors(self._reconciler, self._mark, self._cos_agent, self._nrpe))
+        except Exception:
+            logger.warning("Monitoring has failed, and the hook goes on without it.", exc_info=True)
+
     def _on_remove(self, _: ops.RemoveEvent) -> None:
         self._removed = True
+        self._if_monitored(lambda monitors: monitors.remove())
         try:
             for advice in self._reconciler.machine.depart():
                 logger.warning(advice)
@@ -157,6 +200,7 @@ class RpcPin(ops.Object):
         if name in _MACHINES_ACTIONS:
             self._reconciler.follow_orders()
         shortcuts.lead(self._reconciler)
+        self._if_monitored(lambda monitors: monitors.update())
 
     def _run(self, name: str, params: dict[str, Any]) -> tuple[dict[str, str], str]:
         """The action's results, and why it failed, if it did."""

@@ -75,7 +75,7 @@ class Unit:
     failures: int = 0  # In a row.
     installed: bool = False
     started: bool = False
-    frozen: bool = False  # By a series upgrade.
+    frozen: bool = False  # By a series upgrade, or because its agent hangs.
     held_back: bool = False  # From a refresh.
     dying: bool = False
     dead: bool = False
@@ -105,6 +105,11 @@ class Relation:
     @property
     def container(self) -> bool:
         return any(end.container for end in self.ends.values())
+
+    @property
+    def makes_units(self) -> bool:
+        """Between two subordinates, container scope only lets the units under one principal unit meet."""
+        return self.container and not all(app.charm.subordinate for app in self.ends)
 
     def other(self, app: Application) -> Application:
         return next((end for end in self.ends if end is not app), app)

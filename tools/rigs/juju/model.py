@@ -96,10 +96,8 @@ class Model:
             raise JujuError(f'cannot add relation "{one} {other}": relation already exists')
         if any(end.container for end in ends.values()):
             principal, subordinate = sorted(ends, key=lambda app: app.charm.subordinate)
-            if cross_model or principal.charm.subordinate == subordinate.charm.subordinate:
-                raise JujuError(
-                    "a container scoped relation needs a principal and a subordinate in one model"
-                )
+            if cross_model or not subordinate.charm.subordinate:
+                raise JujuError("a container scoped relation needs a subordinate, and both ends in one model")
             subordinate.charm.require_base(principal.base)
         return self._add_relation(Relation(self._serial("relation"), ends, cross_model))
 
@@ -189,6 +187,15 @@ class Model:
         unit.held_back = False
         if unit.charm is not unit.app.charm:
             self._upgrade(unit)
+
+    def hang(self, unit: Unit) -> None:
+        """Until `recover`, the unit runs nothing, and the rest of its machine goes on. It stays the leader."""
+        unit.frozen = True
+        self._review(unit)
+
+    def recover(self, unit: Unit) -> None:
+        unit.frozen = False
+        self._review(unit)
 
     def elect(self, unit: Unit) -> None:
         """Move leadership, even while the old leader is inside a hook."""
@@ -489,7 +496,7 @@ class Model:
         return relation
 
     def _add_view(self, unit: Unit, relation: Relation) -> None:
-        foreign = relation.container and unit.principal and unit.principal.app not in relation.ends
+        foreign = unit.principal and relation.makes_units and unit.principal.app not in relation.ends
         if not (foreign or unit.dying or relation.dying):
             unit.views[relation.id] = relation.views[unit] = View(unit, relation)
             self._review(unit)
@@ -504,7 +511,7 @@ class Model:
     def _counterparts(self, relation: Relation, unit: Unit) -> list[View]:
         scope = relation.scope[relation.other(unit.app).name]
         if relation.container:
-            near = [unit.principal] if unit.principal else unit.subordinates
+            near = [unit.principal, *unit.principal.subordinates] if unit.principal else unit.subordinates
             return [scope[other.name] for other in near if other.name in scope]
         return [view for view in scope.values() if view.unit is not unit]
 
@@ -561,7 +568,7 @@ class Model:
             if force or not view.created:
                 self._drop_view(view)
             if unit.principal and not any(
-                v.relation.container and not v.leaving for v in unit.views.values()
+                v.relation.makes_units and not v.leaving for v in unit.views.values()
             ):
                 self._remove_unit(unit, force=False)
             self._review(unit)

@@ -13,6 +13,8 @@ _ENDPOINTS = {AGENT: ("juju-info", "cos-agent"), "nrpe": ("general-info", "nrpe-
 
 
 class Watcher(Witness):
+    expects_monitoring_to_fail = False
+
     def watch(
         self, *principals: str, ours: tuple[str, ...] = (APP,), by: tuple[str, ...] = (AGENT, "nrpe")
     ) -> None:
@@ -37,13 +39,18 @@ class Watcher(Witness):
     def wait(self, minutes: float) -> None:
         self.cloud.pass_time(60 * minutes)
 
+    def wait_hours(self, hours: int) -> None:
+        """With `update-status` as seldom as Juju allows, which is also quicker to simulate."""
+        for _ in range(hours):
+            self.cloud.world.now += 55 * 60
+            self.wait(5)
+
     def stop_hooks(self, unit: str) -> None:
         """The Juju agent of our unit hangs. Its machine, and the monitors there, go on."""
-        self.agent(unit).frozen = True
+        self.cloud.model.hang(self.agent(unit))
 
     def resume_hooks(self, unit: str) -> None:
-        self.agent(unit).frozen = False
-        self.cloud.model.update_status([self.agent(unit)])
+        self.cloud.model.recover(self.agent(unit))
         self.tick()
 
     def check(self, unit: str) -> str:

@@ -28,6 +28,12 @@ class Promtool:
             self._cloud.pass_time(60 - (self._cloud.world.now - self._start) % 60)
             self._scrape()
 
+    def wait_hours(self, hours: int) -> None:
+        """With `update-status` as seldom as Juju allows, which is also quicker to simulate."""
+        for _ in range(hours):
+            self._cloud.world.now += 55 * 60
+            self.wait(5)
+
     def expect(self, *firing: dict[str, str]) -> None:
         """That these alerts fire now, and no others."""
         samples = [{"labels": _selector("", labels), "value": 1} for labels in firing]
@@ -62,7 +68,7 @@ class Promtool:
         return f"{len(self._minutes) - 1}m"
 
     def _scrape(self) -> None:
-        """The minutes that an action has taken keep the last values."""
+        """The minutes that have passed since the last scrape keep the last values."""
         while self._minutes and len(self._minutes) < (self._cloud.world.now - self._start) // 60:
             self._minutes.append(self._minutes[-1])
         found = {}

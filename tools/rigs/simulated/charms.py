@@ -15,6 +15,7 @@ from nova_rpc_pin import RpcPin
 from nova_rpc_pin.machine.system.host import Host
 from rigs.juju.charms import Charm
 from rigs.juju.in_process import Bound
+from rigs.monitors import charms as monitors
 from rigs.principals import metadata
 from rigs.principals.charms import CHARMS
 
@@ -36,12 +37,15 @@ STORE = {
     )
     for name, principal in CHARMS.items()
 }
+STORE.update(monitors.STORE)
 
 
 def bind(name: str, machine: Machine, nova: SimulatedNova) -> Bound:
     if name in CHARMS:
         doors = {"host": PrincipalHost(machine.host), "api": SimulatedComputeApi(nova)}
         return Bound(_stand_in(name), doors, (machine,))
+    if name in monitors.CLASSES:
+        return Bound(monitors.CLASSES[name], {}, (machine,))
     return {"nova-rpc-pin": _subordinate, "nova-example": _example}[name](machine)
 
 

@@ -30,6 +30,7 @@ from .ubuntu.haproxy import Haproxy
 from .ubuntu.host import PrincipalHost, no_real_host
 from .ubuntu.jobs import Jobs
 from .ubuntu.machine import WSGI_PORTS, Machine
+from .ubuntu.monitored import MonitoredSystemd
 from .ubuntu.processes import APACHE
 from .world import Actor, Effect, World
 
@@ -236,6 +237,7 @@ class SimulatedCloud:
     def _provision(self, unit: str) -> entities.Machine:
         hostname, (app, number) = unit.replace("/", "-"), unit.split("/")
         machine = Machine(hostname, self.world, self.jobs, self.databases, self.model, self.archive)
+        machine.systemd = MonitoredSystemd(machine)
         self.world.machines[hostname] = machine
         machine.cell = "cell2" if app.endswith("-cell2") else "cell1"
         machine.top_level = self.model.app(app).charm.name == "nova-cloud-controller"

@@ -1,0 +1,150 @@
+"""What a hook does for the monitors. One that fails is logged, and keeps neither the other nor the hook back."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import logging
+from dataclasses import dataclass, replace
+from typing import Iterator, Tuple
+
+import ops
+
+from ...machine.system import store
+from ...machine.system.host import HostError
+from ...views.problems import Kind
+from ..reconciler import Reconciler
+from . import cos, nagios, places, reading, watched
+from .watched import Monitor
+
+logger = logging.getLogger(__name__)
+
+# Hooks come in bursts. This is shorter than the default interval of `update-status`, so each of those reviews.
+REVIEW_SECONDS = 180
+
+
+@dataclass(frozen=True)
+class Onset:
+    project: str
+    kind: Kind
+    at: int
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What the last hook did. Without it, the next one does everything again."""
+
+    reviewed: int = 0
+    present: Tuple[Monitor, ...] = ()  # Those with a unit beside ours.
+    digest: str = ""  # Of the reading that the files hold.
+    onsets: Tuple[Onset, ...] = ()
+
+
+class Monitors:
+    """`mark` is a file that exists while either endpoint has a relation. It tells a hook to come here."""
+
+    def __init__(self, reconciler: Reconciler, mark: str, cos_agent: str | None, nrpe: str | None) -> None:
+        self._reconciler, self._mark = reconciler, mark
+        self._host, self._model, self._unit = reconciler.host, reconciler.model, reconciler.model.unit.name
+        self._endpoints = {Monitor.COS: cos_agent, Monitor.NAGIOS: nrpe}
+        self._memory_file = places.of_unit(self._unit, places.MEMORY)
+
+    def update(self) -> None:
+        """Write what has changed, or review if that is due."""
+        memory = self._recall()
+        if abs(self._host.now() - memory.reviewed) >= REVIEW_SECONDS:
+            self.review()
+        else:
+            self._publish(memory)
+
+    def review(self) -> None:
+        """Look at the relations, put everything in place or take it away, and show that this unit is alive."""
+        related = {monitor: self._relations(monitor) for monitor in Monitor}
+        if not any(related.values()):
+            watched.announce(self._reconciler, ())
+            self.remove()
+            return
+        with _logged("note that a monitor is related"):
+            store.put(self._host, self._mark, "")
+        # Every unit has the relation, but it meets only an agent that shares its principal.
+        met = {monitor: [each for each in related[monitor] if each.units] for monitor in Monitor}
+        present = tuple(monitor for monitor in Monitor if met[monitor])
+        self._publish(Memory(int(self._host.now()), present, onsets=self._recall().onsets))
+        with _logged("set up the metrics for COS"):
+            self._set_up_cos(met[Monitor.COS])
+        with _logged("set up the check for Nagios"):
+            self._set_up_nagios(met[Monitor.NAGIOS])
+
+    def renew(self) -> None:
+        """After a refresh, whose rules may differ."""
+        for relation in self._relations(Monitor.COS):
+            if cos.has_offer(self._model, relation):
+                cos.offer(self._model, relation)
+        self.review()
+
+    def remove(self) -> None:
+        """The mark goes last, so that the next hook finishes what fails."""
+        try:
+            nagios.withdraw(self._host, self._unit)
+        finally:
+            cos.withdraw(self._host, self._unit)
+        self._host.remove(self._memory_file)
+        self._host.remove(self._mark)
+
+    def _recall(self) -> Memory:
+        with contextlib.suppress(HostError):
+            return store.load(self._host, self._memory_file, Memory) or Memory()
+        return Memory()
+
+    def _relations(self, monitor: Monitor) -> list[ops.Relation]:
+        found = self._model.relations.get(self._endpoints[monitor] or "", [])
+        return [relation for relation in found if relation.active]
+
+    def _publish(self, memory: Memory) -> None:
+        with _logged("tell the other units who watches the leader"):
+            watched.announce(self._reconciler, memory.present)
+        memory = self._write(memory) if memory.present else replace(memory, onsets=())
+        with _logged("remember what the monitors were told"):
+            store.save(self._host, self._memory_file, memory)
+
+    def _write(self, memory: Memory) -> Memory:
+        taken = reading.take(self._reconciler)
+        digest = hashlib.sha256(repr(taken).encode()).hexdigest()
+        if digest == memory.digest:
+            return memory
+        known, now = {(each.project, each.kind): each.at for each in memory.onsets}, int(self._host.now())
+        problems = ((project, problem.kind) for project, problem in taken.problems)
+        began = {problem: known.get(problem, now) for problem in problems}
+        if Monitor.COS in memory.present:
+            with _logged("write the metrics for COS"):
+                cos.write(self._host, self._unit, taken)
+        if Monitor.NAGIOS in memory.present:
+            with _logged("write the verdict for Nagios"):
+                nagios.write(self._host, self._model, taken, began)
+        onsets = tuple(Onset(project, kind, at) for (project, kind), at in began.items())
+        return replace(memory, digest=digest, onsets=onsets)
+
+    def _set_up_cos(self, relations: list[ops.Relation]) -> None:
+        if not relations:
+            cos.withdraw(self._host, self._unit)
+            return
+        for relation in relations:  # First, so that a socket which does not start raises an alert.
+            if not cos.has_offer(self._model, relation):
+                cos.offer(self._model, relation)
+        cos.install(self._host)
+
+    def _set_up_nagios(self, relations: list[ops.Relation]) -> None:
+        if not relations:
+            nagios.withdraw(self._host, self._unit)
+            return
+        nagios.offer(self._model, relations)  # Likewise: Nagios complains of a command that is missing.
+        nagios.install(self._host, self._unit)
+        nagios.export(self._host, self._unit, relations)
+
+
+@contextlib.contextmanager
+def _logged(task: str) -> Iterator[None]:
+    try:
+        yield
+    except (HostError, ops.ModelError) as error:
+        logger.warning("Cannot %s, so update-status tries again: %s", task, error)

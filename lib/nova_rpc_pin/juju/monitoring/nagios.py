@@ -1,0 +1,132 @@
+"""The provider's side of the interface `nrpe-external-master`, for the nrpe charm.
+
+Each of our units has a check of its own, since two may share a machine and its NRPE server.
+"""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+from typing import Mapping, Sequence
+
+import ops
+
+from ...machine.system import store
+from ...machine.system.host import Host, HostError
+from ...text import printable, quoted, spelled
+from ...views.problems import ALERTS, STALE_SECONDS, Kind, Problem
+from . import places, sources
+from .reading import Reading
+from .watched import Monitor
+
+logger = logging.getLogger(__name__)
+
+_NAGIOS_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:@-]{0,150}")
+_UNWATCHED = (
+    "nobody checks the whole cloud, since our leader has no nrpe unit beside it, or cannot decide; "
+    "relate nrpe to its application and to its principal, and see `juju status`"
+)
+
+
+def check_name(unit: str) -> str:
+    return re.sub("[-/]", "_", unit)
+
+
+def write(host: Host, model: ops.Model, reading: Reading, began: Mapping[tuple[str, Kind], int]) -> None:
+    """For `programs/plugin.py`, which shows the first of `alerts` that is due. `began` dates each problem."""
+
+    def line(text: str) -> str:
+        return printable(spelled(text, model.juju_version.major), 900)
+
+    def alert(project: str, problem: Problem) -> dict[str, object]:
+        severity, minutes = ALERTS[problem.kind]
+        due = began[project, problem.kind] + 60 * minutes
+        return {"state": severity.name, "due": due, "text": line(f"{project}: {problem.message}")}
+
+    urgent_first = sorted(reading.problems, key=lambda found: list(Kind).index(found[1].kind))
+    alerts = [alert(project, problem) for project, problem in urgent_first]
+    if Monitor.NAGIOS not in reading.leader_watched_by:
+        alerts.append({"state": "UNKNOWN", "due": 0, "text": _UNWATCHED})
+    verdict = {
+        "written": int(host.now()),
+        "stale_after": STALE_SECONDS,
+        "alerts": alerts,
+        "summary": line(reading.summary),
+    }
+    host.write(places.of_unit(model.unit.name, places.VERDICT), json.dumps(verdict))
+
+
+def install(host: Host, unit: str) -> None:
+    if host.modified(places.NRPE_COMMANDS) is None:
+        raise HostError(f"the nrpe charm has not made {places.NRPE_COMMANDS}")
+    store.put(host, places.PLUGIN, sources.program(places.PLUGIN))
+    verdict = places.of_unit(unit, places.VERDICT)
+    command = sources.rendered("nrpe.cfg.j2", name=check_name(unit), program=places.PLUGIN, verdict=verdict)
+    if store.put(host, _command_file(unit), command):
+        _reload(host)
+
+
+def offer(model: ops.Model, relations: Sequence[ops.Relation]) -> None:
+    """The nrpe charm passes this on to Nagios. It also restarts its server, so no new command is missed."""
+    name = check_name(model.unit.name)
+    monitors = {"monitors": {"remote": {"nrpe": {name: {"command": f"check_{name}"}}}}}
+    for relation in relations:
+        for key, text in ("monitors", json.dumps(monitors)), ("primary", "False"):
+            if relation.data[model.unit].get(key) != text:
+                relation.data[model.unit][key] = text
+
+
+def export(host: Host, unit: str, relations: Sequence[ops.Relation]) -> None:
+    """Define the service for a Nagios outside Juju, which fetches such files from the nrpe charm with rsync."""
+    if host.modified(places.NAGIOS_EXPORT) is None:
+        return
+    name, wanted = check_name(unit), {}
+    for bag in (relation.data[remote] for relation in relations for remote in relation.units):
+        if hostname := _name_in(bag, "nagios_hostname"):
+            group = _name_in(bag, "nagios_host_context")
+            path = f"{places.NAGIOS_EXPORT}/service__{hostname}_check_{name}.cfg"
+            wanted[path] = sources.rendered(
+                "nagios-service.cfg.j2", name=name, hostname=hostname, group=group
+            )
+    for path in _exported(host, unit):
+        if path not in wanted:
+            host.remove(path)  # The host had another name.
+    for path, text in wanted.items():
+        store.put(host, path, text)
+
+
+def withdraw(host: Host, unit: str) -> None:
+    for path in _exported(host, unit):
+        host.remove(path)
+    verdict = places.of_unit(unit, places.VERDICT)
+    # A verdict without a command is what a hook leaves that dies before the reload.
+    if store.put(host, _command_file(unit), None) or host.modified(verdict) is not None:
+        _reload(host)
+    host.remove(verdict)
+    if not places.any_unit_has(host, places.VERDICT):
+        host.remove(places.PLUGIN)
+        host.remove(places.PROGRAMS)
+
+
+def _name_in(bag: Mapping[str, str], key: str) -> str:
+    """It goes into a path and into Nagios's configuration, where one bad line stops the whole server."""
+    name = bag.get(key, "")
+    if name and not _NAGIOS_NAME.fullmatch(name):
+        logger.warning("The nrpe charm's %s is left out, since %s is no plain name.", key, quoted(name))
+        return ""
+    return name
+
+
+def _command_file(unit: str) -> str:
+    return f"{places.NRPE_COMMANDS}/check_{check_name(unit)}.cfg"
+
+
+def _exported(host: Host, unit: str) -> list[str]:
+    ending = f"_check_{check_name(unit)}.cfg"
+    return [f"{places.NAGIOS_EXPORT}/{n}" for n in host.names(places.NAGIOS_EXPORT) if n.endswith(ending)]
+
+
+def _reload(host: Host) -> None:
+    """This fails if the server is not running, which then reads its commands as it starts."""
+    host.run(["systemctl", "reload", "nagios-nrpe-server"])

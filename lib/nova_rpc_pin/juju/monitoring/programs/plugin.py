@@ -1,0 +1,57 @@
+"""The Nagios plugin: tell what the last hook found, as it stands by now.
+
+Usage: plugin.py VERDICT_FILE
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+import time
+from typing import Any
+
+CODES = {"OK": 0, "WARNING": 1, "CRITICAL": 2, "UNKNOWN": 3}
+_MAX_LINE = 1000  # An NRPE packet of version 2 holds 1,023 bytes.
+
+
+def check(text: str, now: float) -> tuple[int, str]:
+    """The exit code and the line, for a verdict file with this text."""
+    try:
+        state, message = _judge(json.loads(text), now)
+        return CODES[state], _line(state, message)
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+        return _unknown("the charm's verdict is damaged; its next hook writes it again")
+
+
+def _judge(verdict: dict[str, Any], now: float) -> tuple[str, str]:
+    age = abs(now - verdict["written"])
+    if age > verdict["stale_after"]:
+        return "UNKNOWN", f"the charm has written nothing for {int(age // 60)} minutes; see `juju status`"
+    due = [alert for alert in verdict["alerts"] if alert["due"] <= now]
+    if not due:
+        return "OK", verdict["summary"]
+    return due[0]["state"], ". ".join(alert["text"] for alert in due)
+
+
+def _line(state: str, message: str) -> str:
+    """Nagios takes what follows a bar for performance data, and a second line for more of it."""
+    plain = (c if " " <= c <= "~" else "?" for c in f"{state}: {message}".replace("|", "/"))
+    return "".join(plain)[:_MAX_LINE]
+
+
+def _unknown(message: str) -> tuple[int, str]:
+    return CODES["UNKNOWN"], _line("UNKNOWN", message)
+
+
+def main(path: str) -> int:
+    try:
+        with open(path, encoding="ascii", errors="replace") as file:
+            code, line = check(file.read(), time.time())
+    except OSError as error:
+        code, line = _unknown(f"cannot read {path}: {error.strerror}")
+    print(line)
+    return code
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))

@@ -1,0 +1,59 @@
+"""All that one unit can tell a monitor. It holds no time of writing, so two can be compared."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+
+from ...views import metrics, problems, status
+from ...views.metrics import Sample
+from ...views.problems import Problem
+from ..reconciler import Reconciler
+from . import watched
+from .watched import Monitor
+
+
+class Position(enum.Enum):
+    LEADER = enum.auto()  # The one that decides. A member's leader is only a member.
+    PEER = enum.auto()
+    MEMBER = enum.auto()
+
+
+@dataclass(frozen=True)
+class Reading:
+    position: Position
+    leader_watched_by: tuple[Monitor, ...]
+    problems: tuple[tuple[str, Problem], ...]  # Each with its project. The leader's are the whole cloud's.
+    summary: str
+    samples: tuple[Sample, ...] = ()
+
+
+def take(reconciler: Reconciler) -> Reading:
+    return _of_cloud(reconciler) if reconciler.decides else _of_unit(reconciler)
+
+
+def _of_cloud(reconciler: Reconciler) -> Reading:
+    statuses = reconciler.project_statuses()
+    found: list[tuple[str, Problem]] = []
+    samples: list[Sample] = []
+    for project, its_status in statuses.items():
+        order, fleet = reconciler.orders.of(project), reconciler.fleet(project)
+        its_problems = problems.of_cloud(order, fleet, its_status)
+        found += [(project, problem) for problem in its_problems]
+        samples += metrics.of_cloud(project, order, fleet, its_problems)
+    summary = status.combined(statuses).message
+    return Reading(Position.LEADER, tuple(Monitor), tuple(found), summary, tuple(samples))
+
+
+def _of_unit(reconciler: Reconciler) -> Reading:
+    found = [
+        (project, problem)
+        for project, report in reconciler.own.reports.items()
+        for problem in problems.of_unit(report, reconciler.orders.of(project))
+    ]
+    return Reading(
+        Position.MEMBER if reconciler.relations.hub else Position.PEER,
+        watched.watchers_of_the_leader(reconciler),
+        tuple(found),
+        f"see the check on {reconciler.relations.hub_name or reconciler.model.app.name}/leader for the cloud",
+    )
