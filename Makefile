@@ -32,7 +32,8 @@ test-monitoring: $(READY) $(MONITORS)/ready
 	$(RUN) -m pytest --quiet tests/monitoring/real
 
 test-lab: $(READY)
-	$(RUN) -m pytest tests/integration --on=lab --verbose --durations=15 $(if $(K),-k '$(K)')
+	$(RUN) -m pytest tests/integration tests/monitoring/test_under_systemd.py --on=lab --verbose --durations=15 \
+		$(if $(K),-k '$(K)')
 
 test-juju: $(READY)
 	@$(INSTALL) requirements-juju.txt

@@ -31,7 +31,8 @@ class Promtool:
     def wait_hours(self, hours: int) -> None:
         """With `update-status` as seldom as Juju allows, which is also quicker to simulate."""
         for _ in range(hours):
-            self._cloud.world.now += 55 * 60
+            self.wait(1)
+            self._cloud.world.now += 54 * 60
             self.wait(5)
 
     def expect(self, *firing: dict[str, str]) -> None:

@@ -1,0 +1,99 @@
+"""The packed charm's socket under the lab's real systemd. The tests are the steps, in order."""
+
+import time
+
+import pytest
+
+from rigs import clouds
+from rigs.cloud import Layout
+from rigs.operator import APP, CONTROLLER, Operator
+
+ON = ["lab"]
+AGENT = """\
+name: agent
+subordinate: true
+requires:
+  juju-info: {interface: juju-info, scope: container}
+  cos-agent: {interface: cos_agent, scope: container}
+"""
+GET = "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1], timeout=60).read().decode())"
+
+
+@pytest.fixture(scope="module")
+def operator(tmp_path_factory):
+    agent = tmp_path_factory.mktemp("agent")
+    (agent / "metadata.yaml").write_text(AGENT)
+    (agent / "dispatch").write_text("#!/bin/sh\n")
+    (agent / "dispatch").chmod(0o755)
+    with clouds.start("lab", Layout(computes=0)) as cloud:
+        operator = Operator(cloud)
+        operator.deploy()
+        operator.juju.deploy(agent)
+        operator.integrate("agent:juju-info", "nova-cloud-controller")
+        operator.integrate(f"{APP}:cos-agent", "agent")
+        cloud.settle()
+        yield operator
+
+
+def run(operator, *argv):
+    return operator.cloud.machine(CONTROLLER).run(argv)
+
+
+def scrape(operator):
+    return run(operator, "python3", "-c", GET, f"http://127.0.0.1:19774/{APP}-0.prom")
+
+
+def units(operator):
+    """Those for the metrics that are active, or have failed."""
+    listed = run(operator, "systemctl", "list-units", "--plain", "--no-legend", "nova-rpc-pin-metrics.*")
+    return [line.split()[0] for line in listed.splitlines()]
+
+
+def test_a_scrape_gives_what_the_last_hook_wrote(operator):
+    assert 'nova_rpc_pin_units{project="nova",release="epoxy"} 1\n' in scrape(operator)
+
+    operator.run("pin-rpc")
+
+    assert 'nova_rpc_pin_phase{project="nova",phase="pinned"} 1\n' in scrape(operator)
+    assert "WARNING" not in operator.juju.cli("debug-log", "--replay")
+
+
+def test_nothing_runs_between_scrapes_however_many_come(operator):
+    for _ in range(7):
+        assert "nova_rpc_pin_unit_timestamp_seconds" in scrape(operator)
+        time.sleep(2.2)
+    operator.cloud.settle()
+
+    assert units(operator) == ["nova-rpc-pin-metrics.socket"]
+
+
+def test_the_socket_is_back_after_a_reboot_before_any_hook(operator):
+    operator.cloud.power_off(CONTROLLER)
+    operator.cloud.machine(CONTROLLER).power_on()
+    run(operator, "systemctl", "start", "sockets.target")
+
+    assert "nova_rpc_pin_unit_timestamp_seconds" in scrape(operator)
+
+    operator.cloud.power_off(CONTROLLER)
+    operator.cloud.power_on(CONTROLLER)
+    operator.cloud.settle()
+
+
+def test_removing_the_relation_leaves_nothing(operator):
+    scrape(operator)
+
+    operator.juju.remove_relation(f"{APP}:cos-agent", "agent")
+    operator.cloud.settle()
+
+    names = [
+        "-name",
+        "nova-rpc-pin-metrics*",
+        "-o",
+        "-path",
+        "*nova-rpc-pin*monitor*",
+        "-o",
+        "-name",
+        "*.prom",
+    ]
+    places = ["/etc", "/usr/local", "/var/lib/nova-rpc-pin"]
+    assert units(operator) == [] and run(operator, "find", *places, *names) == ""
