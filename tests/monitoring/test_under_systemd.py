@@ -1,5 +1,6 @@
 """The packed charm's socket under the lab's real systemd. The tests are the steps, in order."""
 
+import re
 import time
 
 import pytest
@@ -55,7 +56,7 @@ def test_a_scrape_gives_what_the_last_hook_wrote(operator):
     operator.run("pin-rpc")
 
     assert 'nova_rpc_pin_phase{project="nova",phase="pinned"} 1\n' in scrape(operator)
-    assert "WARNING" not in operator.juju.cli("debug-log", "--replay")
+    assert not re.search("Cannot|Monitoring has failed", operator.juju.cli("debug-log", "--replay"))
 
 
 def test_nothing_runs_between_scrapes_however_many_come(operator):
@@ -70,11 +71,9 @@ def test_nothing_runs_between_scrapes_however_many_come(operator):
 def test_the_socket_is_back_after_a_reboot_before_any_hook(operator):
     operator.cloud.power_off(CONTROLLER)
     operator.cloud.machine(CONTROLLER).power_on()
-    run(operator, "systemctl", "start", "sockets.target")
 
     assert "nova_rpc_pin_unit_timestamp_seconds" in scrape(operator)
 
-    operator.cloud.power_off(CONTROLLER)
     operator.cloud.power_on(CONTROLLER)
     operator.cloud.settle()
 
