@@ -59,7 +59,7 @@ def test_a_pin_left_on_warns_after_a_day_with_no_hook_to_say_so(watched):
     operator.upgrade_all()
 
     operator.wait_hours(23)
-    assert operator.check(CONTROLLER) == "OK: all 2 units run gazpacho: run unpin-rpc"
+    assert operator.check(CONTROLLER).startswith("OK: WARNING in 60 min, if this lasts: nova: all 2 units")
     operator.cloud.world.now += 61 * 60
 
     assert operator.check(CONTROLLER) == (

@@ -1,6 +1,6 @@
 """The provider's side of the interface `cos_agent`, for grafana-agent and opentelemetry-collector.
 
-Its published library needs pydantic and cosl, which are not pure Python.
+Its published library would bring cosl and pydantic, which from version 2 is compiled, to fill in one key.
 
 A file for the node exporter would not do: grafana-agent's reads none, and nor does that of opentelemetry-collector's
 track 2. So the agent scrapes a socket of systemd's, which starts a program for as long as the answer takes.

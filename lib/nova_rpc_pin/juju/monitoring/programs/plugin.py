@@ -6,6 +6,7 @@ Usage: plugin.py VERDICT_FILE
 from __future__ import annotations
 
 import json
+import math
 import sys
 import time
 from typing import Any
@@ -28,9 +29,12 @@ def _judge(verdict: dict[str, Any], now: float) -> tuple[str, str]:
     if age > verdict["stale_after"]:
         return "UNKNOWN", f"the charm has written nothing for {int(age // 60)} minutes; see `juju status`"
     due = [alert for alert in verdict["alerts"] if alert["due"] <= now]
-    if not due:
-        return "OK", verdict["summary"]
-    return due[0]["state"], ". ".join(alert["text"] for alert in due)
+    if due:
+        return due[0]["state"], ". ".join(alert["text"] for alert in due)
+    if coming := min(verdict["alerts"], key=lambda alert: alert["due"], default=None):
+        minutes = math.ceil((coming["due"] - now) / 60)
+        return "OK", f"{coming['state']} in {minutes} min, if this lasts: {coming['text']}"
+    return "OK", verdict["summary"]
 
 
 def _line(state: str, message: str) -> str:
