@@ -202,8 +202,8 @@ def _unread(problem: problems.UnreadCall) -> Advice:
         f"A compute of {old.name} or older does not read that queue, and so logs nothing."
     )
     check = (
-        f"Check that the sender runs {new.name} or later, and the other compute does not. If not, this is an "
-        "ordinary timeout, and no pin helps."
+        f"Check that the sender runs {new.name} or later with no pin, and that the other compute is older. "
+        "Otherwise this is an ordinary timeout, and no pin helps."
     )
     return Advice(cause, _said(check, _pin(old)))
 

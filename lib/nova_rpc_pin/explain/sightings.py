@@ -101,7 +101,7 @@ def _after(frame: re.Match[str], place: Place) -> Place:
         parses_cap=frame["method"].replace("\n", "").startswith(_CAP_PARSER),
     )
     if client := next((api.client for api in apis.APIS if api.client and path.endswith(api.client)), None):
-        return place._replace(client=client, method=_listed(frame["method"]))
+        return place._replace(client=client, method=_listed(frame["method"]) or place.method)
     # Between a client and its error there are only libraries. More of a service's code is another traceback.
     return place._replace(client=None, method=None) if _PACKAGE.search(path) else place
 
