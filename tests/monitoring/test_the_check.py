@@ -83,6 +83,17 @@ def test_a_unit_that_cannot_be_read_warns_only_if_it_stays_so(watched):
     )
 
 
+def test_a_unit_that_cannot_read_its_own_machine_warns_until_it_is_excluded(watched):
+    operator = watched()
+    operator.cloud.machine(LAST).hung.add("dpkg-query")
+    operator.wait(36)
+    assert operator.check(LAST).startswith(f"WARNING: nova: {LAST}: ")
+
+    operator.configure(excluded_hosts=LAST)
+
+    assert operator.check(LAST).startswith("OK: see the check")
+
+
 def test_the_worst_problem_sets_the_state(watched):
     operator = watched()
     mishaps.halt(operator)
