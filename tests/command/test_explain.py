@@ -1,11 +1,9 @@
 """What `explain` makes of each error. The wordings are those of the released sources."""
 
 import json
-from pathlib import Path
 
 import pytest
 
-LOGS = Path(__file__).parents[1] / "fixtures/logs"
 REFUSED = "Endpoint does not support RPC version"
 TIMEOUT = "oslo_messaging.exceptions.MessagingTimeout: Timed out waiting for a reply to message ID 5c1f"
 PARSER = "oslo_messaging/_utils.py:version_is_compatible"

@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import gzip
 import io
+import itertools
 import re
 import sys
 import time
 import zlib
-from typing import Iterator, TextIO, cast
+from typing import BinaryIO, Iterator, TextIO, cast
 
 from ..errors import InputError
 from ..explain.lines import BLOCK
@@ -33,7 +34,7 @@ def read(path: str, tally: Tally) -> None:
     try:
         with _open(path) as file:
             first = file.read(BLOCK)
-            tally.read(_blocks(first, file), path)
+            tally.read(itertools.chain([first], iter(lambda: file.read(BLOCK), "")), path)
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(
             "its gzip data is damaged or cut short; pipe it through `zcat` to read what is left"
@@ -47,18 +48,17 @@ def read(path: str, tally: Tally) -> None:
 
 @contextlib.contextmanager
 def _open(path: str) -> Iterator[TextIO]:
-    if path == "-" and sys.stdin is None:
-        raise InputError("it is closed")
-    if path == "-" and sys.stdin.isatty():
-        output.complain("paste the error, then press Enter and Ctrl-D")
-    with io.BufferedReader(cast(io.RawIOBase, sys.stdin.buffer)) if path == "-" else open(path, "rb") as file:
+    with (
+        io.BufferedReader(cast(io.RawIOBase, _standard_input())) if path == "-" else open(path, "rb")
+    ) as file:
         data = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
         yield io.TextIOWrapper(data, encoding="utf-8-sig", errors="replace")
 
 
-def _blocks(block: str, file: TextIO) -> Iterator[str]:
-    """A short block is the last. Reading on would make a terminal wait for a second Ctrl-D."""
-    yield block
-    while len(block) == BLOCK:
-        block = file.read(BLOCK)
-        yield block
+def _standard_input() -> BinaryIO:
+    if sys.stdin is None:
+        raise InputError("it is closed")
+    if not sys.stdin.isatty():
+        return sys.stdin.buffer
+    output.complain("paste the error, then press Enter and Ctrl-D")
+    return io.BytesIO(sys.stdin.buffer.read())  # In blocks, it would take several Ctrl-Ds.

@@ -81,7 +81,7 @@ def _explain(options: argparse.Namespace) -> int:
     from . import explain
 
     tally = explain.new_tally()
-    for path in options.logs or ["-"]:
+    for path in dict.fromkeys(options.logs or ["-"]):
         with _about(path):
             explain.read(path, tally)
     output.say(report.as_json(tally) if options.format == "json" else report.as_text(tally, output.width()))

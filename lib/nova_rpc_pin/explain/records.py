@@ -17,13 +17,13 @@ _MONTH = "|".join(_MONTHS)
 _CLOCK = "[0-9]{2}:[0-9]{2}:[0-9]{2}"
 _TIME = re.compile(
     rf"(?:(?P<date>[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}})[ T]|(?P<month>{_MONTH}) +(?P<day>[0-9]{{1,2}}) |(?<![^ ]))"
-    rf"(?P<clock>{_CLOCK})(?P<fraction>[.,][0-9]{{1,9}})?(?: (?P<year>[0-9]{{4}})\])?"
+    rf"(?P<clock>{_CLOCK})(?:[.,][0-9]{{1,9}})?(?: (?P<year>[0-9]{{4}})\])?"
 )
 _LEVEL = "(?:DEBUG|INFO|AUDIT|WARNING|ERROR|CRITICAL|TRACE)"
 # What syslog, the journal, apache2, Juju and grep put before a line.
 _CARRIER = re.compile(
     r"(?:[^\s:]+\.log[^\s:]*:(?:[0-9]+:)?)?"
-    rf"(?:.{{0,20}}?{_CLOCK}\S* (?:\S+ )?\S+\[(?P<pid>[0-9]+)\]: ?"
+    rf"(?:.{{0,20}}?{_CLOCK}\S* (?:\S+ )?[a-z][-a-z0-9_.@/]*(?:\[(?P<pid>[0-9]+)\])?: ?"
     rf"|\[\w+ \w+ +[0-9]+ {_CLOCK}\S* [0-9]+\](?: \[[^]]*\])+ ?"
     rf"|\S+: (?:\S+ )?{_CLOCK}\S* {_LEVEL} (?:unit|juju)\.\S+ ?)?"
 )
@@ -50,7 +50,9 @@ class Source(NamedTuple):
 
     prefix: str
     time: Time | None
-    instant: str  # Equal on every line of a record, unless the carrier stamps each line anew.
+    instant: (
+        str  # Equal on every line of a record. A carrier stamps each line anew, so its fraction is left out.
+    )
     pid: str | None
     logger: str | None
     is_first: bool
@@ -101,11 +103,13 @@ def _parse(line: str) -> tuple[Source, str]:
     oslo = _OSLO.search(line, carrier.end(), _LONGEST_PREFIX)
     end = (oslo or carrier).end()
     # The service's own time is nearer to the error than its carrier's.
-    time = _TIME.search(line, carrier.end(), end) or _TIME.search(line, 0, max(end, 40))
+    own = _TIME.search(line, carrier.end(), end)
+    stamp = own or _TIME.search(line, 0, max(end, 40))
+    time = _time(stamp) if stamp else None
     source = Source(
         prefix=line[: oslo.start() if oslo else end],
-        time=_time(time) if time else None,
-        instant=time[0] if time else "",
+        time=time,
+        instant=own[0] if own else time.text if time else "",
         pid=(oslo["pid"] if oslo else None) or carrier["pid"],
         logger=oslo["logger"] if oslo else None,
         is_first=bool(oslo and oslo["context"]),
@@ -125,6 +129,7 @@ def _time(match: re.Match[str]) -> Time:
 def _begins_record(this: Source, message: str, record: Source, last_message: str) -> bool:
     if this.is_first:
         return True
-    if message.startswith("  ") or last_message.startswith("  "):  # A frame, or the error after the last.
+    # Within a traceback: a frame, or the error after the last.
+    if message.startswith("  ") or last_message.startswith("  "):
         return False
-    return this.instant not in ("", record.instant)
+    return this.instant not in ("", record.instant) or this.pid not in (None, record.pid)

@@ -49,7 +49,7 @@ class Sighting(NamedTuple):
     fields: Mapping[str, str]
     place: Place
     method: str | None  # Only one that `apis` lists.
-    lead: str  # What comes before it on its line, by which a repeat is told from an echo.
+    line: str  # The one that it begins on, by which a repeat is told from an echo.
 
 
 def project_in(name: str) -> str | None:
@@ -85,11 +85,16 @@ def sightings(record: Record) -> Iterator[Sighting]:
             continue
         spelled = {name: text for name, text in match.groupdict().items() if name != "gap"}
         fields = {**wording.implies, **spelled}
+        line = _line_at(match.start(), record.text)
         method = _listed(fields.get("method", ""))
-        lead = record.text[max(0, match.start() - 200) : match.start()].rpartition("\n")[2]
         yield Sighting(
-            wording.event, {k: v.replace("\n", "") for k, v in fields.items()}, place, method, lead
+            wording.event, {k: v.replace("\n", "") for k, v in fields.items()}, place, method, line
         )
+
+
+def _line_at(position: int, text: str) -> str:
+    before, after = text[max(0, position - 200) : position], text[position : position + 200]
+    return before.rpartition("\n")[2] + after.partition("\n")[0]
 
 
 def _after(frame: re.Match[str], place: Place) -> Place:

@@ -115,14 +115,15 @@ def _findings_in(record: Record, seen: list[Sighting], process: Process) -> list
     """
     source, side = record.source, sightings.side_of(record)
     findings: dict[Problem, Finding] = {}
-    leads: dict[Problem, str] = {}
+    first_lines: dict[Problem, str] = {}
     for sighting in seen:
         problem = diagnose(sighting, process)
         if problem is None:
             continue
         if problem not in findings:
-            findings[problem] = Finding(problem, 0, source.time, source.time, sides={side} if side else set())
-        if leads.setdefault(problem, sighting.lead) == sighting.lead:
+            findings[problem] = Finding(problem, 1, source.time, source.time, sides={side} if side else set())
+            first_lines[problem] = sighting.line
+        elif sighting.line == first_lines[problem] and not source.is_first:
             findings[problem].count += 1
         if method := sighting.method or sighting.place.method:
             findings[problem].methods.add(method)
