@@ -65,6 +65,7 @@ CURED_BY_A_PIN = [
     (f"{REFUSED} 6.2. Attempted method: rebuild_instance", "antelope", "zed or older", "compute = 6.1"),
     (f"{REFUSED} 5.11. Attempted method: build_and_run_instance", "ussuri", "train or older", "compute = 5.3"),
     (f"{REFUSED} 4.17. Attempted method: stop_instance", "ocata or older", "after queens refuse 4.x too"),
+    (f"{REFUSED} 6.4. Attempted method: allow_share", "For caracal or dalmatian", "compute = 6.3"),
     (f"{REFUSED} 3.33", "juno or earlier", "Upgrade the old computes"),
     (f"{REFUSED} 4.4. Attempted method: select_destinations", "nova-scheduler is older", "scheduler = 4.3"),
     (f"{REFUSED} 1.58. Attempted method: do_node_service", "ironic-conductor is older", "pin_release_version"),
@@ -73,6 +74,7 @@ CURED_BY_A_PIN = [
 NOT_CURED_BY_A_PIN = [
     ("rpc-too-new", f"{REFUSED} 1.25. Attempted method: rebuild_instance", "nova-conductor is older", "task API"),
     ("rpc-too-new", f"{REFUSED} 3.0. Attempted method: object_class_action_versions", "nova-conductor is older"),
+    ("rpc-too-new", f"{REFUSED} 2.1. Attempted method: object_action", "after liberty refuse 2.x too"),
     ("rpc-too-new", f"{REFUSED} 4.5. Attempted method: select_destinations", "Upgrade every nova-scheduler"),
 
     ("object-too-new", "Version 1.22 of Service is not supported", "1.22 of the object Service", "assumes Nova"),
@@ -264,7 +266,7 @@ def test_a_paste_of_two_projects_keeps_them_apart(findings):
 
 @pytest.mark.parametrize(
     "started, says_so",
-    [("33.0.0", "runs gazpacho"), (None, "shows no release"), ("31.1.0", None), ("2015.1", None)],
+    [("33.0.0", "runs gazpacho"), (None, "release is not shown"), ("31.1.0", None), ("2015.1", None)],
 )
 def test_a_timeout_counts_only_if_the_sender_may_use_the_second_queue(findings, started, says_so):
     start = logged("nova.service", f"Starting compute node (version {started})")

@@ -65,6 +65,7 @@ FORMS = {
     "without indentation": lambda log: re.sub(" +", " ", log),
     "on one line": lambda log: " ".join(PREFIX.sub("", log).split()),
     "CRLF and a BOM": lambda log: "\ufeff" + log.replace("\n", "\r\n"),
+    "copied from a web page": lambda log: log.replace(" ", "\N{NO-BREAK SPACE}"),
     "quoted in a mail": mailed,
     "grep -Hn": each_line(lambda n, line: f"/var/log/nova/nova-compute.log:{n}:{line}"),
     "grep --color": lambda log: re.sub("(support|literal|waiting)", "\x1b[01;31m\x1b[K\\1\x1b[m\x1b[K", log),

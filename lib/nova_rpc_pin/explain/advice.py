@@ -59,8 +59,12 @@ def _came_with(version: Version) -> str:
     return f"came with {first.name}" if _last_without(version) else f"came with {first.name} or earlier"
 
 
+def _releases_of(cap: Version) -> list[str]:
+    return [release.name for release in RELEASES if release.compute_rpc == cap]
+
+
 def _meaning_of_cap(cap: Version) -> str:
-    names = [release.name for release in RELEASES if release.compute_rpc == cap]
+    names = _releases_of(cap)
     return f"is that of {_listed(names)}" if names else _came_with(cap)
 
 
@@ -105,11 +109,11 @@ def _pin(old: Release | None) -> str:
             "version in nova.conf on every upgraded host, and restart Nova's services there."
         )
     return (
-        f"Until all computes are upgraded, pin every upgraded host, controller or compute, to the oldest release "
-        f"that still runs. If that is {old.name}, set [{NOVA.section}] {NOVA.option} = {old.compute_rpc} in "
-        f"nova.conf, as `nova-rpc-pin pin {old.name} --config-file /etc/nova/nova.conf` does, and restart Nova's "
-        "services. The Juju charms overwrite that file, so beside them deploy the nova-rpc-pin charm and run "
-        "`juju run nova-rpc-pin/leader pin-rpc`."
+        "Until all computes are upgraded, pin every upgraded controller and compute to the oldest release that "
+        f"still runs. For {_listed(_releases_of(old.compute_rpc))}, set [{NOVA.section}] {NOVA.option} = "
+        f"{old.compute_rpc} in nova.conf, and restart Nova's services. `nova-rpc-pin pin RELEASE --config-file "
+        "/etc/nova/nova.conf` makes that edit for any release. The Juju charms overwrite that file, so with them "
+        "deploy the nova-rpc-pin charm, and run `juju run nova-rpc-pin/leader pin-rpc`."
     )
 
 
@@ -150,7 +154,8 @@ def _unpin(api: Api | None) -> str:
 def _refused(problem: problems.RefusedCall) -> Advice:
     api, wanted = problem.likely_api(), problem.wanted
     if api is apis.COMPUTE:
-        return Advice(_said(*_old_compute(wanted), _assumption(problem)), _pin(_last_without(wanted)))
+        cause = _said(_old_compute(wanted), _or_too_new(api, wanted), _assumption(problem))
+        return Advice(cause, _pin(_last_without(wanted)))
     if api is None or api.client is None:
         cause = f"A service refused a call of RPC version {wanted}, most likely because it is older than the sender."
         return Advice(_said(cause, _ambiguity(problem)), f"Upgrade the receiver. {_LOOK_AGAIN}")
@@ -170,32 +175,39 @@ def _refused(problem: problems.RefusedCall) -> Advice:
         )
     else:
         cure = (
-            f"Upgrade every {api.receiver}, in every cell, and restart any that still runs old code. "
+            f"Upgrade every {api.receiver}, and restart any that still runs old code. "
             "The compute pin does not cover this API, and no other is safe."
         )
-    return Advice(_said(cause, _assumption(problem)), cure)
+    return Advice(_said(cause, _or_too_new(api, wanted), _assumption(problem)), cure)
 
 
-def _old_compute(wanted: Version) -> list[str]:
+def _old_compute(wanted: Version) -> str:
     old = _last_without(wanted)
-    sentences = [
-        f"A nova-compute is older than the service that calls it, which sends compute RPC {wanted}.",
-        f"That version {_came_with(wanted)}"
-        + (f", so the compute runs {old.name} or older." if old else "."),
-    ]
-    if last := apis.LAST_TO_ACCEPT.get(wanted.major):
-        sentences.append(
-            f"Releases after {last} refuse {wanted.major}.x too. If the compute runs one of those, then it is the "
-            "sender that is old or still pinned: upgrade or unpin that."
-        )
-    return sentences
+    return (
+        f"A nova-compute is older than the service that calls it, which sends compute RPC {wanted}. That version "
+        f"{_came_with(wanted)}{f', so the compute runs {old.name} or older' if old else ''}."
+    )
+
+
+def _or_too_new(api: Api, wanted: Version) -> str:
+    last = apis.LAST_TO_ACCEPT.get((api, wanted.major))
+    if last is None:
+        return ""
+    return (
+        f"Releases after {last} refuse {wanted.major}.x too. If {api.receiver} runs one of those, then it is the "
+        "sender that is old or still pinned: upgrade or unpin that."
+    )
 
 
 @_advise.register(problems.UnreadCall)
 def _unread(problem: problems.UnreadCall) -> Advice:
     new, old = _first_with(apis.SECOND_QUEUE), _last_without(apis.SECOND_QUEUE)
     assert new and old
-    sender = f"The sender runs {name_of(problem.sender)}." if problem.sender else "The log shows no release."
+    sender = (
+        f"The sender runs {name_of(problem.sender)}."
+        if problem.sender
+        else "Its sender's release is not shown."
+    )
     cause = (
         f"A call to a nova-compute timed out, perhaps because that compute is old. {sender} From {new.name} on "
         f"(compute RPC {apis.SECOND_QUEUE}), a sender with no pin puts this call on the queue compute-alt. "
@@ -274,13 +286,11 @@ def _object(problem: problems.UnknownObject) -> Advice:
         cause += " The sender is so much older that its version was dropped."
         return Advice(cause, f"{no_pin} Upgrade the sender, or stop it if it is a leftover process.")
     if problem.project == "ironic":
-        cause += " It is older than the Ironic that sent the object, or wrote it to the database."
-        cure = (
-            "Upgrade it. Keep Ironic pinned, and leave its data migrations, until all its services are new."
-        )
+        cause += " That service is older than the Ironic that sent the object, or wrote it to the database."
+        cure = "Upgrade that service. Keep Ironic pinned, and leave its data migrations, until all its services are new."
         return Advice(cause, f"A pin that is set now does not undo this. {cure}")
     cause += (
-        " It is older than the sender. Usually the order was wrong: a nova-compute or nova-api-metadata was "
+        " That service is older than the sender. Usually the order was wrong: a nova-compute or nova-api-metadata was "
         "upgraded before its nova-conductor, or one controller before another."
     )
     unknown = "" if problem.project else "The log does not show whose error this is. This assumes Nova."
@@ -342,9 +352,12 @@ def _old_ironic(problem: problems.Microversion, cause: str) -> Advice:
         cause,
         f"So Ironic runs {_listed(now)}, or is pinned to that." if now else "So Ironic is old, or is pinned.",
         f"From {enough[0]} on, it has {problem.wanted}." if enough else "",
-        f"Nova needs {_listed(filters, 'and')}. Without them it drops its filter, and takes nodes that are other "
-        "computes'." * bool(problem.drops_filter),
     )
+    if problem.drops_filter:
+        cause += (
+            f" Nova needs {_listed(filters, 'and')}. Without them it drops its filter, and takes nodes that "
+            "belong to other computes."
+        )
     cure = (
         f"Upgrade Ironic before Nova. If it is upgraded, remove {_IRONIC_PIN}, which lowers what the API offers, and "
         "restart its conductors and then its APIs."
@@ -358,7 +371,9 @@ def _foreign(problem: Problem) -> Advice:
         f"Nova's pin does not cure this. Bring all of {project}'s services to one release, in the order of its own "
         "upgrade guide, and restart them."
     )
-    if problem.project == "cinder":
+    if isinstance(problem, problems.Microversion):
+        cure = "Nova's pin does not cure this. Upgrade that API, or have the client ask for a version that it offers."
+    elif problem.project == "cinder":
         cure += " Cinder takes its cap from its service records: remove dead ones with `cinder-manage service remove`."
     return Advice(f"This error is {project}'s, not Nova's: {_foreign_error(problem)}.", cure)
 

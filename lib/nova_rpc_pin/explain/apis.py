@@ -101,8 +101,8 @@ APIS = (
 # fmt: on
 METHODS = frozenset(method for api in APIS for method in api.methods)
 
-# Later computes refuse these major versions for being too old.
-LAST_TO_ACCEPT = {3: "kilo", 4: "queens"}
+# Later releases refuse these major versions for being too old.
+LAST_TO_ACCEPT = {(COMPUTE, 3): "kilo", (COMPUTE, 4): "queens", (CONDUCTOR, 2): "liberty"}
 
 # An uncapped sender puts these calls on the queue `compute-alt`. Casts go there too, but those log no error.
 SECOND_QUEUE = V(6, 5)

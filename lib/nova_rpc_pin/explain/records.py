@@ -34,8 +34,8 @@ _OSLO = re.compile(
 )
 _MAIL_QUOTE = re.compile(r"(?:> ?)+")
 # The line breaks and quotes of a message that syslog, apache2 or repr() has put on one line.
-_SPELLED_BREAK = re.compile(r"#012|\\+n")
-_SPELLED_QUOTE = re.compile(r"""\\+(?=['"])""")
+_SPELLED_BREAK = re.compile(r"#012|\\{1,8}n")
+_SPELLED_QUOTE = re.compile(r"""\\{1,8}(?=['"])""")
 
 
 class Time(NamedTuple):
@@ -88,7 +88,7 @@ def records(lines: Iterable[str], calendar: structured.Calendar) -> Iterator[Rec
 
 def _plain(lines: Iterable[str], calendar: structured.Calendar) -> Iterator[str]:
     for line in lines:
-        text = without_colour(structured.as_text(line, calendar))
+        text = without_colour(structured.as_text(line, calendar)).replace("\N{NO-BREAK SPACE}", " ")
         quote = _MAIL_QUOTE.match(text)
         text = text[quote.end() :] if quote else text
         if "\\" in text or "#012" in text:

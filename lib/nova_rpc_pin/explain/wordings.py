@@ -55,7 +55,7 @@ WORDINGS = (
     Wording(Event.OBJECT, "Version {wanted} of {name} is not supported. The maximum supported version is: "
             "{highest:last}"),
     Wording(Event.OBJECT, "Version {wanted} of {name} is not supported"),
-    Wording(Event.OBJECT, "InvalidTargetVersion{gap}Invalid target version {wanted:last}"),
+    Wording(Event.OBJECT, "Invalid target version {wanted:last}"),
     Wording(Event.OBJECT, "IncompatibleObjectVersion"),
 
     # Nova.
