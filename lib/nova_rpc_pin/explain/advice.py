@@ -290,8 +290,8 @@ def _object(problem: problems.UnknownObject) -> Advice:
         cure = "Upgrade that service. Keep Ironic pinned, and leave its data migrations, until all its services are new."
         return Advice(cause, f"A pin that is set now does not undo this. {cure}")
     cause += (
-        " That service is older than the sender. Usually the order was wrong: a nova-compute or nova-api-metadata was "
-        "upgraded before its nova-conductor, or one controller before another."
+        " That service is older than the sender. Usually the order was wrong: a nova-compute or "
+        "nova-api-metadata was upgraded before its nova-conductor, or one controller before another."
     )
     unknown = "" if problem.project else "The log does not show whose error this is. This assumes Nova."
     cure = (
