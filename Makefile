@@ -26,14 +26,13 @@ lint: $(READY)
 	$(VENV)/bin/pyright --pythonpath $(RUN)
 
 test-python: $(READY)
-	$(RUN) -m pytest --quiet --numprocesses=auto --maxprocesses=4 --dist=loadfile --ignore=tests/monitoring/real
+	$(RUN) -m pytest --quiet --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 test-monitoring: $(READY) $(MONITORS)/ready
 	$(RUN) -m pytest --quiet tests/monitoring/real
 
 test-lab: $(READY)
-	$(RUN) -m pytest tests/integration tests/monitoring/test_under_systemd.py --on=lab --verbose --durations=15 \
-		$(if $(K),-k '$(K)')
+	$(RUN) -m pytest tests/integration --on=lab --verbose --durations=15 $(if $(K),-k '$(K)')
 
 test-juju: $(READY)
 	@$(INSTALL) requirements-juju.txt

@@ -14,7 +14,7 @@ from ..machine.occasion import Occasion
 from ..machine.system import paths
 from ..machine.system.host import Host, HostError
 from ..openstack.projects import PROJECTS
-from ..text import spelled
+from ..text import printable, spelled
 from ..views.status import Status
 from . import shortcuts
 from .reconciler import Reconciler
@@ -56,7 +56,7 @@ class RpcPin(ops.Object):
     """Reports this unit's Nova and Ironic releases, keeps the pin on disk, and takes its turn in a roll.
 
     Create it after the charm's own observers, so that it reports what they have done. It reads the options
-    `batch-size`, `auto-unpin`, `excluded-hosts` and `health-timeout` if the charm has them.
+    `batch-size`, `auto-unpin`, `enforce-order`, `excluded-hosts` and `health-timeout` if the charm has them.
 
     Args:
         charm: The charm, which must have the peer relation.
@@ -196,6 +196,7 @@ class RpcPin(ops.Object):
         if results:
             event.set_results({key: self._spelled(text) for key, text in results.items()})
         if failure:
+            logger.warning("%s has failed: %s", name, printable(failure, 1000))
             event.fail(self._spelled(failure))
         if name in _MACHINES_ACTIONS:
             self._reconciler.follow_orders()

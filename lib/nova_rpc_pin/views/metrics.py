@@ -14,7 +14,7 @@ from ..protocol.order import Goal, Order, Roll
 from ..text import printable
 from . import problems
 from .problems import Kind, Problem
-from .status import _is_still_to_do
+from .status import is_still_to_do
 
 # Every name, after `nova_rpc_pin_`, in the order of the file. All are gauges.
 HELP = {
@@ -91,7 +91,7 @@ def _units_by_release(fleet: FleetState) -> dict[str, int]:
 
 
 def _of_roll(project: str, order: Order, roll: Roll, fleet: FleetState) -> Iterator[Sample]:
-    left = sum(_is_still_to_do(report, order, roll) for report in fleet.counted)
+    left = sum(is_still_to_do(report, order, roll) for report in fleet.counted)
     yield sample("roll", 1, project=project, goal=roll.goal.value, stage=roll.stage.value)
     yield sample("roll_units", len(fleet.counted) - left, project=project, state="done")
     yield sample("roll_units", left, project=project, state="left")

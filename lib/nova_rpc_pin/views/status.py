@@ -199,7 +199,7 @@ def _of_check(roll: Roll, fleet: FleetState) -> Status:
 
 def _of_roll(order: Order, roll: Roll, inputs: Inputs) -> Status:
     everyone = inputs.fleet.counted
-    left = [report for report in everyone if _is_still_to_do(report, order, roll)]
+    left = [report for report in everyone if is_still_to_do(report, order, roll)]
     done = f"{_DOING[roll.goal]}: {len(everyone) - len(left)}/{len(everyone)}"
     if roll.stopped:
         return Status("blocked", f"{done}, stopped by stop-roll; {_way_on(roll, inputs.fleet)}")
@@ -223,7 +223,7 @@ def _way_on(roll: Roll, fleet: FleetState) -> str:
     return f"run {roll.action} to go on"
 
 
-def _is_still_to_do(report: Report, order: Order, roll: Roll) -> bool:
+def is_still_to_do(report: Report, order: Order, roll: Roll) -> bool:
     return bool(follower.restarts_owed(report, order) or (roll.goal is Goal.UNPIN and report.pin))
 
 

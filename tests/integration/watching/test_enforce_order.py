@@ -32,6 +32,10 @@ def test_the_stock_action_fails_before_anything_is_unpacked(operator, cloud, gue
     assert cloud.machine(EARLY).run(["dpkg", "--audit"]) == ""
 
 
+def test_the_log_has_one_line_for_all_of_the_stock_charms_tries(operator):
+    assert len([line for line in operator.logged(EARLY) if "enforce-order stopped apt" in line]) == 1
+
+
 def test_apt_says_why_and_how_to_go_ahead(cloud):
     with pytest.raises(LabError) as refused:
         cloud.machine(EARLY).run(DIST_UPGRADE)
@@ -41,10 +45,6 @@ def test_apt_says_why_and_how_to_go_ahead(cloud):
         refused.value
     )
     assert "`juju config nova-rpc-pin enforce-order=false`" in str(refused.value)
-
-
-def test_the_log_has_one_line_for_all_of_the_stock_charms_tries(operator):
-    assert len([line for line in operator.logged(EARLY) if "enforce-order stopped apt" in line]) == 1
 
 
 def test_the_host_still_works_and_survives_its_charms_next_restart(operator, cloud, guest):

@@ -56,7 +56,7 @@ def test_the_retries_of_a_stock_charm_are_logged_once(enforcing):
     for _ in range(11):
         assert refusal(operator, C0)
 
-    operator.tick()
+    operator.cloud.settle()
 
     assert [line.split()[:3] for line in operator.logged(C0)[1:]] == [["WARNING", "enforce-order", "stopped"]]
 

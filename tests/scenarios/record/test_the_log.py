@@ -90,6 +90,15 @@ def test_a_halt_is_an_error_on_its_host_and_on_the_leader(upgraded):
     ]
 
 
+def test_a_refused_action_is_one_warning_with_its_reasons(upgraded):
+    operator = upgraded(but=C1)
+
+    operator.refused("unpin-rpc")
+
+    line = f"WARNING unpin-rpc has failed: the pin must stay: - {C1} still runs epoxy; upgrade it"
+    assert operator.logged(CONTROLLER)[-1].startswith(line)
+
+
 def test_a_host_that_its_operator_had_disabled_is_not_said_to_be_disabled_or_enabled(upgraded):
     operator = upgraded()
     operator.cloud.nova.disable(C0, "its fans")

@@ -9,6 +9,7 @@ track 2. So the agent scrapes a socket of systemd's, which starts a program for 
 from __future__ import annotations
 
 import json
+import logging
 import posixpath
 from typing import Any
 
@@ -21,6 +22,8 @@ from ...views import metrics, problems
 from . import places, sources
 from .reading import Position, Reading
 from .watched import Monitor
+
+logger = logging.getLogger(__name__)
 
 ADDRESS = "127.0.0.1:19774"
 KEY = "config"
@@ -91,6 +94,7 @@ def install(host: Host) -> None:
     if not _is_listening(host):
         systemd.control(host, "daemon-reload")
         systemd.control(host, "enable", "--now", _SOCKET)
+        logger.info("Started %s on %s, because a COS agent is related.", _SOCKET, ADDRESS)
 
 
 def withdraw(host: Host, unit: str) -> None:
@@ -102,6 +106,7 @@ def withdraw(host: Host, unit: str) -> None:
         host.remove(places.SERVICE)
         host.remove(places.SOCKET)
         systemd.control(host, "daemon-reload")
+        logger.info("Removed %s, because no COS agent is related any more.", _SOCKET)
     host.remove(places.EXPORTER)
     host.remove(places.PROGRAMS)
 

@@ -65,6 +65,7 @@ def install(host: Host, unit: str) -> None:
     command = sources.rendered("nrpe.cfg.j2", name=check_name(unit), program=places.PLUGIN, verdict=verdict)
     if store.put(host, _command_file(unit), command):
         _reload(host)
+        logger.info("Added %s and reloaded NRPE, because nrpe is related.", _command_file(unit))
 
 
 def offer(model: ops.Model, relations: Sequence[ops.Relation]) -> None:
@@ -103,6 +104,7 @@ def withdraw(host: Host, unit: str) -> None:
     # A verdict without a command is what a hook leaves that dies before the reload.
     if store.put(host, _command_file(unit), None) or host.modified(verdict) is not None:
         _reload(host)
+        logger.info("Removed %s and reloaded NRPE, because nrpe is no longer related.", _command_file(unit))
     host.remove(verdict)
     if not places.any_unit_has(host, places.VERDICT):
         host.remove(places.PLUGIN)

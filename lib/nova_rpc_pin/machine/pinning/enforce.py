@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import shlex
 
@@ -9,7 +10,7 @@ from ...openstack.projects import NOVA
 from ...openstack.releases import Upstream, name_of
 from ...protocol.order import Order
 from ...protocol.report import Role
-from ..system import nova, packages, paths, services, store
+from ..system import nova, packages, paths, services, store, systemd
 from ..system.host import Host, HostError
 
 logger = logging.getLogger(__name__)
@@ -60,6 +61,8 @@ def _require(host: Host, order: Order, installed: int, incoming: int) -> None:
         logger.info("enforce-order let apt install %s, because that is in order.", name_of(incoming))
         return
     logger.warning("enforce-order stopped apt, because %s.", found)
+    with contextlib.suppress(HostError):
+        systemd.wake(host)  # For that line. A stock charm's action does not say why apt has failed.
     raise OutOfOrder(
         f"Stopped apt before it unpacked anything, because {found}.\n"
         f"To go ahead anyway, run `juju config {shlex.quote(order.enforced_by)} enforce-order=false`, and try again."

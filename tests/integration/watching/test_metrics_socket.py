@@ -1,15 +1,13 @@
-"""The packed charm's socket under the lab's real systemd. The tests are the steps, in order."""
+"""The packed charm's socket under the lab's real systemd."""
 
 import re
 import time
 
-import pytest
-
-from rigs import clouds
 from rigs.cloud import Layout
-from rigs.operator import APP, CONTROLLER, Operator
+from rigs.operator import APP, CONTROLLER
 
-ON = ["lab"]
+ON = ("lab",)
+LAYOUT = Layout(computes=0)
 AGENT = """\
 name: agent
 subordinate: true
@@ -18,22 +16,6 @@ requires:
   cos-agent: {interface: cos_agent, scope: container}
 """
 GET = "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1], timeout=60).read().decode())"
-
-
-@pytest.fixture(scope="module")
-def operator(tmp_path_factory):
-    agent = tmp_path_factory.mktemp("agent")
-    (agent / "metadata.yaml").write_text(AGENT)
-    (agent / "dispatch").write_text("#!/bin/sh\n")
-    (agent / "dispatch").chmod(0o755)
-    with clouds.start("lab", Layout(computes=0)) as cloud:
-        operator = Operator(cloud)
-        operator.deploy()
-        operator.juju.deploy(agent)
-        operator.integrate("agent:juju-info", "nova-cloud-controller")
-        operator.integrate(f"{APP}:cos-agent", "agent")
-        cloud.settle()
-        yield operator
 
 
 def run(operator, *argv):
@@ -50,7 +32,16 @@ def units(operator):
     return [line.split()[0] for line in listed.splitlines()]
 
 
-def test_a_scrape_gives_what_the_last_hook_wrote(operator):
+def test_a_scrape_gives_what_the_last_hook_wrote(operator, tmp_path_factory):
+    agent = tmp_path_factory.mktemp("agent")
+    (agent / "metadata.yaml").write_text(AGENT)
+    (agent / "dispatch").write_text("#!/bin/sh\n")
+    (agent / "dispatch").chmod(0o755)
+    operator.deploy()
+    operator.juju.deploy(agent)
+    operator.integrate("agent:juju-info", "nova-cloud-controller")
+    operator.integrate(f"{APP}:cos-agent", "agent")
+    operator.cloud.settle()
     assert 'nova_rpc_pin_units{project="nova",release="epoxy"} 1\n' in scrape(operator)
 
     operator.run("pin-rpc")
