@@ -287,7 +287,7 @@ def _object(problem: problems.UnknownObject) -> Advice:
         return Advice(cause, f"{no_pin} Upgrade the sender, or stop it if it is a leftover process.")
     if problem.project == "ironic":
         cause += " That service is older than the Ironic that sent the object, or wrote it to the database."
-        cure = "Upgrade that service. Keep Ironic pinned, and leave its data migrations, until all its services are new."
+        cure = "Upgrade that service. Until all are new, keep Ironic pinned and run no data migration."
         return Advice(cause, f"A pin that is set now does not undo this. {cure}")
     cause += (
         " That service is older than the sender. Usually the order was wrong: a nova-compute or "
