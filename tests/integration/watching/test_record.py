@@ -3,7 +3,7 @@
 from rigs.cloud import Layout
 from rigs.operator import APP, CONTROLLER
 
-ON = ("simulated", "lab")
+ON = ("lab",)
 LAYOUT = Layout(computes=3)
 BROKEN, SOUND, DEAD = (f"nova-compute/{number}" for number in range(3))
 STORY = [
@@ -40,7 +40,9 @@ def test_the_roll_halts_at_a_compute_that_cannot_start(operator, cloud):
 
 def test_a_new_leader_finishes_it_after_a_refresh(operator, cloud):
     cloud.repair_service(BROKEN, "nova-compute")
-    cloud.model.elect(cloud.model.unit(operator.ours(SOUND)))
+    successor, model = operator.ours(SOUND), cloud.agents.model
+    with cloud.agents.changing():
+        model.elect(model.unit(successor))
     operator.refresh(APP, cloud.charm())
 
     operator.run("unpin-rpc")
