@@ -131,6 +131,7 @@ NOT_CURED_BY_A_PIN = [
      "Nova's API lacks microversion 2.96", "The API is the old side"),
     ("microversion", "Version 2.100 is not supported by the API. Minimum is 2.1 and maximum is 2.96.",
      "The API is the old side"),
+    ("microversion", '"GET /v2.1/servers" status: 406 len: 125 microversion: 2.200 time: 0.002', "2.200"),
     ("microversion", "Version 2.0 is not supported by the API. Minimum is 2.1 and maximum is 2.96.",
      "The client is the old side"),
     ("microversion", "Version 1.82 was requested but the minor version is not supported by this service. The "
@@ -170,6 +171,7 @@ NO_FINDING = [
     "Automatically selected compute RPC version 6.4 from minimum service version 68",
     "Fallback to send the message to original topic: compute as RPC version is too old.",
     "Starting compute node (version 33.0.0)",
+    '"GET /v2.1/servers" status: 200 len: 406 microversion: 2.84 time: 0.002',
     "Backporting Instance to 2.7 with versions Instance=2.7",
     "HypervisorTooOld: This compute node's hypervisor is older than the minimum supported version: 8.0.0.",
     raised(not_a_number("ten"), "nova/virt/hardware.py:get_cpus"),

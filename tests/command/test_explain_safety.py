@@ -59,7 +59,7 @@ def test_nor_does_one_in_a_files_name(command, tmp_path):
 VERSIONS = st.builds("{}.{}".format, st.sampled_from([0, 1, 2, 3, 4, 5, 6, 7, 2024]), st.integers(0, 120))
 FIELDS = {
     **dict.fromkeys(("wanted", "lowest", "highest", "package", "cap"), VERSIONS),
-    **dict.fromkeys(("level", "needed"), st.integers(0, 99).map(str)),
+    **dict.fromkeys(("level", "needed", "size"), st.integers(0, 99).map(str)),
     "name": st.sampled_from(["Service", "Node", "Volume"]),
     "scope": st.just("cell"),
     "method": st.sampled_from(

@@ -154,7 +154,7 @@ def _unpin(api: Api | None) -> str:
 def _refused(problem: problems.RefusedCall) -> Advice:
     api, wanted = problem.likely_api(), problem.wanted
     if api is apis.COMPUTE:
-        cause = _said(_old_compute(wanted), _or_too_new(api, wanted), _assumption(problem))
+        cause = _said(_old_compute(wanted), _or_too_new(apis.COMPUTE, wanted), _assumption(problem))
         return Advice(cause, _pin(_last_without(wanted)))
     if api is None or api.client is None:
         cause = f"A service refused a call of RPC version {wanted}, most likely because it is older than the sender."

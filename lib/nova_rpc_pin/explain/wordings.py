@@ -81,6 +81,8 @@ WORDINGS = (
     # Microversions. `service` is the API that was asked, which need not be the project that logs.
     Wording(Event.MICROVERSION, "Version {wanted} is not supported by the API. Minimum is {lowest} and maximum "
             "is {highest}."),
+    # Nova says that only to the client, and logs this.
+    Wording(Event.MICROVERSION, '" status: 406 len: {size} microversion: {wanted} time:', {"service": "nova"}),
     Wording(Event.MICROVERSION, "Version {wanted} was requested but the minor version is not supported by this "
             "service. The supported version range is: [{lowest}, {highest}]", {"service": "ironic"}),
     Wording(Event.MICROVERSION, "Requested API version {wanted} is not supported by the server{gap}Supported "
@@ -121,7 +123,7 @@ _FIELDS = {
     "quoted": r"(?:u\n?)?'[^']{0,200}'",
     "gap": r"(?s:.{0,2000}?)",
     "path": r'[^"]{1,300}',
-    "line": r"[0-9\n]{1,8}",
+    **dict.fromkeys(("line", "size"), r"[0-9\n]{1,8}"),
 }
 # No fixed word follows a version that ends a message. So the next line's digits are its own only if they are alone.
 _LAST_VERSION = rf"{_VERSION}(?=\n|$)|[0-9]{{1,4}}\n?\.\n?[0-9]{{1,4}}"

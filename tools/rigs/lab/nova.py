@@ -80,6 +80,10 @@ class LabNova:
         found = self._ask_placement(f"/resource_providers?resources={resource}:1")
         return {provider["name"] for provider in found.get("resource_providers", ())}
 
+    def answer_to(self, microversion: str) -> Response:
+        headers = {**HEADERS, "OpenStack-API-Version": f"compute {microversion}"}
+        return self._api.request("GET", "/v2.1/servers", None, headers)
+
     def boot(self, unit: str | None = None) -> str:
         spec = {"name": "guest", "flavorRef": FLAVOR, "imageRef": IMAGE, "networks": "none"}
         if unit and self._modern:
