@@ -86,13 +86,14 @@ class Operator:
             yield
 
     def _finish_upgrading(self) -> Waiting:
-        """Bring what is old to the target, and nothing else back."""
+        """Bring what is old to the target, and nothing else back. What only needs a restart may be overlooked."""
+        restarts = self._rng.random() < 0.6
         for unit, machine in [(unit, self._cloud.machine(unit.name)) for unit in self.principals()]:
             for project in list(machine.apt.installed) if machine.powered else ():
                 if machine.apt.installed[project].name != self._target:
                     yield from self.upgrade(unit)
                 for name, process in machine.processes().items():
-                    if process.release.name != self._target:
+                    if restarts and process.release.name != self._target:
                         machine.systemd.systemctl(["restart", name])
 
     def _upgrade_somehow(self, unit: Unit) -> Waiting:

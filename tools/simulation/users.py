@@ -7,6 +7,7 @@ import random
 from typing import Callable
 
 from rigs.simulated.cloud import SimulatedCloud
+from rigs.simulated.world import Effect
 
 # Most end within a compute's first wait, some within its last, a few outlast that, and some are stuck for good.
 _SECONDS = (*[3] * 8, *[20] * 6, *[100] * 3, 2000, math.inf)
@@ -16,12 +17,17 @@ class Users:
     def __init__(self, cloud: SimulatedCloud, rng: random.Random, say: Callable[[str], None]) -> None:
         self._cloud, self._rng, self._say = cloud, rng, say
         self._rate = rng.choice((0, 0.005, 0.02))
+        cloud.world.observers.append(self._on_effect)
+
+    def _on_effect(self, effect: Effect) -> None:
+        """The two most dangerous moments: a host has just been disabled, and its wait has just ended."""
+        wakes_the_charm = effect.kind == "launch" and "-wake-" in effect.subject
+        if effect.kind == "drain" or wakes_the_charm:
+            for row in self._cloud.databases.drained():
+                if row.machine is effect.machine and self._rng.random() < 15 * self._rate:
+                    self._begin("snapshot", row)
 
     def maybe_act(self) -> None:
-        """The moments between a host's disabling and its stop are few, and the most dangerous."""
-        drained = self._cloud.databases.drained()
-        if drained and self._rng.random() < 5 * self._rate:
-            self._begin("snapshot", self._rng.choice(drained))
         if self._rng.random() >= self._rate:
             return
         cell = self._rng.choice(list(self._cloud.databases.cells.values()))

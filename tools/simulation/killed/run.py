@@ -39,6 +39,7 @@ class KilledRun(Run):
     """It is also the back end of the command's `juju`, so that every hook and job is taken in a random order."""
 
     def play(self) -> None:
+        self.options["enforce-order"] = self.rng.random() < 0.5  # Which must never refuse the command.
         self._deploy()
         self._users, self._kills, self._rate = Users(self.cloud, self.rng, self.say), 0, 0.0
         # Hosts that the command has just found idle, and the operations begun there since. No look can see those.
