@@ -30,7 +30,7 @@ _CARRIER = re.compile(
 # oslo.log's own. Only the first line of a record has a request's context.
 _OSLO = re.compile(
     rf"(?:(?P<pid>[0-9]{{1,9}}) )?\b{_LEVEL} (?P<logger>[A-Za-z_][\w.]*)(?: |$)"
-    r"(?:\[instance: [^]]*\] ?|(?=(?P<context>\[(?:-|None |req-))))?"
+    r"(?:\[instance: [^]]*\] ?|(?=(?P<context>\[(?:-|None|req-))))?"
 )
 _MAIL_QUOTE = re.compile(r"(?:> ?)+")
 # The line breaks and quotes of a message that syslog, apache2 or repr() has put on one line.
@@ -50,9 +50,8 @@ class Source(NamedTuple):
 
     prefix: str
     time: Time | None
-    instant: (
-        str  # Equal on every line of a record. A carrier stamps each line anew, so its fraction is left out.
-    )
+    instant: str | None  # The service's own stamp, which is equal on every line of a record.
+    carried_at: Time | None  # A carrier stamps each line anew, mostly within one second.
     pid: str | None
     logger: str | None
     is_first: bool
@@ -104,12 +103,13 @@ def _parse(line: str) -> tuple[Source, str]:
     end = (oslo or carrier).end()
     # The service's own time is nearer to the error than its carrier's.
     own = _TIME.search(line, carrier.end(), end)
-    stamp = own or _TIME.search(line, 0, max(end, 40))
-    time = _time(stamp) if stamp else None
+    outer = _TIME.search(line, 0, carrier.end() if own else max(end, 40))
+    carried_at = _time(outer) if outer else None
     source = Source(
         prefix=line[: oslo.start() if oslo else end],
-        time=time,
-        instant=own[0] if own else time.text if time else "",
+        time=_time(own) if own else carried_at,
+        instant=own[0] if own else None,
+        carried_at=carried_at,
         pid=(oslo["pid"] if oslo else None) or carrier["pid"],
         logger=oslo["logger"] if oslo else None,
         is_first=bool(oslo and oslo["context"]),
@@ -132,4 +132,6 @@ def _begins_record(this: Source, message: str, record: Source, last_message: str
     # Within a traceback: a frame, or the error after the last.
     if message.startswith("  ") or last_message.startswith("  "):
         return False
-    return this.instant not in ("", record.instant) or this.pid not in (None, record.pid)
+    if this.instant:
+        return (this.instant, this.pid) != (record.instant, record.pid)
+    return this.carried_at not in (None, record.carried_at)
