@@ -146,7 +146,20 @@ def test_a_terminal_may_break_a_line_anywhere(findings, sample):
         assert gist(findings(wrapped)) == expected, width
 
 
-def test_even_inside_a_number(findings):
+@pytest.mark.parametrize(
+    "prose",
+    [
+        "I see {} and then the server is in ERROR state",
+        "2026-03-02 10:00:00 ERROR {}",
+        "| fault | {{'code': 500, 'message': '{}'}} |",
+        "```\n{}\n```",
+    ],
+)
+def test_an_error_may_be_quoted_in_prose(findings, prose):
+    assert gist(findings(prose.format(ERROR))) == gist(findings(ERROR))
+
+
+def test_a_line_may_break_even_inside_a_number(findings):
     expected = gist(findings(ERROR))
 
     assert [n for n in range(len(ERROR)) if gist(findings(f"{ERROR[:n]}\n{ERROR[n:]}")) != expected] == []

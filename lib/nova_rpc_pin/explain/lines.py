@@ -23,18 +23,22 @@ def without_colour(text: str) -> str:
     return _COLOUR.sub("", text) if any(sign in text for sign in _SIGNS_OF_COLOUR) else text
 
 
+def has_clue(text: str) -> bool:
+    letters = wordings.squashed(without_colour(text))
+    return any(clue in letters for clue in _CLUES)
+
+
 def worth_reading(blocks: Iterable[str]) -> Iterator[str]:
     """The blocks that have a clue to an error, each with the one before and the one after."""
     previous, previous_had_clue, previous_was_given = "", False, True
     for block in blocks:
-        letters = wordings.squashed(without_colour(previous[-_SEAM:] + block))
-        has_clue = any(clue in letters for clue in _CLUES)
-        if has_clue and not previous_was_given:
+        this_has_clue = has_clue(previous[-_SEAM:] + block)
+        if this_has_clue and not previous_was_given:
             yield "\n" + previous
-        is_given = has_clue or previous_had_clue
+        is_given = this_has_clue or previous_had_clue
         if is_given:
             yield block
-        previous, previous_had_clue, previous_was_given = block, has_clue, is_given
+        previous, previous_had_clue, previous_was_given = block, this_has_clue, is_given
 
 
 def split(blocks: Iterable[str]) -> Iterator[str]:

@@ -6,8 +6,9 @@ import re
 from typing import Iterable, Iterator, NamedTuple
 
 from . import structured
-from .lines import BLOCK, without_colour
+from .lines import BLOCK, has_clue, without_colour
 
+_USUAL_PREFIX = 32  # A time and a process ID.
 _LONGEST_PREFIX = 260
 _LONGEST_RECORD = 4 * BLOCK
 _OVERLAP = 4000  # More than any wording.
@@ -29,7 +30,7 @@ _CARRIER = re.compile(
 )
 # oslo.log's own. Only the first line of a record has a request's context.
 _OSLO = re.compile(
-    rf"(?:(?P<pid>[0-9]{{1,9}}) )?\b{_LEVEL} (?P<logger>[A-Za-z_][\w.]*)(?: |$)"
+    rf"(?:(?P<pid>[0-9]{{1,9}}) )?\b{_LEVEL} (?P<logger>[a-z_]\w*(?:\.\w+)*)(?: |$)"
     r"(?:\[instance: [^]]*\] ?|(?=(?P<context>\[(?:-|None|req-))))?"
 )
 _MAIL_QUOTE = re.compile(r"(?:> ?)+")
@@ -100,6 +101,9 @@ def _parse(line: str) -> tuple[Source, str]:
     carrier = _CARRIER.match(line, 0, _LONGEST_PREFIX)
     assert carrier  # It matches nothing, too.
     oslo = _OSLO.search(line, carrier.end(), _LONGEST_PREFIX)
+    # Prose may have the word ERROR too, and an error must not be cut off as its prefix.
+    if oslo and oslo.start() > carrier.end() + _USUAL_PREFIX and has_clue(line[: oslo.start()]):
+        oslo = None
     end = (oslo or carrier).end()
     # The service's own time is nearer to the error than its carrier's.
     own = _TIME.search(line, carrier.end(), end)
