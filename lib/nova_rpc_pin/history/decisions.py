@@ -222,7 +222,7 @@ def _of_a_rest(roll: Roll) -> _Told:
     if roll.stopped:
         return _Told(Kind.ROLL_PAUSED, f"Stopped {_ROLL[roll.goal]}, because stop-roll was run")
     why = f"pause-after is {roll.pause_after.value}"
-    return _Told(Kind.ROLL_PAUSED, f"Paused {_ROLL[roll.goal]} after wave {roll.waves}, because {why}")
+    return _Told(Kind.ROLL_PAUSED, f"Paused {_ROLL[roll.goal]} after {_wave(roll).lower()}, because {why}")
 
 
 def _of_the_end(change: Change) -> Iterator[_Told]:

@@ -116,7 +116,8 @@ def _add_application(
 
 
 def _silent(app: str, state: GoalState | None, found: list[UnitData], empty: list[str]) -> list[Finding]:
-    if state is None:  # A member's leader has not passed it on.
+    # A member's leader has not passed it on, or could not, and has no unit left to try again.
+    if state is None or (state.fault and not found and not empty):
         return [Cause.SILENT.of(name) for name in (app, *empty)]
     reported = {data.unit for data in found}
     missing = [name for name in state.units if name not in reported]

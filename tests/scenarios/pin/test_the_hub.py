@@ -152,3 +152,15 @@ def test_status_gives_the_cure_for_a_unit_that_left_with_its_members_last_leader
     operator.tick()
 
     assert f"if it is dead, add {FIRST} to excluded-hosts" in operator.status()
+
+
+def test_a_member_whose_last_unit_left_it_without_a_goal_state_can_be_excluded(hub):
+    operator = hub(computes=1)
+    operator.cloud.machine(FIRST).hung.add("goal-state")
+    operator.tick()
+    operator.remove("nova-compute")
+    operator.cloud.settle()
+
+    assert f"if it is dead, add {MEMBER} to excluded-hosts" in operator.refused("unpin-rpc")
+    operator.configure(excluded_hosts=MEMBER)
+    operator.run("unpin-rpc")
