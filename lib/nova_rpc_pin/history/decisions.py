@@ -78,17 +78,16 @@ def _of_options(change: Change) -> Iterator[_Told]:
 
 
 def _of_packages(change: Change, since: int) -> Iterator[_Told]:
-    """One unit's upgrade changes no order, so all are told once the last is done: together, if within a minute."""
+    """One unit's upgrade changes no order, so all are told once the last is done."""
     if not change.last.mixed or change.order.mixed:
         return
-    text = f"Upgraded to {name_of(change.fleet.newest)}"
     left = [r for r in change.fleet.counted if r.release == change.last.target and r.unpacked > since]
     while left:
-        first = min(report.unpacked for report in left)
-        yield _Told(
-            Kind.UPGRADED, text, [report.unit for report in left if report.unpacked < first + 60], first
-        )
-        left = [report for report in left if report.unpacked >= first + 60]
+        first = min(left, key=lambda report: report.unpacked)
+        wave = [r.unit for r in left if r.role is first.role and r.unpacked < first.unpacked + 60]
+        yield _Told(Kind.UPGRADED, f"Upgraded to {name_of(first.release)}", wave, first.unpacked)
+        told = set(wave)
+        left = [report for report in left if report.unit not in told]
 
 
 def _of_releases(change: Change) -> Iterator[_Told]:

@@ -14,6 +14,7 @@ from ..history import decisions
 from ..history.decisions import Change
 from ..history.events import History, Kind
 from ..protocol import wire
+from ..text import utc
 from .relations import Relations
 
 logger = logging.getLogger(__name__)
@@ -41,7 +42,8 @@ def add(relations: Relations, changes: Iterable[Change], now: int) -> None:
         fault = error
     news = [event for change in changes for event in decisions.events(change, history, now)]
     for event in news:
-        logger.log(_LEVELS.get(event.kind, logging.INFO), "%s.", event)
+        earlier = "" if event.at == now else f"At {utc(event.at)}: "
+        logger.log(_LEVELS.get(event.kind, logging.INFO), "%s%s.", earlier, event)
     news = [event for event in news if event.kind != Kind.CENSUS_MOVED]
     if not news or isinstance(fault, wire.NewerFormat):
         return

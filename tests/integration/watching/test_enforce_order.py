@@ -51,8 +51,9 @@ def test_the_host_still_works_and_survives_its_charms_next_restart(operator, clo
     cloud.nova.live_migrate(guest, OTHER)
     operator.configure("nova-compute", debug=True)
 
+    for unit in (EARLY, OTHER):  # This waits for each to have started, which would reset a migration.
+        cloud.nova.boot(unit)
     cloud.nova.live_migrate(guest, EARLY)
-    cloud.nova.boot(EARLY)
     assert cloud.services(EARLY)["nova-compute"].release == "epoxy"
     assert operator.status() == "active: epoxy on 3 units, not pinned"
 
@@ -75,6 +76,7 @@ def test_the_same_action_succeeds_once_the_conductor_has_gone_first(operator, cl
     assert operator.run("openstack-upgrade", EARLY)["outcome"] == "success, upgrade completed"
 
     assert cloud.services(EARLY)["nova-compute"].release == "gazpacho" and operator.caps(EARLY) == {"6.4"}
+    cloud.nova.boot(EARLY)
     cloud.nova.live_migrate(guest, OTHER)
     for unit in (CONTROLLER, EARLY):
         assert "INFO enforce-order let apt install gazpacho, because that is in order." in operator.logged(

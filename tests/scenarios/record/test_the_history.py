@@ -25,7 +25,8 @@ def test_a_whole_upgrade(upgraded):
     assert operator.history() == [
         "Pinned to epoxy (6.4), because pin-rpc was run",
         f"The cloud is mixed: gazpacho is on {CONTROLLER}, and the oldest release is epoxy",
-        f"Upgraded to gazpacho: {CONTROLLER}, {C0}, {C1}",
+        f"Upgraded to gazpacho: {CONTROLLER}",
+        f"Upgraded to gazpacho: {C0}, {C1}",
         "Confirmed that gazpacho is on all 3 units",
         "Began the unpin, because unpin-rpc was run",
         f"Wave 1 of the unpin began: {CONTROLLER}",
@@ -47,7 +48,7 @@ def test_json_has_each_events_time_kind_and_units_on_its_first_page_only(upgrade
 
     shown = json.loads(operator.run("rpc-status", format="json")["history"])
 
-    assert shown["events"][5] == {
+    assert shown["events"][6] == {
         "at": "2027-01-15T09:00:00Z",
         "kind": "wave-began",
         "text": "Wave 1 of the unpin began",
@@ -111,7 +112,7 @@ def test_a_halt_is_told_once_however_long_it_lasts_and_its_wave_ends_only_after_
 
     operator.run("unpin-rpc", batch_size="1")
 
-    assert operator.history()[7:12] == [
+    assert operator.history()[8:13] == [
         f"Wave 2 of the unpin began: {C0}",
         f"Halted: {C0}: nova-compute did not come back; fix it, then run unpin-rpc",
         "Went on with the unpin (batch-size=1), because unpin-rpc was run",
@@ -139,7 +140,7 @@ def test_a_pause_a_stop_and_a_change_of_mind(upgraded):
 
     operator.run("pin-rpc")
 
-    assert operator.history()[7:10] == [
+    assert operator.history()[8:11] == [
         "Paused the unpin after wave 1, because pause-after is first",
         "Stopped the unpin, because stop-roll was run",
         "Gave up the unpin for the restart under the pin, because pin-rpc was run",
