@@ -65,12 +65,16 @@ def restart(cloud, unit, service):
 def cap(cloud, value):
     cloud.write(NEW, CONF, f"{cloud.read(NEW, CONF)}\n[upgrade_levels]\ncompute = {value}\n")
     restart(cloud, NEW, "nova-compute")
+    # A compute that is restarted again and again before its first heartbeat comes to count as down.
+    before = cloud.nova.last_heartbeat(NEW)
+    wait_for("a heartbeat", lambda: cloud.nova.last_heartbeat(NEW) != before, 0.5)
 
 
 def migration_fails(cloud):
     server = cloud.nova.boot(NEW)
-    with pytest.raises(OperationFailed):
+    with pytest.raises(OperationFailed) as failure:
         cloud.nova.live_migrate(server, OLD)
+    print(failure.value)
 
 
 def test_a_healthy_cloud_has_no_finding(cloud, logs):

@@ -189,6 +189,11 @@ class LabNova:
         services = self._get("/os-services?binary=nova-compute")["services"]
         return {unit_name(s["host"]): s["disabled_reason"] for s in services if s["status"] == "disabled"}
 
+    def last_heartbeat(self, unit: str) -> str:
+        return self._get(f"/os-services?binary=nova-compute&host={host_name(unit)}")["services"][0][
+            "updated_at"
+        ]
+
     def has_disabled_trait(self, unit: str) -> bool:
         (provider,) = self._ask_placement(f"/resource_providers?name={host_name(unit)}")["resource_providers"]
         traits = self._ask_placement(f"/resource_providers/{provider['uuid']}/traits")["traits"]
