@@ -113,7 +113,7 @@ def _pin(old: Release | None) -> str:
         f"still runs. For {_listed(_releases_of(old.compute_rpc))}, set [{NOVA.section}] {NOVA.option} = "
         f"{old.compute_rpc} in nova.conf, and restart Nova's services. `nova-rpc-pin pin RELEASE --config-file "
         "/etc/nova/nova.conf` makes that edit for any release. The Juju charms overwrite that file, so with them "
-        "deploy the nova-rpc-pin charm, and run `juju run nova-rpc-pin/leader pin-rpc`."
+        "deploy the nova-rpc-pin charm, and run `juju run nova-rpc-pin/leader pin-rpc`. Unpin afterwards."
     )
 
 
