@@ -110,9 +110,11 @@ rpc-status:
   params:
     format:
       type: string
-      enum: [table, json]
+      enum: [table, json, history]
       default: table
-      description: The table folds units that are alike into one row when there are many.
+      description: |
+        The table folds units that are alike into one row when there are many, and shortens a long history.
+        "history" gives all of that, and nothing else.
     page:
       type: integer
       minimum: 1

@@ -47,7 +47,7 @@ def whole_upgrade(computes: int) -> Upgrade:
         half = CONTROLLERS + computes // 2
         for unit in units[:half]:
             upgrade(cloud, unit)
-        table = operator.run("rpc-status")["nova"]
+        table = "\n".join(operator.run("rpc-status").values())
         for unit in units[half:]:
             upgrade(cloud, unit)
         operator.run("unpin-rpc")

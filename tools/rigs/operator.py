@@ -128,7 +128,7 @@ class Operator:
 
     def history(self, unit: str = LEADER) -> list[str]:
         """Its lines, without their times."""
-        lines = self.ask("rpc-status", unit).results.get("history", "").splitlines()
+        lines = self.ask("rpc-status", unit, format="history").results.get("history", "").splitlines()
         return [line.partition("  ")[2] for line in lines]
 
     def logged(self, unit: str) -> list[str]:

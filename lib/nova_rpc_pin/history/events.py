@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass
-from typing import Sequence, Tuple
+from typing import Callable, Sequence, Tuple
 
 from ..protocol import wire
 
@@ -68,7 +68,7 @@ class History:
         return max((e.at for e in self.events if e.project == project and e.kind == Kind.UNIFORM), default=0)
 
     def followed_by(self, news: Sequence[Event]) -> History:
-        """Within the limits. The oldest waves go first, so that a roll of many leaves its pin and halts on record."""
+        """Within the limits."""
         every = [*self.events, *news]
         kept = _within_size(_of_the_last_upgrades(every))
         return History(tuple(kept), self.dropped + len(every) - len(kept))
@@ -87,9 +87,11 @@ def _of_the_last_upgrades(events: list[Event]) -> list[Event]:
 
 def _within_size(events: list[Event]) -> list[Event]:
     excess = len(wire.encode(History(tuple(events), dropped=10**9))) - MAX_BYTES
-    if excess <= 0:
-        return events
-    # The newest stay whatever they are: the end of a wave is only told after its beginning.
+    return thinned(events, excess, _size)
+
+
+def thinned(events: list[Event], excess: int, cost: Callable[[Event], int]) -> list[Event]:
+    """The oldest waves go first, so that a roll of many leaves its pin and its halts. The newest ten go last."""
     older = range(max(0, len(events) - 10))
     waves_first = sorted(older, key=lambda index: events[index].kind not in _NUMEROUS)
     dropped = set()
@@ -97,7 +99,7 @@ def _within_size(events: list[Event]) -> list[Event]:
         if excess <= 0:
             break
         dropped.add(index)
-        excess -= _size(events[index])
+        excess -= cost(events[index])
     return [event for index, event in enumerate(events) if index not in dropped]
 
 

@@ -113,6 +113,8 @@ def rpc_status(reconciler: Reconciler, params: Params) -> Results:
     page, as_json = params.get("page", 1), params.get("format") == "json"
     if page > 1 and not as_json:
         raise InputError("only format=json has pages")
+    if params.get("format") == "history":
+        return _history(reconciler, history.whole) or {"result": "this application has decided nothing yet"}
     orders, options = reconciler.orders, reconciler.options
     found = {
         name: overview.describe(status, orders.of(name), _visible_fleet(reconciler, name), options)
@@ -120,11 +122,9 @@ def rpc_status(reconciler: Reconciler, params: Params) -> Results:
     }
     if as_json:
         shown = {"status": json.dumps({name: overview.page(one, page) for name, one in found.items()})}
-        return {**shown, **_history(reconciler, _as_json)} if page == 1 else shown
-    return {
-        **{name: overview.table(one) for name, one in found.items()},
-        **_history(reconciler, history.table),
-    }
+        return {**shown, **_history(reconciler, history.as_json)} if page == 1 else shown
+    tables = {name: overview.table(one) for name, one in found.items()}
+    return {**tables, **_history(reconciler, history.brief)}
 
 
 def _history(reconciler: Reconciler, show: Callable[[History], str]) -> Results:
@@ -133,10 +133,6 @@ def _history(reconciler: Reconciler, show: Callable[[History], str]) -> Results:
     except InputError as error:
         return {"history-fault": f"the history cannot be read: {error}"}
     return {"history": text} if text else {}
-
-
-def _as_json(kept: History) -> str:
-    return json.dumps(history.describe(kept))
 
 
 def _visible_fleet(reconciler: Reconciler, project: str) -> FleetState:

@@ -228,10 +228,20 @@ def test_it_keeps_the_last_upgrades_and_says_how_much_has_gone(deployed):
         operator.upgrade_all(release)
         operator.run("unpin-rpc")
 
-    first, *rest = operator.run("rpc-status")["history"].splitlines()
+    first, *rest = operator.run("rpc-status", format="history")["history"].splitlines()
 
     assert first.endswith("events had to make room: see `juju debug-log`")
     assert [line.split()[3] for line in rest if "  Pinned to" in line] == ["antelope", "bobcat", "caracal"]
+
+
+def test_beside_the_table_a_long_one_is_shortened_to_its_pin_and_its_last_waves(upgraded):
+    operator = upgraded(computes=14)
+    operator.run("unpin-rpc", batch_size="1")
+
+    first, *rest = operator.run("rpc-status")["history"].splitlines()
+
+    assert first == "Shortened: format=history has all of it" and len(rest) == 25 < len(operator.history())
+    assert "Pinned to epoxy" in rest[0] and "Wave 15 ended" in rest[-2]
 
 
 def test_a_roll_of_two_thousand_waves_keeps_its_pin_its_halt_and_its_last_wave_within_the_limit():
