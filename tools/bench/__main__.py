@@ -54,36 +54,43 @@ def in_the_lab(
         return sent, costs.measure(cloud, FLEETS, say)
 
 
-def measure(say: Callable[[str], None]) -> dict[str, Any]:
+def timed_rolls(charged: costs.Costs, say: Callable[[str], None]) -> dict[str, Any]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # pydantic's, about a dependency of the library.
         from bench import rollingops
 
+    say("Rolling over 50 units, one at a time")
+    serial, theirs = rolls.unpin(SERIAL, 1, charged), rollingops.restart(50, charged)
+    say("Unpinning 300 computes and 3 controllers")
+    large = rolls.unpin(LARGE, 30, charged)
+    return {"unpin_303": asdict(large), "unpin_50_serial": asdict(serial), "rollingops_50": asdict(theirs)}
+
+
+def require_rollingops() -> None:
+    if not importlib.util.find_spec("charmlibs"):
+        sys.exit("The benchmark needs the packages in requirements-bench.txt, and so Python 3.10 or later.")
+
+
+def measure(say: Callable[[str], None]) -> dict[str, Any]:
     say("Counting the hooks of upgrades through a hub, in the background")
     with multiprocessing.Pool(1, os.nice, [5]) as background:
         counting = background.map_async(hub.whole_upgrade, [100, 1000])
         sent, hooks = in_the_lab(say, counting.wait)
-        load, charged = os.getloadavg()[0], hooks["peers_303"]
-        say("Rolling over 50 units, one at a time")
-        serial, theirs = rolls.unpin(SERIAL, 1, charged), rollingops.restart(50, charged)
-        say("Unpinning 300 computes and 3 controllers")
-        large = rolls.unpin(LARGE, 30, charged)
+        load = os.getloadavg()[0]
+        timed = timed_rolls(hooks["peers_303"], say)
         small_hub, large_hub = counting.get()
     return {
         "host": {"cores": os.cpu_count(), "load": round(load, 1), "python": platform.python_version()},
         "hooks": {name: asdict(found) for name, found in hooks.items()},
         "operations": sent,
-        "unpin_303": asdict(large),
-        "unpin_50_serial": asdict(serial),
-        "rollingops_50": asdict(theirs),
+        **timed,
         "hub_100": asdict(small_hub),
         "hub_1000": asdict(large_hub),
     }
 
 
 def everything(say: Callable[[str], None]) -> Outcome:
-    if not importlib.util.find_spec("charmlibs"):
-        sys.exit("The benchmark needs the packages in requirements-bench.txt, and so Python 3.10 or later.")
+    require_rollingops()
     raw = measure(say)
     parts = [Outcome(raw, table.rows(raw), table.faults(raw)), only_plan(say), only_upgrade(say)]
     return Outcome(
@@ -120,14 +127,14 @@ def only_upgrade(say: Callable[[str], None]) -> Outcome:
 
 
 def only_unpin(say: Callable[[str], None]) -> Outcome:
+    require_rollingops()
     with lab_cloud(operations.LAYOUT, say) as cloud:
         Operator(cloud).deploy()
         hooks = costs.measure(
             cloud, {name: FLEETS[name] for name in ("peers_303", "peers_1000", "hub_1000")}, say
         )
-    say("Unpinning 300 computes and 3 controllers")
-    large = rolls.unpin(LARGE, 30, hooks["peers_303"])
-    raw = {"hooks": {name: asdict(found) for name, found in hooks.items()}, "unpin_303": asdict(large)}
+    timed = timed_rolls(hooks["peers_303"], say)
+    raw = {"hooks": {name: asdict(found) for name, found in hooks.items()}, **timed}
     return Outcome(raw, table.of_unpin(raw), table.unpin_faults(raw))
 
 

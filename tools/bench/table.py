@@ -57,6 +57,8 @@ def of_upgrade(raw: dict[str, Any]) -> list[Row]:
 def of_unpin(raw: dict[str, Any]) -> list[Row]:
     peers = raw["hooks"]["peers_1000"]
     leader = max(peers, raw["hooks"]["hub_1000"], key=lambda costs: costs["leader"] / costs["bare"])
+    large, serial, theirs = raw["unpin_303"], raw["unpin_50_serial"], raw["rollingops_50"]
+    their_seconds = round(theirs["seconds"] * UNITS / theirs["units"])
     return [
         ratio("bystander_hook_vs_bare", peers["bystander"], peers["bare"], 0.5, "s", "real processes"),
         ratio(
@@ -66,23 +68,8 @@ def of_unpin(raw: dict[str, Any]) -> list[Row]:
         ),
         ratio(
             "unpin_time_vs_limit",
-            *(raw["unpin_303"]["seconds"], WAVES * RESTART_SECONDS, 1.25, "s"),
+            *(large["seconds"], WAVES * RESTART_SECONDS, 1.25, "s"),
             "simulated; hooks that dispatch skips are only charged",
-        ),
-    ]
-
-
-def rows(raw: dict[str, Any]) -> list[Row]:
-    hooks, sent, theirs = raw["hooks"], raw["operations"], raw["rollingops_50"]
-    large, serial, small_hub, hub = raw["unpin_303"], raw["unpin_50_serial"], raw["hub_100"], raw["hub_1000"]
-    their_seconds = round(theirs["seconds"] * UNITS / theirs["units"])
-
-    return [
-        *of_unpin(raw),
-        ratio(
-            "hub_hooks_1000_vs_100",
-            *(hub["hooks"], small_hub["hooks"], 12, "hooks"),
-            "simulated; those that dispatch skips are only counted",
         ),
         ratio(
             "unpin_time_vs_rollingops",
@@ -92,6 +79,19 @@ def rows(raw: dict[str, Any]) -> list[Row]:
         ratio(
             "serial_hooks_vs_rollingops",
             *(serial["hooks"], theirs["hooks"], 1.0, "hooks"),
+            "simulated; those that dispatch skips are only counted",
+        ),
+    ]
+
+
+def rows(raw: dict[str, Any]) -> list[Row]:
+    hooks, sent = raw["hooks"], raw["operations"]
+    large, serial, small_hub, hub = raw["unpin_303"], raw["unpin_50_serial"], raw["hub_100"], raw["hub_1000"]
+    return [
+        *of_unpin(raw),
+        ratio(
+            "hub_hooks_1000_vs_100",
+            *(hub["hooks"], small_hub["hooks"], 12, "hooks"),
             "simulated; those that dispatch skips are only counted",
         ),
         Row(
@@ -152,7 +152,7 @@ def faults(raw: dict[str, Any]) -> list[str]:
 def unpin_faults(raw: dict[str, Any]) -> list[str]:
     found = []
     for name in ("unpin_303", "unpin_50_serial"):
-        if name in raw and raw[name]["stop_to_healthy_seconds"][0] < RESTART_SECONDS:
+        if raw[name]["stop_to_healthy_seconds"][0] < RESTART_SECONDS:
             found.append(f"In {name}, a unit took less than {RESTART_SECONDS} s from stop to healthy")
     for name, costs in raw["hooks"].items():
         found += [f"In {name}, this failed: {action}" for action in costs["failed_actions"]]
