@@ -68,14 +68,17 @@ CURED_BY_A_PIN = [
     (f"{REFUSED} 6.4. Attempted method: allow_share", "For caracal or dalmatian", "compute = 6.3"),
     (f"{REFUSED} 3.33", "juno or earlier", "Upgrade the old computes"),
     (f"{REFUSED} 4.4. Attempted method: select_destinations", "nova-scheduler is older", "scheduler = 4.3"),
-    (f"{REFUSED} 1.58. Attempted method: do_node_service", "ironic-conductor is older", "pin_release_version"),
+    (f"{REFUSED} 1.58. Attempted method: do_node_service", "ironic-conductor is older", "pin_release_version",
+     "1.58 came with bobcat."),
     (logged("nova.compute.api", f"{REFUSED} 6.9. Attempted method: not_yet_written"), "newer than hibiscus"),
 ]
 NOT_CURED_BY_A_PIN = [
-    ("rpc-too-new", f"{REFUSED} 1.25. Attempted method: rebuild_instance", "nova-conductor is older", "task API"),
+    ("rpc-too-new", f"{REFUSED} 1.25. Attempted method: rebuild_instance", "nova-conductor is older", "task API",
+     "1.25 came with antelope."),
     ("rpc-too-new", f"{REFUSED} 3.0. Attempted method: object_class_action_versions", "nova-conductor is older"),
     ("rpc-too-new", f"{REFUSED} 2.1. Attempted method: object_action", "after liberty refuse 2.x too"),
-    ("rpc-too-new", f"{REFUSED} 4.5. Attempted method: select_destinations", "Upgrade every nova-scheduler"),
+    ("rpc-too-new", f"{REFUSED} 4.5. Attempted method: select_destinations", "Upgrade every nova-scheduler",
+     "4.5 came with queens."),
 
     ("object-too-new", "Version 1.22 of Service is not supported", "1.22 of the object Service", "assumes Nova"),
     ("object-too-new", "Version 2.8 of Instance is not supported, supported version is 2.7", "and has 2.7", "order"),
@@ -104,6 +107,7 @@ NOT_CURED_BY_A_PIN = [
     ("pin-left-on", raised(capped("3.0", "2.1"), "nova/conductor/rpcapi.py:object_action"),
      "Remove [upgrade_levels] conductor"),
     ("pin-left-on", raised(capped("1.58", "1.55"), "ironic/conductor/rpcapi.py:do_node_service"),
+     "1.55 is the highest of xena, yoga, zed or antelope.",
      "remove [DEFAULT] pin_release_version"),
     ("pin-left-on", "Cannot send RPC request: requested version 1.58, maximum allowed version is 1.55",
      "the cap is 1.55", "pin_release_version"),
@@ -128,10 +132,12 @@ NOT_CURED_BY_A_PIN = [
      "A compute is too old", "an early version of xena", "needs yoga"),
 
     ("microversion", "Version 2.96 is not supported by the API. Minimum is 2.1 and maximum is 2.90.",
-     "Nova's API lacks microversion 2.96", "The API is the old side"),
+     "Nova's API lacks microversion 2.96", "The API is the old side", "2.96 came with caracal.",
+     "2.90 is the highest of xena or yoga."),
     ("microversion", "Version 2.100 is not supported by the API. Minimum is 2.1 and maximum is 2.96.",
      "The API is the old side"),
-    ("microversion", '"GET /v2.1/servers" status: 406 len: 125 microversion: 2.200 time: 0.002', "2.200"),
+    ("microversion", '"GET /v2.1/servers" status: 406 len: 125 microversion: 2.200 time: 0.002',
+     "2.200 is newer than gazpacho."),
     ("microversion", "Version 2.0 is not supported by the API. Minimum is 2.1 and maximum is 2.96.",
      "The client is the old side"),
     ("microversion", "Version 1.82 was requested but the minor version is not supported by this service. The "

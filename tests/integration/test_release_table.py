@@ -10,7 +10,7 @@ import pytest
 
 from nova_rpc_pin.machine.system import packages
 from nova_rpc_pin.machine.system.host import Result
-from nova_rpc_pin.openstack import releases
+from nova_rpc_pin.openstack import interfaces, releases
 from nova_rpc_pin.openstack.projects import PROJECTS
 from nova_rpc_pin.openstack.versions import Level, Version
 from rigs.lab.building.archive import ARCHIVE_URL
@@ -26,8 +26,14 @@ FACTS = {
 from nova import objects
 objects.register_all()
 from nova.compute import manager, rpcapi
+from nova.api.openstack import api_version_request
+from nova.conductor.manager import ComputeTaskManager
 from nova.objects import service
+from nova.scheduler.manager import SchedulerManager
 facts = {
+    "interfaces": [
+        api_version_request._MAX_API_VERSION, ComputeTaskManager.target.version, SchedulerManager.target.version
+    ],
     "rpc": manager.ComputeManager.target.version,
     "aliases": rpcapi.ComputeAPI.VERSION_ALIASES,
     "service_version": service.SERVICE_VERSION,
@@ -36,7 +42,9 @@ facts = {
     "ironic": """
 from ironic.api.controllers.v1 import versions
 from ironic.common import release_mappings as mappings
+from ironic.conductor.manager import ConductorManager
 facts = {
+    "rpc": ConductorManager.RPC_API_VERSION,
     "api": versions.max_version_string(),
     "pins": {pin: mappings.RELEASE_MAPPING[pin]["api"] for pin in mappings.RELEASE_VERSIONS},
 }
@@ -96,6 +104,8 @@ def test_nova(machine, release):
     assert installed.service_version == code["service_version"] and row.number == release.major
     meanings = {alias: str(PROJECTS["nova"].meaning(alias)) for alias in code["aliases"]}
     assert meanings == code["aliases"]
+    others = (interfaces.NOVA_API, interfaces.CONDUCTOR_TASKS, interfaces.SCHEDULER)
+    assert [str(each.highest()[release.name]) for each in others] == code["interfaces"]
 
 
 @of("ironic")
@@ -106,6 +116,7 @@ def test_ironic(machine, release):
     installed, code = install(machine, release)
 
     assert str(row.ironic_api) == code["api"] and release.version.startswith(f"{row.ironic}.")
+    assert str(interfaces.IRONIC_CONDUCTOR.highest()[release.name]) == code["rpc"]
     assert installed.level == Level(row.number, row.ironic)
     assert installed.pins == set(filter(None, map(Version.parse, code["pins"])))
     assert code["pins"][str(before.ironic)] == str(before.ironic_api)

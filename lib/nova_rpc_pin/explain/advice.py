@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from typing import Iterable, NamedTuple
 
+from ..openstack import interfaces
+from ..openstack.interfaces import Interface
 from ..openstack.projects import IRONIC, NOVA
 from ..openstack.releases import BY_NAME, BY_NUMBER, LATEST, name_of, number_of_id, release_of_row
 from ..openstack.table import IRONIC_FEATURES, RELEASES, Release
@@ -66,6 +68,30 @@ def _releases_of(cap: Version) -> list[str]:
 def _meaning_of_cap(cap: Version) -> str:
     names = _releases_of(cap)
     return f"is that of {_listed(names)}" if names else _came_with(cap)
+
+
+_INTERFACES = {
+    apis.TASKS: interfaces.CONDUCTOR_TASKS,
+    apis.SCHEDULER: interfaces.SCHEDULER,
+    apis.IRONIC: interfaces.IRONIC_CONDUCTOR,
+}
+
+
+def _origin(interface: Interface | None, wanted: Version | None) -> str:
+    """Of a version that is not of compute RPC."""
+    if interface is None or wanted is None:
+        return ""
+    highest = interface.highest()
+    having = [name for name in highest if highest[name] >= wanted]
+    if not having:
+        return f"Version {wanted} is newer than {interface.read_up_to}."
+    return f"Version {wanted} came with {having[0]}{' or earlier' if len(having) == len(highest) else ''}."
+
+
+def _owners(interface: Interface | None, limit: Version | None) -> str:
+    """The releases whose highest version is that."""
+    names = [name for name, version in interface.highest().items() if version == limit] if interface else []
+    return f"{limit} is the highest of {_listed(names)}." if names else ""
 
 
 def _release_at(level: int | None) -> str:
@@ -162,6 +188,7 @@ def _refused(problem: problems.RefusedCall) -> Advice:
     cause = (
         f"{api.receiver} is older than a service that calls it: it lacks version {wanted} of {_title(api)}."
     )
+    cause = _said(cause, _origin(_INTERFACES.get(api), wanted))
     if api is apis.IRONIC:
         cure = (
             f"Upgrade Ironic's conductors before its APIs. Until all are done, set {_IRONIC_PIN} to the old release "
@@ -231,6 +258,8 @@ def _capped(problem: problems.CappedCall) -> Advice:
         sentences += [f"The cap, {cap}, {_meaning_of_cap(cap)}."] if cap else []
     elif wanted:
         sentences += [f"The call needs version {wanted}" + (f", and the cap is {cap}." if cap else ".")]
+        interface = _INTERFACES.get(api) if api else None
+        sentences += [_origin(interface, wanted), _owners(interface, cap)]
     sentences.append(_assumption(problem) if api else _ambiguity(problem))
     return Advice(_said(*sentences), _unpin(api))
 
@@ -337,6 +366,8 @@ def _microversion(problem: problems.Microversion) -> Advice:
         )
     if problem.service == "ironic":
         return _old_ironic(problem, cause)
+    if problem.service == "nova":
+        cause = _said(cause, _origin(interfaces.NOVA_API, wanted), _owners(interfaces.NOVA_API, highest))
     return Advice(
         f"{cause} The API is {'the' if highest else 'likely the'} old side.",
         "Upgrade that API, on every host behind its load balancer, or have the client ask for less. No RPC pin helps.",
