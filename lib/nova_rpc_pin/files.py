@@ -8,10 +8,10 @@ import os
 import stat
 import tempfile
 
-from .conf.parser import MAX_BYTES
+from .text import MAX_FILE_BYTES
 
 
-def read(path: str, limit: int = MAX_BYTES) -> str:
+def read(path: str, limit: int = MAX_FILE_BYTES) -> str:
     data = bytearray()
     with open(path, "rb") as file:
         # In pieces, because /proc/sys refuses one large read.
@@ -22,7 +22,7 @@ def read(path: str, limit: int = MAX_BYTES) -> str:
     return data.decode(errors="surrogateescape")
 
 
-def write(path: str, text: str, limit: int = MAX_BYTES) -> None:
+def write(path: str, text: str, limit: int = MAX_FILE_BYTES) -> None:
     """A new file is readable by all: nothing that we create holds a secret."""
     data = text.encode(errors="surrogateescape")
     if len(data) > limit:  # We could not read it again, and so could never take a pin out of it.

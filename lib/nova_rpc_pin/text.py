@@ -6,6 +6,7 @@ import datetime
 from typing import NewType, Sequence
 
 MAX_TEXT = 400
+MAX_FILE_BYTES = 8 * 2**20
 
 # For our own files only: stored text that may have several lines.
 Verbatim = NewType("Verbatim", str)

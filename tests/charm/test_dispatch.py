@@ -1,6 +1,7 @@
 """The real `dispatch`, with stand-ins for `is-leader` and for Python."""
 
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -34,3 +35,13 @@ def test_only_a_bystanders_hook_ends_before_python(tmp_path, hook, remote_unit, 
 
     python = (7, f"{tmp_path}/lib:{tmp_path}/venv -S src/charm.py\n")
     assert (done.returncode, done.stdout) == (python if starts_python else (0, ""))
+
+
+def test_the_shortcut_for_a_waves_reports_loads_nothing_slow():
+    program = "import sys; from nova_rpc_pin.juju import wave_reports; print(*sys.modules)"
+    environment = {"PYTHONPATH": str(DISPATCH.parent / "lib")}
+
+    loaded = subprocess.check_output([sys.executable, "-SBc", program], env=environment, text=True).split()
+
+    assert "nova_rpc_pin.juju.wave_reports" in loaded
+    assert not {"ops", "dataclasses", "logging", "nova_rpc_pin.openstack"} & {*loaded}

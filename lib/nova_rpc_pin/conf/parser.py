@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..errors import InputError
+from ..text import MAX_FILE_BYTES
 
-MAX_BYTES = 8 * 2**20
+MAX_BYTES = MAX_FILE_BYTES
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _SEPARATOR = re.compile("[=:]")

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from ...openstack.projects import Project
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # `wave_reports.py` needs a path, and loading the releases would take a third of its time.
+    from ...openstack.projects import Project
 
 PROGRAMS = "/usr/local/lib/nova-rpc-pin"
 JOBS = f"{PROGRAMS}/jobs.pyz"
