@@ -5,6 +5,7 @@ The answer is one line of JSON, the last on standard output. A fault is named by
 message of a database error can hold a password.
 """
 
+import gc
 import json
 import os
 import signal
@@ -349,6 +350,7 @@ def migrate(files, batch):  # type: (list, str) -> dict
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100000)  # Looking for garbage takes a fifth of the time that Nova needs to load.
     questions = (census, cell_rows, rows_report, idle, disable, enable, migrate)
     question = {each.__name__.replace("_", "-"): each for each in questions}[sys.argv[1]]
     answer = question(sys.argv[2].split(","), *sys.argv[3:])
