@@ -142,5 +142,6 @@ class Machine:
         systemd.launch(self._host, "alarm", seconds + 60, "alarm", str(seconds))
 
     def depart(self) -> list[str]:
-        joblog.pass_on(self._host)
+        with contextlib.suppress(HostError):
+            joblog.pass_on(self._host)
         return removal.depart(self._host, self._unit)

@@ -4,9 +4,10 @@ import collections
 import re
 from unittest import mock
 
+from nova_rpc_pin.machine import joblog
 from nova_rpc_pin.machine.system import paths
 from nova_rpc_pin.machine.system.host import HostError
-from rigs.operator import CONTROLLER
+from rigs.operator import APP, CONTROLLER
 from rigs.simulated.witness import DROP_IN
 from rigs.workstation import SimulatedWorkstation
 
@@ -155,3 +156,13 @@ def test_a_damaged_line_is_dropped_and_never_reaches_the_log(deployed):
     operator.tick()
 
     assert "\x1b" not in operator.logs() and operator.cloud.machine(C0).disk.names(paths.JOB_LOG) == []
+
+
+def test_a_line_that_cannot_be_read_does_not_stop_the_removal(deployed):
+    operator = deployed()
+
+    with mock.patch.object(joblog, "pass_on", side_effect=HostError("cannot read it: Input/output error")):
+        operator.remove(APP)
+        operator.cloud.settle()
+
+    assert operator.files_of_ours(C0) == []
