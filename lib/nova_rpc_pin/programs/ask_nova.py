@@ -24,6 +24,7 @@ REASONS = {
 # falls between two of them would have the host stopped under the next.
 QUIET_SECONDS = 10
 LOOK_TIMEOUT = 30
+REPLY_POLL_SECONDS = 0.002
 # From one step of an operation to the next, as from the scheduler's choice until the guest is on its host.
 SETTLE_SECONDS = 4
 
@@ -153,12 +154,29 @@ def census(files):  # type: (list) -> dict
     }
 
 
+class ShortSleeps:
+    """In place of the `time` module of oslo.messaging's driver, in this process alone.
+
+    Since 14.8 (Dalmatian) a caller looks for its reply only twice a second. A look takes a call for each guest, so
+    it would time out on a host with 55 of them.
+    """
+
+    def __getattr__(self, name):  # type: (str) -> object
+        return getattr(time, name)
+
+    def sleep(self, seconds):  # type: (float) -> None
+        time.sleep(min(seconds, REPLY_POLL_SECONDS))
+
+
 def through_a_conductor():  # type: () -> None
     """A hypervisor has no database of its own to ask."""
     from nova.conductor import rpcapi
     from nova.objects import base
 
     base.NovaObject.indirection_api = rpcapi.ConductorAPI()
+    driver = sys.modules.get("oslo_messaging._drivers.amqpdriver")
+    if driver:
+        driver.time = ShortSleeps()
 
 
 def age(moment):  # type: (object) -> float

@@ -12,6 +12,14 @@ REWIND = """
 alter table nova.console_auth_tokens drop column tls_port;
 update nova.alembic_version set version_num = 'd60bddf7a903';
 """
+COPY_GUEST = """
+use nova;
+create temporary table guests select instances.* from instances, seq_1_to_{copies} where uuid = '{guest}';
+update guests set id = 0, uuid = uuid(), updated_at = updated_at - interval 1 hour;
+insert into instances select * from guests;
+insert into instance_actions (created_at, deleted, action, instance_uuid, request_id, start_time)
+    select created_at, 0, 'create', uuid, concat('req-', uuid), created_at from guests;
+"""
 
 
 class LabCell:
@@ -31,6 +39,10 @@ class LabCell:
 
     def rewind_schema(self) -> None:
         self._server.execute(REWIND)
+
+    def copy_guest(self, guest: str, copies: int) -> None:
+        """In the database alone, which is all that a look at their host reads. Each real boot takes seconds."""
+        self._server.execute(COPY_GUEST.format(guest=guest, copies=copies))
 
     def add_old_data(self) -> None:
         """Guests from before Nova recorded their zone."""

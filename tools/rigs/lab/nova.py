@@ -97,6 +97,10 @@ class LabNova:
         self._wait("boot", server, reply, refusals, lambda: self._rests(server, "ACTIVE"))
         return server
 
+    def guests(self) -> list[str]:
+        """The newest first."""
+        return [server["id"] for server in self._get("/servers")["servers"]]
+
     def stop(self, server: str) -> None:
         self._operate("stop", server, "action", {"os-stop": None}, lambda: self._rests(server, "SHUTOFF"))
 

@@ -1,0 +1,34 @@
+"""A hypervisor with hundreds of guests is looked at in time, through oslo.messaging as it was released."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from rigs.cloud import Layout, Settings
+from rigs.lab.system.shell import wait_for
+
+ON = ("lab",)
+LAYOUT = Layout(computes=1, settings=Settings.STOCK)
+HOST, GUESTS = "nova-compute/0", 300
+
+
+def test_a_full_host_is_found_idle(operator, cloud):
+    operator.deploy()
+    cloud.cell("cell1").copy_guest(cloud.nova.boot(HOST), GUESTS - 1)
+
+    operator.run("drain-host", operator.ours(HOST), wait=60)
+
+    assert len(cloud.nova.guests()) == GUESTS and [*cloud.nova.disabled()] == [HOST]
+    operator.run("enable-host", operator.ours(HOST))
+
+
+def test_one_attach_among_them_all_is_seen(operator, cloud):
+    guest = cloud.nova.guests()[-1]  # The oldest, which is the real one, and the last that a look comes to.
+    cloud.hold(HOST, "attach_volume")
+    with ThreadPoolExecutor() as user:
+        attach = user.submit(cloud.nova.attach_volume, guest)
+        wait_for("the attach to begin", lambda: cloud.is_held(HOST, "attach_volume"), every=0.5)
+
+        refused = operator.ask("drain-host", operator.ours(HOST), wait=0)
+
+        cloud.release(HOST, "attach_volume")
+        attach.result()
+    assert refused.failed and refused.results["busy"] == f"instance {guest} (attach_volume)"
