@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from nova_rpc_pin.machine.restart import standby
 from rigs.cloud import Layout
 from rigs.lab.system.shell import wait_for
 from rigs.operator import CONTROLLER
@@ -47,6 +48,10 @@ def until_waiting_or_restarted(operator, unit, guest):
     until(f"{unit} to wait", lambda: guest in operator.status_beside(unit) or operator.runs(unit) != before)
 
 
+def standing_by(cloud):
+    return [unit for unit in (SOURCE, DESTINATION, RETIRED) if cloud.modified(unit, standby.SOCKET)]
+
+
 def test_the_cloud_is_upgraded_and_has_guests(operator, cloud, users):
     operator.deploy(batch_size="1")
     operator.run("pin-rpc")
@@ -58,6 +63,7 @@ def test_the_cloud_is_upgraded_and_has_guests(operator, cloud, users):
     operator.run("unpin-rpc", pause_after="first")
 
     assert "paused after wave 1 of 4" in operator.status()
+    assert standing_by(cloud) == [SOURCE] and cloud.nova.disabled() == {RETIRED: REASON}
 
 
 def test_a_compute_whose_turn_has_come_is_disabled_as_novas_api_does_it(operator, cloud, users):
@@ -73,6 +79,8 @@ def test_a_compute_whose_turn_has_come_is_disabled_as_novas_api_does_it(operator
 
     until("placement to hear of it", lambda: cloud.nova.has_disabled_trait(SOURCE))
     assert cloud.nova.disabled() == {SOURCE: OURS, RETIRED: REASON}
+    until("the process that stood by to have answered", lambda: SOURCE not in standing_by(cloud))
+    assert SOURCE in cloud.nova.disabled()
 
 
 def test_the_roll_passes_both_ends_of_the_migrations_and_waits_for_a_volume_attach(operator, cloud, users):

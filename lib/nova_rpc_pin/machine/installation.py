@@ -16,7 +16,7 @@ from ..text import printable
 from .background import census, ironic_api, migrations
 from .observe import Observer
 from .pinning import guard, pins
-from .restart import drain, maintenance, turns
+from .restart import drain, maintenance, standby, turns
 from .restart.pause import Reason, Services
 from .system import packages
 from .system.host import HostError
@@ -46,6 +46,7 @@ class Installation:
                 self._lift_pin_if_allowed(settings, installed)
                 self._start_what_a_dead_hook_stopped()
                 self._take_turn()
+                self._stand_by_if_up_next()
                 self._run_assignments()
         if self.fault:
             with self._noting_faults():
@@ -83,6 +84,10 @@ class Installation:
         self.seen = replace(self.seen, turn=turns.outcome_for_the_leader(turn) or reported)
         if self._order.roll is None and not self._in_mid_turn:
             self._services.forget(Reason.UNPROVEN)
+
+    def _stand_by_if_up_next(self) -> None:
+        if follower.is_up_next(self.seen, self._order) and self.seen.runs(drain.COMPUTE):
+            standby.start(self._host)
 
     def _run_assignments(self) -> None:
         if self._last_report_stands():

@@ -9,6 +9,7 @@ import gc
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -25,6 +26,7 @@ REASONS = {
 QUIET_SECONDS = 10
 LOOK_TIMEOUT = 30
 REPLY_POLL_SECONDS = 0.002
+STANDBY_SECONDS = 300
 # From one step of an operation to the next, as from the scheduler's choice until the guest is on its host.
 SETTLE_SECONDS = 4
 
@@ -64,10 +66,15 @@ class TimedOut(BaseException):
     """Not an Exception, so that no retry loop in the database layer swallows it."""
 
 
-def start(files):  # type: (list) -> tuple
+def load():  # type: () -> tuple
     from nova import conf, config, context, objects
 
     objects.register_all()
+    return conf, config, context, objects
+
+
+def start(files):  # type: (list) -> tuple
+    conf, config, context, objects = load()
     config.parse_args([sys.argv[0]] + ["--config-file=" + path for path in files])
     return conf.CONF, context, objects
 
@@ -367,11 +374,28 @@ def migrate(files, batch):  # type: (list, str) -> dict
     return {"codes": codes}
 
 
+def stand_by(path):  # type: (str) -> list
+    """Load Nova before there is a question. Returns the first that comes to this socket, which gets the answer too."""
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(path)
+    listener.listen(1)
+    load()
+    listener.settimeout(STANDBY_SECONDS)
+    try:
+        connection, _ = listener.accept()
+    except socket.timeout:
+        os._exit(0)
+    listener.close()
+    os.dup2(connection.fileno(), sys.stdout.fileno())
+    return json.loads(connection.makefile().readline())
+
+
 if __name__ == "__main__":
     gc.set_threshold(100000)  # Looking for garbage takes a fifth of the time that Nova needs to load.
     questions = (census, cell_rows, rows_report, idle, disable, enable, migrate)
-    question = {each.__name__.replace("_", "-"): each for each in questions}[sys.argv[1]]
-    answer = question(sys.argv[2].split(","), *sys.argv[3:])
+    words = stand_by(sys.argv[2]) if sys.argv[1] == "stand-by" else sys.argv[1:]
+    question = {each.__name__.replace("_", "-"): each for each in questions}[words[0]]
+    answer = question(words[1].split(","), *words[2:])
     sys.stdout.write("\n" + json.dumps(answer) + "\n")
     sys.stdout.flush()
     os._exit(0)  # The messaging and database layers can hang in their exit handlers.

@@ -102,6 +102,11 @@ def grant_for(report: Report, order: Order, now: float) -> Grant | None:
     )
 
 
+def is_up_next(report: Report, order: Order) -> bool:
+    roll = order.roll
+    return roll is not None and roll.stage is Stage.ROLLING and report.machine in roll.up_next
+
+
 def grant_stands(order: Order, serial: int, now: float) -> bool:
     roll = order.roll
     return roll is not None and roll.stage is Stage.ROLLING and roll.grant == serial and now <= roll.deadline

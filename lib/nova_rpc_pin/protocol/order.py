@@ -63,6 +63,7 @@ class Roll:
     stuck: Tuple[str, ...] = ()  # Those of them that were still busy then.
     wait: int = FIRST_WAIT_SECONDS  # For the computes of this wave.
     anyway: Tuple[str, ...] = ()  # Machines to restart though they are busy, or Nova cannot tell.
+    up_next: Tuple[str, ...] = ()  # The likely machines of the wave after this one. It allows them nothing.
 
     @property
     def under_way(self) -> bool:

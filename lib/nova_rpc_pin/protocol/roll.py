@@ -282,7 +282,7 @@ def _grant_or_end(order: Order, roll: Roll, inputs: Inputs) -> Order:
     if why := against_granting(order, roll, wave, inputs):
         return _halt(order, roll, why)
     if wave:
-        return replace(order, roll=_granted(roll, wave, inputs))
+        return replace(order, roll=_granted(order, roll, wave, inputs))
     return _halt_if_stuck(order, roll, fleet) or _finish(order, roll, inputs)
 
 
@@ -320,9 +320,10 @@ def against_granting(order: Order, roll: Roll, wave: Wave, inputs: Inputs) -> Fi
     return None
 
 
-def _granted(roll: Roll, wave: Wave, inputs: Inputs) -> Roll:
+def _granted(order: Order, roll: Roll, wave: Wave, inputs: Inputs) -> Roll:
     machines, again = _machines(wave), _machines(waves.unfinished(roll, inputs.fleet))
     wait = LAST_WAIT_SECONDS if set(machines) <= set(roll.postponed) else FIRST_WAIT_SECONDS
+    later = waves.ahead(inputs.fleet, order, roll, inputs.options)[1:]
     return replace(
         roll,
         stage=Stage.ROLLING,
@@ -330,6 +331,7 @@ def _granted(roll: Roll, wave: Wave, inputs: Inputs) -> Roll:
         deadline=inputs.deadline + wait - FIRST_WAIT_SECONDS,
         wait=wait,
         wave=machines,
+        up_next=_machines(later[0]) if later else (),
         held_over=tuple(sorted({*roll.held_over, *again} - {*machines})),
         waves=roll.waves if again else roll.waves + 1,
     )

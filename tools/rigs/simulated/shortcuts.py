@@ -8,6 +8,7 @@ from unittest import mock
 
 from nova_rpc_pin.juju import report_cache, shortcuts, wave_reports
 from nova_rpc_pin.machine import install
+from nova_rpc_pin.machine.restart import standby
 
 SHORTCUTS = {
     "hooks about one databag": (
@@ -16,6 +17,7 @@ SHORTCUTS = {
     ),
     "the report cache": (report_cache.ReportCache, {"still_true": lambda *_: {}}),
     "a wave's reports": (wave_reports, {"noted": lambda *_: False}),
+    "standing by": (standby, {"start": lambda _: None}),
     "not rendering what is in place": (install, {"ensure": install.renew}),
 }
 

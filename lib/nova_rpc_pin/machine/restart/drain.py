@@ -22,6 +22,7 @@ from ...protocol.report import Outcome
 from ...text import printable
 from ..system import nova, paths, store, systemd
 from ..system.host import Host, HostError
+from . import standby
 
 logger = logging.getLogger(__name__)
 
@@ -108,13 +109,14 @@ def _look(host: Host, drain: Drain, seconds: int) -> Drain:
 def busy_with(host: Host, question: str, nova_host: str, seconds: int, why: Why) -> str:
     """What is still under way after up to this long. The question is `idle`, or `disable` to do that first."""
     words = (nova_host, str(seconds), str(_started(host)), why.value)
-    answer = nova.ask(host, seconds + _ASK_SECONDS, question, COMPUTE, *words)
+    answer = standby.ask(host, seconds + _ASK_SECONDS, question, COMPUTE, *words)
     if answer.get("changed"):
         logger.info("Disabled %s on %s in Nova, %s.", COMPUTE, nova_host, _WHY_DISABLED[why])
     return printable(str(answer.get("busy", "")), 120)
 
 
 def enable(host: Host, nova_host: str, why: Why) -> None:
+    standby.stop(host)
     try:
         answer = nova.ask(host, _ASK_SECONDS, "enable", COMPUTE, nova_host, why.value)
     except HostError as error:

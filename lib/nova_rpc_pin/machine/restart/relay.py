@@ -7,9 +7,7 @@ import logging
 import os
 from typing import Iterator, Sequence
 
-from ...openstack.projects import NOVA
-from ..system import paths
-from ..system.configuration import named_files
+from ..system import nova, paths
 from ..system.host import Host, HostError
 from ..system.systemd import Unit
 
@@ -49,13 +47,11 @@ def diverting(host: Host, services: Sequence[Unit]) -> Iterator[None]:
 
 def _start(host: Host, services: Sequence[Unit]) -> None:
     _stop(host)  # That of a hook which has only just died.
-    shebang = (host.read("/usr/bin/nova-manage") or "").partition("\n")[0]
-    interpreter = shebang[2:].split() if shebang.startswith("#!") else ["/usr/bin/python3"]
-    files = ",".join(named_files(host, NOVA, services[0].name))
+    files = nova.files_of(host, services[0].name)
     conductor = next((service.pid for service in services if service.name == "nova-conductor"), 0)
     topics = [TOPICS[service.name] for service in services]
     # It ends when this process does, so a hook that dies leaves no message held.
-    program = [*interpreter, paths.RELAY, files, str(os.getpid()), str(conductor), *topics]
+    program = [*nova.interpreter(host), paths.RELAY, files, str(os.getpid()), str(conductor), *topics]
     options = [f"--unit={UNIT}", "--collect", "--quiet", *(f"--property={each}" for each in _PROPERTIES)]
     if host.run(["systemd-run", *options, *program], _START_SECONDS + 15).code:
         raise HostError(f"the relay did not start; see `journalctl -u {UNIT}`")

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from .host import Host, HostError
 
 SOCKET = "/var/run/haproxy/admin.sock"
+_SOCKET_SECONDS = 10
 
 _NAME = re.compile(r"[\w.:-]+", re.ASCII)
 
@@ -44,7 +45,7 @@ def is_of(address: str, unit: str) -> bool:
 
 def servers(host: Host) -> list[Server]:
     """None, if no haproxy runs here."""
-    rows = csv.DictReader((host.ask_socket(SOCKET, "show stat") or "").splitlines())
+    rows = csv.DictReader((host.ask_socket(SOCKET, "show stat", _SOCKET_SECONDS) or "").splitlines())
     try:
         found = [Server(row["# pxname"], row["svname"], row["status"], int(row["scur"] or 0)) for row in rows]
     except (KeyError, TypeError, ValueError, csv.Error):
@@ -56,5 +57,5 @@ def servers(host: Host) -> list[Server]:
 
 def set_state(host: Host, address: str, state: Literal["drain", "ready"]) -> None:
     """It lasts until haproxy restarts, and changes no file."""
-    if (host.ask_socket(SOCKET, f"set server {address} state {state}") or "").strip():
+    if (host.ask_socket(SOCKET, f"set server {address} state {state}", _SOCKET_SECONDS) or "").strip():
         raise HostError(f"haproxy refused to set {address} to {state}")

@@ -140,13 +140,13 @@ class Host:
         except (OSError, ValueError, http.client.HTTPException) as error:
             raise HostError(f"does not answer ({type(error).__name__})") from error
 
-    def ask_socket(self, path: str, line: str) -> str | None:
+    def ask_socket(self, path: str, line: str, timeout: float) -> str | None:
         """The whole answer of a Unix socket to one line, or None if nothing listens there."""
         import socket
 
         try:
             with socket.socket(socket.AF_UNIX) as connection:
-                connection.settimeout(10)
+                connection.settimeout(timeout)
                 connection.connect(path)
                 connection.sendall(f"{line}\n".encode())
                 with connection.makefile(errors="replace") as answer:

@@ -28,12 +28,24 @@ def run_as(host: Host, user: str, argv: Sequence[str], seconds: int) -> Result:
     return result
 
 
-def ask(host: Host, seconds: int, question: str, service: str, *arguments: str) -> dict[str, Any]:
-    """Run `ask_nova.py` with the interpreter of the installed Nova and the files of this service."""
+def interpreter(host: Host) -> list[str]:
+    """That of the installed Nova."""
     shebang = (host.read("/usr/bin/nova-manage") or "").partition("\n")[0]
-    interpreter = shebang[2:].split() if shebang.startswith("#!") else ["/usr/bin/python3"]
-    files = ",".join(named_files(host, NOVA, service))
-    result = run_as(host, "nova", [*interpreter, paths.ASK_NOVA, question, files, *arguments], seconds)
+    return shebang[2:].split() if shebang.startswith("#!") else ["/usr/bin/python3"]
+
+
+def files_of(host: Host, service: str) -> str:
+    """Its configuration files, as our programs take them."""
+    return ",".join(named_files(host, NOVA, service))
+
+
+def ask(host: Host, seconds: int, question: str, service: str, *arguments: str) -> dict[str, Any]:
+    """Run `ask_nova.py` with the files of this service."""
+    program = [*interpreter(host), paths.ASK_NOVA, question, files_of(host, service), *arguments]
+    return answer_in(run_as(host, "nova", program, seconds))
+
+
+def answer_in(result: Result) -> dict[str, Any]:
     try:
         answer = json.loads(result.out.strip().rpartition("\n")[2])
     except ValueError:

@@ -8,6 +8,7 @@ import subprocess
 from typing import TYPE_CHECKING, Any, Iterator, Sequence
 from urllib.parse import urlsplit
 
+from nova_rpc_pin.machine.restart import standby
 from nova_rpc_pin.machine.system.haproxy import SOCKET
 from nova_rpc_pin.machine.system.host import Host, HostError, Process, Result
 
@@ -75,9 +76,11 @@ class SimulatedHost(Host):
             raise HostError("does not answer (URLError)")
         return machine.answer(address.port or 80)
 
-    def ask_socket(self, path: str, line: str) -> str | None:
+    def ask_socket(self, path: str, line: str, timeout: float) -> str | None:
         haproxy = self._machine.haproxy
         with self._world.command():
+            if path == standby.SOCKET:
+                return self._machine.standby.answer(line)
             return haproxy.answer(line) if haproxy and path == SOCKET else None
 
     def pause_service(self, name: str) -> None:

@@ -21,6 +21,7 @@ from .haproxy import Haproxy
 from .host import SimulatedHost
 from .jobs import Jobs
 from .processes import APACHE, Process
+from .standby import Standby
 from .systemd import Systemd
 
 WSGI_PORTS = {8764: "api-os-compute", 8765: "api-metadata"}
@@ -49,6 +50,7 @@ class Machine:
         self.disk = Disk(world.tick)
         self.apt = Apt(self, archive)
         self.systemd = Systemd(self)
+        self.standby = Standby(self)
         self.host = SimulatedHost(self)
 
     def __repr__(self) -> str:
