@@ -11,6 +11,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Callable
 
+from bench import looks
 from bench.crowd import Crowd, Sample
 from nova_rpc_pin.machine.system import paths
 from rigs.juju.as_processes.processes import Processes, Record
@@ -33,6 +34,8 @@ def measure(
     cloud: LabCloud, fleets: dict[str, tuple[int, bool]], say: Callable[[str], None]
 ) -> dict[str, Costs]:
     """`fleets` has each one's size, and whether it uses a hub. The cloud's own Juju ends here."""
+    say("Timing a compute's look at Nova")
+    of_looks = looks.measure(cloud)
     sample, packed = Sample.of(cloud.agents.model), cloud.charm()
     cloud.agents.close()
     found = {}
@@ -45,7 +48,7 @@ def measure(
             bare = crowd.model.add_unit("bare", crowd.leader.machine)
             crowd.pass_over()
             with Processes(crowd.model, lambda machine: cloud.machine(machine.hostname)) as agents:
-                costs = found[name] = _time(cloud, crowd, agents, bare)
+                costs = found[name] = _time(cloud, crowd, agents, bare, of_looks)
             say(f"  bare {costs.bare:.3f} s, non-leader {costs.follower:.3f} s, leader {costs.leader:.3f} s")
     return found
 
@@ -61,7 +64,7 @@ def _empty_charm(packed: Path, directory: Path) -> Path:
     return directory
 
 
-def _time(cloud: LabCloud, crowd: Crowd, agents: Processes, bare: Unit) -> Costs:
+def _time(cloud: LabCloud, crowd: Crowd, agents: Processes, bare: Unit, of_looks: dict[str, float]) -> Costs:
     model, leader, follower = crowd.model, crowd.leader, crowd.follower
     records: dict[str, list[Record]] = defaultdict(list)
 
@@ -105,6 +108,7 @@ def _time(cloud: LabCloud, crowd: Crowd, agents: Processes, bare: Unit) -> Costs
     census = functools.partial(cloud.machine(CONTROLLER).run, [*paths.RUN_JOB, "census", 0])
     return Costs(
         **{kind: median(kind) for kind in _KINDS},
+        **of_looks,
         leader_calls=calls,
         call=round((median("leader_afresh") - median("leader")) / (all_calls - calls), 5),
         census=round(statistics.median(timeit.repeat(census, number=1, repeat=2)), 2),

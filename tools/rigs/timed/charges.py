@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from nova_rpc_pin.machine.restart.health import STEADY_SECONDS
-from nova_rpc_pin.programs.ask_nova import SETTLE_SECONDS
 from rigs.juju.context import Context
 from rigs.simulated.cloud import SimulatedCloud
 from rigs.simulated.ubuntu.jobs import Job
+from rigs.simulated.ubuntu.machine import Machine
 from rigs.simulated.world import Effect
 
 from .clock import Clock
@@ -31,6 +31,8 @@ class Costs:
     leader_calls: int  # Of hook tools, in `leader`.
     call: float  # One more call of a hook tool, such as the reading of a databag.
     census: float  # The job that reads Nova's database.
+    look: float  # Loading Nova, disabling a compute, letting that settle, and finding it idle.
+    look_on_standby: float  # The same, with Nova already loaded.
     peak_rss: int  # Bytes, of any of these hooks or of `rpc-status`.
     failed_actions: tuple[str, ...]
 
@@ -68,18 +70,21 @@ class Timed:
         return seconds + self._of_asking_nova(action)
 
     def _of_asking_nova(self, action: str | None) -> float:
-        """Each of these loads Nova, as a census does."""
-        census = self._costs.census
-        return {"drain-host": census + SETTLE_SECONDS, "check-host": census, "enable-host": census}.get(
+        """The last two load Nova and make a few calls, as a census does."""
+        costs = self._costs
+        return {"drain-host": costs.look, "check-host": costs.census, "enable-host": costs.census}.get(
             action, 0
         )
+
+    def _of_a_turns_first_look(self, machine: Machine) -> float:
+        costs = self._costs
+        head_start = machine.world.now - machine.standby.started if machine.standby.running else 0
+        return max(costs.look - head_start, costs.look_on_standby)
 
     def _observe(self, effect: Effect) -> None:
         costs, machine = self._costs, effect.machine
         if effect.kind == "drain" and effect.context and not _action(effect.context):
-            machine.host.sleep(
-                costs.census + SETTLE_SECONDS
-            )  # A turn's first look loads Nova, as a census does.
+            machine.host.sleep(self._of_a_turns_first_look(machine))
         elif effect.kind == "launch":
             # Starting a job is charged as a bare hook, on top of the hook that asked for it.
             delay = costs.census if "census" in effect.subject else costs.bare
