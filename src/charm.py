@@ -4,21 +4,15 @@
 from __future__ import annotations
 
 import gc
-import os
-import sys
-
-from nova_rpc_pin.juju import wave_reports
-from nova_rpc_pin.machine.system.host import Host
 
 if __name__ == "__main__":
     # A hook is short, and makes little garbage. Looking for it costs a tenth of the time, in imports and at exit.
     gc.disable()
-    if wave_reports.noted(Host(), os.environ):
-        sys.exit()
 
 import ops
 
 from nova_rpc_pin import RpcPin
+from nova_rpc_pin.machine.system.host import Host
 
 
 class NovaRpcPinCharm(ops.CharmBase):

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nova_rpc_pin.juju.keys import GOAL_STATE, ORDER, REPORT
+from nova_rpc_pin.juju.wave_reports import with_digest
 from nova_rpc_pin.openstack.projects import NOVA
 from nova_rpc_pin.openstack.releases import BY_NAME
 from nova_rpc_pin.protocol import wire
@@ -118,7 +119,7 @@ class Crowd:
         return replace(report, services=services, pin=_OLD_PIN, on_disk=str(_OLD_PIN.cap))
 
     def _publish(self, unit: Unit, report: Report) -> None:
-        bag = {REPORT: wire.encode(UnitData(report.unit, report, revision=REVISION))}
+        bag = {REPORT: wire.encode(with_digest(UnitData(report.unit, report, revision=REVISION)))}
         self.model.write_bag(_relation(unit, self._endpoint), unit, bag)
 
     def _publish_census(self) -> None:

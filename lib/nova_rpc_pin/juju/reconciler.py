@@ -26,7 +26,7 @@ from ..protocol.roll import Inputs, ironic_first
 from ..text import quoted
 from ..views import status
 from ..views.status import Status
-from . import fleets
+from . import fleets, wave_reports
 from .relations import Endpoints, Relations
 from .report_cache import ReportCache
 
@@ -61,7 +61,7 @@ class Reconciler:
         """
         found = self.machine.observe(self.orders, self.relations.published(), occasion)
         self.machine.act(found, occasion)
-        self.own = self.machine.report(found)
+        self.own = wave_reports.with_digest(self.machine.report(found))
         self.relations.publish(self.own)
         self.has_observed, self._fleets = True, None
 

@@ -7,38 +7,29 @@ from __future__ import annotations
 
 import contextlib
 import json
-from typing import TYPE_CHECKING
+
+import ops
 
 from ..machine.system import paths
 from ..machine.system.host import Host, HostError
+from . import wave_reports
+from .fleets import Texts
 from .keys import GOAL_STATE
-
-if TYPE_CHECKING:  # `wave_reports.py` uses this before ops is loaded.
-    import ops
-
-    from .fleets import Texts
 
 
 class ReportCache:
     def __init__(self, host: Host, unit: str) -> None:
         self._host, self._path = host, paths.report_cache(unit)
 
-    def remember(self, texts: Texts) -> bool:
-        """Says whether it could."""
-        try:
+    def remember(self, texts: Texts) -> None:
+        with contextlib.suppress(HostError):
             self._host.write(self._path, json.dumps(texts))
-        except HostError:
-            return False
-        return True
 
     def still_true(self, changed: ops.Unit | None) -> Texts:
-        """All but this unit's report. A hook that names no unit may be about a member's goal state."""
-        outdated = f":{changed.name if changed else GOAL_STATE}"
-        return {key: text for key, text in self.load().items() if not key.endswith(outdated)}
-
-    def load(self) -> Texts:
+        """All but what has changed. A hook that names no unit may be about a member's goal state."""
         with contextlib.suppress(HostError, ValueError):
+            outdated = {changed.name if changed else GOAL_STATE, *wave_reports.ticked_off(self._host)}
             found = json.loads(self._host.read(self._path) or "")
             if isinstance(found, dict) and all(isinstance(text, str) for text in found.values()):
-                return found
+                return {key: text for key, text in found.items() if key.partition(":")[2] not in outdated}
         return {}

@@ -161,13 +161,8 @@ class RpcPin(ops.Object):
             self._reconciler.reconcile(_HOOKS.get(event.handle.kind, Occasion.ORDINARY))
         shortcuts.expect_reports(self._reconciler)
 
-    @property
-    def _mark(self) -> str:
-        """A file that says that a monitor is related. Asking Juju would cost every hook two processes."""
-        return f"{paths.ETC}/{self.model.unit.name.replace('/', '-')}-monitored"
-
     def _if_monitored(self, work: Callable[[Monitors], None]) -> None:
-        if self._host.modified(self._mark) is not None:
+        if self._host.modified(paths.monitored(self.model.unit.name)) is not None:
             self._monitor(work)
 
     def _monitor(self, work: Callable[[Monitors], None]) -> None:
@@ -175,7 +170,7 @@ class RpcPin(ops.Object):
         try:
             from .monitoring.monitors import Monitors
 
-            work(Monitors(self._reconciler, self._mark, self._cos_agent, self._nrpe))
+            work(Monitors(self._reconciler, self._cos_agent, self._nrpe))
         except Exception:
             logger.warning("Monitoring has failed, and the hook goes on without it.", exc_info=True)
 

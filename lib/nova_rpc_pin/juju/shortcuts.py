@@ -45,7 +45,8 @@ def expect_reports(reconciler: Reconciler) -> None:
     """At the end of a hook, tell `wave_reports.py` whose turns the leader is waiting for."""
     if not reconciler.decides or reconciler.endpoints.principal is None:
         return
-    roll, agents = reconciler.orders.nova.roll, []
+    roll = reconciler.orders.nova.roll
     if roll and roll.stage is Stage.ROLLING:
-        agents = [report.agent for report in waves.unfinished(roll, reconciler.fleet("nova"))]
-    wave_reports.expect(reconciler.host, reconciler.model.unit.name, roll.grant if roll else 0, agents)
+        wave_reports.expect(reconciler.host, roll.grant, waves.unfinished(roll, reconciler.fleet("nova")))
+    else:
+        wave_reports.expect(reconciler.host, 0, [])

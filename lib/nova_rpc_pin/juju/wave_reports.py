@@ -1,59 +1,54 @@
-"""A speed shortcut: the leader notes a wave's good reports without loading ops, and decides at the last of them.
+"""A speed shortcut: `dispatch` ticks off a wave's good reports, and the leader reads them all at the last.
 
 They come in a burst, and each is a hook of its own. Until the last there is nothing to decide, unless one has a
-fault or any other news. To take the shortcut out, have `noted` return False.
+fault or any other news. So a report carries a digest of its outcome, and of all that a turn leaves alone. For each
+unit of the wave the leader writes the digest that it expects to a file, which `dispatch` empties when it finds that.
+To take the shortcut out, have `expect` do nothing.
 """
 
 from __future__ import annotations
 
 import contextlib
-import json
-from typing import Any, Mapping
+import hashlib
+import os
+from dataclasses import replace
+from typing import Sequence
 
 from ..machine.system import paths
 from ..machine.system.host import Host, HostError
-from .keys import REPORT
-from .report_cache import ReportCache
-
-# The fields of a report in which a turn shows.
-_OF_A_TURN = ("turn", "services", "pin", "pinned_by", "on_disk", "changed")
+from ..protocol import wire
+from ..protocol.report import Outcome, Report, UnitData
 
 
-def expect(host: Host, leader: str, grant: int, agents: list[str]) -> None:
-    """`agents` are our units that have yet to answer this grant."""
-    path, text = paths.awaited(leader), json.dumps({"grant": grant, "agents": agents})
+def with_digest(data: UnitData) -> UnitData:
+    """A unit that has more to tell than its Nova gets none."""
+    if data.nova is None or data.nova.turn is None or data.ironic or data.census:
+        return data
+    return replace(data, digest=_digest(data.nova, data.nova.turn))
+
+
+def _digest(report: Report, turn: Outcome) -> str:
+    rest = replace(report, turn=turn, services=(), pin=None, pinned_by=None, on_disk="", changed=0)
+    return hashlib.sha256(wire.encode(rest).encode()).hexdigest()[:16]
+
+
+def expect(host: Host, grant: int, reports: Sequence[Report]) -> None:
+    """`reports` are of the units that have yet to answer this grant."""
+    wanted = {paths.awaited(report.agent): f"{_digest(report, Outcome(grant))}\n" for report in reports}
     with contextlib.suppress(HostError):
-        if len(agents) < 2:
+        for path in _files(host) - wanted.keys():
             host.remove(path)
-        elif host.read(path) != text:
-            host.write(path, text)
+        for path, text in wanted.items():
+            if host.read(path) != text:
+                host.write(path, text)
 
 
-def noted(host: Host, hook: Mapping[str, str]) -> bool:
-    """Whether the hook with this environment has no more to do. At any doubt it has."""
-    if not hook.get("JUJU_DISPATCH_PATH", "").endswith("-relation-changed"):
-        return False
-    try:
-        return _note(host, hook["JUJU_UNIT_NAME"], hook["JUJU_RELATION_ID"], hook["JUJU_REMOTE_UNIT"])
-    except (HostError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        return False
+def ticked_off(host: Host) -> list[str]:
+    """Our units whose reports have changed since the leader last read them."""
+    names = (path[len(paths.AWAITED) :] for path in _files(host) if not host.read(path))
+    return ["/".join(name.rsplit("-", 1)) for name in names]
 
 
-def _note(host: Host, leader: str, relation: str, sender: str) -> bool:
-    awaited = json.loads(host.read(paths.awaited(leader)) or "")
-    if sender not in awaited["agents"]:
-        return False
-    cache, place = ReportCache(host, leader), f"{relation.rpartition(':')[2]}:{sender}"
-    texts = cache.load()
-    text = json.loads(host.run(["relation-get", "--format=json", REPORT, sender]).out)
-    before, after = json.loads(texts[place]), json.loads(text)
-    if after["nova"].get("turn") != {"serial": awaited["grant"]} or _the_rest(after) != _the_rest(before):
-        return False
-    if not cache.remember({**texts, place: text}):
-        return False
-    expect(host, leader, awaited["grant"], [agent for agent in awaited["agents"] if agent != sender])
-    return True
-
-
-def _the_rest(data: dict[str, Any]) -> dict[str, Any]:
-    return {**data, "nova": {name: value for name, value in data["nova"].items() if name not in _OF_A_TURN}}
+def _files(host: Host) -> set[str]:
+    everything = (os.path.join(paths.RUN, name) for name in host.names(paths.RUN))
+    return {path for path in everything if path.startswith(paths.AWAITED)}

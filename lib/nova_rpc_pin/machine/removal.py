@@ -23,7 +23,6 @@ def depart(host: Host, unit: LocalUnit) -> list[str]:
         Services(host, project).recover()
     host.remove(paths.local_unit(unit.agent))
     host.remove(paths.report_cache(unit.agent))
-    host.remove(paths.awaited(unit.agent))
     if store.local_units(host):
         return []
     capped = _capped_services(host, unit)

@@ -227,6 +227,7 @@ class UnitData:
     ironic: Optional[Report] = None
     census: Optional[Census] = None
     revision: int = 0  # The `REVISION` of its code.
+    digest: str = ""  # For the leader's `dispatch` alone, as `juju/wave_reports.py` explains.
 
     def of(self, project: str) -> Report | None:
         return self.nova if project == "nova" else self.ironic

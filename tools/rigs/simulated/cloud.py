@@ -11,7 +11,6 @@ import tempfile
 from pathlib import Path
 from typing import Callable, Iterator
 
-from nova_rpc_pin.juju import wave_reports
 from rigs.cloud import Layout, Service
 from rigs.juju import entities
 from rigs.juju.cli import CommandLine
@@ -26,6 +25,7 @@ from .ironic import SimulatedIronic
 from .nova import SimulatedNova
 from .operations import Operations
 from .releases import RELEASES
+from .ubuntu.dispatch import ticked_off
 from .ubuntu.haproxy import Haproxy
 from .ubuntu.host import PrincipalHost, no_real_host
 from .ubuntu.jobs import Jobs
@@ -221,9 +221,9 @@ class SimulatedCloud:
         raise TimeoutError(f"hooks and jobs keep waking each other: {list(self.jobs.transient)}")
 
     def _before_ops(self, unit: entities.Unit) -> bool:
-        """The top of `src/charm.py`."""
+        """The leader's shortcut in `dispatch`."""
         host = self.world.machines[unit.machine.hostname].host
-        return unit.charm.name == "nova-rpc-pin" and wave_reports.noted(host, os.environ)
+        return unit.charm.name == "nova-rpc-pin" and unit.is_leader and ticked_off(host, os.environ)
 
     @contextlib.contextmanager
     def _running(self, context: Context) -> Iterator[None]:

@@ -16,7 +16,7 @@ SHORTCUTS = {
         {"reconcile": lambda ours, changed: ours.reconcile(), "lead": lambda ours: ours.lead()},
     ),
     "the report cache": (report_cache.ReportCache, {"still_true": lambda *_: {}}),
-    "a wave's reports": (wave_reports, {"noted": lambda *_: False}),
+    "a wave's reports": (wave_reports, {"expect": lambda *_: None}),
     "standing by": (standby, {"start": lambda _: None}),
     "not rendering what is in place": (install, {"ensure": install.renew}),
 }

@@ -10,7 +10,7 @@ from typing import Iterator, Tuple
 
 import ops
 
-from ...machine.system import store
+from ...machine.system import paths, store
 from ...machine.system.host import HostError
 from ...views.problems import Kind
 from ..reconciler import Reconciler
@@ -41,10 +41,10 @@ class Memory:
 
 
 class Monitors:
-    """`mark` is a file that exists while either endpoint has a relation. It tells a hook to come here."""
+    """Its mark is a file that exists while either endpoint has a relation. It tells a hook to come here."""
 
-    def __init__(self, reconciler: Reconciler, mark: str, cos_agent: str | None, nrpe: str | None) -> None:
-        self._reconciler, self._mark = reconciler, mark
+    def __init__(self, reconciler: Reconciler, cos_agent: str | None, nrpe: str | None) -> None:
+        self._reconciler, self._mark = reconciler, paths.monitored(reconciler.model.unit.name)
         self._host, self._model, self._unit = reconciler.host, reconciler.model, reconciler.model.unit.name
         self._endpoints = {Monitor.COS: cos_agent, Monitor.NAGIOS: nrpe}
         self._memory_file = places.of_unit(self._unit, places.MEMORY)

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:  # `wave_reports.py` needs a path, and loading the releases would take a third of its time.
-    from ...openstack.projects import Project
+from ...openstack.projects import Project
 
 PROGRAMS = "/usr/local/lib/nova-rpc-pin"
 JOBS = f"{PROGRAMS}/jobs.pyz"
@@ -32,6 +29,7 @@ UNIFORM = f"{CACHE}/uniform"  # Changes only with what `auto` can be known to re
 # What is true only until the next boot.
 RUN = "/run/nova-rpc-pin"
 LEASE = f"{RUN}/lease.json"
+AWAITED = f"{RUN}/awaited-"  # And a unit's name. `dispatch` has this path too.
 WAKE_DUE = f"{RUN}/wake-due"
 ORDER_SEEN = f"{RUN}/order-seen"  # Written by each hook that reads an order which is to be enforced.
 
@@ -82,7 +80,12 @@ def report_cache(unit: str) -> str:
 
 
 def awaited(unit: str) -> str:
-    return f"{RUN}/{unit.replace('/', '-')}-awaited.json"
+    return f"{AWAITED}{unit.replace('/', '-')}"
+
+
+def monitored(unit: str) -> str:
+    """There while a monitor is related. Asking Juju would cost every hook two processes."""
+    return f"{ETC}/{unit.replace('/', '-')}-monitored"
 
 
 def loaded(project: Project, service: str) -> str:
