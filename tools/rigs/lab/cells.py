@@ -12,10 +12,11 @@ REWIND = """
 alter table nova.console_auth_tokens drop column tls_port;
 update nova.alembic_version set version_num = 'd60bddf7a903';
 """
+# The hypervisor does not know the copies. With any power state but "none", Nova's periodic sync would change them all.
 COPY_GUEST = """
 use nova;
 create temporary table guests select instances.* from instances, seq_1_to_{copies} where uuid = '{guest}';
-update guests set id = 0, uuid = uuid(), updated_at = updated_at - interval 1 hour;
+update guests set id = 0, uuid = uuid(), power_state = 0, updated_at = updated_at - interval 1 hour;
 insert into instances select * from guests;
 insert into instance_actions (created_at, deleted, action, instance_uuid, request_id, start_time)
     select created_at, 0, 'create', uuid, concat('req-', uuid), created_at from guests;
