@@ -25,7 +25,7 @@ def test_one_attach_among_them_all_is_seen(operator, cloud):
     cloud.hold(HOST, "attach_volume")
     with ThreadPoolExecutor() as user:
         attach = user.submit(cloud.nova.attach_volume, guest)
-        wait_for("the attach to begin", lambda: cloud.is_held(HOST, "attach_volume"), every=0.5)
+        wait_for("the attach to begin", lambda: attach.done() or cloud.is_held(HOST, "attach_volume"), 0.5)
 
         refused = operator.ask("drain-host", operator.ours(HOST), wait=0)
 
