@@ -176,7 +176,10 @@ class Cloud(Protocol):
         """When that file was last written, by its machine's clock."""
 
     def write(self, unit: str, path: str, text: str) -> None: ...
-    def power_off(self, unit: str) -> None: ...
+
+    def power_off(self, unit: str) -> None:
+        """From its return on, a census finds that the unit's services have stopped reporting."""
+
     def power_on(self, unit: str) -> None: ...
 
     def break_service(self, unit: str, service: str) -> None:

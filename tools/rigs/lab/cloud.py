@@ -8,6 +8,7 @@ import shutil
 import signal
 import tempfile
 import threading
+import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Callable, Iterator, Sequence
@@ -43,6 +44,10 @@ from .system.shell import wait_for
 from .system.web import Endpoint
 
 __all__ = ["LabCloud", "LabUnavailable", "empty_lab", "lab_cloud"]
+
+_SILENCE_SECONDS = (
+    17  # On quick settings, a census takes a service for alive until 15 s after its last report.
+)
 
 
 @contextmanager
@@ -241,6 +246,7 @@ class LabCloud:
     def power_off(self, unit: str) -> None:
         self.agents.power_off(self._model.unit(unit).machine)
         self.machine(unit).power_off()
+        time.sleep(_SILENCE_SECONDS)
 
     def power_on(self, unit: str) -> None:
         self.machine(unit).power_on()
