@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from rigs.cloud import Layout, Settings
 from rigs.lab.system.shell import wait_for
 
@@ -10,9 +12,15 @@ LAYOUT = Layout(computes=1, settings=Settings.STOCK)
 HOST, GUESTS = "nova-compute/0", 300
 
 
-def test_a_full_host_is_found_idle(operator, cloud):
+@pytest.fixture(scope="module")
+def guest(cloud):
+    """The one that is real. It is the oldest, and so the last that a look comes to."""
+    return cloud.nova.boot(HOST)
+
+
+def test_a_full_host_is_found_idle(operator, cloud, guest):
     operator.deploy()
-    cloud.cell("cell1").copy_guest(cloud.nova.boot(HOST), GUESTS - 1)
+    cloud.cell("cell1").copy_guest(guest, GUESTS - 1)
 
     operator.run("drain-host", operator.ours(HOST), wait=60)
 
@@ -20,8 +28,7 @@ def test_a_full_host_is_found_idle(operator, cloud):
     operator.run("enable-host", operator.ours(HOST))
 
 
-def test_one_attach_among_them_all_is_seen(operator, cloud):
-    guest = cloud.nova.guests()[-1]  # The oldest, which is the real one, and the last that a look comes to.
+def test_one_attach_among_them_all_is_seen(operator, cloud, guest):
     cloud.hold(HOST, "attach_volume")
     with ThreadPoolExecutor() as user:
         attach = user.submit(cloud.nova.attach_volume, guest)
