@@ -178,7 +178,7 @@ class Cloud(Protocol):
     def write(self, unit: str, path: str, text: str) -> None: ...
 
     def power_off(self, unit: str) -> None:
-        """From its return on, a census finds that the unit's services have stopped reporting."""
+        """When simulated, or in the lab on quick settings, the next census finds its services dead."""
 
     def power_on(self, unit: str) -> None: ...
 

@@ -45,9 +45,8 @@ from .system.web import Endpoint
 
 __all__ = ["LabCloud", "LabUnavailable", "empty_lab", "lab_cloud"]
 
-_SILENCE_SECONDS = (
-    17  # On quick settings, a census takes a service for alive until 15 s after its last report.
-)
+# On quick settings, a census takes a service for alive until 15 s after its last report.
+_SILENCE_SECONDS = 17
 
 
 @contextmanager
