@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 CLOUD ?= lab
-FROM ?= epoxy
-TO ?= gazpacho
+# Of the releases that the stock charms have, only these two break each other.
+FROM ?= $(if $(STOCK_CHARMS),victoria,epoxy)
+TO ?= $(if $(STOCK_CHARMS),wallaby,gazpacho)
 SEED ?= 0
 STORY ?= careless
 RUNS ?= 100
@@ -10,6 +11,7 @@ ARCH ?= amd64
 
 export PYTHONPATH := lib:src:tools
 unexport PYTHONDONTWRITEBYTECODE
+JUDGES := $(if $(JUJU),--juju='$(JUJU)') $(if $(STOCK_CHARMS),--stock-charms='$(STOCK_CHARMS)')
 READY := $(VENV)/ready
 MONITORS := build/monitors
 RUN := $(VENV)/bin/python
@@ -32,22 +34,22 @@ test-monitoring: $(READY) $(MONITORS)/ready
 	$(RUN) -m pytest --quiet tests/monitoring/real
 
 test-lab: $(READY)
-	$(RUN) -m pytest tests/integration --on=lab --verbose --durations=15 $(if $(K),-k '$(K)')
+	$(RUN) -m pytest tests/integration --on=lab $(JUDGES) --verbose -rs --durations=15 $(if $(K),-k '$(K)')
 
 test-juju: $(READY)
 	@$(INSTALL) requirements-juju.txt
 	$(RUN) -m pytest tests/integration --on=juju --asyncio-mode=auto --verbose -rs $(if $(K),-k '$(K)') \
-		--charmcraft-args=--platform=ubuntu@22.04:$(ARCH)
+		$(JUDGES) $(if $(JUJU),--model=openstack,--charmcraft-args=--platform=ubuntu@22.04:$(ARCH))
 
 demo: $(READY)
-	@$(RUN) -m demo --cloud '$(CLOUD)' --from '$(FROM)' --to '$(TO)'
+	@$(RUN) -m demo --cloud '$(CLOUD)' --from '$(FROM)' --to '$(TO)' $(JUDGES)
 
 simulate: $(READY)
 	@$(RUN) -m simulation --story '$(STORY)' --seed '$(SEED)' --runs '$(RUNS)'
 
 bench: $(READY)
 	@$(INSTALL) requirements-bench.txt
-	@$(RUN) -m bench $(if $(ONLY),--only '$(ONLY)')
+	@$(RUN) -m bench $(if $(ONLY),--only '$(ONLY)') $(JUDGES)
 
 # Unpacked and not installed, so this needs no root and starts no server. Later releases package promtool apart.
 $(MONITORS)/ready:

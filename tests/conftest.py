@@ -5,6 +5,8 @@ def pytest_addoption(parser):
         default="simulated",
         help="where the integration tests run: in process, on the lab's real Nova, or on a real Juju controller",
     )
+    parser.addoption("--juju", help="for the lab, a directory with juju, jujud and jujuc")
+    parser.addoption("--stock-charms", help="for the lab, a directory with the packed stock charms")
     parser.addoption(
         "--without-shortcuts",
         action="store_true",

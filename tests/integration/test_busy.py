@@ -119,10 +119,10 @@ def test_a_snapshot_that_starts_after_its_host_was_disabled_ends_well(operator, 
     users.see_the_end_of("snapshot")
 
 
-def test_the_roll_ends_and_only_the_operators_host_is_disabled(operator, cloud):
+def test_the_roll_ends_and_only_the_operators_host_is_disabled(operator, cloud, hop):
     cloud.settle()
 
-    assert operator.status() == "active: gazpacho on 4 units, not pinned"
+    assert operator.status() == f"active: {hop.new} on 4 units, not pinned"
     assert operator.caps(SOURCE, DESTINATION, RETIRED) == {None}
     assert cloud.nova.disabled() == {RETIRED: REASON}
     assert [unit for unit in (SOURCE, DESTINATION) if cloud.nova.has_disabled_trait(unit)] == []

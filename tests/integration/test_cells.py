@@ -7,6 +7,7 @@ import pytest
 from rigs.cloud import Layout, OperationFailed
 from rigs.operator import CONTROLLER
 
+NOT_ON_STOCK_CHARMS = "nova-cell-controller is a reactive charm, and the lab has no second cell for it"
 LAYOUT = Layout(computes=1, cell2_computes=1)
 NEAR, CONDUCTOR, FAR = "nova-compute/0", "nova-cell-controller-cell2/0", "nova-compute-cell2/0"
 EVERY_UNIT = (CONTROLLER, NEAR, CONDUCTOR, FAR)
@@ -32,7 +33,7 @@ def test_the_check_finds_an_unmapped_host_and_a_schema_that_is_behind(operator, 
 
 
 def test_discover_hosts_maps_it(operator, cloud):
-    assert operator.run("discover-hosts")["hosts"] == "nova-compute-cell2-0"
+    assert operator.run("discover-hosts")["hosts"] == cloud.host_name(FAR)
 
     assert "mapped" not in operator.run("rpc-status")["nova"]
     boot_in_both_cells(cloud)

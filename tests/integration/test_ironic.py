@@ -3,6 +3,7 @@
 from rigs.cloud import Layout
 from rigs.operator import CONTROLLER
 
+NOT_ON_STOCK_CHARMS = "Ironic's charms need Neutron, Swift and TFTP, which the lab lacks"
 LAYOUT = Layout(
     "antelope", "antelope", computes=0, ironic_computes=1, ironic_conductors=1, ironic_release="zed"
 )

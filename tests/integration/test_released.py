@@ -14,6 +14,7 @@ from rigs.lab.system.shell import wait_for
 from rigs.operator import APP, CONTROLLER
 
 ON = ["lab"]
+NOT_ON_REAL_JUJU = "no real agent can be held back from a refresh while it goes on running hooks"
 LAYOUT = Layout(computes=4)
 COMPUTES = [f"nova-compute/{number}" for number in range(4)]
 FIRST, SECOND, THIRD, LAST = COMPUTES
@@ -70,7 +71,7 @@ def tell_juju(operator, change, *principals):
 
 
 def elect(operator, principal):
-    tell_juju(operator, operator.cloud.agents.model.elect, principal)
+    operator.cloud.elect(operator.ours(principal))
     operator.cloud.settle()
 
 

@@ -3,9 +3,10 @@
 import pytest
 
 from demo.story import Story
-from rigs.cloud import Layout
+from rigs.cloud import Layout, Settings
 
 LAYOUT = Layout()
+STOCK_LAYOUT = Layout("victoria", "wallaby", controllers=2, settings=Settings.STOCK)  # The demo's own.
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,8 @@
-"""The stand-in for Juju keeps the rules that the other tests rely on."""
+"""The stand-in for Juju keeps the rules that the other tests rely on.
+
+`tests/integration/contract` holds it to real Juju. These are for its in-process back end, and for the rules that
+no probe there reaches.
+"""
 
 import inspect
 import json
@@ -143,22 +147,15 @@ def test_peers_cost_two_hooks_for_each_pair_unless_they_start_formed(store):
     assert "early" in quick.look("main/0")
 
 
-def test_an_action_overtakes_coalesced_hooks_and_sees_a_stale_unit_bag(rig):
+def test_in_process_an_action_overtakes_hooks_which_coalesce(rig):
     assert rig.look("main/1") == "[]"
     rig.juju.run("main/0", "put", {"word": "one"})
     rig.juju.run("main/0", "put", {"word": "two"})
     rig.juju.run("main/0", "put", {"word": "order", "app": True})
 
     assert rig.look("main/1") == "[('main', 'order')]"
-    assert rig.drain() == {"main/1": ["peers-relation-changed"] * 2}
+    assert rig.drain() == {"main/0": ["peers-relation-changed"], "main/1": ["peers-relation-changed"] * 2}
     assert rig.look("main/1") == "[('main', 'order'), ('main/0', 'two')]"
-
-
-def test_the_leader_can_be_woken_by_its_own_write(store):
-    rig = Rig(store, wake_leader=True)
-    rig.drain()
-    rig.juju.run("main/leader", "put", {"word": "order", "app": True})
-    assert set(rig.drain()) == {"main/0", "main/1"}
 
 
 @pytest.mark.parametrize(("then", "seen"), [("crash", "[]"), ("fail", "[('main/0', 'x')]")])
@@ -261,7 +258,7 @@ def test_a_series_upgrade_freezes_a_unit_and_holds_its_leadership(rig):
     assert rig.model.unit("main/leader").name == "main/1"
 
 
-def test_each_version_refuses_the_others_spellings_and_bad_parameters(store, rig):
+def test_each_version_refuses_the_others_spellings(store, rig):
     old = Rig(store, "2.9")
     old.drain()
     reply = json.loads(old.juju.cli("run-action", "--wait", "main/leader", "put", "word=x", "--format=json"))
@@ -270,8 +267,6 @@ def test_each_version_refuses_the_others_spellings_and_bad_parameters(store, rig
     for juju, args, complaint in (
         (old.juju, ("integrate", "a", "b"), "not a juju command"),
         (rig.juju, ("run-action", "main/0", "look"), "not a juju command"),
-        (rig.juju, ("run", "main/0", "put", "wrod=x"), "wrod"),
-        (rig.juju, ("run", "main/0", "put", "word=1"), "string"),
     ):
         with pytest.raises(jubilant.CLIError, match=complaint):
             juju.cli(*args)

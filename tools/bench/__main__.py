@@ -14,12 +14,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Callable, NamedTuple
 
-from bench import costs, hub, operations, rolls, table, upgrades
+from bench import costs, hub, juju, operations, rolls, table, upgrades
 from nova_rpc_pin import files
 from nova_rpc_pin.protocol.fleet import MAX_UNITS
 from rigs.cloud import Layout
+from rigs.judges import Judges, JudgeUnusable, find
 from rigs.lab.cloud import LabCloud, LabUnavailable, lab_cloud
 from rigs.operator import APP, Operator
+from rigs.timed import real_costs
 
 OUTPUT = Path(__file__).parents[2] / "build/bench.json"
 LARGE, SERIAL = Layout(controllers=3, computes=300, zones=3), Layout(controllers=1, computes=49)
@@ -144,11 +146,25 @@ def only_operations(say: Callable[[str], None]) -> Outcome:
     return Outcome({"operations": sent}, [table.operations_lost(sent)], table.operation_faults(sent))
 
 
+def only_juju(judges: Judges, say: Callable[[str], None]) -> Outcome:
+    measured = juju.measure(judges, say)
+    files.write(str(real_costs.FILE), json.dumps(measured, indent=2) + "\n")
+    say(f"Wrote {real_costs.FILE.name}, with which the simulation is charged")
+    print(real_costs.FILE.read_text())
+    return Outcome({"real_costs": measured}, [], [])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench")
     parts = {"operations": only_operations, "plan": only_plan, "unpin": only_unpin, "upgrade": only_upgrade}
-    parser.add_argument("--only", choices=parts)
-    benchmark = parts.get(parser.parse_args().only, everything)
+    parser.add_argument("--only", choices=[*parts, "juju"])
+    parser.add_argument("--juju")
+    parser.add_argument("--stock-charms")
+    options = parser.parse_args()
+    if (options.only == "juju") != bool(options.juju and options.stock_charms):
+        sys.exit("ONLY=juju needs both JUJU and STOCK_CHARMS, and no other part of the benchmark takes them.")
+    parts["juju"] = lambda say: only_juju(find(options.juju, options.stock_charms), say)
+    benchmark = parts.get(options.only, everything)
     gc.set_threshold(100_000)  # A thousand simulated machines make every collection slow.
     began = time.monotonic()
 
@@ -157,7 +173,7 @@ def main() -> None:
 
     try:
         raw, rows, faults = benchmark(say)
-    except LabUnavailable as error:
+    except (JudgeUnusable, LabUnavailable) as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit(130)

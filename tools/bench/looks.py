@@ -9,7 +9,7 @@ from bench.crowd import COMPUTE
 from nova_rpc_pin.machine.system import paths
 from nova_rpc_pin.programs.ask_nova import QUIET_SECONDS
 from rigs.lab.cloud import LabCloud
-from rigs.lab.nova import host_name
+from rigs.lab.hosts import host_name
 
 GUESTS, ROUNDS = 30, 3
 _PROGRAM = f"""

@@ -42,7 +42,7 @@ def upgrade(source: str, target: str, costs: Costs, busy_share: float = 0) -> Up
         _deploy_a_hub(cloud)
         timed, began = Timed(cloud, costs), cloud.world.now
         users = _Users(cloud, timed, round(busy_share * COMPUTES))
-        station = TimedWorkstation(cloud, timed.clock)
+        station = TimedWorkstation(cloud, timed)
         ended = station.upgrade(f"--to={target}", "--yes")
 
         status = cloud.model.app(APP).status.message

@@ -23,6 +23,7 @@ class Story:
         self.nova, self.operator, self.say = cloud.nova, Operator(cloud), say
         self.source, self.target = cloud.layout.release, cloud.layout.target
         self.cap = str(BY_NAME[self.source].compute_rpc)
+        self.controllers = self.operator.units("nova-cloud-controller")
         self.shown = ""
 
     def claim(self, holds: bool, what: str) -> None:
@@ -44,14 +45,14 @@ class Story:
         self.operator.cloud.settle(self.show_status)
 
     def stock_upgrade_breaks_the_cloud(self) -> None:
-        """Across a major version, a controller with no cap breaks it alone. Otherwise it takes a new compute."""
+        """From Pike, a controller with no cap breaks it alone. Otherwise it takes a new compute."""
         waiting = self.nova.boot(OLD)
-        uncapped = BY_NAME[self.source].compute_rpc.major < BY_NAME[self.target].compute_rpc.major
+        uncapped = self.source == "pike"
         how = "with no cap, as in LP 1825999" if uncapped else "as the stock charms do it"
-        self.say(f"Upgrading the controller to {self.target}, {how}")
+        self.say(f"Upgrading {' and '.join(self.controllers)} to {self.target}, {how}")
         if uncapped:
             self.operator.cloud.write(CONTROLLER, UNCAPPED, "")
-        self.operator.upgrade(CONTROLLER)
+        self.operator.upgrade(*self.controllers)
         if uncapped:
             self.claim(
                 self.operator.caps(CONTROLLER) == {None}, "by their own dumps, its services have no cap"
@@ -60,9 +61,18 @@ class Story:
             self._fails("boot on an old compute", lambda: self.nova.boot(NEXT))
         self.say(f"Upgrading {NEW} likewise")
         self.operator.upgrade(NEW)
+        self._charms_were_refreshed()
         if not uncapped:
             server = self.nova.boot(NEW)
             self._fails("live migration to an old compute", lambda: self.nova.live_migrate(server, OLD))
+
+    def _charms_were_refreshed(self) -> None:
+        if channel := self.operator.cloud.channel(self.target):
+            apps = self.operator.juju.status().apps
+            channels = {apps[name].charm_channel for name in ("nova-cloud-controller", "nova-compute")}
+            self.claim(
+                channels == {channel}, f"`juju refresh` has taken both charms to the channel {channel}"
+            )
 
     def _fails(self, what: str, operation: Callable[[], object]) -> None:
         try:
@@ -136,8 +146,10 @@ class Story:
             self.say(f"  | {line.rstrip()}")
 
     def _nothing_is_capped(self) -> None:
-        self.claim(self.shown == f"active: {self.target} on 4 units, not pinned", "the roll has finished")
-        for unit in (CONTROLLER, NEW, NEXT, OLD):
+        units = [*self.controllers, NEW, NEXT, OLD]
+        finished = f"active: {self.target} on {len(units)} units, not pinned"
+        self.claim(self.shown == finished, "the roll has finished")
+        for unit in units:
             loaded = self.operator.cloud.loaded_caps(unit)
             shown = ", ".join(f"{service} {cap or 'has no cap'}" for service, cap in loaded.items())
             self.claim(

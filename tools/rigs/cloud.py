@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
-from typing import Callable, Protocol
+from typing import Callable, ContextManager, Protocol
 
 import jubilant
 
@@ -29,7 +29,7 @@ class Layout:
 
     The applications are `nova-cloud-controller`, `nova-compute`, `nova-example` (the example principal),
     `nova-cell-controller-cell2`, `nova-compute-cell2`, `nova-compute-ironic`, `ironic-api` and `ironic-conductor`.
-    Every unit has a machine of its own, and its Nova host name is the unit's with `-` for `/`.
+    Every unit has a machine of its own, which is named after it. With no units at all, the lab has only Juju.
     """
 
     release: str = "epoxy"
@@ -156,6 +156,18 @@ class Cloud(Protocol):
 
     def origin(self, release: str) -> str:
         """The `openstack-origin` of a release, such as `cloud:noble-epoxy`."""
+
+    def channel(self, release: str) -> str | None:
+        """The channel that the principals are refreshed to for this release, if there is one."""
+
+    def host_name(self, unit: str) -> str:
+        """What Nova calls this compute."""
+
+    def juju_program(self, directory: Path) -> ContextManager[object]:
+        """Within the block, `directory` has a `juju` executable that reaches this cloud."""
+
+    def elect(self, unit: str) -> None:
+        """Make this unit, which may be a subordinate, its application's leader."""
 
     def settle(self, meanwhile: Callable[[], object] = str) -> None:
         """Wait until no hook is due or running, and no `nova-rpc-pin-*` systemd job is at work.

@@ -15,6 +15,11 @@ APP = "nova-rpc-pin"
 LEADER = f"{APP}/leader"
 CONTROLLER = "nova-cloud-controller/0"
 FAILED_ACTION = re.compile(r"^(Action id \d+ failed|  status: failed)", re.MULTILINE)
+# Juju puts the relation before a line from a relation's hook.
+_LOGGED = re.compile(
+    r"^\S+ \S+ (INFO|WARNING|ERROR) \S+\.juju-log (?:[\w-]+:\d+: )?(?:At \S+Z: )?(.*)", re.MULTILINE
+)
+_ADDED_BY_JUJU = ("return-code", "returncode", "stdout", "stderr")
 _PRINCIPALS = (
     "nova-cloud-controller",
     "nova-cell-controller",
@@ -29,6 +34,7 @@ class Result:
     failed: bool
     message: str
     results: dict[str, str]
+    stderr: str
 
 
 class Operator:
@@ -42,6 +48,13 @@ class Operator:
     def refresh(self, app: str, charm: object) -> None:
         self.juju.cli("upgrade-charm" if self._old else "refresh", app, "--path", str(charm))
         self.cloud.settle()
+
+    def refresh_by_channel(self, app: str, release: str) -> None:
+        """If the release has a channel, and the application is not yet on it."""
+        channel = self.cloud.channel(release)
+        if channel and self.juju.status().apps[app].charm_channel != channel:
+            self.juju.cli("refresh", app, "--channel", channel)
+            self.cloud.settle()
 
     def remove(self, app: str) -> None:
         self.juju.cli("remove-application", *([] if self._old else ["--no-prompt"]), app)
@@ -69,8 +82,14 @@ class Operator:
                 raise
             output = error.stdout
         (task,) = json.loads(output).values()
-        results = {key: value for key, value in task.get("results", {}).items() if key != "return-code"}
-        return Result(task["status"] != "completed", task.get("message", ""), results)
+        everything = task.get("results", {})
+        results = {key: value for key, value in everything.items() if key.lower() not in _ADDED_BY_JUJU}
+        stderr = everything.get("Stderr" if self._old else "stderr", "")
+        return Result(task["status"] != "completed", task.get("message", ""), results, stderr)
+
+    def execute(self, unit: str, script: str) -> str:
+        """Run a shell script in the unit's context, and return what it prints."""
+        return self.juju.cli("run" if self._old else "exec", "--unit", unit, script)
 
     def run(self, action: str, unit: str = LEADER, **params: object) -> dict[str, str]:
         """Run an action that must succeed, and wait for all that follows from it."""
@@ -88,9 +107,11 @@ class Operator:
 
     def upgrade(self, *units: str, release: str | None = None) -> None:
         """As the stock charms do it, one unit at a time."""
+        release = release or self.cloud.layout.target
         for unit in units:
-            origin = self.cloud.origin(release or self.cloud.layout.target)
-            self.configure(unit.partition("/")[0], openstack_origin=origin)
+            app = unit.partition("/")[0]
+            self.refresh_by_channel(app, release)
+            self.configure(app, openstack_origin=self.cloud.origin(release))
             self.run("openstack-upgrade", unit)
 
     def paste(self, command: str) -> None:
@@ -111,8 +132,13 @@ class Operator:
 
     def ours(self, unit: str) -> str:
         """Our unit beside a principal's."""
-        (name,) = self.juju.status().apps[unit.partition("/")[0]].units[unit].subordinates
+        (name,) = self._ours_beside(unit)
         return name
+
+    def _ours_beside(self, unit: str) -> dict[str, jubilant.statustypes.UnitStatus]:
+        apps = self.juju.status().apps
+        beside = apps[unit.partition("/")[0]].units[unit].subordinates.items()
+        return {name: each for name, each in beside if apps[name.partition("/")[0]].charm_name == APP}
 
     def status(self, app: str = APP) -> str:
         found = self.juju.status().apps[app].app_status
@@ -123,7 +149,7 @@ class Operator:
         return "\n".join(f"{app}: {self.status(app)}" for app in self.juju.status().apps)
 
     def status_beside(self, unit: str) -> str:
-        (ours,) = self.juju.status().apps[unit.partition("/")[0]].units[unit].subordinates.values()
+        (ours,) = self._ours_beside(unit).values()
         return f"{ours.workload_status.current}: {ours.workload_status.message}"
 
     def history(self, unit: str = LEADER) -> list[str]:
@@ -134,8 +160,7 @@ class Operator:
     def logged(self, unit: str) -> list[str]:
         """What our unit beside this one has logged: each line's level and text, without a job's time."""
         log = self.juju.cli("debug-log", "--replay", "--no-tail", "--include", self.ours(unit))
-        lines = (re.sub(r"At \S+Z: ", "", line.partition(": ")[2]) for line in log.splitlines())
-        return [line for line in lines if line.startswith(("INFO", "WARNING", "ERROR"))]
+        return [f"{level} {text}" for level, text in _LOGGED.findall(log)]
 
     def caps(self, *units: str) -> set[str | None]:
         """What these units' running services say that they have loaded."""

@@ -1,7 +1,7 @@
 """The stock charms on a real Juju controller. pytest-operator builds our charm and owns the model.
 
 This cloud has no Neutron and no power switch, so a story ends, skipped, at the first step that needs a guest or a
-fault. It has run only against the stand-in for Juju: it needs a controller, charmcraft and the Ubuntu Cloud Archive.
+fault. The controller is the user's own, or the lab's.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
+import os
 import re
 import shlex
 import shutil
@@ -22,6 +23,7 @@ import pytest
 from nova_rpc_pin.openstack.releases import BY_NAME, name_of, release_id
 from nova_rpc_pin.openstack.table import UBUNTU
 from rigs.cloud import Cloud, Layout, Service
+from rigs.lab.cloud import LabCloud
 
 _CHECKOUT = Path(__file__).parents[2]
 _NEWEST_WITH_CHARMS = "caracal"
@@ -67,6 +69,8 @@ def _where_juju_can_read(charm: Path) -> Iterator[Path]:
 class RealCloud:
     """A `rigs.cloud.Cloud`, as far as `juju exec` reaches."""
 
+    calm_seconds = 30  # A stock charm may wait that long for a neighbour, with its own agent idle.
+
     def __init__(self, layout: Layout, juju: jubilant.Juju, charm: Path) -> None:
         self.layout, self.juju, self._charm = layout, juju, charm
         self._series = BY_NAME[layout.release].ubuntu[-1]
@@ -78,9 +82,8 @@ class RealCloud:
 
     def deploy(self) -> None:
         layout, juju, base = self.layout, self.juju, f"ubuntu@{UBUNTU[self._series]}"
-        channel = f"{release_id(BY_NAME[layout.release].number) or layout.release}/stable"
         config = {"openstack-origin": self.origin(layout.release), "action-managed-upgrade": True}
-        stock = functools.partial(juju.deploy, channel=channel, base=base, config=config)
+        stock = functools.partial(juju.deploy, channel=self.channel(layout.release), base=base, config=config)
         juju.deploy("mysql-innodb-cluster", channel="8.0/stable", num_units=3)
         juju.deploy("rabbitmq-server", channel="3.9/stable")
         stock("nova-compute", num_units=layout.computes)
@@ -101,13 +104,16 @@ class RealCloud:
     def origin(self, release: str) -> str:
         return f"cloud:{self._series}-{release}"
 
+    def channel(self, release: str) -> str:
+        return f"{release_id(BY_NAME[release].number) or release}/stable"
+
     def settle(self, meanwhile: Callable[[], object] = str) -> None:
         def quiet(status: jubilant.Status) -> bool:
             meanwhile()
             ours = status.apps.get("nova-rpc-pin")
             return jubilant.all_agents_idle(status) and not (ours and ours.is_maintenance)
 
-        self.juju.wait(quiet, error=jubilant.any_error, successes=30)
+        self.juju.wait(quiet, error=jubilant.any_error, successes=self.calm_seconds)
 
     def _shell(self, unit: str, script: str) -> str:
         return self.juju.exec(script, unit=unit, wait=300).stdout
@@ -146,3 +152,31 @@ class RealCloud:
                 value = re.search(r"compute = (.*)", dump)[1]
                 caps[name] = None if value == "None" else value
         return caps
+
+
+class OnTheLab(RealCloud):
+    """The same, in a model that the lab has deployed, since its Charmhub has no database or Keystone to offer."""
+
+    calm_seconds = 4
+
+    def __init__(self, lab: LabCloud, ops_test: Any) -> None:
+        super().__init__(
+            lab.layout, jubilant.Juju(model=ops_test.model_full_name, wait_timeout=3600), lab.charm()
+        )
+        assert set(ops_test.model.applications) == set(lab.juju.status().apps), (
+            "pytest-operator has another model"
+        )
+        self.loaded_caps = (
+            lab.loaded_caps
+        )  # The lab's services dump their configuration to files, not the journal.
+
+
+@contextlib.contextmanager
+def as_a_user_of(lab: LabCloud) -> Iterator[None]:
+    """Within the block `juju` and python-libjuju find the lab's controller, and no other network."""
+    lab.charm()  # Packing may have to fetch the charm's requirements.
+    controller = lab.agents.controller
+    with pytest.MonkeyPatch.context() as patch, lab.deployment.box.in_the_network():
+        patch.setenv("JUJU_DATA", str(controller.data))
+        patch.setenv("PATH", str(controller.program.parent), prepend=os.pathsep)
+        yield

@@ -1,4 +1,4 @@
-"""A real bash in which `juju` reaches a stand-in's cloud, and `nova-rpc-pin` is this checkout's command."""
+"""A real bash in which `juju` reaches a cloud's model, and `nova-rpc-pin` is this checkout's command."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Iterator
 
 from rigs.cloud import Cloud
-from rigs.juju.client import juju_program
 from rigs.operator import APP, FAILED_ACTION
 
 _LIB = Path(__file__).parents[2] / "lib"
@@ -63,5 +62,5 @@ def terminal(cloud: Cloud) -> Iterator[Terminal]:
         command.write_text(f'#!/bin/sh\nexec {sys.executable} -m nova_rpc_pin "$@"\n')
         command.chmod(0o755)
         (directory / f"{APP}.charm").symlink_to(cloud.charm())
-        with juju_program(cloud.command_line, directory):
+        with cloud.juju_program(directory):
             yield Terminal(cloud, directory)

@@ -34,12 +34,16 @@ class SimulatedWorkstation(Workstation):
         self.observers: list[Callable[[Sequence[str]], Reply | None]] = []
 
     def run(self, words: Sequence[str], meanwhile: Callable[[], None]) -> Reply:
-        self.sleep(CALL_SECONDS)
+        self.sleep(self.seconds_of(words))
         for observer in list(self.observers):
             if reply := observer(words):
                 return reply
         self.calls.append(words)
         return self.call(words, meanwhile)
+
+    def seconds_of(self, words: Sequence[str]) -> float:
+        """What this call takes, apart from the actions that it waits for."""
+        return CALL_SECONDS
 
     def call(self, words: Sequence[str], meanwhile: Callable[[], None]) -> Reply:
         return Reply(*self.cloud.command_line(words))

@@ -12,6 +12,7 @@ from rigs.lab.distribution.node import APT
 from rigs.operator import APP
 
 ON = ("lab",)
+NOT_ON_REAL_JUJU = "its machines have nothing but Debian's Nova, which the upgrade must replace whole"
 ZED_CAP = "6.1"
 DAEMONS = ("nova-conductor", "nova-scheduler", "nova-compute")
 APIS = ("nova-api", "nova-api-metadata")  # Under uWSGI.

@@ -8,7 +8,6 @@ from rigs.traffic import Traffic
 
 LAYOUT = Layout(controllers=2, computes=3)
 ON = ("lab",)
-COMMAND = "exec nova-rpc-pin upgrade --to gazpacho --yes"
 
 
 @pytest.fixture(scope="module")
@@ -32,32 +31,33 @@ def follow(run, until):
     pytest.fail(f"the command ended before it said {until!r}")
 
 
-def test_no_operation_fails(operator, cloud, shell, residents, tmp_path):
+def test_no_operation_fails(operator, cloud, shell, residents, tmp_path, hop):
+    command = f"exec nova-rpc-pin upgrade --to {hop.new} --yes"
     with Traffic(cloud, guests=3) as traffic:
-        with shell.start(COMMAND) as first:
+        with shell.start(command) as first:
             try:
                 follow(first, until="drain: nova-compute/0")
                 with pytest.raises(AssertionError, match="another upgrade of this cloud is under way"):
-                    shell.run(COMMAND)
+                    shell.run(command)
                 follow(first, until="upgrade: nova-compute/1")
             finally:
                 first.kill()
         assert list(cloud.nova.disabled()) == ["nova-compute/1"]
         assert not cloud.services("nova-compute/1")["nova-compute"].active
 
-        with shell.start(COMMAND) as second:
-            follow(second, until="Nova runs gazpacho, and is not pinned.")
+        with shell.start(command) as second:
+            follow(second, until=f"Nova runs {hop.new}, and is not pinned.")
         assert second.returncode == 0
 
     traffic.require_nothing_lost(tmp_path / "logs")
 
 
-def test_the_cloud_ends_upgraded_unpinned_and_in_service(operator, cloud, residents):
+def test_the_cloud_ends_upgraded_unpinned_and_in_service(operator, cloud, residents, hop):
     units = operator.units("nova-cloud-controller", "nova-compute")
     cloud.settle()
 
-    assert operator.status() == "active: gazpacho on 5 units, not pinned"
-    assert {service.release for unit in units for service in cloud.services(unit).values()} == {"gazpacho"}
+    assert operator.status() == f"active: {hop.new} on 5 units, not pinned"
+    assert {service.release for unit in units for service in cloud.services(unit).values()} == {hop.new}
     assert operator.caps(*units) == {"auto", None} and cloud.nova.disabled() == {}
     for server in residents:
         cloud.nova.stop(server)  # Nova refuses this unless it has stayed active.

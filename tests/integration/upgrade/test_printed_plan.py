@@ -16,10 +16,10 @@ def residents(operator, cloud):
     return [cloud.nova.boot(unit) for unit in operator.units("nova-compute")]
 
 
-def test_no_operation_fails(operator, cloud, residents, tmp_path):
+def test_no_operation_fails(operator, cloud, residents, tmp_path, hop):
     with terminal(cloud) as shell, Traffic(cloud, guests=3) as traffic:
         for line in shell.commands(
-            shell.run("juju status --format=json | nova-rpc-pin plan --to gazpacho -")
+            shell.run(f"juju status --format=json | nova-rpc-pin plan --to {hop.new} -")
         ):
             print(f"[{traffic.now():6.1f}] {line}")
             shell.run(line)
@@ -30,11 +30,11 @@ def test_no_operation_fails(operator, cloud, residents, tmp_path):
     traffic.require_nothing_lost(tmp_path / "logs")
 
 
-def test_the_cloud_ends_upgraded_unpinned_and_in_service(operator, cloud, residents):
+def test_the_cloud_ends_upgraded_unpinned_and_in_service(operator, cloud, residents, hop):
     units = operator.units("nova-cloud-controller", "nova-compute")
 
-    assert operator.status() == "active: gazpacho on 5 units, not pinned"
-    assert {service.release for unit in units for service in cloud.services(unit).values()} == {"gazpacho"}
+    assert operator.status() == f"active: {hop.new} on 5 units, not pinned"
+    assert {service.release for unit in units for service in cloud.services(unit).values()} == {hop.new}
     assert operator.caps(*units) == {"auto", None} and cloud.nova.disabled() == {}
     for server in residents:
         cloud.nova.stop(server)  # Nova refuses this unless it has stayed active.

@@ -9,8 +9,8 @@ import pytest
 
 from rigs.cloud import Layout
 
-LAYOUT = Layout("bobcat", "caracal", computes=2)
-ON = ("simulated", "juju")  # The lab builds neither release.
+LAYOUT = Layout("bobcat", "caracal", controllers=2, computes=3)
+ON = ("simulated", "juju")  # In the lab, `test_printed_plan.py` takes the same steps under load.
 PRINCIPALS = ("nova-cloud-controller", "nova-compute")
 
 
@@ -46,7 +46,7 @@ def test_deploying_and_pinning_restart_nothing(operator, commands):
     commands += plan(operator.cloud)  # Now our units have names.
     follow(operator, commands, until=" pin-rpc")
 
-    assert operator.status() == "active: pinned to bobcat (6.2) on 3 units; safe to upgrade"
+    assert operator.status() == "active: pinned to bobcat (6.2) on 5 units; safe to upgrade"
     assert operator.runs(*operator.units(*PRINCIPALS)) == runs
 
 
@@ -60,5 +60,5 @@ def test_an_upgraded_compute_has_loaded_the_cap_and_an_old_one_holds_it(operator
 def test_the_roll_lifts_it_everywhere(operator, commands):
     follow(operator, commands, until="migrate-data")
 
-    assert operator.status() == "active: caracal on 3 units, not pinned"
+    assert operator.status() == "active: caracal on 5 units, not pinned"
     assert operator.caps(*operator.units(*PRINCIPALS)) == {"auto", None}

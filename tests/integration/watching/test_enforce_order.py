@@ -19,9 +19,9 @@ def guest(cloud):
     return cloud.nova.boot(EARLY)
 
 
-def test_the_stock_action_fails_before_anything_is_unpacked(operator, cloud, guest):
+def test_the_stock_action_fails_before_anything_is_unpacked(operator, cloud, guest, hop):
     operator.deploy(enforce_order=True)
-    operator.configure("nova-compute", openstack_origin=cloud.origin(LAYOUT.target))
+    operator.configure("nova-compute", openstack_origin=cloud.origin(hop.new))
     before = operator.runs(EARLY), cloud.modified(EARLY, UNPACKED)
 
     result = operator.ask("openstack-upgrade", EARLY)
@@ -36,33 +36,33 @@ def test_the_log_has_one_line_for_all_of_the_stock_charms_tries(operator):
     assert len([line for line in operator.logged(EARLY) if "enforce-order stopped apt" in line]) == 1
 
 
-def test_apt_says_why_and_how_to_go_ahead(cloud):
+def test_apt_says_why_and_how_to_go_ahead(cloud, hop):
     with pytest.raises(LabError) as refused:
         cloud.machine(EARLY).run(DIST_UPGRADE)
 
     print(refused.value)
-    assert f"gazpacho would be newer than the conductor on {CONTROLLER}, which runs epoxy" in str(
+    assert f"{hop.new} would be newer than the conductor on {CONTROLLER}, which runs {hop.old}" in str(
         refused.value
     )
     assert "`juju config nova-rpc-pin enforce-order=false`" in str(refused.value)
 
 
-def test_the_host_still_works_and_survives_its_charms_next_restart(operator, cloud, guest):
+def test_the_host_still_works_and_survives_its_charms_next_restart(operator, cloud, guest, hop):
     cloud.nova.live_migrate(guest, OTHER)
     operator.configure("nova-compute", debug=True)
 
     for unit in (EARLY, OTHER):  # This waits for each to have started, which would reset a migration.
         cloud.nova.boot(unit)
     cloud.nova.live_migrate(guest, EARLY)
-    assert cloud.services(EARLY)["nova-compute"].release == "epoxy"
-    assert operator.status() == "active: epoxy on 3 units, not pinned"
+    assert cloud.services(EARLY)["nova-compute"].release == hop.old
+    assert operator.status() == hop.steady
 
 
-def test_an_install_inside_the_release_goes_through(cloud):
+def test_an_install_inside_the_release_goes_through(cloud, hop):
     machine, before = cloud.machine(EARLY), cloud.modified(EARLY, UNPACKED)
     version = machine.run(["dpkg-query", "--show", "--showformat=${Version}", "python3-nova"])
     sources = "/etc/apt/sources.list.d/cloud-archive.list"
-    machine.write("/etc/apt/sources.list.d/old.list", machine.read(sources).replace("gazpacho", "epoxy"))
+    machine.write("/etc/apt/sources.list.d/old.list", machine.read(sources).replace(hop.new, hop.old))
     machine.run(["apt-get", "update"])
 
     machine.run(["apt-get", "--assume-yes", "--reinstall", "install", f"python3-nova={version}"])
@@ -70,16 +70,16 @@ def test_an_install_inside_the_release_goes_through(cloud):
     assert cloud.modified(EARLY, UNPACKED) > before
 
 
-def test_the_same_action_succeeds_once_the_conductor_has_gone_first(operator, cloud, guest):
+def test_the_same_action_succeeds_once_the_conductor_has_gone_first(operator, cloud, guest, hop):
     operator.upgrade(CONTROLLER)
 
     assert operator.run("openstack-upgrade", EARLY)["outcome"] == "success, upgrade completed"
 
-    assert cloud.services(EARLY)["nova-compute"].release == "gazpacho" and operator.caps(EARLY) == {"6.4"}
+    assert cloud.services(EARLY)["nova-compute"].release == hop.new and operator.caps(EARLY) == {hop.cap}
     cloud.nova.boot(EARLY)
     cloud.nova.live_migrate(guest, OTHER)
     for unit in (CONTROLLER, EARLY):
-        assert "INFO enforce-order let apt install gazpacho, because that is in order." in operator.logged(
+        assert f"INFO enforce-order let apt install {hop.new}, because that is in order." in operator.logged(
             unit
         )
 

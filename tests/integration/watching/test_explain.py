@@ -12,6 +12,7 @@ from rigs.cloud import Layout, OperationFailed
 from rigs.lab.system.shell import wait_for
 from rigs.operator import CONTROLLER
 
+NOT_ON_STOCK_CHARMS = "it reads the errors of Epoxy and Gazpacho, for which the stock charms have no channel"
 LAYOUT = Layout(computes=2)
 ON = ("lab",)
 NEW, OLD = "nova-compute/0", "nova-compute/1"

@@ -4,17 +4,20 @@ import re
 import time
 
 from rigs.cloud import Layout
+from rigs.lab.building.releases import UBUNTU_VERSIONS
 from rigs.operator import APP, CONTROLLER
+from rigs.principals.metadata import pack_charm
 
 ON = ("lab",)
 LAYOUT = Layout(computes=0)
-AGENT = """\
-name: agent
-subordinate: true
-requires:
-  juju-info: {interface: juju-info, scope: container}
-  cos-agent: {interface: cos_agent, scope: container}
-"""
+AGENT = {
+    "name": "agent",
+    "subordinate": True,
+    "requires": {
+        "juju-info": {"interface": "juju-info", "scope": "container"},
+        "cos-agent": {"interface": "cos_agent", "scope": "container"},
+    },
+}
 GET = "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1], timeout=60).read().decode())"
 
 
@@ -23,7 +26,13 @@ def run(operator, *argv):
 
 
 def scrape(operator):
-    return run(operator, "python3", "-c", GET, f"http://127.0.0.1:19774/{APP}-0.prom")
+    return run(
+        operator,
+        "python3",
+        "-c",
+        GET,
+        f"http://127.0.0.1:19774/{operator.ours(CONTROLLER).replace('/', '-')}.prom",
+    )
 
 
 def units(operator):
@@ -32,17 +41,16 @@ def units(operator):
     return [line.split()[0] for line in listed.splitlines()]
 
 
-def test_a_scrape_gives_what_the_last_hook_wrote(operator, tmp_path_factory):
-    agent = tmp_path_factory.mktemp("agent")
-    (agent / "metadata.yaml").write_text(AGENT)
-    (agent / "dispatch").write_text("#!/bin/sh\n")
-    (agent / "dispatch").chmod(0o755)
+def test_a_scrape_gives_what_the_last_hook_wrote(operator, cloud, tmp_path, hop):
+    base = UBUNTU_VERSIONS[cloud.deployment.principals.series]
+    agent = pack_charm(tmp_path / "agent.charm", base, {"metadata": AGENT}, "")
     operator.deploy()
+    cloud.elect(operator.ours(CONTROLLER))
     operator.juju.deploy(agent)
     operator.integrate("agent:juju-info", "nova-cloud-controller")
     operator.integrate(f"{APP}:cos-agent", "agent")
     operator.cloud.settle()
-    assert 'nova_rpc_pin_units{project="nova",release="epoxy"} 1\n' in scrape(operator)
+    assert f'nova_rpc_pin_units{{project="nova",release="{hop.old}"}} {hop.units}\n' in scrape(operator)
 
     operator.run("pin-rpc")
 

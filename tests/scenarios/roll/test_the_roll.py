@@ -161,7 +161,7 @@ def test_an_old_unit_that_turns_up_mid_roll_brings_the_pin_back(upgraded):
     assert operator.in_force() == {"6.4"}
 
 
-@pytest.mark.parametrize("juju", [{"shortcut": False}, {"wake_leader": True}, {"juju": "2.9"}], ids=str)
+@pytest.mark.parametrize("juju", [{"shortcut": False}, {"wake_leader": False}, {"juju": "2.9"}], ids=str)
 def test_the_result_does_not_depend_on_how_hooks_are_delivered(upgraded, juju):
     operator = upgraded(computes=3, **juju)
 

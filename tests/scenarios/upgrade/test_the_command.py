@@ -9,9 +9,10 @@ from rich.console import Console
 
 from nova_rpc_pin.cli.upgrade import command
 from nova_rpc_pin.cli.upgrade.bars import Bars
-from nova_rpc_pin.cli.upgrade.client import Reply
+from nova_rpc_pin.cli.upgrade.client import Juju, Reply, Stopped
 from nova_rpc_pin.errors import InputError
 from nova_rpc_pin.openstack.releases import BY_NAME
+from nova_rpc_pin.plan.steps import Action
 from rigs.operator import CONTROLLER
 from rigs.workstation import Killed, SimulatedWorkstation
 
@@ -310,7 +311,10 @@ def test_a_second_run_refuses_while_the_first_is_alive_and_takes_over_once_it_is
     assert_finished(operator)
 
 
-LOST = Reply(1, "", "ERROR unable to connect to API: dial tcp 192.0.2.1:17070: connect: connection refused\n")
+# Whoever asks Juju for JSON gets an empty document beside any error.
+LOST = Reply(
+    1, "{}\n", "ERROR unable to connect to API: dial tcp 192.0.2.1:17070: connect: connection refused\n"
+)
 
 
 def test_a_passing_error_is_tried_again_and_a_lasting_one_ends_it_in_one_line(cloud):
@@ -322,6 +326,21 @@ def test_a_passing_error_is_tried_again_and_a_lasting_one_ends_it_in_one_line(cl
 
     assert operator.cloud.services(HOSTS[0])["nova-compute"].active
     assert ended.code == 1 and ended.err.count("\n") == 1 and "unable to connect to API" in ended.err
+
+
+@pytest.mark.parametrize("juju", ["2.9", "3.6"])
+@pytest.mark.parametrize("units", [["nova-compute/9"], [HOSTS[0], "nova-compute/9"]], ids=["all", "some"])
+def test_it_gives_jujus_reason_for_an_action_that_was_never_queued(cloud, juju, units):
+    client = Juju(cloud(computes=1, juju=juju).station, None, print)
+
+    try:
+        *others, fault = (
+            answer.fault for answer in client.run(Action("instance-count", tuple(units))).values()
+        )
+    except Stopped as error:
+        others, fault = [], str(error)
+
+    assert 'unit "nova-compute/9" not found' in fault and others == [""] * (len(units) - 1)
 
 
 def test_a_wrong_model_is_bad_input(cloud):

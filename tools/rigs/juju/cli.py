@@ -22,12 +22,17 @@ _SHARED = {**{name: name for name in _BOTH.split()}, "relate": "integrate"}
 _LEGACY = {
     **_SHARED,
     "add-relation": "integrate",
+    "cancel-action": "cancel-task",
     "run": "exec",
     "run-action": "run-action",
+    "show-action-output": "show-task",
     "upgrade-charm": "refresh",
     "upgrade-series": "upgrade-machine",
 }
-_CURRENT = {**_SHARED, **{name: name for name in ("exec", "integrate", "run", "upgrade-machine")}}
+_CURRENT = {
+    **_SHARED,
+    **{name: name for name in ["cancel-task", "exec", "integrate", "run", "show-task", "upgrade-machine"]},
+}
 
 
 class BackEnd(Protocol):
@@ -38,6 +43,10 @@ class BackEnd(Protocol):
     def settle(self) -> None: ...
 
 
+class _Misuse(JujuError):
+    """The client refuses its arguments, before it has asked the controller anything."""
+
+
 class _Parser(argparse.ArgumentParser):
     def __init__(self, args: Sequence[str], cwd: Path) -> None:
         super().__init__(add_help=False, allow_abbrev=False)
@@ -45,7 +54,7 @@ class _Parser(argparse.ArgumentParser):
         self.add_argument("-m", "--model")
 
     def error(self, message: str) -> NoReturn:
-        raise JujuError(message)
+        raise _Misuse(message)
 
     def read(self, *positional: str, flags: Sequence[str] = ()) -> argparse.Namespace:
         """A positional name may end in argparse's `?`, `*` or `+`."""
@@ -57,8 +66,14 @@ class _Parser(argparse.ArgumentParser):
 
 
 class CommandLine:
-    def __init__(self, back_end: BackEnd, store: Mapping[str, Path | Charm] | None = None) -> None:
-        """`store` has the charms that can be deployed by name."""
+    def __init__(
+        self,
+        back_end: BackEnd,
+        store: Mapping[str, Path | Charm] | None = None,
+        charmhub: Mapping[str, Mapping[str, Path]] | None = None,
+    ) -> None:
+        """`store` has local charms that can be deployed by name, and `charmhub` has others by name and channel."""
+        self._charmhub = {} if charmhub is None else charmhub
         self.back_end = back_end
         self.model = back_end.model
         self._store = store or {}
@@ -72,8 +87,12 @@ class CommandLine:
             self._require_model(rest)
             with self.back_end.changing():
                 return getattr(self, f"_{command.replace('-', '_')}")(_Parser(rest, cwd)) or Reply()
+        except _Misuse as error:
+            return Reply(2, "", f"ERROR {error}\n")
         except JujuError as error:
-            return Reply(1, "", f"ERROR {error}\n")
+            # A caller that asked for JSON gets an empty document beside any error.
+            is_json = "--format=json" in rest or ("--format", "json") in zip(rest, rest[1:])
+            return Reply(1, "{}\n" if is_json else "", f"ERROR {error}\n")
 
     def _require_model(self, words: Sequence[str]) -> None:
         for name in (word.partition("=")[2] for word in words if word.startswith("--model=")):
@@ -101,7 +120,7 @@ class CommandLine:
         parser.add_argument("-i", "--include", action="append")
         options = parser.read(flags=["--replay", "--no-tail"])
         lines = [
-            f"{_tag(unit)}: {level} {message}\n"
+            f"{_tag(unit)}: 00:00:00 {level} unit.{unit.name}.juju-log {message}\n"  # The model has no clock.
             for unit in self.model.everyone
             if not options.include or {unit.name, unit.app.name} & set(options.include)
             for level, message in unit.log
@@ -109,14 +128,15 @@ class CommandLine:
         return Reply(stdout="".join(lines[-options.limit :]))
 
     def _deploy(self, parser: _Parser) -> None:
-        parser.add_argument("--channel")  # The store has one revision of each charm.
+        parser.add_argument("--channel", default="latest/stable")
         parser.add_argument("--config", action="append", default=[])
         parser.add_argument("--series" if self.model.legacy else "--base", dest="base", type=self._base)
         options = self._read_placement(parser, "charm", "name?")
-        charm = self._charm(options.charm, parser.cwd)
+        charm = self._charm(options.charm, options.channel, parser.cwd)
         if charm.subordinate and (options.num_units or options.to):
             raise JujuError("cannot use --num-units or --to with subordinate application")
         app = self.model.deploy(charm, options.name, _pairs(options.config), options.base)
+        app.channel = options.channel if options.charm in self._charmhub else ""
         if not charm.subordinate:
             self._place_units(app.name, options)
 
@@ -177,10 +197,13 @@ class CommandLine:
         parser.add_argument(force_base, dest="force_base", action="store_true")
         options = parser.read("app", flags=["--force", "--force-units"])
         app = self.model.app(options.app)
-        charm = self._charm(options.path or app.charm.name, parser.cwd)
+        channel = "" if options.path else options.channel or app.channel
+        charm = self._charm(options.path or app.charm.name, channel, parser.cwd)
         if not options.force_base:
             charm.require_base(app.base)
-        self.model.refresh(app.name, charm)
+        if not (app.channel and channel and charm.path == app.charm.path):  # Or else it is up to date.
+            self.model.refresh(app.name, charm)
+        app.channel = app.channel and channel
         self.model.configure(options.app, _pairs(options.config))
 
     def _upgrade_machine(self, parser: _Parser) -> None:
@@ -198,32 +221,41 @@ class CommandLine:
             raise JujuError(f"timed out waiting for the units of machine {machine.id}")
 
     def _run(self, parser: _Parser) -> Reply:
-        """It exits 1 for an action that has crashed, and 0 for one that has only said that it failed."""
+        """It exits 1 for an action that has crashed, and 0 for one that says it has failed or was never queued."""
         parser.add_argument("--wait", type=_seconds, default=60)
         parser.add_argument("--background", action="store_true")
-        options, tasks = self._queue_actions(parser)
+        options, tasks, errors = self._queue_actions(parser)
+        reasons = "".join(f"{error}\n" for error in errors.values())
+        if not tasks:
+            return Reply(stderr=f"Operation {self.model.operation} failed to schedule any tasks:\n{reasons}")
+        stderr = f"Some actions could not be scheduled:\n{reasons}\n" if errors else ""
         if options.background:
-            return Reply(stderr="".join(f"Scheduled task {task.id}\n" for task in tasks.values()))
+            scheduled = (
+                f"Scheduled operation {self.model.operation} with task {t.id}\n" for t in tasks.values()
+            )
+            return Reply(stderr=stderr + "".join(scheduled))
         self._await(tasks, options.wait)
         if options.format:
-            stdout = _render(
-                {unit.name: _outcome(unit, task) for unit, task in tasks.items()}, options.format
-            )
+            outcomes = {unit.name: self._outcome(unit, task) for unit, task in tasks.items()}
+            stdout = _render(outcomes, options.format)
         else:
             stdout = "".join(map(_plainly, tasks.values()))
-        crashed = any(task.code for task in tasks.values())
-        return Reply(1, stdout, "ERROR the following task failed\n") if crashed else Reply(0, stdout)
+        if any(task.code for task in tasks.values()):
+            return Reply(1, stdout, f"{stderr}ERROR the following task failed\n")
+        return Reply(0, stdout, stderr)
 
     def _run_action(self, parser: _Parser) -> Reply:
         """Unlike `run`, it waits only when told to, and exits 0 however an action has ended."""
         parser.args = ["--wait=24h" if arg == "--wait" else arg for arg in parser.args]
         parser.add_argument("--wait", type=_seconds)
-        options, tasks = self._queue_actions(parser)
+        options, tasks, errors = self._queue_actions(parser)
         if options.wait is None:
+            if not tasks:
+                raise JujuError(errors["0"])
             return Reply(stdout="".join(f'Action queued with id: "{task.id}"\n' for task in tasks.values()))
         self._await(tasks, options.wait)
-        outcomes = {_tag(unit): {"UnitId": unit.name, **_outcome(unit, task)} for unit, task in tasks.items()}
-        return Reply(stdout=_render(outcomes, options.format))
+        outcomes = {_tag(unit): self._outcome(unit, task) for unit, task in tasks.items()}
+        return Reply(stdout=_render({**outcomes, "errors": errors} if errors else outcomes, options.format))
 
     def _exec(self, parser: _Parser) -> Reply:
         parser.add_argument("-u", "--unit", required=True)
@@ -233,30 +265,70 @@ class CommandLine:
         unit = self.model.unit(options.unit)
         task = self.model.exec(unit.name, " ".join(options.words))
         self._await({unit: task}, options.wait)
-        stdout = _render({unit.name: _outcome(unit, task)}, options.format) if options.format else task.stdout
+        stdout = (
+            _render({unit.name: self._outcome(unit, task)}, options.format) if options.format else task.stdout
+        )
         return Reply(1, stdout, f"{task.stderr}ERROR task failed\n") if task.code else Reply(0, stdout)
 
-    def _queue_actions(self, parser: _Parser) -> tuple[argparse.Namespace, dict[Unit, Task]]:
+    def _cancel_task(self, parser: _Parser) -> None:
+        for id_ in parser.read("ids+").ids:
+            self.model.cancel(id_)
+
+    def _show_task(self, parser: _Parser) -> Reply:
+        parser.add_argument("--format", choices=["json", "yaml"], required=True)
+        options = parser.read("id")
+        return Reply(stdout=_render(self._outcome(*self.model.task(options.id)), options.format))
+
+    def _queue_actions(self, parser: _Parser) -> tuple[argparse.Namespace, dict[Unit, Task], dict[str, str]]:
+        """Return the options, the tasks that were queued, and why each other was not, by its place among the units."""
         parser.add_argument("--format", choices=["json", "yaml"])
         parser.add_argument("--params")
         options = parser.read("words+", flags=["--string-args"])
         names = [word for word in options.words if re.fullmatch(r"[a-z0-9-]+/(\d+|leader)", word)]
         if not names or len(names) == len(options.words):
-            raise JujuError("no action specified" if names else "no unit specified")
+            raise _Misuse("no action specified" if names else "no unit specified")
         if len({name.partition("/")[0] for name in names}) > 1 and not self.model.legacy:
-            raise JujuError("all units must be of the same application")
+            raise _Misuse("all units must be of the same application")
         action, *words = options.words[len(names) :]
         params = yaml.safe_load((parser.cwd / options.params).read_text()) if options.params else {}
         for key, text in _pairs(words).items():
             params[key] = text if options.string_args or not text else yaml.safe_load(text)
-        units = [self.model.unit(name) for name in names]
-        return options, {unit: self.model.run_action(unit.name, action, params) for unit in units}
+        self.model.begin_operation()
+        tasks, errors = {}, {}
+        for place, name in enumerate(names):
+            try:
+                tasks[self.model.unit(name)] = self.model.run_action(name, action, params)
+            except JujuError as error:
+                errors[str(place)] = str(error)
+        return options, tasks, errors
 
     def _await(self, tasks: dict[Unit, Task], seconds: float) -> None:
+        """After a timeout the tasks stay queued."""
         if not self.back_end.wait(list(tasks), lambda: all(task.done for task in tasks.values()), seconds):
-            raise JujuError(f"timed out waiting for results from: {', '.join(unit.name for unit in tasks)}")
+            late = ", ".join(f"unit {unit.name}" for unit, task in tasks.items() if not task.done)
+            raise JujuError(
+                "timeout reached" if self.model.legacy else f"timed out waiting for results from: {late}"
+            )
 
-    def _charm(self, source: str, cwd: Path) -> Charm:
+    def _outcome(self, unit: Unit, task: Task) -> dict[str, Any]:
+        if self.model.legacy:
+            own, output = "UnitId", {"Stdout": task.stdout, "Stderr": task.stderr, "ReturnCode": task.code}
+            results = {**task.results, **{key: value for key, value in output.items() if value}}
+        else:
+            own, output = "unit", {"stdout": task.stdout, "stderr": task.stderr}
+            results = {
+                **task.results,
+                **{key: text for key, text in output.items() if text},
+                "return-code": task.code,
+            }
+        notes = {key: value for key, value in (("message", task.message), ("log", task.log)) if value}
+        return {"id": task.id, own: unit.name, "status": task.status, "results": results, **notes}
+
+    def _charm(self, source: str, channel: str, cwd: Path) -> Charm:
+        if source in self._charmhub:
+            if channel not in self._charmhub[source]:
+                raise JujuError(f'selecting releases: charm or bundle not found for channel "{channel}"')
+            return load_charm(self._charmhub[source][channel])
         found = self._store.get(source) or (cwd / source).absolute()
         return found if isinstance(found, Charm) else load_charm(found)
 
@@ -279,13 +351,6 @@ def _completing(unit: Unit) -> bool:
 
 def _tag(unit: Unit) -> str:
     return f"unit-{unit.name.replace('/', '-')}"
-
-
-def _outcome(unit: Unit, task: Task) -> dict[str, Any]:
-    output = {key: text for key, text in (("stdout", task.stdout), ("stderr", task.stderr)) if text}
-    notes = {key: value for key, value in (("message", task.message), ("log", task.log)) if value}
-    results = {**task.results, **output, "return-code": task.code}
-    return {"id": task.id, "unit": unit.name, "status": task.status, "results": results, **notes}
 
 
 def _plainly(task: Task) -> str:

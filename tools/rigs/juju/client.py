@@ -13,8 +13,20 @@ from rigs.juju.as_processes.relay import Relay
 from rigs.juju.cli import CommandLine
 
 
-class Juju(jubilant.Juju):
-    """jubilant, with no subprocess."""
+class Client(jubilant.Juju):
+    """jubilant, for Juju 2.9 as well."""
+
+    def status(self) -> jubilant.Status:
+        """jubilant cannot parse 2.9's relations, which are bare names."""
+        document = json.loads(self.cli("status", "--format", "json"))
+        for app in document["applications"].values():
+            for related in app.get("relations", {}).values():
+                related[:] = [{"related-application": it} if isinstance(it, str) else it for it in related]
+        return jubilant.Status._from_dict(document)
+
+
+class Juju(Client):
+    """The stand-in's client, with no subprocess."""
 
     def __init__(self, command_line: CommandLine, settle: Callable[[], None] | None = None) -> None:
         super().__init__()
@@ -26,15 +38,6 @@ class Juju(jubilant.Juju):
         if code:
             raise jubilant.CLIError(code, ["juju", *args], stdout, stderr)
         return stdout, stderr
-
-    def status(self) -> jubilant.Status:
-        """jubilant cannot parse 2.9's relations, which are bare names."""
-        document = json.loads(self.cli("status", "--format", "json"))
-        if self._command_line.model.legacy:
-            for app in document["applications"].values():
-                for related in app.get("relations", {}).values():
-                    related[:] = [{"related-application": name} for name in related]
-        return jubilant.Status._from_dict(document)
 
     def wait(self, *args: Any, **kwargs: Any) -> jubilant.Status:
         """In process, no hook runs unless it is asked to."""

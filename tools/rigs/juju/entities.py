@@ -46,6 +46,7 @@ class Application:
     # As deployed, or else its first machine's. Upgrading a machine does not change it.
     base: str | None = None
     revision: int = 0
+    channel: str = ""  # A local charm has none.
     status: Status | None = None
     version: str = ""
     dying: bool = False
@@ -164,7 +165,7 @@ class Task:
 
     @property
     def done(self) -> bool:
-        return self.status in ("completed", "failed")
+        return self.status in ("completed", "failed", "cancelled")
 
 
 @dataclass(frozen=True)

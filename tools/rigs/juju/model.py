@@ -17,10 +17,11 @@ from rigs.juju.entities import Application, Bag, Hook, Machine, Relation, Task, 
 
 
 class Model:
-    def __init__(self, version: str = "3.6", *, name: str = "openstack", wake_leader: bool = False) -> None:
+    def __init__(self, version: str = "3.6", *, name: str = "openstack", wake_leader: bool = True) -> None:
         self.version = {"2.9": "2.9.51", "3.6": "3.6.8"}.get(version, version)
         self.name = name
-        self.wake_leader = wake_leader  # Whether its own write to the peer application bag wakes it.
+        # A leader's own write to the peers' application bag wakes it. Our charm must not depend on that.
+        self.wake_leader = wake_leader
         # Gives the machine for a new principal unit, by that unit's name.
         self.provision: Callable[[str], Machine] = lambda unit: self.add_machine(unit.replace("/", "-"))
         self.machines: dict[str, Machine] = {}
@@ -34,6 +35,8 @@ class Model:
         self._due: OrderedDict[Unit, None] = OrderedDict()
         self._serials: Counter[str] = Counter()
         self._forming: set[str] = set()
+        self._actions: dict[str, tuple[Unit, Task]] = {}
+        self.operation = 0  # The number of the latest call of `juju run`.
 
     @property
     def legacy(self) -> bool:
@@ -126,6 +129,23 @@ class Model:
         if action not in target.charm.actions:
             raise JujuError(f'action "{action}" not defined on unit "{target.name}"')
         return self._add_task(target, action=action, params=target.charm.parameters(action, params or {}))
+
+    def begin_operation(self) -> None:
+        """Operations and tasks take their numbers from one series."""
+        self.operation = self._serial("task") + 1
+
+    def task(self, id_: str) -> tuple[Unit, Task]:
+        if id_ not in self._actions:
+            raise JujuError(f'task "{id_}" not found')
+        return self._actions[id_]
+
+    def cancel(self, id_: str) -> None:
+        """Real Juju can also abort a task that is running, which nothing of ours asks for."""
+        unit, task = self.task(id_)
+        if task in unit.tasks:
+            unit.tasks.remove(task)
+            task.status, task.message = "cancelled", "action cancelled via the API"
+            self._review(unit)
 
     def exec(self, unit: str, command: str) -> Task:
         """Queue a command as `juju-exec` on the unit's machine does."""
@@ -388,6 +408,8 @@ class Model:
 
     def _add_task(self, unit: Unit, **what: Any) -> Task:
         task = Task(str(self._serial("task") + 1), **what)
+        if task.action:
+            self._actions[task.id] = unit, task
         unit.tasks.append(task)
         self._review(unit)
         return task

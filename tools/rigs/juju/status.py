@@ -50,13 +50,14 @@ def _application(model: Model, app: Application) -> dict[str, Any]:
     optional = {
         "life": "dying" if app.dying else "",
         "version": app.version,
+        "charm-channel": app.channel,
         "relations": _relations(model, app),
         "subordinate-to": sorted({unit.principal.app.name for unit in units if unit.principal}),
         "units": {unit.name: _unit(model, unit) for unit in units if not unit.principal},
     }
     return {
-        "charm": f"local:{app.charm.name}-{app.revision}",
-        "charm-origin": "local",
+        "charm": app.charm.name if app.channel else f"local:{app.charm.name}-{app.revision}",
+        "charm-origin": "charmhub" if app.channel else "local",
         "charm-name": app.charm.name,
         "charm-rev": app.revision,
         "exposed": False,

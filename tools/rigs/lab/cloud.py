@@ -9,34 +9,29 @@ import signal
 import tempfile
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Callable, Iterator, Sequence
+from typing import Callable, ContextManager, Iterator, Sequence
 
 from rigs.cloud import Layout, Service, Settings
-from rigs.juju import entities
-from rigs.juju.as_processes.processes import Processes
-from rigs.juju.cli import CommandLine
-from rigs.juju.client import Juju
-from rigs.juju.model import Model
-from rigs.principals.charms import CHARMS
-from rigs.principals.metadata import write_charm
+from rigs.judges import STAND_INS, TRACKS, Judges, channel
 
 from . import site
 from .building import packing
-from .building.archive import ARCHIVE_URL
+from .building.archive import ARCHIVE, ARCHIVE_URL
 from .building.environments import FILES
 from .building.image import Image, build_image
-from .building.releases import IRONIC, NOVA, UBUNTU_VERSIONS, Release
+from .building.releases import IRONIC, NOVA, Release
 from .cells import LabCell
+from .deploying import balancer, stock
+from .deploying.deployment import Deployment
 from .holds import Hold
-from .infrastructure import Infrastructure
-from .ironic import LabIronic
-from .nova import LabNova, host_name
+from .hosts import host_name, unit_name
+from .nova import LabNova
 from .services import Services, option_in
 from .settings import Difference, differences
 from .site import CONTROLLER
-from .system import host
+from .system import host, network
 from .system.host import LabUnavailable
 from .system.machine import Machine
 from .system.sandbox import Sandbox, sandbox
@@ -50,20 +45,30 @@ _SILENCE_SECONDS = 17
 
 
 @contextmanager
-def lab_cloud(layout: Layout, say: Callable[[str], None] = print) -> Iterator[LabCloud]:
+def lab_cloud(
+    layout: Layout, say: Callable[[str], None] = print, judges: Judges = STAND_INS
+) -> Iterator[LabCloud]:
     """Build what is missing, boot the cloud, and leave nothing of it but the cache."""
+    releases = _releases(layout)
+    if judges.charms and layout.controllers:
+        judges.require_charms(stock.CHARMS, [layout.release, layout.target])
     with ExitStack() as stack:
-        box, image = stack.enter_context(empty_lab(_releases(layout), say, layout.settings))
+        box, image = stack.enter_context(empty_lab(releases, say, layout.settings, judges))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nova-rpc-pin-")))
-        cloud = LabCloud(layout, box, image, scratch, say)
-        stack.enter_context(cloud.agents)
-        cloud.deploy()
+        deployment = stack.enter_context(closing(Deployment(layout, judges, box, image, scratch, say)))
+        deployment.bring_up()
+        cloud = LabCloud(deployment, say)
+        if layout.controllers:
+            cloud.make_ready()
         yield cloud
 
 
 @contextmanager
 def empty_lab(
-    releases: Sequence[Release], say: Callable[[str], None], settings: Settings = Settings.QUICK
+    releases: Sequence[Release],
+    say: Callable[[str], None],
+    settings: Settings = Settings.QUICK,
+    judges: Judges = STAND_INS,
 ) -> Iterator[tuple[Sandbox, Image]]:
     """All that it takes to make machines whose archive has these releases."""
     host.check()
@@ -71,14 +76,15 @@ def empty_lab(
         stack.enter_context(_sigterm_as_interrupt())
         stack.callback(os.umask, os.umask(0o022))
         lock = stack.enter_context(host.only_lab(say))
-        host.install_packages(say)
+        host.install_packages({**host.PACKAGES, **(host.FOR_REAL_JUJU if judges.juju else {})}, say)
         box = stack.enter_context(sandbox(lock))
-        yield box, build_image(box, releases, say, settings)
+        network.lay(box)
+        yield box, build_image(box, releases, say, settings, judges)
 
 
 def _releases(layout: Layout) -> list[Release]:
-    if not layout.controllers:
-        raise LabUnavailable("The lab needs at least one controller")
+    if layout.stock_applications() and not layout.controllers:
+        raise LabUnavailable("The lab's Nova needs at least one controller")
     wanted = [("Nova", NOVA, name) for name in (layout.release, layout.target)]
     if layout.ironic_conductors:
         wanted += [("Ironic", IRONIC, name) for name in (layout.release_of("ironic-api"), layout.target)]
@@ -102,80 +108,82 @@ def _sigterm_as_interrupt() -> Iterator[None]:
 
 
 class LabCloud:
-    """A `rigs.cloud.Cloud`. Besides, `machine` and `agents` reach what only the lab has."""
+    """A `rigs.cloud.Cloud`. Besides, `machine`, `agents` and `deployment` reach what only the lab has."""
 
-    nova: LabNova
+    def __init__(self, deployment: Deployment, say: Callable[[str], None]):
+        self.deployment, self._say = deployment, say
+        self.layout, self.judges, self.agents = deployment.layout, deployment.judges, deployment.agents
+        self._box, self._image, self._scratch = deployment.box, deployment.image, deployment.scratch
+        self._hosts, self._infrastructure = deployment.hosts, deployment.infrastructure
+        self._release = NOVA[self.layout.release]
+        self.juju = self.agents.client
+        self.ironic = self._infrastructure.ironic()
+        api = Endpoint(self._box, *site.compute_api(self.layout))
+        self.nova = LabNova(api, self._release, self._logs, self._services)
 
-    def __init__(self, layout: Layout, box: Sandbox, image: Image, scratch: Path, say: Callable[[str], None]):
-        self.layout = layout
-        self._box, self._image, self._scratch, self._say = box, image, scratch, say
-        self._release = NOVA[layout.release]
-        cells = ["cell1", "cell2"] if layout.cell2_computes else ["cell1"]
-        self._infrastructure = Infrastructure(box, image, self._release, cells)
-        self.ironic = LabIronic(
-            Endpoint(box, site.IRONIC_ADDRESS, site.IRONIC_PORT), layout.ironic_conductors
-        )
-        self._machines: dict[str, Machine] = {}
-        self._addresses: dict[str, str] = {}
-        self._model = Model(layout.juju)
-        self._model.provision = self._provision
-        self.agents = Processes(self._model, place=lambda machine: self._machines[machine.hostname])
-        store = {name: write_charm(name, scratch / name, "/opt/lab/ops/bin/python") for name in CHARMS}
-        self.command_line = CommandLine(self.agents, store)
-        self.juju = Juju(self.command_line)
-
-    def deploy(self) -> None:
-        layout, infrastructure = self.layout, self._infrastructure
-        self._say("Starting RabbitMQ, MariaDB and placement")
-        infrastructure.start(
-            IRONIC[layout.release_of("ironic-api")] if layout.ironic_conductors else None, self._say
-        )
-        example = self.example_charm(layout.release) if layout.examples else None
-        self._say(f"Deploying Nova {self._release.version} ({layout.release})")
-        self._deploy_stock(computes=False)
-        infrastructure.wait()
-        self.agents.start()
-        self.agents.settle()
-
-        self._wait_for_conductors()
-        if layout.ironic_conductors:
-            self.ironic.enroll()  # For an Ironic-backed compute to find.
-        self._deploy_stock(computes=True)
-        if example:
-            self.juju.deploy(example, num_units=layout.examples, config={"archive": ARCHIVE_URL})
-        controllers = [f"{CONTROLLER}/{number}" for number in range(layout.controllers)]
-        for unit in controllers:
-            wait_for(f"the API of {unit}", self._services(unit).serve, evidence=self.machine(unit).journal)
-        self.agents.settle()
-
-        addresses = {self.machine(unit): self._addresses[host_name(unit)] for unit in controllers}
-        api = infrastructure.balance(addresses) if len(addresses) > 1 else (site.FIRST_ADDRESS, site.API_PORT)
-        self.nova = LabNova(Endpoint(self._box, *api), self._release, self._logs, self._services)
+    def make_ready(self) -> None:
+        """Add the example principal, and wait until a guest can be booted on any compute."""
+        layout = self.layout
+        if layout.examples:
+            example, archive = self.example_charm(layout.release), f"--config=archive={ARCHIVE_URL}"
+            self.deployment.principals.deploy_units(example, "nova-example", layout.examples, archive)
+        for unit in self._controllers():
+            wait_for(f"the API of {unit}", self._services(unit).serve, 0.3, self.machine(unit).journal)
+        self.settle()
         self.nova.create_flavors()
-        for name, machine in self._machines.items():
+        for machine in self._hosts:
             if machine.path("/usr/bin/nova-compute").exists():
-                wait_for(name, functools.partial(self._has_resources, name), 0.3, machine.journal)
-        infrastructure.cell_v2("discover_hosts")
-
-    def _wait_for_conductors(self) -> None:
-        """A compute that calls before there is a conductor waits for its call to time out."""
-        for name, machine in self._machines.items():
-            if machine.path("/usr/bin/nova-conductor").exists():
-                log = functools.partial(machine.read, "/var/log/nova/nova-conductor.log")
-                wait_for(name, lambda log=log: "Starting conductor" in (log() or ""), 0.1, machine.journal)
-
-    def _deploy_stock(self, *, computes: bool) -> None:
-        for charm, app, units in self.layout.stock_applications():
-            if (charm == "nova-compute") == computes:
-                origin = self.origin(self.layout.release_of(app))
-                options = {"openstack-origin": origin, "action-managed-upgrade": True}
-                self.juju.deploy(charm, app, num_units=units, config=options)
+                unit = unit_name(machine.name)
+                wait_for(unit, functools.partial(self._has_resources, unit), 0.3, machine.journal)
+        self._infrastructure.cell_v2("discover_hosts")
 
     def _has_resources(self, compute: str) -> bool:
         """Placement knows a hypervisor by its host name, and a bare metal node by its own."""
-        if "-ironic-" in compute:
+        if "-ironic/" in compute:
             return bool(self.nova.providers("CUSTOM_METAL"))
-        return compute in self.nova.providers("VCPU")
+        if self.nova.modern:
+            self._services(compute).wait_for_compute()
+        return host_name(compute) in self.nova.providers("VCPU")
+
+    def _controllers(self) -> list[str]:
+        return [f"{CONTROLLER}/{number}" for number in range(self.layout.controllers)]
+
+    def juju_program(self, directory: Path) -> ContextManager[object]:
+        return self.agents.program(directory)
+
+    def elect(self, unit: str) -> None:
+        self.agents.elect(unit)
+
+    def add_telemetry(self) -> None:
+        """Put ceilometer-agent beside every compute. It is a subordinate of OpenStack's own, with an idle service."""
+        self.deployment.principals.add_telemetry()
+        self.settle()
+
+    def channel(self, release: str) -> str | None:
+        return channel(release) if release in TRACKS else None
+
+    @contextmanager
+    def archive_without(self, release: str) -> Iterator[None]:
+        """Within the block the archive lacks this release, whether a machine reads it over HTTP or from its disk."""
+        suite = f"{ARCHIVE}/dists/{NOVA[release].suite}"
+        with ExitStack() as stack:
+            for machine in (*self._hosts, self._infrastructure.machine):
+                machine.run(["mount", "--types=tmpfs", "empty", suite])
+                stack.callback(machine.run, ["umount", suite])
+            yield
+
+    @contextmanager
+    def failing(self, unit: str, command: str) -> Iterator[None]:
+        """Within the block this command of Nova's fails on the unit's machine, as in `nova-manage db sync`."""
+        program, _, arguments = command.partition(" ")
+        self.write(unit, f"/etc/lab/broken/{program}", arguments)
+        try:
+            yield
+        finally:
+            self.machine(unit).path(f"/etc/lab/broken/{program}").unlink()
+
+    def host_name(self, unit: str) -> str:
+        return host_name(unit)
 
     def cell(self, name: str) -> LabCell:
         return LabCell(self._infrastructure.databases[name], self._infrastructure.machine.journal)
@@ -187,7 +195,7 @@ class LabCloud:
         self._infrastructure.cell_v2("delete_host", f"--cell_uuid={uuid}", f"--host={host_name(unit)}")
 
     def machine(self, unit: str) -> Machine:
-        return self._machines[host_name(unit)]
+        return self._hosts.of(unit)
 
     def charm(self) -> Path:
         return packing.pack(self._box, self._image, packing.CHECKOUT, self._release.series, self._say)
@@ -209,12 +217,19 @@ class LabCloud:
     def settle(self, meanwhile: Callable[[], object] = str) -> None:
         def quiet() -> bool:
             # A job may wake a hook, and a hook start a job: look at the jobs between two idle moments.
-            self.agents.settle()
+            mark = self.agents.settle()
             meanwhile()
-            hooks = len(self.agents.records)
-            return not self._jobs() and self.agents.idle() and hooks == len(self.agents.records)
+            return not self._jobs() and self.agents.still_at(mark)
 
         wait_for("the nova-rpc-pin jobs to end", quiet, 0.3, self._jobs, patience=2400)
+        if self.layout.controllers > 1:
+            wait_for("haproxy's checks", self._haproxy_has_caught_up, 0.5)
+
+    def _haproxy_has_caught_up(self) -> bool:
+        """A WSGI process that has yet to load Nova fails a check, and is then left out until it passes two."""
+        down = balancer.servers_down([self.machine(unit) for unit in self._controllers()])
+        units = [unit for unit in self._controllers() if self.machine(unit).name in down]
+        return not any(self.machine(unit).on and self._services(unit).serve() for unit in units)
 
     def services(self, unit: str) -> dict[str, Service]:
         return self._services(unit).states()
@@ -243,13 +258,11 @@ class LabCloud:
         self.machine(unit).write(path, text)
 
     def power_off(self, unit: str) -> None:
-        self.agents.power_off(self._model.unit(unit).machine)
-        self.machine(unit).power_off()
+        self.agents.switch_off(self.machine(unit))
         time.sleep(_SILENCE_SECONDS)
 
     def power_on(self, unit: str) -> None:
-        self.machine(unit).power_on()
-        self.agents.power_on(self._model.unit(unit).machine)
+        self.agents.switch_on(self.machine(unit))
 
     def break_service(self, unit: str, service: str) -> None:
         if service == "apache2":
@@ -280,46 +293,35 @@ class LabCloud:
         return Hold(self.machine(unit), operation).has_caught()
 
     def hooks_killed(self) -> int:
-        return sum(record.code in (-signal.SIGKILL, 128 + signal.SIGKILL) for record in self.agents.records)
+        return sum(len((machine.read("/var/log/killed-hooks") or "").split()) for machine in self._hosts)
 
     def keep_logs(self, directory: Path) -> None:
-        """Copy out what Nova, apache2 and systemd have logged, a folder for each machine."""
-        for name, machine in {**self._machines, "infrastructure": self._infrastructure.machine}.items():
+        """Copy out what Nova, apache2, Juju and systemd have logged, a folder for each machine."""
+        for machine in (*self._hosts, self._infrastructure.machine):
+            name = machine.name
             (directory / name).mkdir(parents=True)
-            for service in ("nova", "apache2", "rabbitmq"):
+            for service in ("nova", "apache2", "rabbitmq", "juju"):
                 for log in machine.path(f"/var/log/{service}").glob("*.log"):
                     shutil.copyfile(log, directory / name / log.name)
             if machine.on:
                 journal = machine.run(["journalctl", "--no-pager", "--output=short-iso-precise"])
                 (directory / name / "journal").write_text(journal)
 
-    def _provision(self, unit: str) -> entities.Machine:
-        name, (app, number) = host_name(unit), unit.split("/")
-        machine = self._machines[name] = Machine(self._box, self._image, name, self._release.series)
-        self._addresses[name] = f"127.0.1.{len(self._machines)}"
-        site.prepare(machine, app, self._addresses[name], self.layout)
-        machine.power_on()
-        zone = f"zone{int(number) % self.layout.zones + 1}"
-        return self._model.add_machine(name, zone, f"ubuntu@{UBUNTU_VERSIONS[self._release.series]}")
-
     def _services(self, unit: str) -> Services:
-        return Services(self._box, self.machine(unit), self._addresses[host_name(unit)])
+        return Services(self._box, self.machine(unit), self.machine(unit).address)
 
     def _logs(self) -> list[tuple[str, Path]]:
-        machines = list(self._machines.items())
-        return [
-            (name, log) for name, machine in machines for log in machine.path("/var/log/nova").glob("*.log")
-        ]
+        return [(each.name, log) for each in self._hosts for log in each.path("/var/log/nova").glob("*.log")]
 
     def _jobs(self) -> str:
         """The services of ours that are running, or queued to, on any machine."""
         lines = []
-        for name, machine in list(self._machines.items()):
+        for machine in self._hosts:
             if machine.on:
                 units = machine.run(
                     ["systemctl", "list-units", "--plain", "--no-legend", "nova-rpc-pin-*.service"]
                 )
-                lines += [f"{name}: {line}" for line in units.splitlines() if _at_work(line)]
+                lines += [f"{machine.name}: {line}" for line in units.splitlines() if _at_work(line)]
         return "\n".join(lines)
 
 

@@ -10,12 +10,13 @@ from .building.cache import cached
 from .building.image import Image
 from .building.releases import Release
 from .system.machine import Machine
+from .system.network import GATEWAY
 from .system.sandbox import Sandbox
 from .system.shell import run, wait_for
 
 DATABASES = ("nova_api", "nova_cell0", "nova", "placement", "ironic")
 SETTINGS = [
-    *(f"--bind-address={site.LOCALHOST}", "--skip-grant-tables", "--max-connections=1000"),
+    *(f"--bind-address={GATEWAY}", "--skip-grant-tables", "--skip-name-resolve", "--max-connections=1000"),
     *("--innodb-log-file-size=8M", "--innodb-file-per-table=0", "--innodb-flush-method=fsync"),
     *("--innodb-use-native-aio=0", "--character-set-server=utf8mb3"),
 ]
@@ -32,7 +33,7 @@ class MariaDB:
 
     def start_from(self, snapshot: Path) -> None:
         run(["cp", "-a", snapshot / "data", self._machine.path(self._data)])
-        self._start()
+        self.start()
 
     def execute(self, statements: str) -> str:
         client = ["mariadb", f"--socket={self._socket}", "--batch", "--skip-column-names"]
@@ -51,7 +52,7 @@ class MariaDB:
             say(f"Creating the databases of {nova.name} (once)")
             machine.run(["install", "-d", "-o", "mysql", self._data])
             machine.run(["mariadb-install-db", *self._options, "--user=mysql", "--skip-test-db"])
-            self._start()
+            self.start()
             self.execute("".join(f"create database {name};" for name in DATABASES))
             machine.run(["/opt/lab/placement/bin/placement-manage", "db", "sync"])
             for command in NEW_NOVA:
@@ -66,6 +67,6 @@ class MariaDB:
         recipe = [*made_with, SETTINGS, DATABASES, NEW_NOVA, site.transport(), site.database("nova")]
         return cached(f"databases-{nova.name}", recipe, build)
 
-    def _start(self) -> None:
+    def start(self) -> None:
         self._machine.launch(self._name, ["mariadbd", *self._options, f"--port={self._port}"], user="mysql")
-        wait_for("MariaDB", lambda: self._box.listens(site.LOCALHOST, self._port), 0.1, self._machine.journal)
+        wait_for("MariaDB", lambda: self._box.listens(GATEWAY, self._port), 0.1, self._machine.journal)

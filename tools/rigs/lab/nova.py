@@ -14,7 +14,9 @@ from typing import Callable, Iterable
 from rigs.cloud import OperationFailed
 
 from .building.releases import Release
+from .hosts import host_name, unit_name
 from .services import Services
+from .system.network import GATEWAY
 from .system.web import Endpoint, Response
 
 HEADERS = {"X-Auth-Token": "admin", "Content-Type": "application/json"}
@@ -24,14 +26,6 @@ LOOKS_PER_INQUEST = 8  # Searching for a fault costs the API as much as the look
 REFUSAL = re.compile("UnsupportedVersion|IncompatibleObjectVersion|RPCVersionCapError|MessagingTimeout")
 # The receiver logs this one before it has read which request the message is part of.
 WRONG_VERSION = "does not support RPC version"
-
-
-def host_name(unit: str) -> str:
-    return unit.replace("/", "-")
-
-
-def unit_name(host: str) -> str:
-    return "/".join(host.rsplit("-", 1))
 
 
 class Refusals:
@@ -67,8 +61,8 @@ class LabNova:
     ):
         self._api, self._logs, self._services = api, logs, services
         # Ussuri's 2.84 is the first that says why an action failed. Pike ends at 2.53.
-        self._modern = oldest.major >= 21
-        self._headers = {**HEADERS, "OpenStack-API-Version": f"compute {'2.84' if self._modern else '2.53'}"}
+        self.modern = oldest.major >= 21
+        self._headers = {**HEADERS, "OpenStack-API-Version": f"compute {'2.84' if self.modern else '2.53'}"}
 
     def create_flavors(self) -> None:
         for name, ram in ((FLAVOR, 64), (OTHER_FLAVOR, 128)):
@@ -86,7 +80,7 @@ class LabNova:
 
     def boot(self, unit: str | None = None) -> str:
         spec = {"name": "guest", "flavorRef": FLAVOR, "imageRef": IMAGE, "networks": "none"}
-        if unit and self._modern:
+        if unit and self.modern:
             self._services(unit).wait_for_compute()
             spec["host"] = host_name(unit)
         elif unit:
@@ -204,12 +198,12 @@ class LabNova:
         return "COMPUTE_STATUS_DISABLED" in traits
 
     def _ask_placement(self, path: str) -> dict:
-        placement = Endpoint(self._api.box, "127.0.0.1", 8778)
+        placement = Endpoint(self._api.box, GATEWAY, 8778)
         headers = {**HEADERS, "OpenStack-API-Version": "placement 1.6"}
         return json.loads(placement.request("GET", path, headers=headers).text)
 
     def _ask_neighbour(self, path: str) -> dict:
-        return json.loads(Endpoint(self._api.box, "127.0.0.1", 5000).request("GET", path).text)
+        return json.loads(Endpoint(self._api.box, GATEWAY, 5000).request("GET", path).text)
 
     def _compute_service(self, unit: str) -> str:
         services = self._get(f"/os-services?binary=nova-compute&host={host_name(unit)}")["services"]

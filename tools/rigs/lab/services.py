@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 import signal
 from http.client import HTTPException
 from pathlib import Path
+from typing import Iterable
 
 from rigs.cloud import Service
 
@@ -151,6 +153,17 @@ class Services:
             return self._machine.read(f"/proc/{pid}/{name}") or ""
         except ProcessLookupError:
             return ""
+
+
+def wait_for_conductors(machines: Iterable[Machine]) -> None:
+    """A compute that calls before there is a conductor waits for its call to time out."""
+    for machine in machines:
+        if machine.path("/usr/bin/nova-conductor").exists():
+            wait_for(machine.name, functools.partial(_conductor_has_started, machine), 0.3, machine.journal)
+
+
+def _conductor_has_started(machine: Machine) -> bool:
+    return "Starting conductor" in (machine.read("/var/log/nova/nova-conductor.log") or "")
 
 
 def _project(service: str) -> str:

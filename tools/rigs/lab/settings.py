@@ -46,6 +46,15 @@ def differences(settings: Settings) -> tuple[Difference, ...]:
     return ALWAYS if settings is Settings.STOCK else ALWAYS + FOR_SPEED
 
 
+def as_conf(settings: Settings) -> str:
+    return "".join(f"\n[{each.section}]\n{each.option} = {each.value}\n" for each in differences(settings))
+
+
+def worker_options(settings: Settings) -> dict[str, float]:
+    """The option that makes a stock charm run `workers` of each service."""
+    return {"worker-multiplier": (workers(settings) + 0.01) / (os.cpu_count() or 1)}
+
+
 def workers(settings: Settings) -> int:
     """Of each conductor, scheduler and API. The stock charms take twice the cores, and at most four."""
     return min(2 * (os.cpu_count() or 1), 4) if settings is Settings.STOCK else 1

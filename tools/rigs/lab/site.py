@@ -7,32 +7,51 @@ from rigs.cloud import Layout, Settings
 from . import settings
 from .building.archive import ARCHIVE_URL
 from .building.environments import DRIVER, FILES
+from .building.image import MOD_WSGI, Image
 from .building.releases import NOVA
 from .system.machine import Machine
+from .system.network import DOMAIN, GATEWAY
 
 CONTROLLER = "nova-cloud-controller"
-LOCALHOST, IRONIC_ADDRESS = "127.0.0.1", "127.0.2.1"
-FIRST_ADDRESS = "127.0.1.1"  # The first machine is a controller.
+KEYSTONE = {"protocol": "http", "host": GATEWAY, "port": 5000}
+NEIGHBOURS = f"http://{GATEWAY}:5000"  # Keystone is at its root.
+IRONIC_ADDRESS = "10.99.3.1"  # Of the one ironic-api.
 PUBLIC_PORT, API_PORT, METADATA_PORT, IRONIC_PORT = 8774, 8764, 8765, 6385
 DATABASE_PORTS = {"cell1": 3306, "cell2": 3307}
-CREDENTIALS = """\
+CREDENTIALS = f"""\
 auth_type = password
-auth_url = http://127.0.0.1:5000/identity/v3
+auth_url = {NEIGHBOURS}/v3
 username = nova
 password = nova
 user_domain_id = default
 project_name = admin
 project_domain_id = default
 """
+HAPROXY_DROP_IN = """\
+[Service]
+# A container may open only 1,024 files.
+Environment="EXTRAOPTS=-n 200"
+# Requests that are under way may finish, as if hacluster had moved the virtual address a little earlier.
+KillSignal=SIGUSR1
+"""
+
+
+def controller_address(number: int) -> str:
+    return f"10.99.1.{number + 1}"
+
+
+def compute_api(layout: Layout) -> tuple[str, int]:
+    """Where users reach Nova: at the virtual address of several controllers, or at a lone one's API."""
+    return (GATEWAY, PUBLIC_PORT) if layout.controllers > 1 else (controller_address(0), API_PORT)
 
 
 def database(name: str, cell: str = "cell1") -> str:
-    return f"mysql+pymysql://root@{LOCALHOST}:{DATABASE_PORTS[cell]}/{name}"
+    return f"mysql+pymysql://root@{GATEWAY}:{DATABASE_PORTS[cell]}/{name}"
 
 
 def transport(cell: str = "cell1") -> str:
     """As under the stock charms, the first cell shares the top level's queue, and its conductors."""
-    return f"rabbit://nova:nova@{LOCALHOST}:5672/{cell}"
+    return f"rabbit://nova:nova@{GATEWAY}:5672/{cell}"
 
 
 def cell_of(app: str) -> str:
@@ -63,7 +82,7 @@ enabled = false
 
 # Before Queens, Nova does not find these as the catalog has them.
 [glance]
-api_servers = http://{LOCALHOST}:5000/image
+api_servers = {NEIGHBOURS}/image
 
 [cinder]
 catalog_info = volumev3:volumev3:publicURL
@@ -76,7 +95,7 @@ endpoint_override = http://{IRONIC_ADDRESS}:{IRONIC_PORT}
 os_region_name = RegionOne
 {CREDENTIALS}
 [neutron]
-url = http://{LOCALHOST}:5000/network
+url = {NEIGHBOURS}/network
 {CREDENTIALS}
 [service_user]
 send_service_user_token = true
@@ -96,7 +115,7 @@ connection = {database("nova_api")}
 workers = {workers}
 
 [keystone_authtoken]
-www_authenticate_uri = http://127.0.0.1:5000/identity
+www_authenticate_uri = {NEIGHBOURS}
 service_token_roles_required = true
 {CREDENTIALS}"""
     parts = [everywhere]
@@ -104,7 +123,7 @@ service_token_roles_required = true
         parts.append(conductors)
     if app == CONTROLLER:
         parts.append(top_level)
-    parts += [f"\n[{d.section}]\n{d.option} = {d.value}\n" for d in settings.differences(layout.settings)]
+    parts.append(settings.as_conf(layout.settings))
     if app.endswith("-ironic"):
         parts.append("\n[DEFAULT]\ncompute_driver = ironic.IronicDriver\n")  # The last value wins.
     return "".join(parts)
@@ -145,16 +164,31 @@ log_dir = {reports("ironic")}
 """
 
 
-def prepare(machine: Machine, app: str, address: str, layout: Layout) -> None:
-    """Make a new machine ready for a unit of this application."""
+def prepare(machine: Machine, app: str, image: Image) -> None:
+    """Give a new machine what it needs for this application, under a stock charm or its stand-in."""
+    machine.write(DRIVER, (FILES / "driver.py").read_text())
+    if app != CONTROLLER:
+        return
+    machine.write("/etc/systemd/system/haproxy.service.d/lab.conf", HAPROXY_DROP_IN)
+    if python := image.wsgi_python:
+        machine.write(
+            "/etc/apache2/mods-available/wsgi.load",
+            f"LoadFile {python.parents[1]}/lib/lib{python.name}.so\n"
+            f"LoadModule wsgi_module {MOD_WSGI}/mod_wsgi.so\nWSGIPythonHome {python.parents[1]}\n",
+        )
+
+
+def configure(machine: Machine, app: str, layout: Layout) -> None:
+    """Give a stand-in's machine the settings that a stock charm would get from its relations."""
+    address = machine.address
     machine.write("/etc/site/archive", f"{ARCHIVE_URL}\n")
-    machine.write("/etc/site/nova-api", f"http://{FIRST_ADDRESS}:{API_PORT}/v2.1\n")
+    machine.write("/etc/site/domain", f"{DOMAIN}\n")
     if app.startswith("ironic-"):
         machine.write("/etc/site/ironic.conf", ironic_conf(address))
+    elif app == "nova-example":
+        machine.write("/etc/nova/nova.conf.d/00-site.conf", nova_conf(app, address, layout))
     else:
-        path = "/etc/nova/nova.conf.d/00-site.conf" if app == "nova-example" else "/etc/site/nova.conf"
-        machine.write(path, nova_conf(app, address, layout))
-        machine.write(DRIVER, (FILES / "driver.py").read_text())
+        machine.write("/etc/site/nova.conf", nova_conf(app, address, layout))
     if app == CONTROLLER and NOVA[layout.release].under_apache:
         _serve(machine, "api-os-compute", f"{address}:{API_PORT}", "nova-api-wsgi", layout.settings)
         _serve(machine, "api-metadata", f"{address}:{METADATA_PORT}", "nova-metadata-wsgi", layout.settings)

@@ -6,6 +6,7 @@ They reach it through `host` and `library` alone, so the same classes run in the
 from __future__ import annotations
 
 import contextlib
+import json
 import re
 import subprocess
 from typing import Callable, ClassVar, Iterator, Protocol
@@ -21,6 +22,8 @@ HEADER = """\
 SITE = "/etc/site"  # Holds what relations would bring: the settings of each project, and `archive`.
 UNCAPPED = f"{SITE}/uncapped"  # If it exists, the controller sets no cap, like the stock charm of LP 1825999.
 SOURCES = "/etc/apt/sources.list.d/cloud-archive.list"
+POLICY = "/usr/sbin/policy-rc.d"
+POLICY_SCRIPT = '#!/bin/sh\ncase "$1 $2" in nova-*" start") exit 101 ;; esac\n'
 
 
 class Host(Protocol):
@@ -44,6 +47,10 @@ class Library(Protocol):
 
     def install(self, packages: list[str]) -> None: ...
     def dist_upgrade(self) -> None: ...
+    def forbid_starts(self) -> None:
+        """Write a policy-rc.d under which a package may restart a service of Nova's, but not start one."""
+
+    def allow_starts(self) -> None: ...
     def upgrade_available(self, package: str) -> bool:
         """Whether `openstack-origin` names a later release than the installed package is of."""
 
@@ -91,6 +98,11 @@ class Principal(ops.CharmBase):
         return self.packages
 
     @property
+    def managed_services(self) -> list[str]:
+        """Those that it starts, pauses and watches. Only `services` restart when its file changes."""
+        return self.services
+
+    @property
     def host_name(self) -> str:
         return self.unit.name.replace("/", "-")
 
@@ -117,7 +129,7 @@ class Principal(ops.CharmBase):
         self._write_sources()
         self.library.install(self.packages)
         self._show_version()
-        self.library.resume(self.services)
+        self.library.resume(self.managed_services)
 
     def _config_changed(self, event: ops.EventBase) -> None:
         may_upgrade = not (self.config["action-managed-upgrade"] or self.library.unit_paused())
@@ -138,30 +150,36 @@ class Principal(ops.CharmBase):
         self.library.upgrade_action(self._common_package, self._upgrade, event)
 
     def _pause(self, _: ops.ActionEvent) -> None:
-        self.library.pause_unit(self.services)
+        self.library.pause_unit(self.managed_services)
 
     def _resume(self, _: ops.ActionEvent) -> None:
-        self.library.resume_unit(self.services)
+        self.library.resume_unit(self.managed_services)
 
     def _assess(self, event: ops.CollectStatusEvent) -> None:
         if self.library.unit_paused():
             event.add_status(ops.MaintenanceStatus("Paused. Use 'resume' action to resume normal service."))
-        elif down := [service for service in self.services if not self._running(service)]:
+        elif down := [service for service in self.managed_services if not is_running(self.host, service)]:
             event.add_status(ops.BlockedStatus(f"Services not running that should be: {', '.join(down)}"))
         else:
             event.add_status(ops.ActiveStatus("Unit is ready"))
 
     def _upgrade(self) -> None:
-        self._write_sources()
-        self.library.dist_upgrade()
+        self.upgrade_packages()
         self._show_version()
         self._write_config()
         if self.schema_commands and self.unit.is_leader():
             self.library.stop(self.services)
-            for command in self.schema_commands:
-                self.host.run(command)
+            self.sync_schemas()
         if not self.library.unit_paused():
             self.library.restart(self.services)
+
+    def upgrade_packages(self) -> None:
+        self._write_sources()
+        self.library.dist_upgrade()
+
+    def sync_schemas(self) -> None:
+        for command in self.schema_commands:
+            self.host.run(command)
 
     def _write_sources(self) -> None:
         series, release = self.origin
@@ -190,19 +208,32 @@ class Principal(ops.CharmBase):
             raise FileNotFoundError(f"{SITE}/{name}")
         return text
 
-    def _running(self, service: str) -> bool:
-        state = self.host.run(["systemctl", "show", "--property=ActiveState", "--value", service])
-        return state.strip() in ("active", "reloading")
+
+def is_running(host: Host, service: str) -> bool:
+    state = host.run(["systemctl", "show", "--property=ActiveState", "--value", service])
+    return state.strip() in ("active", "reloading")
 
 
 class NovaCloudController(Principal):
     packages: ClassVar = ["nova-conductor", "nova-scheduler", "nova-api-os-compute"]
-    schema_commands: ClassVar = [["nova-manage", "api_db", "sync"], ["nova-manage", "db", "sync"]]
+    schema_commands: ClassVar = [["nova-manage", "db", "sync"]]
     peers: ClassVar = ["cluster"]
 
     def __init__(self, framework: ops.Framework):
         super().__init__(framework)
         framework.observe(self.on.archive_data_action, self._archive_data)
+
+    def upgrade_packages(self) -> None:
+        """If apt fails, the policy stays behind."""
+        self.library.forbid_starts()
+        super().upgrade_packages()
+        self.library.allow_starts()
+
+    def sync_schemas(self) -> None:
+        self.unit.status = ops.MaintenanceStatus("Running nova db migration")
+        with contextlib.suppress(subprocess.CalledProcessError):
+            self.host.run(["nova-manage", "api_db", "sync"])
+        super().sync_schemas()
 
     def _archive_data(self, event: ops.ActionEvent) -> None:
         try:
@@ -220,6 +251,11 @@ class NovaCloudController(Principal):
         under_apache = self.host.read("/etc/apache2/sites-enabled/wsgi-api-os-compute.conf")
         return ["nova-conductor", "nova-scheduler", "apache2"] if under_apache else self.packages
 
+    @property
+    def managed_services(self) -> list[str]:
+        balances = "nova-api-os-compute" in (self.host.read("/etc/haproxy/haproxy.cfg") or "")
+        return [*self.services, "haproxy"] if balances else self.services
+
     def last_section(self) -> str:
         return "[upgrade_levels]\ncompute = auto\n" if self.host.read(UNCAPPED) is None else ""
 
@@ -231,6 +267,22 @@ class NovaCellController(Principal):
 
 class NovaCompute(Principal):
     packages: ClassVar = ["nova-compute"]
+
+    @property
+    def managed_services(self) -> list[str]:
+        """A subordinate's services come last, since they need nova-compute."""
+        bags = (
+            relation.data[unit]
+            for relation in self.model.relations["nova-ceilometer"]
+            for unit in relation.units
+        )
+        return [*self.services, *(name for bag in bags for name in json.loads(bag.get("services", "[]")))]
+
+    @property
+    def host_name(self) -> str:
+        """The stock charm names a compute by its machine's FQDN."""
+        domain = self.host.read(f"{SITE}/domain")
+        return f"{super().host_name}.{domain.strip()}" if domain else super().host_name
 
     def __init__(self, framework: ops.Framework):
         super().__init__(framework)

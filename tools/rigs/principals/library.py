@@ -6,10 +6,13 @@ imports what it needs, and nothing outside a lab machine may call one.
 
 from __future__ import annotations
 
+from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Callable
 
 import ops
+
+from .charms import POLICY, POLICY_SCRIPT
 
 # charmhelpers 1.2.1 tells Nova's release by its package only up to Victoria, and has no name after Yoga.
 _WALLABY = 23
@@ -18,6 +21,7 @@ _FROM_WALLABY_ON = (
     *("caracal", "dalmatian", "epoxy", "flamingo", "gazpacho", "hibiscus"),
 )
 _IRONIC = {"21.1": "zed", "21.4": "antelope"}
+_POLICY = Path(POLICY)
 _DPKG_OPTIONS = [f"--option=Dpkg::Options::=--force-{choice}" for choice in ("confnew", "confdef")]
 
 
@@ -65,6 +69,13 @@ class Charmhelpers:
 
         fetch.apt_update(fatal=True)
         fetch.apt_upgrade(_DPKG_OPTIONS, fatal=True, dist=True)
+
+    def forbid_starts(self) -> None:
+        _POLICY.write_text(POLICY_SCRIPT)
+        _POLICY.chmod(0o755)
+
+    def allow_starts(self) -> None:
+        _POLICY.unlink()
 
     def upgrade_available(self, package: str) -> bool:
         return _knowing_releases_of(package).openstack_upgrade_available(package)

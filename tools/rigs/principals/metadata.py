@@ -1,12 +1,15 @@
-"""The stand-ins' Juju metadata, and a directory that `juju deploy` takes."""
+"""The stand-ins' Juju metadata, and the packed files that `juju deploy` takes."""
 
 from __future__ import annotations
 
-import shutil
+import platform
+import stat
+import zipfile
 from pathlib import Path
 
 import yaml
 
+from . import telemetry
 from .charms import CHARMS
 
 _ACTIONS = {
@@ -41,23 +44,38 @@ def actions(name: str) -> dict:
 
 
 def metadata(name: str) -> dict:
+    with_telemetry = {telemetry.ENDPOINT: {"interface": telemetry.ENDPOINT, "scope": "container"}}
+    if name == telemetry.NAME:
+        container = {"container": {"interface": "juju-info", "scope": "container"}}
+        return {"name": name, "subordinate": True, "provides": with_telemetry, "requires": container}
     return {
         "name": name,
-        "summary": f"Stand-in for the stock {name} charm",
-        "description": CHARMS[name].__name__,
         "peers": {peer: {"interface": f"{name}-{peer}"} for peer in CHARMS[name].peers},
+        "requires": with_telemetry if name == "nova-compute" else {},
     }
 
 
-def write_charm(name: str, directory: Path, python: str) -> Path:
-    """Lay the charm out in a new directory. `python`, on its machines, must have ops and charmhelpers."""
-    shutil.copytree(
-        Path(__file__).parent, directory / "src/principals", ignore=shutil.ignore_patterns("__pycache__")
-    )
-    for stem, content in {"metadata": metadata(name), "actions": actions(name), "config": CONFIG}.items():
-        (directory / f"{stem}.yaml").write_text(yaml.safe_dump(content))
-    (directory / "revision").write_text("0\n")  # Without it charmhelpers cannot set its pause flag.
-    dispatch = directory / "dispatch"
-    dispatch.write_text(f"#!/bin/sh\nPYTHONPATH=src exec {python} -m principals.process {name}\n")
-    dispatch.chmod(0o755)
-    return directory
+def pack_stand_in(file: Path, name: str, release: str, base: str, python: str) -> Path:
+    """Pack the charm for one release's channel. `python`, on its machines, must have ops and charmhelpers."""
+    documents = {"metadata": metadata(name), "actions": actions(name), "config": CONFIG}
+    pack_charm(file, base, documents, f"PYTHONPATH=src exec {python} -m principals.process {name}\n")
+    with zipfile.ZipFile(file, "a") as charm:
+        for module in Path(__file__).parent.glob("*.py"):
+            charm.write(module, f"src/principals/{module.name}")
+        charm.writestr("track", f"{release}\n")
+        charm.writestr("revision", "0\n")  # Without it charmhelpers cannot set its pause flag.
+    return file
+
+
+def pack_charm(file: Path, base: str, documents: dict[str, dict], script: str) -> Path:
+    """Pack a charm for one version of Ubuntu, from its YAML documents and the shell script of its `dispatch`."""
+    architecture = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
+    manifest = {"bases": [{"name": "ubuntu", "channel": base, "architectures": [architecture]}]}
+    described = {"summary": "For tests", "description": "For tests", **documents["metadata"]}
+    with zipfile.ZipFile(file, "w") as charm:
+        for stem, content in {"manifest": manifest, **documents, "metadata": described}.items():
+            charm.writestr(f"{stem}.yaml", yaml.safe_dump(content))
+        dispatch = zipfile.ZipInfo("dispatch")
+        dispatch.external_attr = (stat.S_IFREG | 0o755) << 16
+        charm.writestr(dispatch, f"#!/bin/sh\n{script}")
+    return file

@@ -5,7 +5,6 @@ from __future__ import annotations
 import configparser
 import json
 from http.client import HTTPResponse
-from pathlib import Path
 from urllib.request import Request, urlopen
 
 from .charms import SITE
@@ -26,12 +25,12 @@ class NovaApi:
 
 
 def _ask_nova(method: str, path: str, body: dict | None = None) -> dict:
-    base = Path(SITE, "nova-api").read_text().strip()
-    with _send(method, f"{base}{path}", body, {"X-Auth-Token": _token()}) as reply:
+    token, base = _token_and_endpoint()
+    with _send(method, f"{base}{path}", body, {"X-Auth-Token": token}) as reply:
         return json.load(reply)
 
 
-def _token() -> str:
+def _token_and_endpoint() -> tuple[str, str]:
     conf = configparser.ConfigParser(strict=False)  # A section may come twice.
     conf.read(f"{SITE}/nova.conf")
     own = conf["service_user"]
@@ -41,7 +40,8 @@ def _token() -> str:
         "scope": {"project": {"name": own["project_name"], "domain": {"id": own["project_domain_id"]}}},
     }
     with _send("POST", f"{own['auth_url']}/auth/tokens", {"auth": request}, {}) as reply:
-        return reply.headers["X-Subject-Token"]
+        (compute,) = (entry for entry in json.load(reply)["token"]["catalog"] if entry["type"] == "compute")
+        return reply.headers["X-Subject-Token"], compute["endpoints"][0]["url"]
 
 
 def _send(method: str, url: str, body: dict | None, headers: dict[str, str]) -> HTTPResponse:

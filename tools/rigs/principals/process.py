@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ops._main import _Manager
 
+from . import telemetry
 from .charms import CHARMS
 from .library import Charmhelpers
 from .nova_api import NovaApi
@@ -33,7 +34,7 @@ class LocalHost:
 
 
 def main(name: str) -> None:
-    class Charm(CHARMS[name]):
+    class Charm({**CHARMS, telemetry.NAME: telemetry.CeilometerAgent}[name]):
         host, library, api = LocalHost(), Charmhelpers(), NovaApi()
 
     del os.environ["PYTHONPATH"]  # It is for this process alone.

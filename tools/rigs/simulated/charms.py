@@ -31,11 +31,11 @@ EXAMPLE = CHECKOUT / "examples/nova-example"
 STORE = {
     name: Charm(
         CHECKOUT / "tools/rigs/principals",
-        {"name": name, "peers": {peer: {"interface": f"{name}-{peer}"} for peer in principal.peers}},
+        metadata.metadata(name),
         metadata.actions(name),
         metadata.CONFIG["options"],
     )
-    for name, principal in CHARMS.items()
+    for name in CHARMS
 }
 STORE.update(monitors.STORE)
 

@@ -9,12 +9,12 @@ import shlex
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Callable, Iterator
+from typing import Callable, ContextManager, Iterator
 
 from rigs.cloud import Layout, Service
 from rigs.juju import entities
 from rigs.juju.cli import CommandLine
-from rigs.juju.client import Juju
+from rigs.juju.client import Juju, juju_program
 from rigs.juju.context import Context
 from rigs.juju.in_process import InProcess, Killed, bystander
 from rigs.juju.model import Model
@@ -41,7 +41,7 @@ _BASES = {series: base for base, series in entities.SERIES.items()}
 
 @contextlib.contextmanager
 def simulated_cloud(
-    layout: Layout, *, series: str | None = None, wake_leader: bool = False, shortcut: bool = True
+    layout: Layout, *, series: str | None = None, wake_leader: bool = True, shortcut: bool = True
 ) -> Iterator[SimulatedCloud]:
     """`series` defaults to the newest that has the release. `shortcut` is the one in our `dispatch`."""
     with tempfile.TemporaryDirectory(prefix="nova-rpc-pin-") as scratch:
@@ -126,6 +126,18 @@ class SimulatedCloud:
 
     def origin(self, release: str) -> str:
         return f"cloud:{RELEASES[release].series}-{release}"
+
+    def channel(self, release: str) -> None:
+        """Its charms are local."""
+
+    def host_name(self, unit: str) -> str:
+        return self.machine(unit).hostname
+
+    def juju_program(self, directory: Path) -> ContextManager[object]:
+        return juju_program(self.command_line, directory)
+
+    def elect(self, unit: str) -> None:
+        self.model.elect(self.model.unit(unit))
 
     def step(self, unit: entities.Unit) -> Context:
         """Run the next hook of one of `model.runnable()`."""

@@ -8,7 +8,7 @@ from typing import Callable
 
 import ops
 
-from rigs.principals.charms import Principal
+from rigs.principals.charms import POLICY, POLICY_SCRIPT, Principal
 
 from .nova import SimulatedNova
 from .releases import RELEASES
@@ -48,6 +48,12 @@ class SimulatedLibrary:
 
     def dist_upgrade(self) -> None:
         self._apt("dist-upgrade")
+
+    def forbid_starts(self) -> None:
+        self._machine.disk.write(POLICY, POLICY_SCRIPT)
+
+    def allow_starts(self) -> None:
+        self._machine.disk.remove(POLICY)
 
     def upgrade_available(self, package: str) -> bool:
         installed = self._machine.apt.installed.get(package.partition("-")[0])

@@ -12,6 +12,7 @@ from rigs.simulated.ubuntu.machine import Machine
 from rigs.simulated.world import Effect
 
 from .clock import Clock
+from .real_costs import RealCosts
 
 # From a unit's stop until it is healthy: for a restart, and with an upgrade of its packages in between.
 RESTART_SECONDS = 30
@@ -20,7 +21,7 @@ UPGRADE_SECONDS = 300
 
 @dataclass(frozen=True)
 class Costs:
-    """Median seconds in a fleet of one size and shape."""
+    """Median seconds in a fleet of one size and shape, under the stand-in for Juju. `RealCosts` come on top."""
 
     bare: float
     bystander: float  # A non-leader's hook for another unit's report.
@@ -49,6 +50,8 @@ class Timed:
         self.leader_busy = 0.0
         self.turns: list[float] = []
         self._cloud, self._costs = cloud, costs
+        self.real = RealCosts(sum(bool(unit.principal) for unit in cloud.model.units.values()))
+        self._idle_from: dict[object, float] = {}
         self._stopped: dict[object, float] = {}
         # A simulated hook acts as it begins, where a real one acts towards its end. The health check ends
         # with a time in which the service must stay up, which is part of the way from stop to healthy.
@@ -56,11 +59,40 @@ class Timed:
         cloud.world.observers.append(self._observe)
 
     def _cost(self, context: Context) -> float:
+        now, unit = self._cloud.world.now, context.unit
+        of_charm = (
+            self._of_ours(context) + self._of_real_tools(context)
+            if unit.principal
+            else self._of_stock(context)
+        )
+        seconds = self._of_the_agent(context) + of_charm
+        self._idle_from[unit] = now + seconds + self._cloud.world.slept
+        return seconds
+
+    def _of_the_agent(self, context: Context) -> float:
+        """Juju's own time before a hook begins. An action's is charged to the call of `juju run`."""
+        if task := context.hook.task:
+            return 0 if task.action else self.real.wake_up
+        was_idle = self._cloud.world.now > self._idle_from.get(context.unit, 0) + 1e-6
+        return self.real.news if was_idle else self.real.between_hooks
+
+    def _of_real_tools(self, context: Context) -> float:
+        """What the hook's calls would take beyond the stand-in's, which its measured cost has in it."""
+        calls = {"is-leader": 1} if context.skipped else context.calls
+        return sum(
+            count * max(0.0, self.real.of_tool(name) - self._costs.call) for name, count in calls.items()
+        )
+
+    def _of_stock(self, context: Context) -> float:
+        """The lab's packages are nearly empty, so an upgrade takes the benchmark's own time for it."""
+        if _action(context) == "openstack-upgrade":
+            return UPGRADE_SECONDS - RESTART_SECONDS
+        return self.real.of_principal(context.unit.charm.name, context.hook.name)
+
+    def _of_ours(self, context: Context) -> float:
         costs, unit, action = self._costs, context.unit, _action(context)
         if context.skipped:
             return costs.bystander
-        if not unit.principal:
-            return costs.bare + (UPGRADE_SECONDS - RESTART_SECONDS) * (action == "openstack-upgrade")
         if not unit.is_leader:
             return costs.follower + costs.call * context.calls["juju-log"] + self._of_asking_nova(action)
         seconds = costs.leader + costs.call * max(0, sum(context.calls.values()) - costs.leader_calls)

@@ -12,13 +12,17 @@ from rigs.simulated.charms import STORE
 from rigs.simulated.cloud import SimulatedCloud
 from rigs.workstation import SimulatedWorkstation
 
+from .charges import Timed
 from .clock import Clock
 
 
 class TimedWorkstation(SimulatedWorkstation):
-    def __init__(self, cloud: SimulatedCloud, clock: Clock) -> None:
+    def __init__(self, cloud: SimulatedCloud, timed: Timed) -> None:
         super().__init__(cloud)
-        self._clock = clock
+        self._clock, self._real = timed.clock, timed.real
+
+    def seconds_of(self, words: Sequence[str]) -> float:
+        return self._real.status if words[0] == "status" else self._real.run
 
     def call(self, words: Sequence[str], meanwhile: Callable[[], None]) -> Reply:
         return Reply(*CommandLine(_Waiting(self.cloud, self._clock, meanwhile), STORE)(words))

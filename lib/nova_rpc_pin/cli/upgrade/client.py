@@ -24,6 +24,7 @@ _PASSING = re.compile(
     "unable to connect to API|connection is shut down|connection (refused|reset)|open timed out|i/o timeout|"
     "broken pipe|unexpected EOF|upgrade in progress|try again"
 )
+_NOT_QUEUED = re.compile(r"(?:failed to schedule any tasks|could not be scheduled):\n((?:.+\n?)+)")
 
 
 class Stopped(Exception):
@@ -131,12 +132,11 @@ class Juju:
             action.name,
             *params,
         ]
-        reply = self._call(words, answered=lambda reply: reply.out.startswith("{"))
-        tasks = [task for task in self._json(reply).values() if isinstance(task, dict) and "status" in task]
-        answers = {str(task.get("unit") or task.get("UnitId")): _answer(task) for task in tasks}
+        reply = self._call(words, answered=lambda reply: bool(_tasks(reply)))
+        answers = {str(task.get("unit") or task.get("UnitId")): _answer(task) for task in _tasks(reply)}
         if len(action.units) == 1 == len(answers):  # `app/leader` answers under its own name.
             return dict(zip(action.units, answers.values()))
-        missing = Answer(f"Juju did not run {action.name} there")
+        missing = Answer(f"Juju did not run {action.name} there: {_error(reply)}")
         return {unit: answers.get(unit, missing) for unit in action.units}
 
     def ask(self, action: Action) -> Mapping[str, Any]:
@@ -166,7 +166,7 @@ class Juju:
             if answered(reply):
                 return reply
             why = f"`juju {words[0]}` failed: {_error(reply)}"
-            if not _PASSING.search(reply.err):
+            if not _PASSING.search(_complaint(reply)):
                 raise Refusal(why)
             if pause is None:
                 raise Stopped(why)
@@ -181,9 +181,34 @@ class Juju:
             raise Stopped("the answer of `juju` is not JSON") from None
 
 
+def _document(reply: Reply) -> dict[str, Any]:
+    """Return the JSON that `juju` printed, or an empty mapping if it printed none."""
+    try:
+        return dict(json.loads(reply.out))
+    except (ValueError, TypeError, RecursionError):
+        return {}
+
+
+def _tasks(reply: Reply) -> list[dict[str, Any]]:
+    """Return the tasks that have ended. Juju prints `{}` beside any error, so JSON alone is no answer."""
+    return [task for task in _document(reply).values() if isinstance(task, dict) and "status" in task]
+
+
+def _complaint(reply: Reply) -> str:
+    """Return what `juju` says went wrong, without the lines of progress that come before it.
+
+    An action that cannot be queued is no error to it. Juju 3 then lists the reasons under a heading of their own,
+    and 2.9 puts them among the results.
+    """
+    reasons = _document(reply).get("errors")
+    if isinstance(reasons, dict):
+        return "; ".join(map(str, reasons.values()))
+    listed = _NOT_QUEUED.search(reply.err)
+    return listed[1] if listed else reply.err.rpartition("ERROR ")[2]
+
+
 def _error(reply: Reply) -> str:
-    """Without the lines of progress that come before it."""
-    return printable(reply.err.rpartition("ERROR ")[2]) or f"exit code {reply.code}"
+    return printable(_complaint(reply)) or f"exit code {reply.code}"
 
 
 def _answer(task: Mapping[str, Any]) -> Answer:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import collections
 import hashlib
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from email.utils import formatdate
 from pathlib import Path
 from string import Template
+from typing import Iterator
 
 from ..system.shell import run
 from .cache import cached
@@ -22,6 +23,8 @@ DAEMONS = {
     "nova": ("nova-api-os-compute", "nova-compute", "nova-conductor", "nova-scheduler"),
     "ironic": ("ironic-api", "ironic-conductor"),
 }
+FIRST_WITH_RELEASE_FILE = 23  # Wallaby.
+CEILOMETER_BEHIND = 7  # Its major version, behind Nova's.
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,24 @@ def _packages(release: Release, venv: Path) -> list[Package]:
         Package(release, f"python3-{project}", links=link),
         Package(release, f"{project}-common", f"python3-{project}", common),
         *map(daemon, DAEMONS[project]),
+        *(_beside_nova(release) if project == "nova" else ()),
     ]
+
+
+def _beside_nova(release: Release) -> Iterator[Package]:
+    """What else the stock charms install from a release's archive. Ceilometer's agent only sleeps."""
+    if release.major >= FIRST_WITH_RELEASE_FILE:
+        codename = f"OPENSTACK_CODENAME={release.name}\n"
+        yield Package(release, "openstack-release", files={"etc/openstack-release": codename})
+    ceilometer = replace(release, project="ceilometer", version=f"{release.major - CEILOMETER_BEHIND}.0.0")
+    name = "ceilometer-agent-compute"
+    files = {
+        f"lib/systemd/system/{name}.service": (TEMPLATES / f"{name}.service").read_text(),
+        "DEBIAN/postinst": Template((TEMPLATES / "daemon.postinst").read_text()).safe_substitute(name=name),
+    }
+    yield Package(ceilometer, "ceilometer-common", files={"etc/ceilometer/ceilometer.conf": "[DEFAULT]\n"})
+    yield Package(ceilometer, "python3-ceilometer")
+    yield Package(ceilometer, name, "ceilometer-common", files)
 
 
 def _build_deb(package: Package, archive: Path) -> str:

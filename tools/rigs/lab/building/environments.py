@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 from pathlib import Path
 from typing import Callable, Sequence
@@ -64,6 +65,20 @@ def of_tool(box: Sandbox, name: str, say: Callable[[str], None]) -> Path:
         _compile(box, SYSTEM_PYTHON, packages)
 
     return cached(name, [host.codename(), _pins(name)], build)
+
+
+def mod_wsgi(box: Sandbox, python: Path, say: Callable[[str], None]) -> Path:
+    """A directory with `mod_wsgi.so` for an old Python. Debian's own embeds Debian's Python."""
+
+    def build(directory: Path) -> None:
+        host.install_packages(host.FOR_MOD_WSGI, say)
+        say(f"Compiling mod_wsgi for {python.name} (once)")
+        packages = _install(box, python, directory / "venv", _pins("mod-wsgi"))
+        (module,) = packages.glob("mod_wsgi/server/mod_wsgi*.so")
+        module.rename(directory / "mod_wsgi.so")
+        shutil.rmtree(directory / "venv")
+
+    return cached(f"mod-wsgi-{python.name}", [host.codename(), python, _pins("mod-wsgi")], build)
 
 
 def _pins(name: str) -> list[str]:

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Callable, Sequence
 
 from rigs.cloud import Settings
+from rigs.judges import Judges
 
 from ..system import host
 from ..system.sandbox import Sandbox
-from . import environments, pythons
+from . import conda, environments, pythons
 from .archive import ARCHIVE, build_archive
 from .cache import cached
 from .releases import Release
@@ -23,6 +24,18 @@ PACKAGES = (
     "systemd,systemd-sysv,dbus,procps,python3,python3-apt,python3-pip,"
     "apache2,libapache2-mod-wsgi-py3,haproxy,mariadb-server,rabbitmq-server"
 )
+# Juju's manual provider needs the first line of these, and the stock charms the rest.
+FOR_REAL_JUJU = (
+    "openssh-server,sudo,curl,tmux,iproute2,ca-certificates,xz-utils,lsb-release,"
+    "dnsmasq-base,memcached,uuid,kmod,gnupg,python3-dnspython,python3-jinja2,python3-netaddr,python3-netifaces,"
+    "python3-psutil,python3-six,python3-yaml,python3-keystoneauth1,python3-keystoneclient,python3-neutronclient,"
+    "python3-novaclient"
+)
+MONGODB, MONGODB_VERSION = (
+    "/opt/lab/mongodb",
+    "5.0.3",
+)  # Under 4.2, Juju bootstraps, and then its watchers fail.
+MOD_WSGI = "/opt/lab/mod-wsgi"
 UNWANTED_UNITS = ["console-getty.service", "systemd-logind.service", "timers.target"]
 APT_SETTINGS = """\
 // The lab's archive is not signed.
@@ -40,10 +53,11 @@ Dpkg::Inhibit-Shutdown "false";
 class Image:
     root: Path
     mounts: dict[str, Path]  # Read-only, by their place in a machine.
+    wsgi_python: Path | None = None  # If Nova's APIs need an old one.
 
 
 def build_image(
-    box: Sandbox, releases: Sequence[Release], say: Callable[[str], None], settings: Settings
+    box: Sandbox, releases: Sequence[Release], say: Callable[[str], None], settings: Settings, judges: Judges
 ) -> Image:
     turn = threading.Lock()
 
@@ -63,7 +77,9 @@ def build_image(
 
     pool = ThreadPoolExecutor(2)
     try:
-        root = pool.submit(_root, box, say_in_turn)
+        root = pool.submit(
+            _root, box, f"{PACKAGES},{FOR_REAL_JUJU}" if judges.juju else PACKAGES, say_in_turn
+        )
         installed = dict(zip(releases, pool.map(of_release, releases)))
         tools = pool.map(lambda name: environments.of_tool(box, name, say_in_turn), TOOLS)
         mounts = {
@@ -72,12 +88,17 @@ def build_image(
             **{f"/opt/lab/{name}": path for name, path in zip(TOOLS, tools)},
             ARCHIVE: build_archive(installed),
         }
-        return Image(root.result(), mounts)
+        wsgi_python = next((interpreters[r.python] for r in releases if r.python and r.under_apache), None)
+        if wsgi_python:
+            mounts[MOD_WSGI] = environments.mod_wsgi(box, wsgi_python, say_in_turn)
+        if judges.juju:
+            mounts[MONGODB] = conda.installation(box, "mongodb", MONGODB_VERSION, say_in_turn)
+        return Image(root.result(), mounts, wsgi_python)
     finally:
         pool.shutdown(wait=False)  # After Ctrl-C, it is the sandbox's end that stops the builds.
 
 
-def _root(box: Sandbox, say: Callable[[str], None]) -> Path:
+def _root(box: Sandbox, packages: str, say: Callable[[str], None]) -> Path:
     """The host's own distribution, so that environments built with the host's Python run in it."""
 
     def build(root: Path) -> None:
@@ -85,7 +106,7 @@ def _root(box: Sandbox, say: Callable[[str], None]) -> Path:
         unneeded = [f"path-exclude=/usr/share/{name}/*" for name in ("doc", "locale", "man")]
         box.run_online(
             [
-                *("mmdebstrap", "--mode=root", "--variant=apt", f"--include={PACKAGES}"),
+                *("mmdebstrap", "--mode=root", "--variant=apt", f"--include={packages}"),
                 *(f"--dpkgopt={option}" for option in ("force-unsafe-io", *unneeded)),
                 *(f"--aptopt={option}" for option in host.apt_options()),
                 *(host.codename(), root, *host.apt_sources()),
@@ -102,4 +123,4 @@ def _root(box: Sandbox, say: Callable[[str], None]) -> Path:
         (root / "etc/apache2/ports.conf").write_text("ServerName localhost\n")
         (root / "etc/apache2/sites-enabled/000-default.conf").unlink()
 
-    return cached("root", [host.codename(), PACKAGES, UNWANTED_UNITS, APT_SETTINGS], build)
+    return cached("root", [host.codename(), packages, UNWANTED_UNITS, APT_SETTINGS], build)

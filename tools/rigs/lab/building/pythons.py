@@ -7,10 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Callable, Iterator
 
-from ..system.host import LabUnavailable
 from ..system.sandbox import Sandbox
 from ..system.shell import LabError, run
-from .cache import cached
+from . import conda
 
 PRINT_PREFIX = "import sys; print(getattr(sys, 'base_prefix', sys.prefix))"
 
@@ -20,16 +19,7 @@ def installation(box: Sandbox, version: str, say: Callable[[str], None]) -> Path
     for prefix in _on_the_host(version):
         if prefix not in (Path("/usr"), Path("/usr/local")):  # Those would hide a machine's own files.
             return prefix
-    if not shutil.which("micromamba"):
-        raise LabUnavailable(f"The lab needs Python {version} for that: install it with pyenv, or micromamba")
-
-    def build(prefix: Path) -> None:
-        say(f"Installing Python {version} from conda-forge (once)")
-        prefix.rmdir()  # micromamba makes it itself.
-        channel = ["--override-channels", "--channel", "conda-forge"]
-        box.run_online(["micromamba", "create", "--yes", "--prefix", prefix, *channel, f"python={version}"])
-
-    return cached(f"python-{version}", [], build)
+    return conda.installation(box, "python", version, say)
 
 
 def _on_the_host(version: str) -> Iterator[Path]:

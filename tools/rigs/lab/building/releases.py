@@ -21,8 +21,8 @@ class Release:
 
     @property
     def under_apache(self) -> bool:
-        """Otherwise the API is a daemon. mod_wsgi needs the distribution's Python, and `nova.wsgi`."""
-        return self.project == "nova" and self.major >= 31
+        """The stock charm serves the API under apache2 from Rocky on. Before that it is a daemon."""
+        return self.project == "nova" and self.major >= 18
 
     @property
     def package_version(self) -> str:
@@ -53,6 +53,8 @@ RELEASES = (
     Release("nova", "victoria", "22.4.0", "focal", python="3.8"),
     Release("nova", "wallaby", "23.2.2", "focal", python="3.8"),
     Release("nova", "antelope", "27.0.0", "jammy"),
+    Release("nova", "bobcat", "28.0.1", "jammy"),
+    Release("nova", "caracal", "29.0.1", "jammy"),
     Release("nova", "epoxy", "31.0.0", "noble"),
     Release("nova", "gazpacho", "33.0.0", "noble"),
     Release("ironic", "zed", "21.1.0", "jammy"),

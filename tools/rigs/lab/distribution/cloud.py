@@ -20,8 +20,8 @@ from ..building import packing
 from ..building.image import Image
 from ..building.releases import UBUNTU_VERSIONS, Release
 from ..cloud import empty_lab
+from ..hosts import machine_name
 from ..infrastructure import Infrastructure
-from ..nova import host_name
 from ..system.machine import Machine
 from ..system.sandbox import Sandbox
 from ..system.shell import LabError, wait_for
@@ -70,7 +70,7 @@ class DebianCloud:
         self._charm = pool.submit(packing.pack, box, image, packing.CHECKOUT, ZED.series, say)
         self._root = mirror.root(box, say)
         with_zed = Image(image.root, {**image.mounts, ZED.prefix: self._root})
-        self._infrastructure = Infrastructure(box, with_zed, ZED, ["cell1"])
+        self._infrastructure = Infrastructure(box, with_zed, ZED, self.layout)
         self.nodes = {unit: self._node(unit, f"127.0.1.{n}") for n, unit in enumerate(PACKAGES, start=1)}
         self._model = Model(self.layout.juju)
         self._model.provision = self._provision
@@ -80,7 +80,7 @@ class DebianCloud:
 
     def deploy(self, scratch: Path) -> None:
         self._say("Installing Debian 12's Nova")
-        started = self._pool.submit(self._infrastructure.start, None, self._say)
+        started = self._pool.submit(self._infrastructure.start_anew, None, self._say)
         status = (self._root / mirror.STATUS).read_text()
         archive = mirror.archive(self._box, mirror.DEBIAN_12, status, ["install", *PACKAGES[CONTROLLER]])
         list(self._pool.map(lambda unit: self.nodes[unit].install(archive, PACKAGES[unit]), self.nodes))
@@ -135,11 +135,11 @@ class DebianCloud:
         return file.stat().st_mtime if file.exists() else None
 
     def _node(self, unit: str, address: str) -> Node:
-        machine = Machine(self._box, Image(self._root, {}), host_name(unit), ZED.series)
+        machine = Machine(self._box, Image(self._root, {}), machine_name(unit), ZED.series)
         return Node(self._box, machine, unit.partition("/")[0], address)
 
     def _provision(self, unit: str) -> entities.Machine:
-        return self._model.add_machine(host_name(unit), "zone1", f"ubuntu@{UBUNTU_VERSIONS[ZED.series]}")
+        return self._model.add_machine(machine_name(unit), "zone1", f"ubuntu@{UBUNTU_VERSIONS[ZED.series]}")
 
     def _start_nova(self) -> None:
         """A compute that calls before there is a conductor waits for its call to time out."""

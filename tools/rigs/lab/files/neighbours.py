@@ -2,21 +2,24 @@
 
 import json
 import re
+import sys
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-URL = "http://127.0.0.1:5000"
+ADDRESS, COMPUTE = sys.argv[1:]
+URL = f"http://{ADDRESS}:5000"
 PROJECT = "1" * 32
 TOKEN = "admin"  # Placement's noauth2 takes this one for an administrator's.
 ENDPOINTS = {
-    "identity": f"{URL}/identity",
+    "identity": URL,
+    "compute": COMPUTE,
     "image": f"{URL}/image",
     "network": f"{URL}/network",
     "volumev3": f"{URL}/volume/v3/{PROJECT}",
     "block-storage": f"{URL}/volume/v3/{PROJECT}",
-    "placement": "http://127.0.0.1:8778",
+    "placement": f"http://{ADDRESS}:8778",
 }
-VERSIONS = {"identity": "v3", "image": "v2", "network": "v2.0", "volume": "v3"}
+VERSIONS = {"image": "v2", "network": "v2.0", "volume": "v3"}
 VOLUME = r"/volume/v3/\w+"
 
 routes = []
@@ -32,7 +35,7 @@ def route(methods, path):
     return register
 
 
-@route("GET", r"/(identity|image|network|volume)(?:/v[\d.]+)?/?")
+@route("GET", r"/(image|network|volume)(?:/v[\d.]+)?/?")
 def versions(_, service):
     version = {
         "id": VERSIONS[service],
@@ -44,7 +47,12 @@ def versions(_, service):
     return {"versions": [version]}
 
 
-@route("GET POST", "/identity/v3/auth/tokens")
+@route("GET", "/(?:v3/?)?")
+def keystone_versions(_):
+    return {"versions": [{"id": "v3", "status": "CURRENT", "links": [{"rel": "self", "href": f"{URL}/v3/"}]}]}
+
+
+@route("GET POST", "/v3/auth/tokens")
 def token(_):
     domain = {"id": "default", "name": "Default"}
     catalog = [
@@ -52,7 +60,7 @@ def token(_):
             "type": kind,
             "name": kind,
             "endpoints": [
-                {"region": "RegionOne", "interface": side, "url": url}
+                {"region": "RegionOne", "region_id": "RegionOne", "interface": side, "url": url}
                 for side in ("public", "internal", "admin")
             ],
         }
@@ -226,4 +234,4 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 128
 
 
-Server(("127.0.0.1", 5000), Handler).serve_forever()
+Server((ADDRESS, 5000), Handler).serve_forever()

@@ -1,5 +1,6 @@
 """Serves the real placement."""
 
+import sys
 from socketserver import ThreadingMixIn
 from wsgiref.simple_server import WSGIServer, make_server
 
@@ -10,4 +11,4 @@ class Server(ThreadingMixIn, WSGIServer):
     request_queue_size = 128
 
 
-make_server("127.0.0.1", 8778, application, Server).serve_forever()
+make_server(sys.argv[1], 8778, application, Server).serve_forever()

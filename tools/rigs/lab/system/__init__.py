@@ -1,1 +1,1 @@
-"""What the lab takes from its host: namespaces, containers, commands and the loopback."""
+"""What the lab takes from its host: namespaces, containers, commands and a network."""

@@ -9,7 +9,7 @@ import shutil
 import sys
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Callable, Iterator
+from typing import Callable, Iterator, Mapping
 
 from .shell import run
 
@@ -20,6 +20,8 @@ PACKAGES = {  # By a file that each brings.
     "/usr/bin/python3": "python3",
     "/bin/ip": "iproute2",
 }
+FOR_MOD_WSGI = {"/usr/bin/apxs": "apache2-dev", "/usr/bin/gcc": "gcc"}
+FOR_REAL_JUJU = {"/usr/bin/ssh": "openssh-client"}
 
 
 class LabUnavailable(Exception):
@@ -49,8 +51,8 @@ def only_lab(say: Callable[[str], None]) -> Iterator[int]:
         yield lock.fileno()
 
 
-def install_packages(say: Callable[[str], None]) -> None:
-    missing = [package for path, package in PACKAGES.items() if not os.path.exists(path)]
+def install_packages(packages: Mapping[str, str], say: Callable[[str], None]) -> None:
+    missing = [package for path, package in packages.items() if not os.path.exists(path)]
     if missing:
         say(f"Installing on this host, to build and boot the machines: {', '.join(missing)}")
         apt = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "--assume-yes", "--no-install-recommends"]

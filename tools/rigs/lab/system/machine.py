@@ -13,6 +13,7 @@ from typing import Sequence
 
 from ..building.image import Image
 from ..building.releases import UBUNTU_VERSIONS
+from .network import DOMAIN, GATEWAY, Cable
 from .sandbox import Sandbox, cgroups
 from .shell import LabError, run, wait_for
 
@@ -24,6 +25,7 @@ ENVIRONMENT = [
 NSPAWN = [
     *("systemd-nspawn", "--boot", "--quiet", "--register=no", "--keep-unit", "--link-journal=no"),
     *("--console=passive", "--resolv-conf=off", "--timezone=off"),
+    "--system-call-filter=@memlock",  # mongod locks its secrets in memory.
 ]
 JOIN_CGROUPS = (
     'while [ "$1" != -- ]; do mkdir -p "$1"; echo $$ >"$1/cgroup.procs"; shift; done; shift; exec "$@"'
@@ -31,9 +33,21 @@ JOIN_CGROUPS = (
 
 
 class Machine:
-    def __init__(self, box: Sandbox, image: Image, name: str, series: str):
-        """Make the machine's disk. It starts switched off."""
-        self.name = name
+    def __init__(
+        self,
+        box: Sandbox,
+        image: Image,
+        name: str,
+        series: str,
+        address: str = GATEWAY,
+        disk: Path | None = None,
+    ):
+        """Make the machine, switched off, with a new disk or a copy of a saved one.
+
+        One that is given no address of its own shares the network of the bridge.
+        """
+        self.name, self.address = name, address
+        self._cable = None if address == GATEWAY else Cable(box, address)
         self._box, self._image = box, image
         self._home = f"/run/lab/{name}"
         self._cgroups = [top / name for top in cgroups()]
@@ -43,11 +57,18 @@ class Machine:
 
         for part in ("root", "upper", "work"):
             box.path(f"{self._home}/{part}").mkdir(parents=True)
+        if disk:
+            run(["cp", "--archive", "--no-target-directory", disk, box.path(f"{self._home}/upper")])
         layers = f"lowerdir={image.root},upperdir={self._home}/upper,workdir={self._home}/work"
         run(box.command(["mount", "-t", "overlay", "-o", layers, name, f"{self._home}/root"]))
+        if not disk:
+            self._label(series)
+
+    def _label(self, series: str) -> None:
+        name = self.name
         self.path("/root").chmod(0o755)  # An old Python may be mounted under it.
         self.write("/etc/hostname", f"{name}\n")
-        self.write("/etc/hosts", f"127.0.0.1 localhost\n127.0.0.1 {name}\n")
+        self.write("/etc/hosts", f"127.0.0.1 localhost\n{self.address} {name}.{DOMAIN} {name}\n")
         self.write("/etc/protocols", "tcp 6\nudp 17\n")  # Old eventlet looks these up as it is imported.
         self.write("/etc/machine-id", f"{uuid.uuid4().hex}\n")
         version = UBUNTU_VERSIONS[series]
@@ -69,6 +90,9 @@ class Machine:
             return
         binds = [f"--bind-ro={source}:{target}" for target, source in self._image.mounts.items()]
         nspawn = [*NSPAWN, f"--machine={self.name}", f"--directory={self._home}/root", *binds]
+        if self._cable:
+            self._cable.plug_in()
+            nspawn.append(f"--network-namespace-path={self._cable.namespace}")
         console = self._box.path(f"{self._home}/console")
         with console.open("w") as output:
             self._nspawn = subprocess.Popen(
@@ -93,14 +117,21 @@ class Machine:
         self.run(["systemctl", "start", "multi-user.target"])
 
     def power_off(self) -> None:
-        """Pull the plug. The disk stays."""
+        """Pull the plug. The disk stays, and no other machine is told."""
         if not self.on:
             return
+        if self._cable:
+            self._cable.pull()
         with suppress(ProcessLookupError):
             os.kill(self._init, signal.SIGKILL)
         self._init = 0
         self._nspawn.wait()
         run(["find", *self._cgroups, "-depth", "-type", "d", "-delete"])
+
+    def save_disk(self, directory: Path) -> None:
+        """Switch the machine off, and copy all that differs from the image to a new directory."""
+        self.power_off()
+        run(["cp", "--archive", self._box.path(f"{self._home}/upper"), directory])
 
     def command(self, argv: Sequence[object]) -> list[str]:
         if not self.on:
@@ -142,3 +173,16 @@ class Machine:
             draft.chmod(old.st_mode)
             os.chown(draft, old.st_uid, old.st_gid)
         draft.replace(file)
+
+    def write_program(self, path: str, text: str) -> None:
+        self.write(path, text)
+        self.path(path).chmod(0o755)
+
+    def pretend_installed(self, packages: Sequence[str]) -> None:
+        """Have dpkg list these, so that apt has nothing to do when it is asked for them."""
+        entries = "".join(
+            f"Package: {name}\nStatus: install ok installed\nMaintainer: nova-rpc-pin lab\n"
+            "Architecture: all\nVersion: 99:1\nDescription: installed in name only\n\n"
+            for name in packages
+        )
+        self.write("/var/lib/dpkg/status", self.read("/var/lib/dpkg/status") + entries)

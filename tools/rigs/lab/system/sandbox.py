@@ -6,10 +6,9 @@ import ctypes
 import os
 import socket
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Iterator, Sequence
+from typing import IO, Iterator, Sequence
 
 from .shell import LabError, run
 
@@ -56,25 +55,37 @@ class Sandbox:
     def command(self, argv: Sequence[object]) -> list[str]:
         return ["nsenter", f"--target={self._pid}", "--pid", "--mount", "--net", *map(str, argv)]
 
+    def network_command(self, argv: Sequence[object]) -> list[str]:
+        """The command with the host's files and processes, and only the lab's network."""
+        return ["nsenter", f"--target={self._pid}", "--net", *map(str, argv)]
+
     def run_online(self, argv: Sequence[object]) -> str:
         """Run a build step with the host's network and files. It still ends with the lab."""
         return run(["nsenter", f"--target={self._pid}", "--pid", "unshare", "--mount-proc", *argv])
 
     def socket(self) -> socket.socket:
-        """A TCP socket on the lab's loopback. Only a thread that then ends has to enter, to make it."""
-
-        def make() -> socket.socket:
-            with open(f"/proc/{self._pid}/ns/net") as namespace:
-                if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), CLONE_NEWNET):
-                    raise LabError(f"cannot enter the lab's network: {os.strerror(ctypes.get_errno())}")
+        """A TCP socket in the lab's network."""
+        with self.in_the_network():
             return socket.socket()
 
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(make).result()
+    @contextmanager
+    def in_the_network(self) -> Iterator[None]:
+        """Within the block this thread, and whatever it starts, has the lab's network in place of the host's."""
+        with open("/proc/thread-self/ns/net") as own, open(f"/proc/{self._pid}/ns/net") as labs:
+            _enter(labs)
+            try:
+                yield
+            finally:
+                _enter(own)
 
     def listens(self, address: str, port: int) -> bool:
         with self.socket() as probe:
             return probe.connect_ex((address, port)) == 0
+
+
+def _enter(namespace: IO[str]) -> None:
+    if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), CLONE_NEWNET):
+        raise LabError(f"cannot enter a network namespace: {os.strerror(ctypes.get_errno())}")
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""HTTP on the lab's loopback."""
+"""HTTP in the lab's network."""
 
 from __future__ import annotations
 

@@ -1,0 +1,162 @@
+"""Real Juju's agents on the lab's machines."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+import subprocess
+import time
+from pathlib import Path
+from typing import Any, Iterable, Iterator
+
+from rigs.juju.client import Client
+
+from ..infrastructure import Infrastructure
+from ..system.machine import Machine
+from ..system.shell import LabError, wait_for
+from . import charmhub
+from .controller import Controller
+
+# An agent is idle until it hears of a change. Juju 3 tells it at once, and 2.9 polls at up to five seconds.
+CALM_SECONDS = {"2": 7, "3": 3}
+SETTLE_SECONDS = 2400
+# Juju retries a failed hook after 5 s, and then doubles the wait.
+FAILING_SECONDS = 90
+
+
+class RealAgents:
+    """An `Agents`."""
+
+    def __init__(
+        self,
+        controller: Controller,
+        version: str,
+        infrastructure: Infrastructure,
+        machines: Iterable[Machine],
+    ) -> None:
+        self.controller, self._infrastructure, self._machines = controller, infrastructure, machines
+        self._calm_seconds = CALM_SECONDS[version[0]]
+        self.client = Client(cli_binary=controller.program, wait_timeout=SETTLE_SECONDS)
+
+    def start(self) -> None:
+        """Real agents need no telling."""
+
+    def close(self) -> None:
+        """They end with the lab."""
+
+    def publish(self, name: str, channel: str, charm: Path) -> None:
+        charmhub.publish(self._infrastructure.machine, name, channel, charm)
+
+    def enrol(self, machine: Machine, zone: str) -> str:
+        """The manual provider has no zones."""
+        self._infrastructure.name(machine)
+        self.controller.let_in(machine)
+        command = [self.controller.program, "add-machine", f"ssh:ubuntu@{machine.address}"]
+        said = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True).stderr
+        created = re.search(r"created machine (\d+)", said)
+        if not created:
+            raise LabError(f"Juju did not add {machine.name}: {said}")
+        return created[1]
+
+    def settle(self) -> object:
+        began = calm_since = well_at = time.monotonic()
+        mark = None
+        while True:
+            units, now = self._units(), time.monotonic()
+            busy = {name: _doing(unit) for name, unit in units.items() if _doing(unit)}
+            if busy or mark != _mark(units):
+                mark, calm_since = _mark(units), now
+            if now - calm_since >= self._calm_seconds:
+                return mark
+            failing = [name for name in busy if units[name]["workload-status"].get("current") == "error"]
+            well_at = well_at if failing else now
+            if now - well_at > FAILING_SECONDS:
+                raise LabError(
+                    f"{failing[0]}: {busy[failing[0]]}\n{self._log(failing[0], units[failing[0]])}"
+                )
+            if now - began > SETTLE_SECONDS:
+                raise LabError(f"after {SETTLE_SECONDS} s Juju is still at work: {busy}")
+            time.sleep(2 if busy else 1)  # Each look takes a tenth of a second from the hooks.
+
+    def still_at(self, mark: object) -> bool:
+        return mark == _mark(self._units())
+
+    def switch_off(self, machine: Machine) -> None:
+        machine.power_off()
+
+    def switch_on(self, machine: Machine) -> None:
+        """It returns once the agents are back, since until then status shows what they said before."""
+        before = {
+            name: unit for name, unit in self.everyone().items() if unit["public-address"] == machine.address
+        }
+        machine.power_on()
+        self.wait_for_news_of(before)
+
+    def wait_for_news_of(self, before: dict[str, Any]) -> None:
+        def silent() -> list[str]:
+            now = self.everyone()
+            agents = {name: (now[name]["juju-status"], unit["juju-status"]) for name, unit in before.items()}
+            return [name for name, (new, old) in agents.items() if new["current"] == "lost" or new == old]
+
+        wait_for("Juju's agents to return", lambda: not silent(), 1, lambda: str(silent()), patience=600)
+
+    def elect(self, unit: str) -> None:
+        """Juju has no command for it. The other units' agents are stopped until the leader's lease has run out."""
+        units, app = self._units(), unit.partition("/")[0]
+        if units[unit].get("leader"):
+            return
+        others = {name: found for name, found in units.items() if name.startswith(f"{app}/") and name != unit}
+        self._tell_agents("juju_stop_unit", others)
+        self.wait_until_it_leads(unit)
+        stopped = {name: found for name, found in self._units().items() if name in others}
+        self._tell_agents("juju_start_unit", others)
+        self.wait_for_news_of(stopped)
+
+    def wait_until_it_leads(self, unit: str) -> None:
+        wait_for(f"{unit} to lead", lambda: self.everyone()[unit].get("leader"), 2)
+
+    @contextlib.contextmanager
+    def program(self, directory: Path) -> Iterator[None]:
+        (directory / "juju").symlink_to(self.controller.program)
+        yield
+
+    def _tell_agents(self, function: str, units: dict[str, Any]) -> None:
+        for name, unit in units.items():
+            script = f'. /etc/profile.d/juju-introspection.sh; {function} "$0"'
+            self._machine_of(unit).run(["bash", "-c", script, name])
+
+    def everyone(self) -> dict[str, Any]:
+        """Every unit as status shows it. A subordinate is given its principal's address, which it may lack yet."""
+        found = {}
+        for app in json.loads(self.client.cli("status", "--format=json"))["applications"].values():
+            for principal, unit in app.get("units", {}).items():
+                for name, each in {principal: unit, **unit.get("subordinates", {})}.items():
+                    found[name] = {**each, "public-address": unit.get("public-address")}
+        return found
+
+    def _units(self) -> dict[str, Any]:
+        """Those whose machine is not switched off."""
+        off = {machine.address for machine in self._machines if not machine.on}
+        return {name: unit for name, unit in self.everyone().items() if unit["public-address"] not in off}
+
+    def _machine_of(self, unit: dict[str, Any]) -> Machine:
+        return next(machine for machine in self._machines if machine.address == unit["public-address"])
+
+    def _log(self, name: str, unit: dict[str, Any]) -> str:
+        log = self._machine_of(unit).read(f"/var/log/juju/unit-{name.replace('/', '-')}.log") or ""
+        return "\n".join(log.splitlines()[-40:])
+
+
+def _doing(unit: dict[str, Any]) -> str:
+    """What keeps the unit from rest, or nothing."""
+    agent, workload = unit["juju-status"], unit["workload-status"]
+    if workload.get("current") == "error":
+        return workload["message"]
+    if agent.get("current") != "idle":
+        return f"{agent.get('current')}: {agent.get('message')}"
+    return agent.get("life") or ("refreshing" if "upgrading-from" in unit else "")
+
+
+def _mark(units: dict[str, Any]) -> object:
+    return {name: unit["juju-status"] for name, unit in units.items()}

@@ -1,0 +1,37 @@
+"""What ceilometer-agent does beside a compute, as far as an upgrade of Nova can tell."""
+
+from __future__ import annotations
+
+import json
+
+import ops
+
+from .charms import Host, Library, is_running
+
+NAME, ENDPOINT, SERVICE = "ceilometer-agent", "nova-ceilometer", "ceilometer-agent-compute"
+
+
+class CeilometerAgent(ops.CharmBase):
+    """A subclass that runs supplies `host` and `library`."""
+
+    host: Host
+    library: Library
+
+    def __init__(self, framework: ops.Framework):
+        super().__init__(framework)
+        framework.observe(self.on.install, self._install)
+        framework.observe(self.on[ENDPOINT].relation_joined, self._name_the_service)
+        framework.observe(self.on.collect_unit_status, self._assess)
+
+    def _install(self, _: ops.EventBase) -> None:
+        self.library.install([SERVICE])
+
+    def _name_the_service(self, event: ops.RelationEvent) -> None:
+        """The principal then pauses and resumes it with its own."""
+        event.relation.data[self.unit]["services"] = json.dumps([SERVICE])
+
+    def _assess(self, event: ops.CollectStatusEvent) -> None:
+        if is_running(self.host, SERVICE):
+            event.add_status(ops.ActiveStatus("Unit is ready"))
+        else:
+            event.add_status(ops.BlockedStatus(f"Services not running that should be: {SERVICE}"))

@@ -1,0 +1,45 @@
+"""What real Juju and the real stock charms take, as `make bench ONLY=juju` has measured it."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+FILE = Path(__file__).with_name("real_costs.json")
+
+
+class RealCosts:
+    """In seconds, for a model with this many units of ours.
+
+    Juju was measured at two sizes. A cost that grew between them is extrapolated along that line, and one that did
+    not is taken to stay at the higher of its two values.
+    """
+
+    def __init__(self, units: int, measured: dict[str, Any] | None = None) -> None:
+        measured = measured or json.loads(FILE.read_text())
+        (few, small), (many, large) = sorted(
+            (int(size), costs) for size, costs in measured["by_size"].items()
+        )
+
+        def at_this_size(with_few: float, with_many: float) -> float:
+            return with_few + max(0.0, with_many - with_few) * max(0, units - few) / (many - few)
+
+        self.tools = {
+            name: at_this_size(seconds, large["tools"][name]) for name, seconds in small["tools"].items()
+        }
+        self.wake_up = at_this_size(small["wake_up"], large["wake_up"])
+        self.between_hooks = at_this_size(small["between_hooks"], large["between_hooks"])
+        self.news = at_this_size(small["news"], large["news"])
+        self.status = at_this_size(small["status"], large["status"])
+        self.run = at_this_size(small["run"], large["run"])
+        self._stock: dict[str, dict[str, float]] = measured["stock_charms"]
+
+    def of_tool(self, name: str) -> float:
+        """One that was not measured is charged as `status-set`, which also writes to the controller."""
+        return self.tools.get(name, self.tools["status-set"])
+
+    def of_principal(self, charm: str, hook: str) -> float:
+        """A hook or action that was not measured is charged as `update-status`, and another charm as a compute."""
+        costs = self._stock.get(charm, self._stock["nova-compute"])
+        return costs.get(hook, costs["update-status"])
