@@ -97,6 +97,8 @@ def test_the_steps_name_this_clouds_units_in_the_right_order(plan):
         "ours(ncc/0 ncc/1) drain-host api=ncc/1",
         *("ha-nova/0 pause", "ours(ncc/1) pause", "ncc/1 pause"),
         "ncc/1 openstack-upgrade",
+        "juju exec --unit ncc/1 'nova-manage api_db sync'",
+        "juju exec --unit ncc/1 'nova-manage db sync'",
         *("ncc/1 resume", "ours(ncc/1) resume", "ha-nova/0 resume"),
         "ours(ncc/1) check-host release=bobcat",
         "ours(ncc/0) pause",
@@ -160,6 +162,7 @@ def test_juju_2_9_gets_its_own_spelling(plan):
         "deploy",
         "add-relation",
         "run-action",
+        "run",
         "config",
         "refresh",
     }

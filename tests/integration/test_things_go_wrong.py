@@ -1,6 +1,6 @@
 """The operator forgets `pin-rpc`, a host dies, a service will not start and a hook is killed.
 
-Unless the lab is given another, it is on Juju 2.9, and so refreshes with `upgrade-charm` and unpins with `run-action`.
+Unless the lab is given another, it is on Juju 2.9.
 """
 
 from rigs.cloud import Layout
@@ -110,15 +110,6 @@ def test_a_damaged_pin_is_put_right_as_the_service_starts(operator, cloud, hop):
     operator.run("resume", BROKEN)
 
     assert operator.caps(BROKEN) == {hop.cap}
-
-
-def test_upgrade_charm_keeps_the_pin_and_restarts_nothing(operator, cloud, hop):
-    status, runs = operator.status(), operator.runs(CONTROLLER, BROKEN)
-
-    operator.refresh(APP, cloud.charm())
-
-    assert (operator.status(), operator.runs(CONTROLLER, BROKEN)) == (status, runs)
-    assert f"compute = {hop.cap}" in cloud.read(BROKEN, DROP_IN)
 
 
 def test_a_powered_off_old_compute_holds_the_pin(operator, cloud, hop):

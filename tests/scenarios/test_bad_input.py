@@ -102,10 +102,13 @@ def test_an_unreadable_order_lifts_no_pin(upgraded, kind):
     operator, (text, cause) = upgraded(but=LAST), UNREADABLE[kind]
     model = operator.cloud.model
 
+    leader = model.app(APP).leader
+    model.hang(leader)  # The change wakes it too, and it would mend the order before the others had read it.
     model.write_bag(operator.peers, model.app(APP), {ORDER: text})
     operator.cloud.settle()
     assert operator.status_beside(FIRST).startswith("blocked") and cause in operator.status_beside(FIRST)
 
+    model.recover(leader)
     operator.tick()
     assert_the_pin_holds(operator)
     # The leader writes a damaged order again, but never over one from a later revision.

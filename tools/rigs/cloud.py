@@ -200,6 +200,9 @@ class Cloud(Protocol):
     def repair_service(self, unit: str, service: str) -> None:
         """Undo `break_service`. Starts nothing."""
 
+    def failing(self, unit: str, command: str) -> ContextManager[None]:
+        """Within the block this command of Nova's fails on the unit's machine, as in `nova-manage db sync`."""
+
     def kill_hook_once_masked(self, unit: str, service: str) -> None:
         """Kill the next hook that masks this service, before it can unmask it. Juju then retries it."""
 

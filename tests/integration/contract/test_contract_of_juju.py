@@ -24,8 +24,6 @@ LAYOUT = Layout("antelope", "antelope", controllers=0, computes=0)
 EACH_STANDS_ALONE = True
 LEADER, OTHER, THIRD = UNITS = [f"main/{number}" for number in range(3)]
 PEERS = '-r "$(relation-ids peers)"'
-# Long enough for either Juju to have told an agent of a change.
-NEWS_SECONDS = 7
 
 
 @pytest.fixture(scope="module", params=["3.6", "2.9"])
@@ -144,9 +142,9 @@ def test_an_action_overtakes_hooks_and_sees_an_old_unit_databag_and_a_fresh_appl
 
     with probe.occupy(OTHER):
         probe.run(LEADER, write.replace("WORD", "new"))
-        time.sleep(NEWS_SECONDS)
+        time.sleep(probe.cloud.agents.news_seconds)
         queue(probe, OTHER, f"{read} >/run/seen")
-        time.sleep(NEWS_SECONDS)
+        time.sleep(probe.cloud.agents.news_seconds)
     probe.cloud.settle()
 
     assert probe.cloud.read(OTHER, "/run/seen") == "old new\n"
@@ -266,7 +264,12 @@ def test_a_refresh_to_a_channel_upgrades_each_unit_once_and_shows_in_status(prob
         assert probe.juju("refresh", "main", "--channel=2/stable").code == 0
         probe.cloud.settle()
 
-    assert without_routine(probe.hooks(OTHER)) == ["upgrade-charm", "config-changed"]
+    assert without_routine(probe.hooks(LEADER)) == ["upgrade-charm", "config-changed"]
+    assert without_routine(probe.hooks(OTHER)) == [
+        "upgrade-charm",
+        "config-changed",
+        "leader-settings-changed",
+    ]
     app = probe.status()["applications"]["main"]
     assert (app["charm-origin"], app["charm-name"], app["charm-channel"]) == ("charmhub", "main", "2/stable")
 
@@ -350,7 +353,7 @@ def test_an_action_that_crashes_has_its_cause_only_among_the_results(probe, comm
 
 def test_a_timeout_loses_the_other_units_results_and_leaves_the_task_queued(probe):
     with probe.occupy(OTHER):
-        reply = probe.run(f"{LEADER} {OTHER}", "touch /run/late", wait=f"{NEWS_SECONDS}s")
+        reply = probe.run(f"{LEADER} {OTHER}", "touch /run/late", wait=f"{probe.cloud.agents.news_seconds}s")
         assert probe.cloud.read(OTHER, "/run/late") is None
     probe.cloud.settle()
 
@@ -374,7 +377,7 @@ def test_a_task_that_is_cancelled_never_runs_and_its_caller_hears_of_it(probe):
     with probe.occupy(OTHER):
         before = int(queue(probe, LEADER, "true"))
         caller = probe.start(*probe.action_words(OTHER, "touch /run/cancelled"))
-        time.sleep(NEWS_SECONDS)
+        time.sleep(probe.cloud.agents.news_seconds)
         task = before + 2  # Each call takes one number for its operation, and one for each task.
         cancel = probe.juju("cancel-action" if probe.is_juju_2 else "cancel-task", task)
         reply = finish(caller)
@@ -455,7 +458,7 @@ def test_no_hook_runs_while_ubuntu_is_being_upgraded(probe):
     assert prepared.code == 0, prepared
 
     probe.juju("config", "main", "word=two")
-    time.sleep(NEWS_SECONDS)
+    time.sleep(probe.cloud.agents.news_seconds)
     assert without_routine(probe.hooks(THIRD)) == ["pre-series-upgrade"]
 
     probe.juju(command, machine, "complete")

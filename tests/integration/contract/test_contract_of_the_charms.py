@@ -5,8 +5,8 @@ Where they differ, the stand-in is wrong. The last probes upgrade the cloud, so 
 
 import csv
 import re
-import sqlite3
-from contextlib import closing
+
+import pytest
 
 from rigs.cloud import Layout
 from rigs.lab.deploying import balancer
@@ -18,7 +18,19 @@ LAYOUT = Layout(controllers=2, computes=2)
 EACH_STANDS_ALONE = True
 FOLLOWER, COMPUTE, OTHER = "nova-cloud-controller/1", "nova-compute/0", "nova-compute/1"
 CONF, POLICY = "/etc/nova/nova.conf", "/usr/sbin/policy-rc.d"
+READ_THE_FLAG = """
+import sqlite3, sys
+print(sqlite3.connect(sys.argv[1]).execute("select data from kv where key = 'unit-paused'").fetchone())
+"""
+MIGRATING = "maintenance: Running nova db migration"
 UPGRADE_FAILED = "upgrade callback resulted in an unexpected error"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _no_routine_hooks(cloud, judges):
+    """`update-status` would replace what an action has left in a status, at a moment of its own choosing."""
+    if judges.juju:
+        cloud.juju.model_config({"update-status-hook-interval": "60m"})
 
 
 def workload(operator, unit):
@@ -34,11 +46,8 @@ def systemd_says(cloud, unit, service):
 
 
 def is_flagged_as_paused(cloud, unit):
-    store = cloud.machine(unit).path(
-        f"/var/lib/juju/agents/unit-{unit.replace('/', '-')}/charm/.unit-state.db"
-    )
-    with closing(sqlite3.connect(store)) as database:
-        return database.execute("select data from kv where key = 'unit-paused'").fetchone() == ("true",)
+    store = f"/var/lib/juju/agents/unit-{unit.replace('/', '-')}/charm/.unit-state.db"
+    return cloud.machine(unit).run(["python3", "-c", READ_THE_FLAG, store]) == "('true',)\n"
 
 
 def haproxys_servers(cloud, unit):
@@ -125,7 +134,10 @@ def test_archive_data_says_when_nothing_is_left(operator):
 def test_the_apis_are_apache_sites_with_titled_daemons(cloud):
     titles = cloud.machine(CONTROLLER).run(["ps", "-eo", "args"])
 
-    assert len(set(re.findall(r"^\(wsgi:nova-\S*", titles, re.MULTILINE))) == 2
+    assert set(re.findall(r"^\(wsgi:[\w-]*", titles, re.MULTILINE)) == {
+        "(wsgi:nova-api-os",
+        "(wsgi:nova_meta",
+    }
     assert cloud.services(CONTROLLER)["apache2"].release == cloud.layout.release  # Both have answered.
 
 
@@ -198,7 +210,7 @@ def test_a_failed_sync_hides_the_pause_and_is_never_repeated(operator, cloud, ho
         assert (result.failed, result.message) == (True, UPGRADE_FAILED)
         assert "broken on purpose" in result.stderr
         assert installed(cloud, CONTROLLER) == hop.new and cloud.read(CONTROLLER, POLICY) is None
-        assert status == "maintenance: Running nova db migration" and is_flagged_as_paused(cloud, CONTROLLER)
+        assert status == MIGRATING and is_flagged_as_paused(cloud, CONTROLLER)
         assert operator.run("openstack-upgrade", CONTROLLER)["outcome"] == "no upgrade available"
 
 
@@ -212,7 +224,7 @@ def test_only_the_leader_of_the_moment_syncs_and_a_failed_sync_of_the_apis_schem
         result = operator.ask("openstack-upgrade", FOLLOWER)
 
     assert not result.failed and "broken on purpose" in result.stderr
-    assert workload(operator, FOLLOWER).startswith("maintenance: Paused")
+    assert workload(operator, FOLLOWER) == MIGRATING and is_flagged_as_paused(cloud, FOLLOWER)
 
 
 def test_a_controllers_cluster_hooks_unmask_its_services_unless_it_is_paused_itself(operator, cloud):

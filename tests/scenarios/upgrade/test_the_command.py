@@ -343,6 +343,65 @@ def test_it_gives_jujus_reason_for_an_action_that_was_never_queued(cloud, juju, 
     assert 'unit "nova-compute/9" not found' in fault and others == [""] * (len(units) - 1)
 
 
+def test_a_controller_whose_status_hides_its_pause_is_resumed_by_the_next_run(cloud):
+    operator = cloud(computes=1)
+    once(operator, "resume", CONTROLLER, kill)
+    assert operator.station.upgrade(*GO).code is None
+    assert operator.cloud.model.unit(CONTROLLER).status.message == "Running nova db migration"
+
+    assert operator.station.upgrade(*GO).code == 0
+    assert_finished(operator)
+
+
+def schemas_of_new_conductors(operator):
+    """From now on, each time that an upgraded conductor starts: the releases that the schemas are of."""
+    cloud, seen = operator.cloud, []
+
+    def note(effect):
+        if (effect.kind, effect.subject) == ("start", "nova-conductor"):
+            if effect.machine.apt.installed["nova"].name == "gazpacho":
+                seen.append({each.schema for each in (cloud.databases.api, cloud.cell("cell1"))})
+
+    cloud.world.observers.append(note)
+    return seen
+
+
+@pytest.mark.parametrize("juju", ["2.9", "3.6"])
+@pytest.mark.parametrize("command", ["nova-manage db sync", "nova-manage api_db sync"])
+def test_no_new_conductor_starts_until_a_sync_that_has_failed_has_been_made_up(cloud, command, juju):
+    operator = cloud(computes=1, juju=juju)
+    seen = schemas_of_new_conductors(operator)
+
+    with operator.cloud.failing(CONTROLLER, command):
+        assert [operator.station.upgrade(*GO).code for _ in range(2)] == [1, 1]
+        assert operator.cloud.services("nova-cloud-controller/1")["nova-conductor"].active
+
+    assert operator.station.upgrade(*GO).code == 0
+    assert seen and all(schemas == {BY_NAME["gazpacho"].number} for schemas in seen)
+
+
+def test_a_controller_that_its_operator_has_resumed_after_a_failed_sync_takes_over_only_once_synced(cloud):
+    operator = cloud(computes=1)
+    with operator.cloud.failing(CONTROLLER, "nova-manage db sync"):
+        assert operator.station.upgrade(*GO).code == 1
+        operator.run("resume", CONTROLLER)
+
+        assert operator.station.upgrade(*GO).code == 1
+        assert operator.cloud.services("nova-cloud-controller/1")["nova-conductor"].active
+
+    assert operator.station.upgrade(*GO).code == 0
+    assert operator.cloud.cell("cell1").schema == BY_NAME["gazpacho"].number
+
+
+def test_the_schemas_are_synced_though_the_principals_leader_moves_and_its_action_syncs_nothing(cloud):
+    operator = cloud(computes=1)
+    seen = schemas_of_new_conductors(operator)
+    once(operator, "openstack-upgrade", CONTROLLER, lambda: operator.cloud.elect("nova-cloud-controller/1"))
+
+    assert operator.station.upgrade(*GO).code == 0
+    assert seen and all(schemas == {BY_NAME["gazpacho"].number} for schemas in seen)
+
+
 def test_a_wrong_model_is_bad_input(cloud):
     with pytest.raises(InputError, match="model stand-in:admin/other not found"):
         cloud(computes=1).station.upgrade(*GO, "--model=other")

@@ -15,6 +15,7 @@ import logging
 import marshal
 import os
 import re
+from subprocess import CalledProcessError
 from typing import Any, Callable, ClassVar, ContextManager, Iterator, Mapping, NamedTuple
 
 import ops
@@ -124,6 +125,8 @@ class InProcess:
     def _step_or_raise(self, unit: Unit) -> None:
         context = self.step(unit)
         crashed_task = context.hook.task and isinstance(context.error, Exception)
+        if crashed_task and context.hook.task.command and isinstance(context.error, CalledProcessError):
+            return  # The command of a `juju exec` has failed, which is for its caller to read.
         if crashed_task or (context.code and unit.failures >= 3):
             raise HookFailed(f"{unit.name}: {context.hook.name} failed") from context.error
 

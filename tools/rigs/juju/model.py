@@ -611,6 +611,8 @@ def _has_work(unit: Unit) -> bool:
 def _take_upgrade(unit: Unit) -> Hook:
     unit.queue[:] = [kind for kind in unit.queue if kind not in ("upgrade-charm", "config-changed")]
     unit.queue.insert(0, "config-changed")
+    if not (unit.is_leader or "leader-settings-changed" in unit.queue):
+        unit.queue.insert(1, "leader-settings-changed")
     unit.charm = unit.app.charm
     return Hook("upgrade-charm")
 

@@ -174,7 +174,6 @@ class LabCloud:
 
     @contextmanager
     def failing(self, unit: str, command: str) -> Iterator[None]:
-        """Within the block this command of Nova's fails on the unit's machine, as in `nova-manage db sync`."""
         program, _, arguments = command.partition(" ")
         self.write(unit, f"/etc/lab/broken/{program}", arguments)
         try:

@@ -67,7 +67,7 @@ class LabNova:
     def create_flavors(self) -> None:
         for name, ram in ((FLAVOR, 64), (OTHER_FLAVOR, 128)):
             flavor = {"id": name, "name": name, "ram": ram, "vcpus": 1, "disk": 1}
-            self._call("POST", "/flavors", {"flavor": flavor})
+            self._call("POST", "/flavors", {"flavor": flavor}, also=409)
 
     def providers(self, resource: str) -> set[str]:
         """Those that are ready for this resource to be scheduled on, mapped to a cell or not."""

@@ -18,6 +18,8 @@ NEIGHBOURS = f"http://{GATEWAY}:5000"  # Keystone is at its root.
 IRONIC_ADDRESS = "10.99.3.1"  # Of the one ironic-api.
 PUBLIC_PORT, API_PORT, METADATA_PORT, IRONIC_PORT = 8774, 8764, 8765, 6385
 DATABASE_PORTS = {"cell1": 3306, "cell2": 3307}
+# Each WSGI process group, and the file of its site, as the stock charm names them.
+SITES = {"nova-api-os-compute": "wsgi-api-os-compute.conf", "nova_meta": "wsgi-openstack-metadata.conf"}
 CREDENTIALS = f"""\
 auth_type = password
 auth_url = {NEIGHBOURS}/v3
@@ -190,26 +192,26 @@ def configure(machine: Machine, app: str, layout: Layout) -> None:
     else:
         machine.write("/etc/site/nova.conf", nova_conf(app, address, layout))
     if app == CONTROLLER and NOVA[layout.release].under_apache:
-        _serve(machine, "api-os-compute", f"{address}:{API_PORT}", "nova-api-wsgi", layout.settings)
-        _serve(machine, "api-metadata", f"{address}:{METADATA_PORT}", "nova-metadata-wsgi", layout.settings)
+        _serve(machine, "nova-api-os-compute", f"{address}:{API_PORT}", "nova-api-wsgi", layout.settings)
+        _serve(machine, "nova_meta", f"{address}:{METADATA_PORT}", "nova-metadata-wsgi", layout.settings)
 
 
 def _serve(machine: Machine, name: str, listen: str, script: str, chosen: Settings) -> None:
     processes = settings.workers(chosen)
     machine.write(
-        f"/etc/apache2/sites-enabled/wsgi-{name}.conf",
+        f"/etc/apache2/sites-enabled/{SITES[name]}",
         f"""\
 # Configuration file maintained by Juju. Local changes may be overwritten.
 Listen {listen}
 
 <VirtualHost {listen}>
     ServerName {machine.name}
-    WSGIDaemonProcess nova-{name} processes={processes} threads=1 user=nova group=nova display-name=%{{GROUP}}
-    WSGIProcessGroup nova-{name}
+    WSGIDaemonProcess {name} processes={processes} threads=1 user=nova group=nova display-name=%{{GROUP}}
+    WSGIProcessGroup {name}
     WSGIScriptAlias / /usr/bin/{script}
     WSGIApplicationGroup %{{GLOBAL}}
     WSGIPassAuthorization On
-    ErrorLog /var/log/apache2/nova-{name}_error.log
+    ErrorLog /var/log/apache2/{name}_error.log
     <Directory /usr/bin>
         Require all granted
     </Directory>

@@ -81,6 +81,9 @@ class Principal(ops.CharmBase):
 
     def __init__(self, framework: ops.Framework):
         super().__init__(framework)
+        self._keeps_its_status = (
+            False  # What an upgrade last said stays until the next hook, and can hide a pause.
+        )
         framework.observe(self.on.install, self._install)
         framework.observe(self.on.config_changed, self._config_changed)
         framework.observe(self.on.upgrade_charm, self._regenerate)
@@ -147,6 +150,7 @@ class Principal(ops.CharmBase):
             self.library.resume(self.services)
 
     def _openstack_upgrade(self, event: ops.ActionEvent) -> None:
+        self._keeps_its_status = True
         self.library.upgrade_action(self._common_package, self._upgrade, event)
 
     def _pause(self, _: ops.ActionEvent) -> None:
@@ -156,6 +160,8 @@ class Principal(ops.CharmBase):
         self.library.resume_unit(self.managed_services)
 
     def _assess(self, event: ops.CollectStatusEvent) -> None:
+        if self._keeps_its_status:
+            return
         if self.library.unit_paused():
             event.add_status(ops.MaintenanceStatus("Paused. Use 'resume' action to resume normal service."))
         elif down := [service for service in self.managed_services if not is_running(self.host, service)]:

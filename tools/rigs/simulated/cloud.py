@@ -203,6 +203,12 @@ class SimulatedCloud:
     def repair_service(self, unit: str, service: str) -> None:
         self.machine(unit).systemd.broken.discard(service)
 
+    @contextlib.contextmanager
+    def failing(self, unit: str, command: str) -> Iterator[None]:
+        self.machine(unit).failing.add(command)
+        yield
+        self.machine(unit).failing.remove(command)
+
     def kill_hook_once_masked(self, unit: str, service: str) -> None:
         def kill(effect: Effect) -> None:
             if effect.context and (effect.machine, effect.kind, effect.subject) == (machine, "mask", service):

@@ -134,6 +134,8 @@ class Databases:
 
     def nova_manage(self, machine: Machine, arguments: list[str]) -> Result:
         release, command = machine.apt.installed["nova"], tuple(arguments[:2])
+        if " ".join(("nova-manage", *command)) in machine.failing:
+            return Result(1, "")
         if command == ("db", "archive_deleted_rows"):
             return Result(0, "Nothing was archived.\n")
         if command == ("cell_v2", "discover_hosts"):

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from typing import Callable, Iterator, NamedTuple
 
+from ...openstack.releases import BY_NAME
 from ...text import by_unit
 from ..juju_status import CONTROLLER, PLACEMENT, Application, Health, Unit
 from ..progress import Flag
@@ -25,6 +26,15 @@ from . import origin
 _BEHIND_HAPROXY = (CONTROLLER, "ironic-api", PLACEMENT)
 # These share a queue with their like. Our `pause` stops them without dropping a call, and their own does not.
 _SHARE_A_QUEUE = (CONTROLLER, "nova-cell-controller")
+# What the first upgraded unit runs before its conductor starts. None of these does any harm when it is repeated.
+# Ironic's conductor charm syncs nothing. Nova's charms sync only on the unit that leads at that moment, never try
+# again after a failure, and take a failure of the API's schema for a success.
+_SCHEMA_COMMANDS = {
+    CONTROLLER: ("nova-manage api_db sync", "nova-manage db sync"),
+    "nova-cell-controller": ("nova-manage db sync --local_cell",),
+    "ironic-conductor": ("ironic-dbsync upgrade",),
+}
+_FIRST_WITH_API_DATABASE = BY_NAME["mitaka"]
 
 
 class _Pauser(NamedTuple):
@@ -93,8 +103,8 @@ class ControlPlane:
                 yield _step(Kind.PAUSE, unit, pauser.action("pause"))
         if not self._upgrade.has_target(self._app, unit):
             yield _step(Kind.UPGRADE, unit, Action("openstack-upgrade", (unit.name,)))
-        if self._syncs_ironics_schema(unit):
-            yield _step(Kind.SYNC_SCHEMA, unit, f"juju exec --unit {unit.name} 'ironic-dbsync upgrade'")
+        for command in self._schema_commands(unit):
+            yield _step(Kind.SYNC_SCHEMA, unit, f"juju exec --unit {unit.name} '{command}'")
         for pauser in reversed(pausers):
             if restart or pauser.paused:
                 yield _step(Kind.RESUME, unit, pauser.action("resume"))
@@ -108,13 +118,26 @@ class ControlPlane:
         cluster = self._upgrade.status.subordinate(unit, "hacluster")
         return any(each and each.health is Health.PAUSED for each in (unit, cluster))
 
-    def _syncs_ironics_schema(self, unit: Unit) -> bool:
-        """Only ironic-api's upgrade would, and new conductors need it before that."""
+    def _is_paused(self, unit: Unit) -> bool:
+        """Return whether the unit needs its charm's `resume`.
+
+        After an upgrade the status of a paused leader says that it is migrating the database, and no longer that
+        it is paused. So one that these steps have upgraded counts as paused for as long as a service is stopped.
+        """
+        upgrade = self._upgrade
+        stopped = Flag.STOPPED in upgrade.progress.flags(unit.name)
+        upgraded_here = upgrade.in_flight(unit) and upgrade.has_target(self._app, unit)
+        return unit.health is Health.PAUSED or (upgraded_here and stopped)
+
+    def _schema_commands(self, unit: Unit) -> tuple[str, ...]:
+        """Return the commands that bring the schemas up to date, if this unit's conductor is the first new one."""
         upgrade, app = self._upgrade, self._app
-        if app.charm != "ironic-conductor" or unit is not self._in_order()[0]:
-            return False
+        if app.charm == CONTROLLER and upgrade.target < _FIRST_WITH_API_DATABASE:
+            return ()
+        if app.charm not in _SCHEMA_COMMANDS or unit is not self._in_order()[0]:
+            return ()
         is_first = not any(upgrade.has_target(app, other) for other in app.units if other is not unit)
-        return is_first and (upgrade.needs_restart(app, unit) or unit.health is Health.PAUSED)
+        return _SCHEMA_COMMANDS[app.charm] if is_first else ()
 
     def _stop_conductors(self, units: list[Unit]) -> Iterator[Step]:
         if running := [unit for unit in units if unit not in self._paused]:
@@ -144,7 +167,7 @@ class ControlPlane:
             yield _Pauser(lambda name: self._upgrade.ours(name, [unit]), unit in self._paused)
         # Pausing a gateway would stop its routers, which is more than an upgrade of Nova needs.
         if self._app.charm != "neutron-gateway":
-            yield _Pauser(lambda name: Action(name, (unit.name,)), unit.health is Health.PAUSED)
+            yield _Pauser(lambda name: Action(name, (unit.name,)), self._is_paused(unit))
 
     def restarts(self) -> Iterator[Step]:
         """For a cloud that is too old for our roll."""

@@ -14,6 +14,7 @@ class Agents(Protocol):
     """What the lab asks of either."""
 
     client: jubilant.Juju
+    news_seconds: int  # By then every agent has heard of a change.
 
     def start(self) -> None:
         """From now on the agents run whatever is due."""

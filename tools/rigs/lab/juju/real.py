@@ -19,7 +19,7 @@ from . import charmhub
 from .controller import Controller
 
 # An agent is idle until it hears of a change. Juju 3 tells it at once, and 2.9 polls at up to five seconds.
-CALM_SECONDS = {"2": 7, "3": 3}
+NEWS_SECONDS = {"2": 7, "3": 3}
 SETTLE_SECONDS = 2400
 # Juju retries a failed hook after 5 s, and then doubles the wait.
 FAILING_SECONDS = 90
@@ -36,7 +36,7 @@ class RealAgents:
         machines: Iterable[Machine],
     ) -> None:
         self.controller, self._infrastructure, self._machines = controller, infrastructure, machines
-        self._calm_seconds = CALM_SECONDS[version[0]]
+        self.news_seconds = NEWS_SECONDS[version[0]]
         self.client = Client(cli_binary=controller.program, wait_timeout=SETTLE_SECONDS)
 
     def start(self) -> None:
@@ -67,7 +67,7 @@ class RealAgents:
             busy = {name: _doing(unit) for name, unit in units.items() if _doing(unit)}
             if busy or mark != _mark(units):
                 mark, calm_since = _mark(units), now
-            if now - calm_since >= self._calm_seconds:
+            if now - calm_since >= self.news_seconds:
                 return mark
             failing = [name for name in busy if units[name]["workload-status"].get("current") == "error"]
             well_at = well_at if failing else now

@@ -20,6 +20,8 @@ LEASE_SECONDS = 30
 class StandInAgents(Processes):
     """An `Agents`. A story that only the stand-in can tell may also use its `model` and `records`."""
 
+    news_seconds = 1
+
     def __init__(self, version: str, series: str) -> None:
         super().__init__(
             Model(version), place=lambda machine: self._machines[machine.hostname], lease=LEASE_SECONDS

@@ -43,6 +43,7 @@ class Machine:
         self.cell = "cell1"
         self.top_level = False  # Whether it has the API database, and through it every cell's.
         self.powered = True
+        self.failing: set[str] = set()  # Command lines of `nova-manage`.
         self.paused: set[str] = set()  # The principal units whose own `unit-paused` flag is set.
         self.hung: set[str] = set()  # Commands that never return, such as `nova-status` or `ask_nova.py`.
         self.haproxy: Haproxy | None = None
