@@ -106,7 +106,8 @@ def _health(entry: Mapping[str, Any]) -> Health:
     workload, agent = _current(entry, "workload-status"), _current(entry, "juju-status")
     if agent == "lost":
         return Health.AGENT_LOST
-    if "error" in (workload, agent) or agent == "failed":
+    # Juju 3 tells the agents of a refresh before its controller has fetched the charm. They fail until it has.
+    if "error" in (workload, agent) or (agent == "failed" and not entry.get("upgrading-from")):
         return Health.HOOK_FAILED
     # The stock charms show their pause in no other way.
     if workload == "maintenance" and str(entry["workload-status"].get("message")).startswith("Paused"):

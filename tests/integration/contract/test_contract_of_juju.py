@@ -194,7 +194,9 @@ def test_the_log_gives_a_lines_unit_level_and_text(probe):
         log = probe.juju("debug-log", "--replay", "--no-tail", "--include", OTHER).out
         return [line for line in log.splitlines() if "the gap" in line]
 
-    (line,) = wait_for("the line", logged, 1, patience=20)
+    (line,) = wait_for(
+        "the line", logged, 1, lambda: probe.juju("debug-log", "--replay", "--no-tail").out[-3000:], 20
+    )
     assert re.fullmatch(r"unit-main-1: \d\d:\d\d:\d\d WARNING unit\.main/1\.juju-log Mind: the gap", line)
 
 
@@ -452,15 +454,16 @@ def test_the_command_waits_for_a_controller_that_restarts(probe, commands_client
 
 def test_no_hook_runs_while_ubuntu_is_being_upgraded(probe):
     """It comes last, since it leaves a machine on another base."""
-    command, base = ("upgrade-series", "kinetic") if probe.is_juju_2 else ("upgrade-machine", "ubuntu@24.04")
+    if probe.is_juju_2:
+        pytest.skip("Juju 2.9 knows no Ubuntu after this model's 22.04")
     machine = probe.unit(THIRD)["machine"]
-    prepared = probe.juju(command, machine, "prepare", base, "--yes", "--force")
+    prepared = probe.juju("upgrade-machine", machine, "prepare", "ubuntu@24.04", "--yes", "--force")
     assert prepared.code == 0, prepared
 
     probe.juju("config", "main", "word=two")
     time.sleep(probe.cloud.agents.news_seconds)
     assert without_routine(probe.hooks(THIRD)) == ["pre-series-upgrade"]
 
-    probe.juju(command, machine, "complete")
+    probe.juju("upgrade-machine", machine, "complete")
     probe.cloud.settle()
     assert {"post-series-upgrade", "config-changed"} <= {*probe.hooks(THIRD)}

@@ -1,6 +1,7 @@
 """`nova-rpc-pin upgrade` on a simulated cloud."""
 
 import io
+import json
 import os
 import signal
 
@@ -358,9 +359,9 @@ def schemas_of_new_conductors(operator):
     cloud, seen = operator.cloud, []
 
     def note(effect):
-        if (effect.kind, effect.subject) == ("start", "nova-conductor"):
-            if effect.machine.apt.installed["nova"].name == "gazpacho":
-                seen.append({each.schema for each in (cloud.databases.api, cloud.cell("cell1"))})
+        is_a_conductors_start = (effect.kind, effect.subject) == ("start", "nova-conductor")
+        if is_a_conductors_start and effect.machine.apt.installed["nova"].name == "gazpacho":
+            seen.append({each.schema for each in (cloud.databases.api, cloud.cell("cell1"))})
 
     cloud.world.observers.append(note)
     return seen
@@ -400,6 +401,25 @@ def test_the_schemas_are_synced_though_the_principals_leader_moves_and_its_actio
 
     assert operator.station.upgrade(*GO).code == 0
     assert seen and all(schemas == {BY_NAME["gazpacho"].number} for schemas in seen)
+
+
+@pytest.mark.parametrize("refreshing, code", [({"upgrading-from": "ch:amd64/nova-compute-1"}, 0), ({}, 1)])
+def test_an_agent_that_fails_while_juju_fetches_its_new_charm_is_waited_for(cloud, refreshing, code):
+    """Juju 3 tells the agents of a refresh before its controller has the charm, and they fail until it does."""
+    operator, looks = cloud(computes=1), [1, 2]
+
+    def while_fetching(words):
+        if words[0] != "status" or not looks:
+            return None
+        looks.pop()
+        status = json.loads(operator.cloud.command_line(words).stdout)
+        failed = {"juju-status": {"current": "failed", "message": "resolver loop error"}, **refreshing}
+        status["applications"]["nova-compute"]["units"][HOSTS[0]].update(failed)
+        return Reply(0, json.dumps(status), "")
+
+    once(operator, "config", "nova-compute", lambda: operator.station.observers.append(while_fetching))
+
+    assert operator.station.upgrade(*GO).code == code
 
 
 def test_a_wrong_model_is_bad_input(cloud):

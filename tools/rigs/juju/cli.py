@@ -116,7 +116,6 @@ class CommandLine:
         return Reply(stdout=_render(status(self.model), parser.read(flags=["--relations"]).format))
 
     def _debug_log(self, parser: _Parser) -> Reply:
-        parser.add_argument("--limit", type=int, default=0)
         parser.add_argument("-i", "--include", action="append")
         options = parser.read(flags=["--replay", "--no-tail"])
         lines = [
@@ -125,7 +124,7 @@ class CommandLine:
             if not options.include or {unit.name, unit.app.name} & set(options.include)
             for level, message in unit.log
         ]
-        return Reply(stdout="".join(lines[-options.limit :]))
+        return Reply(stdout="".join(lines))
 
     def _deploy(self, parser: _Parser) -> None:
         parser.add_argument("--channel", default="latest/stable")
@@ -170,17 +169,16 @@ class CommandLine:
 
     def _remove(self, parser: _Parser, remove: Callable[..., None]) -> None:
         prompt = [] if self.model.legacy else ["--no-prompt"]
-        options = parser.read("names+", flags=["--force", "--no-wait", "--destroy-storage", *prompt])
+        options = parser.read("names+", flags=["--force", "--no-wait", *prompt])
         for name in options.names:
             remove(name, force=options.force)
 
     def _config(self, parser: _Parser) -> Reply | None:
         parser.add_argument("--format")
-        parser.add_argument("--reset", default="")
         options = parser.read("app", "words*")
         app = self.model.app(options.app)
-        if options.reset or any("=" in word for word in options.words):
-            return self.model.configure(app.name, _pairs(options.words), options.reset.split(","))
+        if any("=" in word for word in options.words):
+            return self.model.configure(app.name, _pairs(options.words))
         if options.words:
             return Reply(stdout=f"{app.config.get(options.words[0], '')}\n")
         settings = {key: dict(spec) for key, spec in app.charm.options.items()}
@@ -195,7 +193,7 @@ class CommandLine:
         parser.add_argument("--config", action="append", default=[])
         force_base = "--force-series" if self.model.legacy else "--force-base"
         parser.add_argument(force_base, dest="force_base", action="store_true")
-        options = parser.read("app", flags=["--force", "--force-units"])
+        options = parser.read("app")
         app = self.model.app(options.app)
         channel = "" if options.path else options.channel or app.channel
         charm = self._charm(options.path or app.charm.name, channel, parser.cwd)
@@ -283,7 +281,7 @@ class CommandLine:
         """Return the options, the tasks that were queued, and why each other was not, by its place among the units."""
         parser.add_argument("--format", choices=["json", "yaml"])
         parser.add_argument("--params")
-        options = parser.read("words+", flags=["--string-args"])
+        options = parser.read("words+")
         names = [word for word in options.words if re.fullmatch(r"[a-z0-9-]+/(\d+|leader)", word)]
         if not names or len(names) == len(options.words):
             raise _Misuse("no action specified" if names else "no unit specified")
@@ -292,7 +290,7 @@ class CommandLine:
         action, *words = options.words[len(names) :]
         params = yaml.safe_load((parser.cwd / options.params).read_text()) if options.params else {}
         for key, text in _pairs(words).items():
-            params[key] = text if options.string_args or not text else yaml.safe_load(text)
+            params[key] = yaml.safe_load(text) if text else text
         self.model.begin_operation()
         tasks, errors = {}, {}
         for place, name in enumerate(names):

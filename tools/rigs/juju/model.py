@@ -104,12 +104,10 @@ class Model:
             subordinate.charm.require_base(principal.base)
         return self._add_relation(Relation(self._serial("relation"), ends, cross_model))
 
-    def configure(self, app: str, values: dict[str, Any], reset: Iterable[str] = ()) -> None:
+    def configure(self, app: str, values: dict[str, Any]) -> None:
         application = self.app(app)
         before = application.config
         application.settings.update({key: application.charm.option(key, v) for key, v in values.items()})
-        for key in reset:
-            application.settings.pop(key, None)
         if application.config != before:
             for unit in application.units.values():
                 self._enqueue(unit, "config-changed")
