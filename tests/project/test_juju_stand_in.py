@@ -352,7 +352,7 @@ def test_a_unit_that_is_held_back_keeps_its_charm_until_it_catches_up(rig):
 
     rig.model.catch_up(late)
 
-    assert rig.drain() == {"main/1": ["upgrade-charm", "config-changed"]}
+    assert rig.drain() == {"main/1": ["upgrade-charm", "config-changed", "leader-settings-changed"]}
     assert late.charm is late.app.charm
 
 

@@ -176,6 +176,9 @@ def as_a_user_of(lab: LabCloud) -> Iterator[None]:
     """Within the block `juju` and python-libjuju find the lab's controller, and no other network."""
     lab.charm()  # Packing may have to fetch the charm's requirements.
     controller = lab.agents.controller
+    # pytest-operator starts only if it finds charmcraft, though the lab packs the charm for it.
+    charmcraft = lab.deployment.image.mounts["/opt/lab/charmcraft"] / "bin/charmcraft"
+    controller.program.with_name("charmcraft").symlink_to(charmcraft)
     with pytest.MonkeyPatch.context() as patch, lab.deployment.box.in_the_network():
         patch.setenv("JUJU_DATA", str(controller.data))
         patch.setenv("PATH", str(controller.program.parent), prepend=os.pathsep)

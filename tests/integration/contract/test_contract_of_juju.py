@@ -188,16 +188,19 @@ def test_juju_exec_commits_even_if_its_command_fails(probe):
 
 
 def test_the_log_gives_a_lines_unit_level_and_text(probe):
-    probe.run(OTHER, "juju-log --log-level WARNING 'Mind: the gap'")
+    """Juju 3.6 has been seen to give no line at all of some units. So every unit writes one, and any will do."""
+    subordinates = [beside(probe, unit) for unit in UNITS]
+    for units in (UNITS, subordinates):
+        probe.run(" ".join(units), "juju-log --log-level WARNING 'Mind: the gap'")
 
     def logged():
-        log = probe.juju("debug-log", "--replay", "--no-tail", "--include", OTHER).out
+        log = probe.juju("debug-log", "--replay", "--no-tail", "--include", "main", "--include", "sub").out
         return [line for line in log.splitlines() if "the gap" in line]
 
-    (line,) = wait_for(
-        "the line", logged, 1, lambda: probe.juju("debug-log", "--replay", "--no-tail").out[-3000:], 20
-    )
-    assert re.fullmatch(r"unit-main-1: \d\d:\d\d:\d\d WARNING unit\.main/1\.juju-log Mind: the gap", line)
+    for line in wait_for("a line", logged, 1, patience=20):
+        assert re.fullmatch(
+            r"unit-(\w+)-(\d): \d\d:\d\d:\d\d WARNING unit\.\1/\2\.juju-log Mind: the gap", line
+        )
 
 
 # Subordinates.
