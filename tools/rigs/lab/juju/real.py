@@ -23,6 +23,8 @@ NEWS_SECONDS = {"2": 7, "3": 3}
 SETTLE_SECONDS = 2400
 # Juju retries a failed hook after 5 s, and then doubles the wait.
 FAILING_SECONDS = 90
+# A unit that is just being made has nothing but a `status-error`.
+_NO_STATUS_YET = {"juju-status": {"current": "allocating"}, "workload-status": {}}
 
 
 class RealAgents:
@@ -132,7 +134,7 @@ class RealAgents:
         for app in json.loads(self.client.cli("status", "--format=json"))["applications"].values():
             for principal, unit in app.get("units", {}).items():
                 for name, each in {principal: unit, **unit.get("subordinates", {})}.items():
-                    found[name] = {**each, "public-address": unit.get("public-address")}
+                    found[name] = {**_NO_STATUS_YET, **each, "public-address": unit.get("public-address")}
         return found
 
     def _units(self) -> dict[str, Any]:
