@@ -4,6 +4,9 @@ pre-upgrade-check:
     target:
       type: [string, number]
       description: The release to upgrade to, such as caracal, 2024.1 or cloud:jammy-caracal.
+    without:
+      type: string
+      description: Units that the upgrade will leave out, separated by commas. What is wrong with them does not count.
   required: [target]
   additionalProperties: false
 pin-rpc:
@@ -37,8 +40,14 @@ unpin-rpc:
       description: The most computes that restart at once in this roll, in place of the option.
     pause-after:
       type: string
-      enum: [none, first, each]
-      description: Wait for another unpin-rpc after the first wave from now, or after each. At first "none".
+      enum: [none, first, each, canary]
+      description: >-
+        Wait for another unpin-rpc after the first wave from now, after each, or after the next compute, which then
+        goes alone. Default: "none".
+    max-failures:
+      type: integer
+      minimum: 0
+      description: 'How many computes may fail before the roll halts. It halts for them at its end. Default: 0.'
     restart:
       type: string
       enum: [rolling, manual]
@@ -56,8 +65,8 @@ unpin-rpc:
   additionalProperties: false
 stop-roll:
   description: >-
-    Stop a roll, and undo nothing. Units that are restarting come back, and no others start. unpin-rpc or pin-rpc
-    goes on from there. Run on the leader.
+    Stop a roll or an upgrade, and undo nothing. Units that are down come back, and no others start. unpin-rpc,
+    pin-rpc or `nova-rpc-pin upgrade` goes on from there. Run on the leader.
   additionalProperties: false
 pause:
   description: Stop and mask this unit's Nova or Ironic daemons. apache2 keeps running.
@@ -75,12 +84,25 @@ drain-host:
       minimum: 0
       maximum: 3000
       default: 900
-      description: Seconds to wait for a compute to fall idle. With 0 it only tells what the compute is busy with.
+      description: >-
+        Seconds to wait for a compute to fall idle. With 0 and no `stop`, it only tells what the compute is busy
+        with, and changes nothing.
+    stop:
+      type: string
+      enum: [if-idle, anyway]
+      description: >-
+        Also stop the services, as `pause` does, straight after the last look. "anyway" stops a compute that is
+        still busy, whose operation may then fail.
     api:
       type: string
       description: >-
         For an API behind haproxy: the principal's unit to take out. Run the action beside every unit of that
         application, since each has a haproxy of its own. At first this unit's own principal.
+  additionalProperties: false
+sync-schemas:
+  description: >-
+    Bring the database schemas up to this unit's release. Beside a controller those are the API's and every cell's.
+    Beside a cell's conductor or Ironic's it is that one's own.
   additionalProperties: false
 check-host:
   description: Fail unless this unit runs the release, under the cap that it needs, and is healthy. Changes nothing.
@@ -110,18 +132,18 @@ rpc-status:
   params:
     format:
       type: string
-      enum: [table, json, history]
+      enum: [table, json, history, host]
       default: table
       description: |
         The table folds units that are alike into one row when there are many, and shortens a long history.
-        "history" gives all of that, and nothing else.
+        "history" gives all of that, and nothing else. "host" gives only this machine's own state, as JSON.
     page:
       type: integer
       minimum: 1
       description: JSON lists 200 units at a time, and says how many `pages` there are. At first 1.
   additionalProperties: false
 upgrade-lease:
-  description: For `nova-rpc-pin upgrade` alone, which keeps a second run out with it. Run on the leader.
+  description: For `nova-rpc-pin upgrade` alone, which gets its turns and keeps a second run out with it. Run on the leader.
   params:
     holder:
       type: string
@@ -129,6 +151,9 @@ upgrade-lease:
     replaces:
       type: string
       description: The last renewal of a run that has died.
+    message:
+      type: string
+      description: What has happened to the run's hosts, and whether it wants further turns.
     end:
       type: boolean
       default: false

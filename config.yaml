@@ -11,8 +11,15 @@ options:
     type: string
     default: 10%
     description: |
-      The most computes that restart at once, as a count ("30") or a share of all computes ("10%"). In a bundle
-      or another YAML file, put a count in quotes: the option is a string, and Juju refuses a bare number.
+      The most computes that are out of service at once in a restart or an upgrade, as a count ("30") or a share
+      of all computes ("10%"). Hosts that are dead, stopped or disabled count too, but one turn is always allowed.
+      In a bundle or another YAML file, put a count in quotes: the option is a string, and Juju refuses a bare number.
+  max-share:
+    type: string
+    default: 50%
+    description: |
+      The largest share of any compute application, or of any of Nova's availability zones and aggregates, that is
+      out of service at once. It is counted as batch-size is, and both hold.
   auto-unpin:
     type: boolean
     default: false
@@ -33,4 +40,6 @@ options:
   health-timeout:
     type: int
     default: 300
-    description: Seconds for a restarted unit to become healthy before the roll halts. From 10 to 86400.
+    description: >-
+      Seconds for a restarted unit to become healthy before the roll halts. From 10 to 86400. A compute
+      that is still going through its guests gets longer.

@@ -13,7 +13,8 @@ from .text import MAX_TEXT, printable
 
 _RESTART = "run `juju run {agent} pause`, then `juju run {agent} resume`"
 _EXCLUDE = "add {unit} to excluded-hosts"
-_FORCE_DOWN = "`openstack --os-compute-api-version 2.11 compute service set --down {host} {binary}`"
+_SET_DOWN = "openstack --os-compute-api-version 2.11 compute service set --down {host} {binary}"
+_FORCE_DOWN = f"`{_SET_DOWN}`"
 _DELETE_ROW = (
     "`openstack compute service delete "
     "$(openstack compute service list --host {host} --service {binary} -f value -c ID)`"
@@ -38,7 +39,7 @@ class Cause(enum.Enum):
     )
     INVALID_PIN = "{unit}: {where} sets a pin that no service can use", "delete that line"
     LEFTOVER_PIN = "{unit}: {where} has a leftover pin, {value}", "delete that line, then run unpin-rpc"
-    ABOVE_CAP = "{unit} runs {services} above the cap of {release}", "run pin-rpc"
+    ABOVE_CAP = "{unit} runs {services} above the cap of {release}", "{first}run pin-rpc"
     AHEAD_OF_CONDUCTOR = (
         "{unit} runs {release}, which is newer than its conductor on {conductor}",
         "upgrade {conductor}: no pin helps with this",
@@ -105,11 +106,15 @@ class Cause(enum.Enum):
         "wait for it to be read again",
     )
     HOST_DOWN = "{unit} has stopped reporting to Nova", "bring it back, or " + _EXCLUDE
+    COMPUTE_DOWN = (
+        "nova-compute on {unit} has stopped reporting to Nova",
+        f"bring it back, or {_EXCLUDE} and run {_FORCE_DOWN}",
+    )
 
     # Why a roll halts.
     BUSY = (
         "{unit} is still busy with {fault}",
-        "when that has ended, run {action}, or if it is stuck, run {action} restart-anyway={unit}",
+        "when that has ended, run {action}, or if it is stuck, run {action} {anyway}={unit}",
     )
     UNHEALTHY = "{unit}: {fault}", "fix it, then run {action}"
     DEADLINE = "{unit} did not finish its turn in time", "bring it back or exclude it, then run {action}"
@@ -123,6 +128,12 @@ class Cause(enum.Enum):
         "the roll of {unit} must finish first, and it has stopped",
         "finish that, then run {action}",
     )
+    UNREFRESHED = (
+        "no host gets a turn while an earlier revision of this charm runs beside {unit}",
+        "refresh every nova-rpc-pin application, or if that unit is dead, add it to excluded-hosts",
+    )
+    UPGRADE_FAILED = "the upgrade has stopped: {fault}", "fix that, then run {action}"
+    ABANDONED = "the upgrade was abandoned by its command, with {fault}", "run {action}"
     MIGRATION_FAILED = "online data migrations on {unit}: {fault}", "see its log, then run migrate-data"
 
     # Only before an upgrade.
@@ -198,8 +209,14 @@ _NAME_THE_ACTION = frozenset(
     {
         *(Cause.UNHEALTHY, Cause.DEADLINE, Cause.UNCHANGED, Cause.NO_COVER, Cause.BUSY),
         *(Cause.RELEASE_CHANGED, Cause.IRONIC_FIRST, Cause.LEFTOVER_PIN, Cause.ABOVE_CAP),
+        *(Cause.UPGRADE_FAILED, Cause.ABANDONED),
     }
 )
+
+
+def force_down(host: str) -> str:
+    """Return the command after which Nova no longer goes by this compute's release."""
+    return _SET_DOWN.format(host=shlex.quote(host), binary="nova-compute")
 
 
 @dataclass(frozen=True)

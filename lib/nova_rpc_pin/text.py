@@ -37,6 +37,10 @@ def utc(seconds: int) -> str:
     return f"{datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
 
 
+def application_of(unit: str) -> str:
+    return unit.partition("/")[0]
+
+
 def by_unit(name: str) -> tuple[str, int, str]:
     """A sort key under which nova-compute/9 comes before nova-compute/10."""
     application, _, number = name.partition("/")

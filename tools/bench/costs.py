@@ -22,7 +22,7 @@ from rigs.operator import CONTROLLER
 from rigs.timed.charges import Costs
 
 ROUNDS = 11
-_KINDS = ("bare", "bystander", "follower", "leader", "leader_in_wave", "leader_afresh")
+_KINDS = ("bare", "bystander", "follower", "leader", "leader_afresh")
 _EMPTY_CHARM = {
     "metadata.yaml": "name: bare\n",
     "dispatch": '#!/bin/sh\nPYTHONPATH="$PWD/venv" exec python3 src/charm.py\n',
@@ -35,7 +35,7 @@ def measure(
 ) -> dict[str, Costs]:
     """`fleets` has each one's size, and whether it uses a hub. The cloud's own Juju ends here."""
     say("Timing a compute's look at Nova")
-    of_looks = looks.measure(cloud)
+    look = looks.measure(cloud)
     sample, packed = Sample.of(cloud.agents.model), cloud.charm()
     cloud.agents.close()
     found = {}
@@ -48,7 +48,7 @@ def measure(
             bare = crowd.model.add_unit("bare", crowd.leader.machine)
             crowd.pass_over()
             with Processes(crowd.model, lambda machine: cloud.machine(machine.hostname)) as agents:
-                costs = found[name] = _time(cloud, crowd, agents, bare, of_looks)
+                costs = found[name] = _time(cloud, crowd, agents, bare, look)
             say(f"  bare {costs.bare:.3f} s, non-leader {costs.follower:.3f} s, leader {costs.leader:.3f} s")
     return found
 
@@ -64,7 +64,7 @@ def _empty_charm(packed: Path, directory: Path) -> Path:
     return directory
 
 
-def _time(cloud: LabCloud, crowd: Crowd, agents: Processes, bare: Unit, of_looks: dict[str, float]) -> Costs:
+def _time(cloud: LabCloud, crowd: Crowd, agents: Processes, bare: Unit, look: float) -> Costs:
     model, leader, follower = crowd.model, crowd.leader, crowd.follower
     records: dict[str, list[Record]] = defaultdict(list)
 
@@ -88,10 +88,6 @@ def _time(cloud: LabCloud, crowd: Crowd, agents: Processes, bare: Unit, of_looks
         run("leader", leader, "relation-changed")
         if follower.app is leader.app:  # Under a hub, a report does not reach the other members at all.
             run("bystander", follower, "relation-changed")
-        with agents.changing():
-            crowd.pass_over()
-            crowd.end_turn()
-        run("leader_in_wave", leader, "relation-changed")
         run("bare", bare, "update-status")
         if number % 3 == 0:
             run("follower", follower, "update-status")
@@ -108,7 +104,7 @@ def _time(cloud: LabCloud, crowd: Crowd, agents: Processes, bare: Unit, of_looks
     census = functools.partial(cloud.machine(CONTROLLER).run, [*paths.RUN_JOB, "census", 0])
     return Costs(
         **{kind: median(kind) for kind in _KINDS},
-        **of_looks,
+        look=look,
         leader_calls=calls,
         call=round((median("leader_afresh") - median("leader")) / (all_calls - calls), 5),
         census=round(statistics.median(timeit.repeat(census, number=1, repeat=2)), 2),

@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nova_rpc_pin.juju.keys import GOAL_STATE, ORDER, REPORT
-from nova_rpc_pin.juju.wave_reports import with_digest
 from nova_rpc_pin.openstack.projects import NOVA
 from nova_rpc_pin.openstack.releases import BY_NAME
 from nova_rpc_pin.protocol import wire
 from nova_rpc_pin.protocol.order import Assignment, Goal, Orders, Roll, Stage
-from nova_rpc_pin.protocol.report import REVISION, GoalState, Outcome, Report, UnitData
+from nova_rpc_pin.protocol.report import REVISION, GoalState, Report, UnitData
+from nova_rpc_pin.protocol.rollout.states import HostState, Turn
 from rigs.juju.charms import Charm
 from rigs.juju.entities import Relation, Unit
 from rigs.juju.model import Model
@@ -79,11 +79,6 @@ class Crowd:
         self._changed += 1
         self._publish(unit, replace(self._held(unit), changed=self._changed))
 
-    def end_turn(self) -> None:
-        """One more unit of the wave says that it has had its turn."""
-        unit = self._wave.pop()
-        self._publish(unit, replace(self._copy(self._sample.compute, unit), turn=Outcome(self._grant)))
-
     def pass_over(self) -> None:
         """Count every hook that is due as done, without running it."""
         while unit := self.model.next_runnable():
@@ -119,7 +114,7 @@ class Crowd:
         return replace(report, services=services, pin=_OLD_PIN, on_disk=str(_OLD_PIN.cap))
 
     def _publish(self, unit: Unit, report: Report) -> None:
-        bag = {REPORT: wire.encode(with_digest(UnitData(report.unit, report, revision=REVISION)))}
+        bag = {REPORT: wire.encode(UnitData(report.unit, report, revision=REVISION))}
         self.model.write_bag(_relation(unit, self._endpoint), unit, bag)
 
     def _publish_census(self) -> None:
@@ -134,13 +129,14 @@ class Crowd:
 
     def _publish_orders(self) -> None:
         order, serial, now = self._sample.orders.nova, self._grant, int(time.time())
-        release, wave = order.oldest.release, tuple(sorted(self._held(unit).machine for unit in self._wave))
-        roll = Roll(Goal.UNPIN, release, Stage.ROLLING, serial, now + 3600, grant=serial, wave=wave)
+        release, machines = order.oldest.release, (self._held(unit).machine for unit in self._wave)
+        turns = tuple(Turn(machine, HostState.DRAINING, serial, now + 3600) for machine in machines)
+        roll = Roll(Goal.UNPIN, release, Stage.ROLLING, serial, now + 3600, turns)
         order = replace(
             order,
             serial=serial,
             pin=_OLD_PIN,
-            roll=replace(roll, waves=4, canary=True, cleared=True, doubt_auto=False),
+            roll=replace(roll, waves=4, proven=(("nova-compute", 3),), cleared=True, doubt_auto=False),
             census=Assignment(
                 self._copy(self._sample.controller, self._census_taker).machine, serial, now, release
             ),

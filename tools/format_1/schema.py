@@ -45,7 +45,7 @@ def describe():
             waiting += hints.values()
         elif isinstance(kind, enum.EnumMeta):
             enums[kind.__name__] = {member.name: member.value for member in kind}
-    limits = {"format": wire.FORMAT, "bytes": wire.MAX_BYTES, "text": text.MAX_TEXT}
+    limits = {"bytes": wire.MAX_BYTES, "text": text.MAX_TEXT}
     return {"classes": classes, "enums": enums, "limits": limits}
 
 

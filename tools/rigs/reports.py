@@ -8,6 +8,7 @@ from nova_rpc_pin.openstack.projects import NOVA
 from nova_rpc_pin.openstack.releases import BY_NAME
 from nova_rpc_pin.protocol.order import Assignment, Goal, Order, Roll, Stage
 from nova_rpc_pin.protocol.report import Report, Role, Service
+from nova_rpc_pin.protocol.rollout.states import HostState, Turn
 
 OLDER, OLD, NEW = (NOVA.level(BY_NAME[name]) for name in ("caracal", "epoxy", "gazpacho"))
 NOW, BEGUN, GRANT = 1_000_000, 999_000, 999_500
@@ -30,8 +31,10 @@ def pinned(**fields) -> Order:
     return replace(order, **fields)
 
 
-def unpinning(stage: Stage = Stage.ROLLING, **fields) -> Order:
-    roll = Roll(
-        Goal.UNPIN, NEW.release, stage, BEGUN, NOW + 60, grant=GRANT, cleared=stage is not Stage.CHECKING
-    )
+def turn(machine: str, state: HostState = HostState.DRAINING, **fields) -> Turn:
+    return replace(Turn(machine, state, GRANT, NOW + 60), **fields)
+
+
+def unpinning(stage: Stage = Stage.ROLLING, *turns: Turn, **fields) -> Order:
+    roll = Roll(Goal.UNPIN, NEW.release, stage, BEGUN, NOW + 60, turns, cleared=stage is not Stage.CHECKING)
     return pinned(roll=replace(roll, **fields))

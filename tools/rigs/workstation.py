@@ -1,18 +1,30 @@
-"""`nova-rpc-pin upgrade` in this process, with the stand-in for its `juju`, and a simulated cloud's clock."""
+"""`nova-rpc-pin upgrade` in this process, with the stand-in for its `juju`, on a simulated cloud's clock.
+
+The command's event loop never really waits. Whenever it would, the cloud runs its hooks and jobs instead, until one of
+the command's calls has its answer or one of its timers is due.
+"""
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import io
+import math
+import selectors
 from dataclasses import dataclass
-from typing import Callable, Sequence
+from typing import Callable, Mapping, Sequence
 
 from nova_rpc_pin.cli import arguments
 from nova_rpc_pin.cli.upgrade import command
-from nova_rpc_pin.cli.upgrade.client import Reply, Workstation
-from rigs.simulated.cloud import SimulatedCloud
+from nova_rpc_pin.cli.upgrade.juju.workstation import Reply, Workstation
+from rigs.juju.cli import Pending
+from rigs.juju.entities import Machine, Task, Unit
+from rigs.simulated.cloud import UPDATE_STATUS_SECONDS, SimulatedCloud
 
-CALL_SECONDS = 2
+CALL_SECONDS = 1
+UPGRADE_SECONDS = 60
+# An observer returns this for a call that never ends.
+HANGS = Reply(-1, "", "")
 
 
 class Killed(BaseException):
@@ -32,31 +44,155 @@ class SimulatedWorkstation(Workstation):
         self.calls: list[Sequence[str]] = []
         # Each sees a call before it is made, and may answer in Juju's place.
         self.observers: list[Callable[[Sequence[str]], Reply | None]] = []
+        self.shell_calls: list[tuple[str, Mapping[str, str]]] = []
+        self.shell_answers: Callable[[str, Mapping[str, str]], Reply] = lambda *_: Reply(0, "", "")
+        self.upgrade_seconds: Callable[[str], float] = lambda unit: UPGRADE_SECONDS
+        self._waits: dict[asyncio.Future[None], Pending] = {}
+        # A hook takes effect at once. Its machine is then locked, and its answer held back, for as long as it takes.
+        self._locked_until: dict[Machine, float] = {}
+        self._ends: dict[Task, float] = {}
+        self._is_dead = False
 
-    def run(self, words: Sequence[str], meanwhile: Callable[[], None]) -> Reply:
-        self.sleep(self.seconds_of(words))
-        for observer in list(self.observers):
-            if reply := observer(words):
-                return reply
-        self.calls.append(words)
-        return self.call(words, meanwhile)
+    def upgrade(self, *words: str) -> Ended:
+        options = arguments.parser().parse_args(["upgrade", *words])
+        out, err, code, self._is_dead = io.StringIO(), io.StringIO(), None, False
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), contextlib.suppress(Killed):
+            code = command.upgrade(options, self)
+        return Ended(code, out.getvalue(), err.getvalue())
 
-    def seconds_of(self, words: Sequence[str]) -> float:
-        """What this call takes, apart from the actions that it waits for."""
-        return CALL_SECONDS
-
-    def call(self, words: Sequence[str], meanwhile: Callable[[], None]) -> Reply:
-        return Reply(*self.cloud.command_line(words))
+    # What the command sees.
 
     def now(self) -> float:
         return self.cloud.world.now
 
-    def sleep(self, seconds: float) -> None:
-        self.cloud.pass_time(seconds)
+    def new_event_loop(self) -> asyncio.AbstractEventLoop:
+        loop, origin = asyncio.SelectorEventLoop(_Selector(self._wait)), self.now()
+        loop.time = lambda: self.now() - origin
+        return loop
 
-    def upgrade(self, *words: str) -> Ended:
-        options = arguments.parser().parse_args(["upgrade", *words])
-        out, err, code = io.StringIO(), io.StringIO(), None
-        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), contextlib.suppress(Killed):
-            code = command.upgrade(options, self)
-        return Ended(code, out.getvalue(), err.getvalue())
+    async def juju(self, words: Sequence[str]) -> Reply:
+        await asyncio.sleep(self.seconds_of(words))
+        reply = self._observed(words)
+        if reply is HANGS:
+            await asyncio.Future()
+        if reply:
+            return reply
+        self.calls.append(words)
+        begun = self.cloud.command_line.begin(words)
+        if isinstance(begun, Pending):
+            begun = begun.reply(ended=await self._has_ended(begun))
+        return Reply(*begun)
+
+    async def shell(self, command: str, variables: Mapping[str, str]) -> Reply:
+        await asyncio.sleep(CALL_SECONDS)
+        self.shell_calls.append((command, variables))
+        return self.shell_answers(command, variables)
+
+    def seconds_of(self, words: Sequence[str]) -> float:
+        """Return what this call takes, apart from the action that it waits for."""
+        return CALL_SECONDS
+
+    def _observed(self, words: Sequence[str]) -> Reply | None:
+        if self._is_dead:
+            return HANGS
+        try:
+            return next(filter(None, (observer(words) for observer in list(self.observers))), None)
+        except Killed:
+            self._is_dead = True
+            return HANGS
+
+    async def _has_ended(self, pending: Pending) -> bool:
+        answered = asyncio.get_running_loop().create_future()
+        self._waits[answered] = pending
+        try:
+            await asyncio.wait([answered], timeout=pending.seconds)
+        finally:
+            del self._waits[answered]
+        return answered.done()
+
+    # What the cloud does meanwhile.
+
+    def _wait(self, seconds: float) -> None:
+        if self._is_dead:
+            raise Killed
+        self.advance(self.now() + seconds + 1e-5, self._deliver)
+
+    def _deliver(self) -> bool:
+        """Wake each call whose answer has come, and return whether there was any."""
+        due = [
+            wait for wait, pending in self._waits.items() if not wait.done() and self._is_answered(pending)
+        ]
+        for wait in due:
+            wait.set_result(None)
+        return bool(due)
+
+    def _is_answered(self, pending: Pending) -> bool:
+        """No answer comes from a machine that has lost power in the middle of an action."""
+        return all(
+            task.done
+            and (
+                task.status == "cancelled" or (unit.machine.powered and self._ends.get(task, 0) <= self.now())
+            )
+            for unit, task in pending.tasks.items()
+        )
+
+    def advance(self, end: float, is_woken: Callable[[], bool] = bool) -> None:
+        """Run the cloud until this time, or until the command is woken."""
+        world = self.cloud.world
+        while not is_woken() and world.now < end:
+            if self.work():
+                continue
+            beat = (world.now // UPDATE_STATUS_SECONDS + 1) * UPDATE_STATUS_SECONDS
+            unlocked = (until for until in self._locked_until.values() if until > world.now)
+            self.pass_time(min(end, beat, self.cloud.jobs.next_due() or math.inf, *unlocked) - world.now)
+
+    def pass_time(self, seconds: float) -> None:
+        world = self.cloud.world
+        if (world.now + seconds) // UPDATE_STATUS_SECONDS > world.now // UPDATE_STATUS_SECONDS:
+            self.cloud.model.update_status()
+        world.now += max(0.0, seconds)
+
+    def work(self) -> bool:
+        """Run one hook or job, and return whether any was due."""
+        if units := self.runnable():
+            self.run_hook(units[0], self.cloud.hooks.step_or_raise)
+        elif jobs := self.cloud.jobs.due():
+            self.cloud.jobs.step(jobs[0])
+        else:
+            return False
+        self.cloud.world.raise_held()
+        return True
+
+    def runnable(self) -> list[Unit]:
+        model = self.cloud.model
+        model.expire_leases()
+        return [unit for unit in model.runnable() if self._locked_until.get(unit.machine, 0) <= self.now()]
+
+    def run_hook(self, unit: Unit, step: Callable[[Unit], object]) -> None:
+        """A hook that sleeps moves the clock, which for all the others must stay where it was."""
+        world, task = self.cloud.world, unit.tasks[0] if unit.tasks else None
+        world.slept = 0.0
+        step(unit)
+        world.now -= world.slept
+        seconds = world.slept + (
+            self.upgrade_seconds(unit.name) if task and task.action == "openstack-upgrade" else 0
+        )
+        if seconds:
+            self._locked_until[unit.machine] = world.now + seconds
+        if seconds and task:
+            self._ends[task] = world.now + seconds
+
+
+class _Selector(selectors.SelectSelector):
+    """It still passes on real signals, which reach an event loop through a pipe."""
+
+    def __init__(self, wait: Callable[[float], None]) -> None:
+        super().__init__()
+        self._wait = wait
+
+    def select(self, timeout: float | None = None) -> list:
+        ready = super().select(0)
+        if not ready and timeout != 0:
+            assert timeout is not None, "the command waits with no deadline"
+            self._wait(timeout)
+        return ready

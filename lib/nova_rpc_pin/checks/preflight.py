@@ -15,19 +15,9 @@ from ..openstack.versions import Level
 from ..protocol.census import STALE_SECONDS
 from ..protocol.fleet import FleetState
 from ..protocol.order import Goal, Order, Orders
-from ..protocol.report import Census, Role
+from ..protocol.report import UPGRADE_ORDER, Census, Role
 from ..text import some
 from . import ironic, machines, troubles
-
-# Ironic goes before Nova. Cell conductors go before the top level, since an older one hangs a newer one's boots.
-_UPGRADE_ORDER = (
-    Role.IRONIC_CONDUCTOR,
-    Role.IRONIC_API,
-    Role.CELL_CONDUCTOR,
-    Role.CONTROLLER,
-    Role.COMPUTE,
-    Role.GATEWAY,
-)
 
 
 @dataclass
@@ -187,8 +177,7 @@ def _of_rows(fleet: FleetState) -> Iterator[Finding]:
         if report is None:
             yield fleet.row_without_unit(rows, host)
         elif not rows.alive and report.runs(rows.binary):
-            dead = Cause.ROW_DEAD.of(report.unit, host=host, binary=rows.binary)
-            yield fleet.conductor_at_fault(rows, host) or dead
+            yield fleet.conductor_at_fault(rows, host) or troubles.host_down(report)
         if rows.alive and not rows.mapped:
             yield Cause.UNMAPPED.of(report.unit if report else host)
 
@@ -209,10 +198,10 @@ def _upgrade_order(target: Release, *fleets: FleetState) -> list[str]:
                     fleet.cells.get(report.host, ""),
                     report.zone if report.role is Role.COMPUTE else "",
                 )
-                groups[_UPGRADE_ORDER.index(report.role), cell, zone].append(report.unit)
+                groups[UPGRADE_ORDER.index(report.role), cell, zone].append(report.unit)
     steps = []
     for (rank, *place), units in sorted(groups.items()):
-        role, where = _UPGRADE_ORDER[rank], "".join(f", {part}" for part in place if part)
+        role, where = UPGRADE_ORDER[rank], "".join(f", {part}" for part in place if part)
         note = " (the leader first, as it syncs the schema)" if role is Role.CONTROLLER else ""
         steps.append(f"{role.value}s{where}{note}: {some(units, 10)}")
     return steps

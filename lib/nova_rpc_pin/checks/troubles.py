@@ -11,7 +11,7 @@ from ..openstack.releases import name_of
 from ..protocol.fleet import FleetState, holds_of
 from ..protocol.order import Order
 from ..protocol.report import Report, Role
-from ..protocol.roll import MAY_CLEAR
+from ..protocol.rollout.stages import MAY_CLEAR
 
 # In the course of any upgrade these are to be expected.
 PROGRESS = {*MAY_CLEAR - {Cause.GOAL_STATE}, Cause.OLD, Cause.NOT_RESTARTED, Cause.SERIES_UPGRADE}
@@ -94,7 +94,11 @@ def above_cap(report: Report, order: Order) -> Finding | None:
     if not names or not order.oldest or not order.pin:
         return None
     needed = name_of(max(order.pin, order.oldest).release)
-    return Cause.ABOVE_CAP.of(report.unit, services=", ".join(names), release=needed)
+    first = ""
+    if order.uniform and order.uniform.release >= report.release:
+        # The old host has turned up after the upgrade. A pin would restart every other twice for its sake.
+        first = f"`nova-rpc-pin upgrade --to {name_of(report.release)}` takes just the old host, or else "
+    return Cause.ABOVE_CAP.of(report.unit, services=", ".join(names), release=needed, first=first)
 
 
 def _too_far_behind(fleet: FleetState) -> Iterator[Finding]:
@@ -170,7 +174,14 @@ def _hosts_down(fleet: FleetState) -> Iterator[Finding]:
             continue
         report = fleet.report_of_row(rows, host)
         if report and report.runs(rows.binary) and fleet.had_time_to_report(report):
-            yield fleet.conductor_at_fault(rows, host) or Cause.HOST_DOWN.of(report.unit)
+            yield fleet.conductor_at_fault(rows, host) or host_down(report)
+
+
+def host_down(report: Report) -> Finding:
+    """A dead compute's row would keep the controllers capped, so giving it up takes a second command."""
+    if report.role is Role.COMPUTE:
+        return Cause.COMPUTE_DOWN.of(report.unit, host=report.host, binary="nova-compute")
+    return Cause.HOST_DOWN.of(report.unit)
 
 
 def _unwatched(order: Order, fleet: FleetState) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from ..errors import InputError
 from ..openstack.projects import PROJECTS
+from ..text import quoted
 
 _PLAN = """\
   juju status | nova-rpc-pin plan --to caracal -
@@ -17,7 +18,8 @@ _PLAN = """\
 """
 _UPGRADE = """\
   nova-rpc-pin upgrade --to caracal --dry-run
-  nova-rpc-pin upgrade --to caracal --model openstack --batch-size 5 --pause-after first
+  nova-rpc-pin upgrade --to caracal --model openstack --batch-size 5 --pause-after canary
+  nova-rpc-pin upgrade --to caracal --only zone1 --until 05:00 --after-host ./check-guests
 """
 _EXPLAIN = """\
   nova-rpc-pin explain /var/log/nova/nova-compute.log
@@ -39,6 +41,38 @@ def _version() -> str:
         return importlib.metadata.version("nova-rpc-pin")
     except importlib.metadata.PackageNotFoundError:
         return "(not installed)"
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 7):
+        raise argparse.ArgumentTypeError(f"{quoted(text)} is not a count")
+    return int(text)
+
+
+def _add_choices_of_upgrade(upgrading: argparse.ArgumentParser) -> None:
+    add = upgrading.add_argument
+    add("--model", "-m", metavar="M", help="the Juju model (default: the current one)")
+    for flag, does in (
+        ("--only", "take no computes but these units, hosts, applications or zones"),
+        ("--skip", "leave out these computes, which then hold the pin"),
+        ("--restart-anyway", "stop these computes after a minute even if they are still busy"),
+    ):
+        add(flag, action="append", default=[], metavar="NAMES", help=f"{does}; separate the names by commas")
+    add(
+        "--pause-after",
+        choices=("none", "first", "each", "canary", "computes"),
+        default="none",
+        help="stop after the first wave, after each, after one compute, or after all of them and before the unpin",
+    )
+    add("--max-failures", type=_count, default=0, metavar="N", help="go on until more computes have failed")
+    add(
+        "--until", metavar="TIME", help="begin no host that would end after this: 05:30, or 2026-03-01T05:30Z"
+    )
+    for flag, when in (("--before-host", "before each host is drained"), ("--after-host", "once it is back")):
+        add(flag, metavar="COMMAND", help=f"a shell command to run {when}; its failure is the host's")
+    add("--format", choices=("text", "json"), default="text", help="json gives one event on each line")
+    add("--yes", "-y", action="store_true", help="do not ask")
+    add("--dry-run", action="store_true", help="show the plan, and change nothing")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -87,17 +121,9 @@ def parser() -> argparse.ArgumentParser:
             "--to", required=True, metavar="RELEASE", help="such as caracal, 2024.1 or 2024.1/stable"
         )
         each.add_argument(
-            "--batch-size", metavar="N", help="the most computes in a wave: a count, or a percentage"
+            "--batch-size", metavar="N", help="the most computes out of service: a count, or a percentage"
         )
-    upgrading.add_argument("--model", "-m", metavar="M", help="the Juju model; at first the current one")
-    upgrading.add_argument(
-        "--pause-after",
-        choices=("none", "first", "each"),
-        default="none",
-        help="stop after the first wave, or each",
-    )
-    upgrading.add_argument("--yes", "-y", action="store_true", help="do not ask")
-    upgrading.add_argument("--dry-run", action="store_true", help="show the plan, and change nothing")
+    _add_choices_of_upgrade(upgrading)
 
     explaining = command(
         "explain", "say what the version errors in a log mean, and what cures them; changes nothing", _EXPLAIN

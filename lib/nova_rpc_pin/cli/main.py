@@ -13,9 +13,9 @@ from typing import Callable, Iterator, Sequence
 from ..errors import InputError
 from ..openstack.projects import PROJECTS
 from ..openstack.releases import parse_release
-from ..plan import juju_status, planner
+from ..plan import juju_status, planner, route
 from ..plan.progress import Progress
-from ..plan.upgrade import Pace
+from ..plan.upgrade import Choices
 from ..protocol.options import parse_batch_size
 from ..text import printable, quoted
 from ..views import plans
@@ -65,15 +65,16 @@ def _plan(options: argparse.Namespace) -> int:
         size = None if options.batch_size is None else parse_batch_size(options.batch_size)
         progress = _progress(options.rpc_status)
         with _about(options.status):
-            plan = planner.from_status(status_file.parse(_read(options.status)), progress, target, Pace(size))
+            plan = route.plan(status_file.parse(_read(options.status)), progress, target, Choices(size))
     output.say(plans.as_json(plan) if options.format == "json" else plans.as_text(plan, output.width()))
     return 1 if plan.blockers else 0
 
 
 def _upgrade(options: argparse.Namespace) -> int:
-    from .upgrade import client, command
+    from .upgrade import command
+    from .upgrade.juju.workstation import Workstation
 
-    return command.upgrade(options, client.Workstation())
+    return command.upgrade(options, Workstation())
 
 
 def _explain(options: argparse.Namespace) -> int:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import json
 import re
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Iterable, Iterator, Mapping, Sequence
 
 from ..errors import InputError
 from ..openstack.projects import PROJECTS
 from ..openstack.releases import BY_NAME
 from ..plan.progress import Flag, Migration, Progress, ProjectState, UnitState
-from ..protocol.options import parse_batch_size
+from ..protocol.options import Options, parse_batch_size, parse_names, parse_share
 from ..protocol.order import Goal, Stage
 from ..text import printable
 from . import status_file
@@ -89,7 +89,7 @@ def _refusing_other_shapes() -> Iterator[None]:
 
 def _progress(pages: Sequence[Page]) -> Progress:
     names = [name for name in PROJECTS if name in pages[0]]
-    if any("migration" not in page[name] and "summary" in page[name] for page in pages for name in names):
+    if any("max-share" not in page[name] and "summary" in page[name] for page in pages for name in names):
         raise InputError("this rpc-status is from an earlier revision of the charm: refresh it")
     if not names:
         raise InputError(_NOT_IT)
@@ -99,7 +99,12 @@ def _progress(pages: Sequence[Page]) -> Progress:
 def _project(pages: list[Mapping[str, Any]]) -> ProjectState:
     first = pages[0]
     units = (unit_state(entry) for page in pages for entry in page["units"])
-    pin, roll = first["pin"], first["roll"]
+    pin, roll, upgrade = first["pin"], first["roll"] or {}, first["upgrade"] or {}
+    options = Options(
+        batch_size=parse_batch_size(str(first["batch-size"])),
+        max_share=parse_share(str(first["max-share"])),
+        excluded=parse_names(",".join(first["excluded-hosts"])),
+    )
     return ProjectState(
         {state.unit: state for state in units},
         status=str(first["status"]),
@@ -108,14 +113,33 @@ def _project(pages: list[Mapping[str, Any]]) -> ProjectState:
         goal=Goal(roll["goal"]) if roll else None,
         stage=Stage(roll["stage"]) if roll else None,
         migration=Migration(first["migration"]),
-        batch_size=parse_batch_size(str(first["batch-size"])),
+        in_turn=_names(roll.get("in-turn", ())),
+        failed=_names(roll.get("failed", ())),
+        stuck=_names(roll.get("stuck", ())),
+        options=options,
+        uniform=_number(first["uniform"] or ""),
+        proven={str(app): int(count) for app, count in upgrade.get("proven", {}).items()},
+        forced_down=_names(first["forced-down"]),
     )
+
+
+def _names(entries: Iterable[Any]) -> tuple[str, ...]:
+    return tuple(printable(str(entry)) for entry in entries)
 
 
 def unit_state(entry: Mapping[str, Any]) -> UnitState:
     """A later revision of the charm may have further flags."""
     flags = frozenset(_FLAGS[word] for word in entry["flags"] if word in _FLAGS)
-    return UnitState(printable(str(entry["unit"])), _number(entry["installed"]), flags)
+    return UnitState(
+        printable(str(entry["unit"])),
+        _number(entry["installed"]),
+        flags - {Flag.EXCLUDED}
+        if entry.get("counted")
+        else flags,  # One that runs an old release counts again.
+        printable(str(entry.get("host", ""))),
+        _names(entry.get("groups", ())),
+        bool(entry.get("out-of-service")),
+    )
 
 
 def _number(release: str) -> int:

@@ -12,6 +12,10 @@ from ..text import printable, quoted
 
 _NAME = re.compile(r"[a-z][a-z0-9-]{0,200}(/[0-9]{1,9})?")
 _MACHINE = re.compile(r"[0-9]{1,9}(/[a-z]{1,9}/[0-9]{1,9}){0,5}")
+# A name with a space in it is quoted, except by early versions of Juju and in the table.
+_ZONE = re.compile(r'availability-zone=(?:"((?:[^"\\]|\\.)+)"|(\S.*?)(?= [a-z-]+=|$))')
+# With policy overrides, the stock charms put their state in front of every message.
+_PAUSED = re.compile(r"(PO( \(broken\))?: *)?Paused")
 _SERIES = {
     **{version: series for series, version in UBUNTU.items()},
     **{version: series for series, (version, _) in INTERIM_UBUNTU.items()},
@@ -91,9 +95,9 @@ def _series(entry: Mapping[str, Any]) -> str:
 def _machines(entries: Mapping[str, Any], host: _Machine) -> Iterator[tuple[str, _Machine]]:
     """A container that shows no zone is in its host's."""
     for name, entry in entries.items():
-        zone = re.search(r"availability-zone=(\S+)", str(entry.get("hardware")))
+        zone = _ZONE.search(str(entry.get("hardware"))[:10_000])
         down = _current(entry, "juju-status") == "down"
-        machine = _Machine(_series(entry), re.sub(r"[^\w.-]", "_", zone[1][:60]) if zone else host.zone, down)
+        machine = _Machine(_series(entry), printable(zone[1] or zone[2]) if zone else host.zone, down)
         yield str(name), machine
         yield from _machines(entry.get("containers") or {}, machine)
 
@@ -109,8 +113,8 @@ def _health(entry: Mapping[str, Any]) -> Health:
     # Juju 3 tells the agents of a refresh before its controller has fetched the charm. They fail until it has.
     if "error" in (workload, agent) or (agent == "failed" and not entry.get("upgrading-from")):
         return Health.HOOK_FAILED
-    # The stock charms show their pause in no other way.
-    if workload == "maintenance" and str(entry["workload-status"].get("message")).startswith("Paused"):
+    # A status shows a pause in no other way. This is used only of a unit that has no report of ours.
+    if workload == "maintenance" and _PAUSED.match(str(entry["workload-status"].get("message"))):
         return Health.PAUSED
     return {"blocked": Health.BLOCKED, "maintenance": Health.MAINTENANCE}.get(workload, Health.WELL)
 

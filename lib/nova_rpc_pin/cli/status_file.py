@@ -13,6 +13,7 @@ from . import status_document, status_table
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 50
+MAX_NODES = 3_000_000  # Each takes hundreds of bytes of memory while it loads. A unit has about a hundred.
 MAX_REPEATED = 100_000  # Roughly, the characters that YAML's aliases may add to a document.
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -77,7 +78,10 @@ def load_yaml(text: str) -> Any:
     # The base loader keeps `2024.1` and `18.10` as text.
     loader, depth = getattr(yaml, "CBaseLoader", yaml.BaseLoader), 0
     try:
-        for event in yaml.parse(text, loader):  # Loading recurses, so the depth is checked first.
+        # Loading recurses and takes much memory, so the depth and the size are checked first.
+        for count, event in enumerate(yaml.parse(text, loader)):
+            if count > MAX_NODES:
+                raise InputError(f"its YAML has over {MAX_NODES:,} values, which is the limit")
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
                 raise InputError(_TOO_DEEP)

@@ -7,17 +7,18 @@ from typing import Collection, Iterator, NamedTuple, Sequence
 
 from ..openstack.releases import name_of
 from ..openstack.versions import Level
-from ..protocol import roll as rolls
-from ..protocol import waves
 from ..protocol.fleet import FleetState
 from ..protocol.order import Goal, Order, Roll, Stage
 from ..protocol.report import PinnedBy
+from ..protocol.rollout import hosts, stages
+from ..protocol.rollout.states import IN_TURN, HostState, Turn
 from ..text import counted, printable, some
 from .events import Event, History, Kind
 
 _ROLL = {
     Goal.PIN: "the restart under the pin",
     Goal.UNPIN: "the unpin",
+    Goal.UPGRADE: "the upgrade",
     Goal.RAISE: "the check before the pin is raised",
 }
 _PINNER = {PinnedBy.APT: "the apt hook", PinnedBy.PRINCIPAL: "its charm"}
@@ -48,10 +49,10 @@ def events(change: Change, history: History, now: int) -> list[Event]:
         *_of_packages(change, since=history.last_uniform(project)),
         *_of_releases(change),
         *_of_a_new_pin(change),
-        *_of_busy_hosts(change),
-        *(_of_a_waves_end(change) if history.wave_is_open(project) else ()),
-        *_of_a_request(change),
-        *_of_the_roll(change),
+        *_of_a_roll(change.last.upgrade, change.order.upgrade, change),
+        *_of_the_upgrades_end(change),
+        *_of_a_roll(change.last.roll, change.order.roll, change),
+        *_of_the_end(change),
         *_of_migrations(change),
         *_of_the_census(change),
     ]
@@ -138,45 +139,82 @@ def _units(fleet: FleetState, machines: Collection[str]) -> list[str]:
     return [report.unit for report in fleet.everyone if report.machine in machines]
 
 
-def _of_busy_hosts(change: Change) -> Iterator[_Told]:
-    roll = change.last.roll
+def _of_a_roll(last: Roll | None, roll: Roll | None, change: Change) -> Iterator[_Told]:
+    if last:
+        yield from _of_ended_turns(last, roll, change)
     if roll is None:
         return
-    for report in waves.of_wave(roll, change.fleet):
-        if (turn := waves.outcome(report, roll)) and turn.busy:
-            yield _Told(Kind.BUSY, f"{report.unit} was not restarted, because it was busy with {turn.fault}")
+    if last is None or last.serial != roll.serial:
+        yield _of_a_request(last, roll, change)
+    before = {(turn.machine, turn.serial) for turn in (last.turns if last else ())}
+    if granted := [turn for turn in roll.in_turn if (turn.machine, turn.serial) not in before]:
+        yield _Told(
+            Kind.WAVE_BEGAN, f"Gave turns in {_ROLL[roll.goal]} to", hosts.units_of(granted, change.fleet)
+        )
+    if not roll.under_way and not (last and _rests_alike(last, roll)):
+        yield _of_a_rest(roll)
+    if last and last.abandoned != roll.abandoned and last.serial == roll.serial:
+        yield _of_silence(roll, change.fleet)
 
 
-def _wave(roll: Roll) -> str:
-    """A roll that takes over another's unfinished wave has yet to count any."""
-    return f"Wave {max(1, roll.waves)}"
+def _of_ended_turns(last: Roll, roll: Roll | None, change: Change) -> Iterator[_Told]:
+    healthy = []
+    for turn in last.in_state(*IN_TURN, HostState.FAILED):
+        now = roll.turn_of(turn.machine) if roll else None
+        unit = some(_units(change.fleet, [turn.machine]))
+        if now is None:
+            healthy += [turn] if _came_through(turn, last, change) else []
+        elif _was_busy(turn, now):
+            what = "upgraded" if last.goal is Goal.UPGRADE else "restarted"
+            yield _Told(Kind.BUSY, f"{unit} was not {what}, because it was busy with {now.fault}")
+        elif roll and now.state is HostState.FAILED is not turn.state and now.fault != roll.reason:
+            yield _Told(Kind.HOST_FAILED, f"Failed: {now.fault}")
+    if healthy:
+        yield _Told(Kind.WAVE_ENDED, "Came through healthy", hosts.units_of(healthy, change.fleet))
 
 
-def _of_a_waves_end(change: Change) -> Iterator[_Told]:
-    fleet, granted = change.fleet, change.last.roll
-    roll = rolls.collect(change.last, fleet).roll  # Without those that were busy.
-    if granted is None or roll is None or not granted.wave:
-        return
-    if not waves.unfinished(roll, fleet) and not rolls.wave_out_of_sight(roll, fleet):
-        healthy = counted(len(waves.of_wave(roll, fleet)))
-        yield _Told(Kind.WAVE_ENDED, f"{_wave(granted)} ended, with {healthy} healthy")
+def _came_through(turn: Turn, roll: Roll, change: Change) -> bool:
+    """A turn is also dropped when it is withdrawn, or its host no longer counts."""
+    reports = change.fleet.on(turn.machine)
+    return bool(reports) and not any(hosts.owes(report, change.last, roll) for report in reports)
 
 
-def _of_a_request(change: Change) -> Iterator[_Told]:
-    """`roll.begin` gives a roll a new serial. So does a rolling one's own return to its check."""
-    last, roll = change.last.roll, change.order.roll
-    if roll is None or (last and last.serial == roll.serial):
-        return
+def _was_busy(before: Turn, now: Turn) -> bool:
+    """The last host of a roll gets its second turn in the same order that ends its first."""
+    is_granted_again = now.was is HostState.BUSY and now.serial != before.serial
+    return is_granted_again or now.state in (HostState.BUSY, HostState.STUCK)
+
+
+def _of_silence(roll: Roll, fleet: FleetState) -> _Told:
+    if roll.abandoned:
+        units = hosts.units_of(roll.in_turn, fleet)
+        text = "Halted: the upgrade's command has fallen silent"
+        return _Told(Kind.ROLL_HALTED, f"{text}, in the turn of" if units else text, units)
+    return _Told(Kind.ROLL_BEGAN, "Went on with the upgrade, because its command has spoken again")
+
+
+def _of_the_upgrades_end(change: Change) -> Iterator[_Told]:
+    last = change.last.upgrade
+    if last and change.order.upgrade is None:
+        yield _Told(Kind.ROLL_ENDED, f"Ended the upgrade, because every host runs {name_of(last.release)}")
+
+
+def _of_a_request(last: Roll | None, roll: Roll, change: Change) -> _Told:
+    """`stages.begin` gives a roll a new serial. So does a rolling one's own return to its check."""
     same_goal = last is not None and (last.goal, last.release) == (roll.goal, roll.release)
-    if same_goal and change.action != roll.action:
+    if roll.run:
+        why = f"{roll.run.holder} asked for {name_of(roll.release)}"
+    elif change.action == roll.action:
+        why = f"{roll.action} was run"
+    elif same_goal:
         why = next((hold.what for hold in change.fleet.holds), "something holds the pin")
-        yield _Told(Kind.ROLL_CHECKING, f"Restarting no more until the cloud is checked again, because {why}")
-        return
-    why = (
-        f"{roll.action} was run" if change.action == roll.action else "auto-unpin is on, and all are upgraded"
-    )
+        return _Told(
+            Kind.ROLL_CHECKING, f"Restarting no more until the cloud is checked again, because {why}"
+        )
+    else:
+        why = "auto-unpin is on, and all are upgraded"
     what = f"{_began(last, roll)} {_ROLL[roll.goal]}{_parameters(roll, change.fleet)}"
-    yield _Told(Kind.ROLL_BEGAN, f"{what}, because {why}")
+    return _Told(Kind.ROLL_BEGAN, f"{what}, because {why}")
 
 
 def _began(last: Roll | None, roll: Roll) -> str:
@@ -195,17 +233,6 @@ def _parameters(roll: Roll, fleet: FleetState) -> str:
     return f" ({'; '.join(words)})" if words else ""
 
 
-def _of_the_roll(change: Change) -> Iterator[_Told]:
-    last, roll = change.last.roll, change.order.roll
-    if roll and roll.grant and not (last and last.grant == roll.grant):
-        yield _Told(
-            Kind.WAVE_BEGAN, f"{_wave(roll)} of {_ROLL[roll.goal]} began", _units(change.fleet, roll.wave)
-        )
-    if roll and not roll.under_way and not (last and _rests_alike(last, roll)):
-        yield _of_a_rest(roll)
-    yield from _of_the_end(change)
-
-
 def _rests_alike(last: Roll, roll: Roll) -> bool:
     return (last.serial, last.stage, last.reason, last.stopped) == (
         roll.serial,
@@ -219,9 +246,9 @@ def _of_a_rest(roll: Roll) -> _Told:
     if roll.stage is Stage.HALTED:
         return _Told(Kind.ROLL_HALTED, f"Halted: {roll.reason}")
     if roll.stopped:
-        return _Told(Kind.ROLL_PAUSED, f"Stopped {_ROLL[roll.goal]}, because stop-roll was run")
-    why = f"pause-after is {roll.pause_after.value}"
-    return _Told(Kind.ROLL_PAUSED, f"Paused {_ROLL[roll.goal]} after {_wave(roll).lower()}, because {why}")
+        how = "stop-roll was run" + (", or its command was interrupted" if roll.run else "")
+        return _Told(Kind.ROLL_PAUSED, f"Stopped {_ROLL[roll.goal]}, because {how}")
+    return _Told(Kind.ROLL_PAUSED, f"Paused {_ROLL[roll.goal]}, as its operator had asked")
 
 
 def _of_the_end(change: Change) -> Iterator[_Told]:
@@ -254,7 +281,7 @@ def _why_ended(roll: Roll, change: Change) -> str:
         return "pin-rpc was run"
     if roll.goal is not Goal.RAISE:
         return "nothing more needs a restart"
-    holds = rolls.awaited(roll, fleet)
+    holds = stages.awaited(roll, fleet)
     return holds[0].what if holds else "the cloud's release has changed"
 
 

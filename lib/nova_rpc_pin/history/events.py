@@ -32,6 +32,7 @@ class Kind(str, enum.Enum):
     WAVE_BEGAN = "wave-began"
     WAVE_ENDED = "wave-ended"
     BUSY = "busy"
+    HOST_FAILED = "host-failed"
     EXCLUDED = "excluded"
     INCLUDED = "included"
     MIGRATION_BEGAN = "migration-began"
@@ -58,11 +59,6 @@ class History:
     events: Tuple[Event, ...] = ()  # In the order in which they were recorded.
     dropped: int = 0  # How many have had to make room.
 
-    def wave_is_open(self, project: str) -> bool:
-        """Whether the last wave that began has yet to be seen ending."""
-        of_waves = [e.kind for e in self.events if e.project == project and e.kind in _OF_WAVES]
-        return of_waves[-1:] == [Kind.WAVE_BEGAN]
-
     def last_uniform(self, project: str) -> int:
         """When the last upgrade reached every unit, or 0."""
         return max((e.at for e in self.events if e.project == project and e.kind == Kind.UNIFORM), default=0)
@@ -74,8 +70,7 @@ class History:
         return History(tuple(kept), self.dropped + len(every) - len(kept))
 
 
-_OF_WAVES = (Kind.WAVE_BEGAN, Kind.WAVE_ENDED)
-_NUMEROUS = (*_OF_WAVES, Kind.BUSY, Kind.UPGRADED)
+_NUMEROUS = (Kind.WAVE_BEGAN, Kind.WAVE_ENDED, Kind.BUSY, Kind.UPGRADED)
 
 
 def _of_the_last_upgrades(events: list[Event]) -> list[Event]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from typing import Any, Callable, Mapping
 
@@ -11,16 +12,17 @@ from ..history.events import History
 from ..machine import lease
 from ..openstack.projects import PROJECTS
 from ..openstack.releases import parse_release
-from ..protocol import census, leader, requests
+from ..protocol import census, leader, requests, wire
 from ..protocol.fleet import FleetData, FleetState
-from ..protocol.options import parse_batch_size
+from ..protocol.options import parse_batch_size, parse_names
 from ..protocol.order import Orders, PauseAfter
 from ..protocol.report import Census
 from ..protocol.requests import Refused
-from ..text import printable
+from ..protocol.rollout import messages
+from ..text import printable, quoted
 from ..views import history, overview, results
 from ..views.results import Answers, Results
-from . import record
+from . import record, shortcuts
 from .reconciler import Reconciler
 
 Params = Mapping[str, Any]
@@ -38,6 +40,8 @@ def pre_upgrade_check(reconciler: Reconciler, params: Params) -> Results:
     target, orders = parse_release(str(params["target"])), reconciler.decide()
     nova, ironic = reconciler.fleet("nova", orders), reconciler.fleet("ironic", orders)
     found = preflight.check(target, orders, nova, ironic, reconciler.host.now())
+    without = parse_names(str(params.get("without", "")))
+    found.blockers = [blocker for blocker in found.blockers if blocker.unit not in without]
     if not found.blockers:
         return results.of_preflight(found, target)
     # Nova's side of this is as of the last census. Have the next run see whatever is fixed by then.
@@ -57,6 +61,7 @@ def unpin_rpc(reconciler: Reconciler, params: Params) -> Results:
     request = requests.Unpin(
         batch_size=parse_batch_size(str(params["batch-size"])) if "batch-size" in params else None,
         pause_after=PauseAfter(params["pause-after"]) if "pause-after" in params else None,
+        max_failures=params.get("max-failures"),
         manual=params["restart"] == "manual" if "restart" in params else None,
         anyway=_restart_anyway(reconciler, params),
     )
@@ -69,7 +74,6 @@ def unpin_rpc(reconciler: Reconciler, params: Params) -> Results:
 
 
 def stop_roll(reconciler: Reconciler, _: Params) -> Results:
-    requests.require_refreshed("stop-roll", reconciler.fleet("nova"))
     orders, answers = _ask(reconciler, requests.stop, reconciler.projects())
     reconciler.issue(orders)
     return results.of_stop(answers)
@@ -93,7 +97,24 @@ def upgrade_lease(reconciler: Reconciler, params: Params) -> Results:
         lease.end(host, holder)
         return {"result": "given back"}
     held = lease.ask(host, holder, params.get("replaces", ""))
-    return {"holder": held.holder, "renewal": held.renewal, "age": str(int(host.now()) - held.renewed)}
+    told = {"holder": held.holder, "renewal": held.renewal, "age": str(int(host.now()) - held.renewed)}
+    if held.holder == holder and "message" in params:
+        try:
+            told["answer"] = wire.encode(
+                _answer(reconciler, wire.decode(messages.Message, params["message"]))
+            )
+        except InputError as error:
+            told["refusal"] = str(error)  # The command tries a failed action again, and this would not pass.
+    return told
+
+
+def _answer(reconciler: Reconciler, message: messages.Message) -> messages.Answer:
+    if message.project not in PROJECTS:
+        raise InputError(f"{quoted(message.project)} is not a project")
+    shortcuts.recall_reports(reconciler)
+    orders = reconciler.decide({message.project: functools.partial(messages.receive, message)})
+    reconciler.issue(orders)
+    return messages.answer(orders.of(message.project), reconciler.inputs(message.project, orders))
 
 
 def pause(reconciler: Reconciler, _: Params) -> Results:
@@ -115,6 +136,9 @@ def rpc_status(reconciler: Reconciler, params: Params) -> Results:
         raise InputError("only format=json has pages")
     if params.get("format") == "history":
         return _history(reconciler, history.whole) or {"result": "this application has decided nothing yet"}
+    if params.get("format") == "host":
+        return own_state(reconciler)
+    shortcuts.recall_reports(reconciler)
     orders, options = reconciler.orders, reconciler.options
     found = {
         name: overview.describe(status, orders.of(name), _visible_fleet(reconciler, name), options)
@@ -125,6 +149,12 @@ def rpc_status(reconciler: Reconciler, params: Params) -> Results:
         return {**shown, **_history(reconciler, history.as_json)} if page == 1 else shown
     tables = {name: overview.table(one) for name, one in found.items()}
     return {**tables, **_history(reconciler, history.brief)}
+
+
+def own_state(reconciler: Reconciler) -> Results:
+    """Return this machine's state as it is now, which the leader hears only later."""
+    states = {n: overview.state(r, reconciler.orders.of(n)) for n, r in reconciler.own.reports.items()}
+    return {"state": json.dumps(states)}
 
 
 def _history(reconciler: Reconciler, show: Callable[[History], str]) -> Results:
@@ -177,7 +207,6 @@ def _restart_anyway(reconciler: Reconciler, params: Params) -> tuple[str, ...] |
     if params.get("project") == "ironic":
         raise InputError("restart-anyway names Nova's computes, which project=ironic does not restart")
     nova = reconciler.fleet("nova")
-    requests.require_refreshed("restart-anyway", nova)
     try:
         return requests.computes_named(str(params["restart-anyway"]), nova)
     except InputError as error:

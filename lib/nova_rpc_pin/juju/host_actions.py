@@ -2,40 +2,63 @@
 
 from __future__ import annotations
 
-import json
 from typing import Callable
 
 from ..checks import upgraded
 from ..errors import InputError
+from ..machine.background import schemas
 from ..machine.restart import maintenance
+from ..machine.restart.drain import Drain
 from ..machine.system.host import HostError
 from ..openstack.projects import PROJECTS
 from ..openstack.releases import parse_release
 from ..protocol.options import parse_names
 from ..protocol.order import LAST_WAIT_SECONDS
 from ..text import quoted
-from ..views import overview
 from ..views.results import Results
-from .actions import Failed, Params
+from .actions import Failed, Params, own_state
 from .reconciler import Reconciler
 
 
 def drain_host(reconciler: Reconciler, params: Params) -> Results:
     host, own = reconciler.host, reconciler.own
     unit = _named_unit(str(params.get("api", own.unit)), own.unit)
-    if own.nova and own.nova.problem and unit == own.unit:
-        raise HostError(f"{unit} cannot be read: {own.nova.problem}")
     if unit != own.unit:
         had_any = maintenance.drain_api(host, unit)
         return _told(reconciler, f"haproxy here {'sends nothing to' if had_any else 'does not serve'} {unit}")
+    if own.nova and own.nova.problem:
+        raise HostError(f"{unit} cannot be read: {own.nova.problem}")
+    compute = own.nova if own.nova and own.nova.has("nova-compute") else None
+    wait, stop = params.get("wait", LAST_WAIT_SECONDS), params.get("stop")
+    if compute and wait == 0 and not stop:
+        _require_idle(reconciler, maintenance.look_at_compute(host, compute), "nothing was changed")
+        return _told(reconciler, f"{unit} is idle; nothing was changed")
     maintenance.drain_api(host, unit)
     maintenance.begin(host)
-    if own.nova and own.nova.has("nova-compute"):
-        busy = maintenance.drain_compute(host, own.nova, params.get("wait", LAST_WAIT_SECONDS))
-        if busy:
-            why = f"{unit} is still busy with {busy}; run drain-host again, or enable-host to put it back"
-            raise Failed(why, {**_told(reconciler, "not idle"), "busy": busy})
-    return _told(reconciler, f"{unit} is out of service, and idle")
+    found = maintenance.drain_compute(host, compute, wait) if compute else None
+    if found and stop != "anyway":
+        _require_idle(reconciler, found, "run drain-host again, or enable-host to put it back")
+    if not stop:
+        return _told(reconciler, f"{unit} is out of service, and idle")
+    reconciler.machine.pause()  # In this very hook, so that nothing comes between the last look and the stop.
+    return _told(reconciler, f"{unit} is out of service, and stopped until resume")
+
+
+def _require_idle(reconciler: Reconciler, found: Drain, then: str) -> None:
+    unit = reconciler.own.unit
+    if found.fault:
+        raise HostError(f"Nova cannot say whether {unit} is busy ({found.fault})")
+    if found.busy:
+        shown = {**_told(reconciler, "not idle"), "busy": found.busy}
+        raise Failed(f"{unit} is still busy with {found.busy}; {then}", shown)
+
+
+def sync_schemas(reconciler: Reconciler, _: Params) -> Results:
+    own = reconciler.own
+    synced = [name for report in own.reports.values() for name in schemas.sync(reconciler.host, report)]
+    if not synced:
+        raise HostError(f"{own.unit} has no conductor, and so no database to sync")
+    return _told(reconciler, f"synced the schema of {', '.join(synced)}")
 
 
 def _named_unit(text: str, own: str) -> str:
@@ -77,14 +100,13 @@ def enable_host(reconciler: Reconciler, params: Params) -> Results:
 
 
 def _told(reconciler: Reconciler, result: str) -> Results:
-    """With the machine's state, which the leader hears only later."""
     reconciler.follow_orders()
-    states = {n: overview.state(r, reconciler.orders.of(n)) for n, r in reconciler.own.reports.items()}
-    return {"result": result, "state": json.dumps(states)}
+    return {"result": result, **own_state(reconciler)}
 
 
 ACTIONS: dict[str, Callable[[Reconciler, Params], Results]] = {
     "drain-host": drain_host,
+    "sync-schemas": sync_schemas,
     "check-host": check_host,
     "enable-host": enable_host,
 }

@@ -17,16 +17,17 @@ from ..machine.system import store
 from ..machine.system.host import Host, HostError
 from ..machine.system.store import Location
 from ..openstack.projects import PROJECTS
-from ..protocol import census, leader
+from ..protocol import census, follower, leader
 from ..protocol.fleet import FleetData, FleetState
+from ..protocol.inputs import Inputs
 from ..protocol.options import Options
 from ..protocol.order import Order, Orders
 from ..protocol.report import GoalState, UnitData
-from ..protocol.roll import Inputs, ironic_first
+from ..protocol.rollout.stages import ironic_first
 from ..text import quoted
 from ..views import status
 from ..views.status import Status
-from . import fleets, wave_reports
+from . import fleets
 from .relations import Endpoints, Relations
 from .report_cache import ReportCache
 
@@ -61,7 +62,7 @@ class Reconciler:
         """
         found = self.machine.observe(self.orders, self.relations.published(), occasion)
         self.machine.act(found, occasion)
-        self.own = wave_reports.with_digest(self.machine.report(found))
+        self.own = self.machine.report(found)
         self.relations.publish(self.own)
         self.has_observed, self._fleets = True, None
 
@@ -92,17 +93,23 @@ class Reconciler:
     def issue(self, orders: Orders, action: str = "") -> None:
         """`action` is the one that has asked for these, if any has."""
         self.relations.issue(orders)
-        changed = orders != self.orders
-        if changed and self.relations.peers_have(orders):  # Or leadership has moved, and nothing is decided.
+        is_news_here = self._as_seen_here(orders) != self._as_seen_here(self.orders)
+        # Unless the peers have these orders, leadership has moved, and nothing is decided.
+        if orders != self.orders and self.relations.peers_have(orders):
             self._record(orders, action)
         self.orders, self._order_fault = orders, None
         try:
-            if changed:
+            if is_news_here:
                 self.machine.wake()  # Juju may not wake a leader for its own write.
             elif orders.checking:
                 self.machine.wake_after(census.RECHECK_SECONDS)
         except HostError as error:
             logger.warning("Cannot arrange a wake-up, so this waits for update-status: %s", error)
+
+    def _as_seen_here(self, orders: Orders) -> list[Order]:
+        """A wake-up reads every report, so the turns of other machines must not cause one."""
+        own = {report.machine for report in self.own.reports.values()}
+        return [follower.concerning(own, orders.of(name)) for name in PROJECTS]
 
     def _record(self, orders: Orders, action: str) -> None:
         from ..history.decisions import Change  # Most hooks change no order, and need not load these.
@@ -160,7 +167,7 @@ class Reconciler:
         """Once after each `follow_orders`. `known` has the text of the databags that need not be read again."""
         if self._fleets is None:
             texts = fleets.read(self.relations, self._goal_state, known or {})
-            if self.model.unit.is_leader():
+            if self.model.unit.is_leader() and texts != known:
                 self.cache.remember(texts)
             heard = fleets.parse(self.relations, texts, self.own, self.options.faults)
             links = tuple(relation.app.name for relation in self.relations.members if relation.app)

@@ -22,7 +22,8 @@ logger = logging.getLogger(__name__)
 _LEVELS: dict[str, int] = {
     Kind.ROLL_HALTED: logging.ERROR,
     **dict.fromkeys(
-        (Kind.PIN_LOWERED, Kind.ROLL_CHECKING, Kind.BUSY, Kind.EXCLUDED, Kind.CENSUS_MOVED), logging.WARNING
+        (Kind.PIN_LOWERED, Kind.ROLL_CHECKING, Kind.BUSY, Kind.HOST_FAILED, Kind.EXCLUDED, Kind.CENSUS_MOVED),
+        logging.WARNING,
     ),
 }
 

@@ -75,7 +75,8 @@ class Relations:
 
     def issue(self, orders: Orders) -> None:
         for relation in self.reporting:
-            self._set_as_leader(relation, ORDER, wire.encode(orders))
+            told = orders if relation is self.peers else orders.for_members
+            self._set_as_leader(relation, ORDER, wire.encode(told))
 
     def history(self) -> str:
         return self.peers.data[self._app].get(HISTORY, "") if self.peers else ""
@@ -144,4 +145,4 @@ def _later(found: Order, saved: Order) -> Order:
     if found.serial >= saved.serial:
         return found
     links = found.links or saved.links
-    return replace(_unvouched(saved), roll=None, census=None, migration=None, links=links)
+    return replace(_unvouched(saved), roll=None, upgrade=None, census=None, migration=None, links=links)

@@ -34,7 +34,7 @@ _LEADERS_ACTIONS = (
     "migrate-data",
     "upgrade-lease",
 )
-_MACHINES_ACTIONS = ("pause", "resume", "drain-host", "check-host", "enable-host")
+_MACHINES_ACTIONS = ("pause", "resume", "drain-host", "sync-schemas", "check-host", "enable-host")
 _ACTIONS = (*_LEADERS_ACTIONS, *_MACHINES_ACTIONS, "rpc-status")
 _HOOKS = {
     "install": Occasion.NEW_CHARM,
@@ -159,7 +159,6 @@ class RpcPin(ops.Object):
             shortcuts.reconcile(self._reconciler, event.unit)
         else:
             self._reconciler.reconcile(_HOOKS.get(event.handle.kind, Occasion.ORDINARY))
-        shortcuts.expect_reports(self._reconciler)
 
     def _if_monitored(self, work: Callable[[Monitors], None]) -> None:
         if self._host.modified(paths.monitored(self.model.unit.name)) is not None:

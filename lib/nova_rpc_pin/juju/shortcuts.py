@@ -7,9 +7,6 @@ from __future__ import annotations
 
 import ops
 
-from ..protocol import waves
-from ..protocol.order import Stage
-from . import wave_reports
 from .reconciler import Reconciler
 
 
@@ -26,6 +23,12 @@ def _own_report_is_current(reconciler: Reconciler) -> bool:
     return has_reported and reconciler.decides and not reconciler.orders.checking
 
 
+def recall_reports(reconciler: Reconciler) -> None:
+    """For an action that a program repeats. Juju would answer it from its own memory of the databags anyway."""
+    if reconciler.decides and not reconciler.orders.checking:
+        reconciler.read_fleets(known=reconciler.cache.remembered())
+
+
 def lead(reconciler: Reconciler, changed: ops.Unit | None = None) -> None:
     if reconciler.leads_a_member:
         passed_on = reconciler.relations.published_goal_state()
@@ -39,14 +42,3 @@ def lead(reconciler: Reconciler, changed: ops.Unit | None = None) -> None:
         # Orders that the peers have are with the members too, and looking there takes a process for each.
         if not reconciler.relations.peers_have(orders):
             reconciler.issue(orders)
-
-
-def expect_reports(reconciler: Reconciler) -> None:
-    """At the end of a hook, tell `wave_reports.py` whose turns the leader is waiting for."""
-    if not reconciler.decides or reconciler.endpoints.principal is None:
-        return
-    roll = reconciler.orders.nova.roll
-    if roll and roll.stage is Stage.ROLLING:
-        wave_reports.expect(reconciler.host, roll.grant, waves.unfinished(roll, reconciler.fleet("nova")))
-    else:
-        wave_reports.expect(reconciler.host, 0, [])

@@ -16,7 +16,7 @@ from ..text import printable
 from .background import census, ironic_api, migrations
 from .observe import Observer
 from .pinning import guard, pins
-from .restart import drain, maintenance, standby, turns
+from .restart import drain, maintenance, turns
 from .restart.pause import Reason, Services
 from .system import packages
 from .system.host import HostError
@@ -46,7 +46,6 @@ class Installation:
                 self._lift_pin_if_allowed(settings, installed)
                 self._start_what_a_dead_hook_stopped()
                 self._take_turn()
-                self._stand_by_if_up_next()
                 self._run_assignments()
         if self.fault:
             with self._noting_faults():
@@ -85,10 +84,6 @@ class Installation:
         if self._order.roll is None and not self._in_mid_turn:
             self._services.forget(Reason.UNPROVEN)
 
-    def _stand_by_if_up_next(self) -> None:
-        if follower.is_up_next(self.seen, self._order) and self.seen.runs(drain.COMPUTE):
-            standby.start(self._host)
-
     def _run_assignments(self) -> None:
         if self._last_report_stands():
             return
@@ -113,6 +108,7 @@ class Installation:
                 paused=bool(self._services.noted(Reason.OPERATOR)),
                 left_disabled=self.project is NOVA and drain.left_disabled(self._host),
                 drained=maintenance.current(self._host).drained,
+                still_starting=turns.last_progress(self._host, self.project) if self._in_mid_turn else 0,
             )
         report = replace(report, problem=report.problem or printable(self.fault))
         if report.problem and self._last:
@@ -133,9 +129,8 @@ class Installation:
         if turn and turn.serial >= drained.serial:
             needed = turn.outcome is None  # Its watcher enables the compute.
         else:
-            needed = (
-                follower.grant_stands(self._order, drained.serial, self._host.now()) and not drained.given_up
-            )
+            granted = follower.standing_turn(self.seen, self._order, self._host.now())
+            needed = granted is not None and granted.serial == drained.serial and not drained.given_up
         if not needed:
             drain.give_up(self._host)
 
@@ -150,11 +145,14 @@ class Installation:
     def _has_news_for_halt(self, report: Report) -> bool:
         """A machine that halted a roll may be put right, or come back, with the very report that it had."""
         roll = self._order.roll
-        if roll is None or report.machine not in roll.blamed or report.changed > roll.halted:
+        blamed = (
+            next((turn for turn in roll.blamed if turn.machine == report.machine), None) if roll else None
+        )
+        if roll is None or blamed is None or not roll.halted or report.changed > roll.halted:
             return False
         with contextlib.suppress(HostError):
             turn = turns.current(self._host, self.project)
-            if turn is None or turn.serial != roll.grant:
+            if turn is None or turn.serial != blamed.serial:
                 return True  # It missed its turn, and here it is.
             return turn.outcome is not None and turns.restarted_since(
                 self._host, self.project, report.services

@@ -105,7 +105,7 @@ class Machine:
         started = []
         for name, project in PROJECTS.items():
             names, report = Services(self._host, project).resume(Reason.OPERATOR), own.of(name)
-            if names and report:
+            if names and report and not report.drained:  # `check-host` follows a drain.
                 turns.watch_resumed(self._host, project, report.host, orders.of(name).health_timeout, names)
             started += names
         health.runs(self._host, started)

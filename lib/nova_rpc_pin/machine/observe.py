@@ -81,7 +81,7 @@ class Observer:
                 return None
             report = replace(report, role=services.role_of(project, units))
             running = (loaded.running(host, project, unit, installed, self.auto) for unit in units.values())
-            report = replace(report, services=tuple(running))
+            report = self._with_who_stopped(replace(report, services=tuple(running)), units)
             if host.modified(paths.conf(project)) is None:
                 raise InputError(f"{paths.conf(project)} is missing")
             files = Configuration(host, project)
@@ -91,6 +91,17 @@ class Observer:
             return _with_caps(_with_settings(report, project, files), project, files, units, installed)
         except (HostError, InputError) as error:
             return replace(report, problem=printable(str(error)))
+
+    def _with_who_stopped(self, report: Report, units: dict[str, Unit]) -> Report:
+        """A principal's status does not always show its pause, so this reads the flag that it keeps."""
+        if not report.stopped:
+            return report
+        compute = units.get("nova-compute")
+        return replace(
+            report,
+            principal_paused=self.host.principal_paused(self.unit.unit),
+            stopped_on_purpose=bool(compute and compute.down and (compute.masked or compute.was_stopped)),
+        )
 
 
 def _with_settings(report: Report, project: Project, files: Configuration) -> Report:

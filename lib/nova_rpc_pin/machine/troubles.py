@@ -10,6 +10,8 @@ from ..openstack.projects import Project
 from ..protocol import follower
 from ..protocol.order import Order, Roll
 from ..protocol.report import Outcome, Report
+from ..protocol.rollout import stages
+from ..protocol.rollout.states import HostState
 from .restart import turns
 from .restart.pause import Reason, Services
 from .system import paths
@@ -41,8 +43,11 @@ def _of_last_turn(turn: turns.Turn | None, report: Report, order: Order) -> Iter
 
 
 def _of_failed_turn(outcome: Outcome, report: Report, order: Order, roll: Roll) -> Iterator[Finding]:
+    turn = roll.turn_of(report.machine)
+    if turn is None or turn.serial != outcome.serial:
+        return
     if outcome.busy:
-        if report.machine in roll.stuck and follower.restarts_owed(report, order):
-            yield Cause.BUSY.of(report.unit, fault=outcome.fault, action=roll.action)
-    elif roll.grant == outcome.serial and follower.still_at_fault(report, order):
+        if turn.state is HostState.STUCK and follower.restarts_owed(report, order):
+            yield stages.still_busy(report, outcome.fault, roll)
+    elif turn.state is not HostState.UNFINISHED and follower.still_at_fault(report, order):
         yield Cause.UNHEALTHY.of(report.unit, fault=outcome.fault, action=roll.action)

@@ -11,7 +11,7 @@ from ..openstack.table import Release
 from ..protocol.fleet import MAX_UNITS
 from ..text import some
 from .juju_status import CHARMS, CONTROLLER, PLACEMENT
-from .sections import deployment
+from .sections import deployment, pins
 from .upgrade import Upgrade
 
 
@@ -27,6 +27,7 @@ def of_cloud(upgrade: Upgrade) -> Iterator[str]:
     yield from of_old_releases(upgrade.source)
     yield from _of_reports(upgrade) if upgrade.progress.projects else _of_versions(upgrade)
     yield from _of_gaps(upgrade)
+    yield from _of_backups(upgrade)
     yield from _of_controllers(upgrade)
     yield "`juju` can exit 0 though an action has failed. Read each result, and stop at a failure."
     if not upgrade.charm_can_run:
@@ -91,6 +92,11 @@ def _of_gaps(upgrade: Upgrade) -> Iterator[str]:
         yield f"Juju gave only an error for {some(status.unreadable, 3)}, so the steps may be incomplete."
     if (count := sum(len(app.units) for app in apps)) > MAX_UNITS:
         yield f"This cloud has {count} units, and the charm lifts no pin from over {MAX_UNITS}."
+
+
+def _of_backups(upgrade: Upgrade) -> Iterator[str]:
+    if not upgrade.nova_has_begun and not upgrade.status.of_charm(*pins.DATABASES):
+        yield "This model has no database charm that we know, so no step backs up Nova's databases: do that yourself."
 
 
 def _of_controllers(upgrade: Upgrade) -> Iterator[str]:

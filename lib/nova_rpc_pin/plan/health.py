@@ -51,10 +51,10 @@ def _of_control_plane(upgrade: Upgrade, app: Application, unit: Unit) -> Iterato
     states = upgrade.progress.projects.values()
     if upgrade.in_flight(unit) or (app.charm == PLACEMENT and any(state.pin for state in states)):
         return
-    for each in (unit, upgrade.status.subordinate(unit, "hacluster")):
-        if each and each.health is Health.PAUSED:
-            yield Cause.PAUSED.of(each.name)
-            return
+    cluster = upgrade.status.subordinate(unit, "hacluster")
+    if upgrade.is_paused(unit) or (cluster and cluster.health is Health.PAUSED):
+        yield Cause.PAUSED.of(cluster.name if cluster and not upgrade.is_paused(unit) else unit.name)
+        return
     # Without rpc-status, only our own unit's status shows that a new controller has taken over from this one.
     ours = upgrade.status.subordinate(unit, OURS)
     if app.name in upgrade.in_doubt and ours and ours.health is Health.MAINTENANCE:
@@ -78,9 +78,9 @@ def _warning(upgrade: Upgrade, app: Application, unit: Unit) -> str:
             f"{_GONE[unit.health]}, so these steps leave it out. The pin cannot be lifted until it is back and "
             "upgraded, or is in excluded-hosts."
         )
-    if app.charm == COMPUTE and upgrade.paused_by_others(unit):
+    if app.charm == COMPUTE and upgrade.stopped_by_others(unit):
         return (
-            "it is paused, so these steps upgrade it last and do not resume it. If it was they that paused "
+            "it is paused or stopped, so these steps upgrade it last and do not resume it. If it was they that paused "
             "it, plan with --rpc-status."
         )
     if unit.health is Health.BLOCKED and not upgrade.in_flight(unit):

@@ -11,9 +11,8 @@ from ..errors import InputError
 from ..openstack import charms, releases
 from ..openstack.projects import IRONIC, NOVA, Project
 from ..openstack.table import INTERIM_UBUNTU, UBUNTU, Release
-from ..protocol.report import Role
-from ..protocol.waves import UPGRADE_ORDER
-from ..text import quoted
+from ..protocol.report import UPGRADE_ORDER, Role
+from ..text import application_of, quoted
 
 OURS = "nova-rpc-pin"
 CONTROLLER, COMPUTE, PLACEMENT = "nova-cloud-controller", "nova-compute", "placement"
@@ -140,6 +139,17 @@ class JujuStatus:
         found = (each for each in unit.subordinates if self._charms.get(application_of(each.name)) == charm)
         return next(found, None)
 
+    def application(self, unit: str) -> Application:
+        return next(app for app in self.applications if app.name == application_of(unit))
+
+    def principal(self, name: str) -> Unit | None:
+        """Return the unit of this name, or for a subordinate's name the unit that it is beside."""
+        return self._units.get(name) or self._principals.get(name)
+
+    @cached_property
+    def _principals(self) -> dict[str, Unit]:
+        return {each.name: unit for unit in self._units.values() for each in unit.subordinates}
+
     def unit(self, name: str) -> Unit | None:
         return self._units.get(name)
 
@@ -150,10 +160,6 @@ class JujuStatus:
     @cached_property
     def _units(self) -> dict[str, Unit]:
         return {unit.name: unit for app in self.applications for unit in app.units}
-
-
-def application_of(unit: str) -> str:
-    return unit.partition("/")[0]
 
 
 def candidates(project: Project, version: str) -> list[Release]:

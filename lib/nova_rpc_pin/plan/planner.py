@@ -17,9 +17,9 @@ from . import cautions, health
 from .juju_status import CHARMS, COMPUTE, OURS, Application, JujuStatus
 from .progress import Migration, Progress
 from .sections import by_hand, computes, deployment, neighbours, origin, pins, placement, ubuntu
-from .sections.controllers import ControlPlane
-from .steps import Section, Step
-from .upgrade import Pace, Upgrade
+from .sections.controllers import ControlPlane, schema_syncs
+from .steps import Kind, Section, Step
+from .upgrade import Choices, Upgrade
 
 
 @dataclass
@@ -49,9 +49,9 @@ def from_release(source: Release, target: Release) -> Plan:
     return Plan(source, target, [], hop.pins(source, target), warnings, sections)
 
 
-def from_status(status: JujuStatus, progress: Progress, target: Release, pace: Pace) -> Plan:
+def from_status(status: JujuStatus, progress: Progress, target: Release, choices: Choices) -> Plan:
     require_nova(status)
-    upgrade = Upgrade(status, progress, _source(status, progress, NOVA, target), target, pace)
+    upgrade = Upgrade(status, progress, _source(status, progress, NOVA, target), target, choices)
     plan = Plan(upgrade.source, target, list(_blockers(upgrade)), juju=status.juju[0])
     if not plan.blockers:
         plan.pins, plan.warnings = _pins(upgrade), list(_warnings(upgrade))
@@ -192,7 +192,7 @@ def _sections(upgrade: Upgrade, values: dict[str, str]) -> Iterator[Section]:
         yield from pins.look(upgrade)
     yield from neighbours.before(upgrade)
     projects = [project for project in (IRONIC, NOVA) if _has_work(upgrade, project)]
-    backups = list(pins.backups(upgrade)) if projects and _is_untouched(upgrade, projects[0]) else []
+    backups = list(pins.backups(upgrade)) if projects and is_untouched(upgrade) else []
     for project in projects:
         yield from _of_one_project(upgrade, project, backups, values)
         backups = []
@@ -212,9 +212,10 @@ def _has_work(upgrade: Upgrade, project: Project) -> bool:
     )
 
 
-def _is_untouched(upgrade: Upgrade, first: Project) -> bool:
+def is_untouched(upgrade: Upgrade) -> bool:
+    """Return whether the databases are still as the old release left them, so that a dump could be gone back to."""
     ironic_has_begun = any(map(upgrade.has_begun, upgrade.status.of_project(IRONIC)))
-    return not upgrade.nova_has_begun and not ironic_has_begun and pins.is_owed(upgrade, first)
+    return not upgrade.nova_has_begun and not ironic_has_begun
 
 
 def _of_one_project(
@@ -223,15 +224,28 @@ def _of_one_project(
     apps = [*upgrade.status.of_project(project), *(upgrade.gateways if project is NOVA else ())]
     units = list(_of_units(upgrade, project, apps))
     if upgrade.charm_can_run:
-        yield from pins.titled([*backups, *(pins.pin(upgrade, project, apps) if units else ())])
-        yield from units
-        yield pins.unpin(upgrade, project)
+        first, *rest = [*units, pins.unpin(upgrade, project)]
+        first = first._replace(assumed=[*schema_syncs(upgrade, project), *first.assumed])
+        yield from _after_preparing([*backups, *(pins.pin(upgrade, project, apps) if units else ())], first)
+        yield from rest
         return
     has_pin = project is NOVA or IRONIC.option in values
     yield from pins.titled(backups)
     yield from by_hand.pin(upgrade, project, apps, values) if has_pin else ()
     yield from units
     yield from by_hand.unpin(upgrade, project, apps) if has_pin else ()
+
+
+def _after_preparing(preparations: list[Step], first: Section) -> Iterator[Section]:
+    """A backup leaves no trace. Without a pin that would show it done, it is part of the first unit's section."""
+    for section in pins.titled(preparations):
+        if section.has(Kind.PIN) or section.has(Kind.CHECK):
+            yield section
+        else:
+            first = first._replace(
+                title=f"{section.title}. {first.title}", steps=[*section.steps, *first.steps]
+            )
+    yield first
 
 
 def _of_units(upgrade: Upgrade, project: Project, apps: list[Application]) -> Iterator[Section]:

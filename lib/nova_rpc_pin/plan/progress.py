@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass, field, replace
-from typing import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Mapping
 
 from ..openstack.projects import Project
+from ..protocol.options import Options
 from ..protocol.order import Goal, Stage
 
 
 class Flag(str, enum.Enum):
     DRAINED = "drained"  # By drain-host. It marks a unit whose upgrade has begun.
     PAUSED = "paused"  # By our own action.
+    PRINCIPAL_PAUSED = "principal-paused"  # By the principal's own.
     STOPPED = "stopped"  # A service is, by whatever means.
+    STOPPED_ON_PURPOSE = "stopped-on-purpose"  # nova-compute is, and has not merely crashed.
     OUTDATED = "outdated"  # A service still runs the code from before its packages changed.
     EXCLUDED = "excluded"
     ABOVE_CAP = "above-cap"
@@ -35,18 +38,27 @@ class UnitState:
     unit: str
     release: int  # The installed one, or 0 if that is unknown.
     flags: frozenset[Flag] = frozenset()
+    host: str = ""  # Its name in Nova.
+    groups: tuple[str, ...] = ()  # The availability zone and the aggregates that it is in.
+    out_of_service: bool = False
 
 
 @dataclass(frozen=True)
 class ProjectState:
-    units: Mapping[str, UnitState]
+    units: dict[str, UnitState]
     status: str = "active"
     summary: str = ""
     pin: int = 0  # Its release.
     goal: Goal | None = None  # Of the roll, if there is one.
     stage: Stage | None = None
     migration: Migration = Migration.UNKNOWN
-    batch_size: str = "10%"
+    in_turn: tuple[str, ...] = ()  # The units that have their turn in that roll.
+    failed: tuple[str, ...] = ()
+    stuck: tuple[str, ...] = ()
+    options: Options = field(default_factory=Options)
+    uniform: int = 0  # The newest release that the whole cloud has been seen to run.
+    proven: Mapping[str, int] = field(default_factory=dict)  # The canaries of an upgrade that has begun.
+    forced_down: tuple[str, ...] = ()  # The hosts that are marked so in Nova.
 
     @property
     def counted(self) -> list[UnitState]:
@@ -54,9 +66,6 @@ class ProjectState:
 
     def has(self, flag: Flag) -> bool:
         return any(flag in state.flags for state in self.counted)
-
-    def with_units(self, states: Iterable[UnitState]) -> ProjectState:
-        return replace(self, units={**self.units, **{state.unit: state for state in states}})
 
 
 @dataclass(frozen=True)

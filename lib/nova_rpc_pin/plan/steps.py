@@ -84,7 +84,6 @@ class Section(NamedTuple):
     title: str
     steps: Sequence[Step]
     phase: str = ""  # For a part that takes units down: their application, and for computes their zone.
-    urgent: bool = False  # The cloud must not be left as it is before this one.
     # Steps that are taken to be done, since the cloud cannot show it. They do no harm, so `upgrade` runs them anyway.
     assumed: Sequence[Step] = ()
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..openstack import table
-from ..openstack.projects import NOVA
+from ..openstack.projects import NOVA, Project
 from ..openstack.releases import BY_NAME
 from ..openstack.table import Release
 from ..protocol.options import Options
+from ..protocol.order import Selection
+from ..protocol.rollout.schedule import Limits
 from .juju_status import CHARMS, COMPUTE, OURS, Application, Health, JujuStatus, Unit
 from .progress import Flag, Progress
 from .steps import Action
@@ -17,12 +19,11 @@ CHARM_SERIES = ("focal", "jammy", "noble", "resolute")  # Those that our charm i
 
 
 @dataclass(frozen=True)
-class Pace:
-    """How the computes are put in waves."""
+class Choices:
+    """What the operator has asked of the computes."""
 
     batch_size: str | None = None  # In place of the charm's option.
-    postponed: frozenset[str] = frozenset()  # Those that were busy at their turn, and now go last.
-    stuck: frozenset[str] = frozenset()  # Those of them that were still busy then. They get no wave.
+    selection: Selection = field(default_factory=Selection)
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,14 @@ class Upgrade:
     progress: Progress
     source: Release
     target: Release
-    pace: Pace = Pace()
+    choices: Choices = field(default_factory=Choices)
 
     @property
-    def batch_size(self) -> str:
+    def limits(self) -> Limits:
         nova = self.progress.of(NOVA)
-        return self.pace.batch_size or (nova.batch_size if nova else Options.batch_size)
+        options = nova.options if nova else Options()
+        size = self.choices.batch_size or options.batch_size
+        return Limits(size, options.max_share, nova.proven if nova else {})
 
     @property
     def in_doubt(self) -> list[str]:
@@ -69,17 +72,33 @@ class Upgrade:
         """These steps have taken it out of service, and have yet to put it back."""
         return Flag.DRAINED in self.progress.flags(unit.name)
 
-    def is_left_out(self, unit: Unit) -> bool:
-        excluded = Flag.EXCLUDED in self.progress.flags(unit.name)
-        return not unit.reachable or (excluded and not self.in_flight(unit))
+    def is_left_out(self, app: Application, unit: Unit) -> bool:
+        state = self.progress.unit(unit.name)
+        if not unit.reachable or (state and Flag.EXCLUDED in state.flags):
+            return True
+        is_chosen = self.choices.selection.includes(unit.name, state.host if state else "", unit.zone)
+        return app.charm == COMPUTE and not is_chosen
 
-    def paused_by_others(self, unit: Unit) -> bool:
-        paused = unit.health is Health.PAUSED or Flag.PAUSED in self.progress.flags(unit.name)
-        return paused and not self.in_flight(unit)
+    def is_paused(self, unit: Unit) -> bool:
+        """Return whether its own charm has paused it. A status can hide that, so the unit's report comes first."""
+        state = self.progress.unit(unit.name)
+        return Flag.PRINCIPAL_PAUSED in state.flags if state else unit.health is Health.PAUSED
+
+    def stopped_by_others(self, unit: Unit) -> bool:
+        flags = self.progress.flags(unit.name)
+        is_stopped = self.is_paused(unit) or Flag.PAUSED in flags or Flag.STOPPED_ON_PURPOSE in flags
+        return is_stopped and not self.in_flight(unit)
+
+    def is_unfinished(self, app: Application, unit: Unit) -> bool:
+        return self.needs_restart(app, unit) or self.in_flight(unit)
 
     def to_do(self, app: Application) -> list[Unit]:
-        units = (unit for unit in app.units if not self.is_left_out(unit))
-        return [unit for unit in units if self.needs_restart(app, unit) or self.in_flight(unit)]
+        return [u for u in app.units if self.is_unfinished(app, u) and not self.is_left_out(app, u)]
+
+    def has_only_stragglers(self, project: Project) -> bool:
+        """Return whether the whole cloud has run the target, so that what is old has turned up since."""
+        state = self.progress.of(project)
+        return state is not None and state.uniform >= self.target.number
 
     def has_begun(self, app: Application) -> bool:
         """Whether a unit of it has been, or is being, upgraded. Then its charm and options are as they should be."""

@@ -9,7 +9,6 @@ import gc
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -26,7 +25,6 @@ REASONS = {
 QUIET_SECONDS = 10
 LOOK_TIMEOUT = 30
 REPLY_POLL_SECONDS = 0.002
-STANDBY_SECONDS = 300
 # From one step of an operation to the next, as from the scheduler's choice until the guest is on its host.
 SETTLE_SECONDS = 4
 
@@ -66,15 +64,10 @@ class TimedOut(BaseException):
     """Not an Exception, so that no retry loop in the database layer swallows it."""
 
 
-def load():  # type: () -> tuple
+def start(files):  # type: (list) -> tuple
     from nova import conf, config, context, objects
 
     objects.register_all()
-    return conf, config, context, objects
-
-
-def start(files):  # type: (list) -> tuple
-    conf, config, context, objects = load()
     config.parse_args([sys.argv[0]] + ["--config-file=" + path for path in files])
     return conf.CONF, context, objects
 
@@ -116,6 +109,7 @@ def described(row, settings):  # type: (object, object) -> dict
         "version": row.version,
         "alive": age(row.last_seen_up or row.created_at) <= max(3 * settings.report_interval, 15),
         "forced_down": bool(row.forced_down),
+        "disabled": bool(row.disabled) and row.disabled_reason not in REASONS.values(),
     }
 
 
@@ -149,16 +143,17 @@ def census(files):  # type: (list) -> dict
         return answer
 
     def every_cell():  # type: () -> dict
-        return {"cells": list(objects.CellMappingList.get_all(admin))}
+        aggregates = objects.AggregateList.get_all(admin)
+        return {
+            "cells": list(objects.CellMappingList.get_all(admin)),
+            "aggregates": [{"zone": each.availability_zone, "hosts": each.hosts} for each in aggregates],
+        }
 
     found = limited(CELL_TIMEOUT, every_cell)
     if "fault" in found:
         return found
-    return {
-        "cells": [
-            dict(limited(CELL_TIMEOUT, read, cell), name=cell.name or cell.uuid) for cell in found["cells"]
-        ]
-    }
+    cells = [dict(limited(CELL_TIMEOUT, read, cell), name=cell.name or cell.uuid) for cell in found["cells"]]
+    return dict(found, cells=cells)
 
 
 class ShortSleeps:
@@ -232,6 +227,9 @@ class Compute:
         """The actions take a call for each guest, so the quick questions are asked again after them."""
         busy = self._quickly() or self._action(uptime) or self._quickly()
         return {"busy": busy} if busy else {}
+
+    def count_guests(self):  # type: () -> dict
+        return {"guests": len(self._guests(host=self._host))}
 
     def _quickly(self):  # type: () -> str | None
         # In this order, so that a build which is claimed between two questions is still seen.
@@ -341,6 +339,10 @@ def enable(files, host, why="turn"):  # type: (list, str, str) -> dict
     return answer
 
 
+def guests(files, host):  # type: (list, str) -> dict
+    return limited(LOOK_TIMEOUT, Compute(files, host).count_guests)
+
+
 def rows_report(files, host, seconds, *binaries):  # type: (list, str, str, *str) -> dict
     """Wait until each of this host's rows has reported once more. Counting reports needs no common clock."""
     _, context, objects = start(files)
@@ -360,40 +362,51 @@ def rows_report(files, host, seconds, *binaries):  # type: (list, str, str, *str
     return limited(int(seconds), wait)
 
 
-def migrate(files, batch):  # type: (list, str) -> dict
-    """One batch of online data migrations in every cell, which nova-manage alone does not reach."""
+def manage(files, words):  # type: (list, list) -> int
+    """Run nova-manage, and return its exit code. What it prints is dropped, because that can hold a password."""
+    command = ["nova-manage"] + ["--config-file=" + path for path in files] + words
+    with open(os.devnull, "w") as nowhere:
+        return subprocess.call(command, stdout=nowhere, stderr=nowhere)
+
+
+def manage_every_cell(files, words):  # type: (list, list) -> list
+    """Return each cell's name and exit code. Left to itself, nova-manage reaches only cell0 and its own."""
     _, context, objects = start(files)
-    codes = {}
+    codes = []
     for cell in objects.CellMappingList.get_all(context.get_admin_context()):
-        with tempfile.NamedTemporaryFile("w", suffix=".conf") as override, open(os.devnull, "w") as nowhere:
+        with tempfile.NamedTemporaryFile("w", suffix=".conf") as override:
             override.write("[database]\nconnection = %s\n" % cell.database_connection.replace("$", "$$"))
             override.flush()
-            command = ["nova-manage"] + ["--config-file=" + path for path in files + [override.name]]
-            command += ["db", "online_data_migrations", "--max-count", batch]
-            codes[cell.name or cell.uuid] = subprocess.call(command, stdout=nowhere, stderr=nowhere)
-    return {"codes": codes}
+            codes.append((cell.name or cell.uuid, manage(files + [override.name], words)))
+    return codes
 
 
-def stand_by(path):  # type: (str) -> list
-    """Load Nova before there is a question. Returns the first that comes to this socket, which gets the answer too."""
-    listener = socket.socket(socket.AF_UNIX)
-    listener.bind(path)
-    listener.listen(1)
-    load()
-    listener.settimeout(STANDBY_SECONDS)
-    try:
-        connection, _ = listener.accept()
-    except socket.timeout:
-        os._exit(0)
-    listener.close()
-    os.dup2(connection.fileno(), sys.stdout.fileno())
-    return json.loads(connection.makefile().readline())
+def migrate(files, batch):  # type: (list, str) -> dict
+    """One batch of online data migrations in every cell."""
+    return {"codes": dict(manage_every_cell(files, ["db", "online_data_migrations", "--max-count", batch]))}
+
+
+def sync(files, scope):  # type: (list, str) -> dict
+    """Sync the schema of this conductor's own cell, or for the scope `cloud` that of the API and of every cell."""
+    of_api, of_cell = ["api_db", "sync"], ["db", "sync", "--local_cell"]
+    if scope == "cell":
+        done = [("of this cell", of_cell, manage(files, of_cell))]
+    else:
+        done = [("api", of_api, manage(files, of_api))]
+        if not done[0][2]:  # The cells are listed in that database.
+            done += [(name, of_cell, code) for name, code in manage_every_cell(files, of_cell)]
+    return {
+        "synced": [
+            {"name": name, "command": " ".join(["nova-manage"] + words), "code": code}
+            for name, words, code in done
+        ]
+    }
 
 
 if __name__ == "__main__":
     gc.set_threshold(100000)  # Looking for garbage takes a fifth of the time that Nova needs to load.
-    questions = (census, cell_rows, rows_report, idle, disable, enable, migrate)
-    words = stand_by(sys.argv[2]) if sys.argv[1] == "stand-by" else sys.argv[1:]
+    questions = (census, cell_rows, rows_report, idle, disable, enable, guests, migrate, sync)
+    words = sys.argv[1:]
     question = {each.__name__.replace("_", "-"): each for each in questions}[words[0]]
     answer = question(words[1].split(","), *words[2:])
     sys.stdout.write("\n" + json.dumps(answer) + "\n")

@@ -8,8 +8,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .fleet import FleetState
+from .inputs import Inputs
 from .order import Assignment, Order, Stage
-from .roll import Inputs
 
 # How long a controller may take over a census before another is asked.
 PATIENCE_SECONDS = 120
@@ -55,6 +55,8 @@ def _has_fallen_silent(asked: Assignment, inputs: Inputs) -> bool:
 
 def _is_out_of_date(order: Order, asked: Assignment, inputs: Inputs) -> bool:
     fleet, roll = inputs.fleet, order.roll
+    if order.upgrade and asked.serial < order.upgrade.serial:
+        return True
     if roll is None or roll.stage is not Stage.CHECKING:
         return not fleet.unit_holds and asked.release != fleet.newest  # The last unit has been upgraded.
     if asked.serial < roll.serial:

@@ -83,18 +83,29 @@ class FleetState:
         self._by_host = {report.host: report for report in self.everyone}
         present = [report for report in self.everyone if not order.exclusion(report.unit, report.host)]
         self.newest = max((level.release for report in present for level in report.levels), default=0)
-        self.counted = [report for report in self.everyone if self._counts(report)]
+        self.counted = [report for report in self.everyone if self.counts(report)]
         self.excluded = len(self.everyone) - len(self.counted)
 
     # Who counts.
 
-    def _counts(self, report: Report) -> bool:
+    def counts(self, report: Report) -> bool:
         """Exclusion is for what is dead or stopped. A unit that has answered it, and runs old code, is neither."""
         exclusion = self._order.exclusion(report.unit, report.host)
         if not exclusion:
             return True
         runs_old_code = any(s.running and s.level and s.level.release < self.newest for s in report.services)
         return runs_old_code and report.heard == exclusion
+
+    def on(self, machine: str) -> list[Report]:
+        """Return the reports from this machine that count."""
+        return self._by_machine.get(machine, [])
+
+    @cached_property
+    def _by_machine(self) -> dict[str, list[Report]]:
+        found: dict[str, list[Report]] = {}
+        for report in self.counted:
+            found.setdefault(report.machine, []).append(report)
+        return found
 
     @cached_property
     def controllers(self) -> list[Report]:
@@ -104,7 +115,7 @@ class FleetState:
     def upgraded(self) -> list[Report]:
         return [r for r in self.counted if r.installed and r.release == self.newest and not r.outdated]
 
-    @property
+    @cached_property
     def unrefreshed(self) -> list[str]:
         """The units that count, and run an earlier revision of this charm."""
         found = []
@@ -138,7 +149,7 @@ class FleetState:
 
     def _reports_what_runs(self, host: str) -> bool:
         report = self._by_host.get(host)
-        if report is None or not self._counts(report):
+        if report is None or not self.counts(report):
             return False
         return all(service.level for service in report.services if service.running)
 
@@ -243,7 +254,32 @@ class FleetState:
 
     def row_is_excluded(self, host: str) -> bool:
         report = self._by_host.get(host)
-        return not self._counts(report) if report else bool(self._order.exclusion(host))
+        return not self.counts(report) if report else bool(self._order.exclusion(host))
+
+    def is_out_of_service(self, report: Report) -> bool:
+        """Return whether the host is stopped, drained, disabled or dead, whoever has done that."""
+        if report.drained or report.left_disabled or report.stopped:
+            return True
+        rows = self._doubtful_computes.get(report.host)
+        if rows is None:
+            return False
+        is_dead = self.had_time_to_report(report) and not self.conductor_at_fault(rows, report.host)
+        return rows.disabled or rows.forced_down or is_dead
+
+    @cached_property
+    def _doubtful_computes(self) -> dict[str, ServiceRows]:
+        every = (rows for rows in (self.census.rows if self.census else ()) if rows.binary == "nova-compute")
+        doubtful = (rows for rows in every if rows.disabled or rows.forced_down or not rows.alive)
+        return {host: rows for rows in doubtful for host in rows.hosts}
+
+    @cached_property
+    def groups(self) -> dict[str, tuple[str, ...]]:
+        """For each host, the numbers of the availability zone and the aggregates that it is in."""
+        found: dict[str, tuple[str, ...]] = {}
+        for number, hosts in enumerate(self.census.groups if self.census else ()):
+            for host in hosts:
+                found[host] = (*found.get(host, ()), str(number))
+        return found
 
     def row_without_unit(self, rows: ServiceRows, host: str) -> Finding:
         cause = Cause.ROW_UNWATCHED if rows.alive else Cause.ROW_DEAD
@@ -273,7 +309,7 @@ class FleetState:
         for rows, name, report in conductors:
             if report and report.runs(rows.binary) and not self.had_time_to_report(report):
                 return Cause.CONDUCTOR_BACK.of(name)
-        likeliest = min(conductors, key=lambda each: not (each.report and self._counts(each.report)))
+        likeliest = min(conductors, key=lambda each: not (each.report and self.counts(each.report)))
         return Cause.CONDUCTOR_DOWN.of(likeliest.name)
 
     @cached_property

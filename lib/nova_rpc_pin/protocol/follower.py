@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
-from typing import Iterable
+from dataclasses import dataclass, replace
+from typing import Collection, Iterable
 
 from ..openstack.versions import Level
-from .order import FIRST_WAIT_SECONDS, Goal, Order, Stage
+from .order import Goal, Order, Stage
 from .report import Report
+from .rollout.states import HostState, Turn
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Grant:
     restart: tuple[str, ...]
     health_timeout: int
     wait: int  # For a compute's operations to end.
-    disable: bool  # An Ironic compute stays in scheduling, since no other can serve its nodes.
+    disable: bool
     even_if_busy: bool
     even_if_nova_is_silent: bool
 
@@ -29,6 +30,15 @@ class TurnStep(enum.Enum):
     DRAINING = enum.auto()
     CHECKING_HEALTH = enum.auto()
     ENABLING = enum.auto()
+
+
+def concerning(machines: Collection[str], order: Order) -> Order:
+    """Return the order without all that is only about the turns of other machines."""
+    roll = order.roll
+    if roll:
+        own = tuple(turn for turn in roll.turns if turn.machine in machines)
+        roll = replace(roll, turns=own, deadline=0, waves=0, proven=(), pause_due=False)
+    return replace(order, serial=0, roll=roll, upgrade=None)
 
 
 def required_pin(
@@ -83,33 +93,28 @@ def above_pin(report: Report, order: Order) -> list[str]:
 
 def grant_for(report: Report, order: Order, now: float) -> Grant | None:
     """This machine's turn, if it has one. Nothing else allows a restart."""
-    roll = order.roll
-    if roll is None or report.machine not in roll.wave or not grant_stands(order, roll.grant, now):
-        return None
-    if not _is_as_the_leader_saw_it(report, order):
+    roll, turn = order.roll, standing_turn(report, order, now)
+    if roll is None or turn is None or not _is_as_the_leader_saw_it(report, order):
         return None
     anyway = report.machine in roll.anyway
     return Grant(
-        serial=roll.grant,
+        serial=turn.serial,
         nova_host=report.host,
         restart=tuple(restarts_owed(report, order)),
         health_timeout=order.health_timeout,
-        wait=FIRST_WAIT_SECONDS if anyway else roll.wait,
-        disable=report.ironic_filters is None,
+        wait=roll.wait_of(turn),
+        disable=report.may_be_disabled,
         even_if_busy=anyway,
         # With no controller related, the action has said that the roll may be unable to check.
         even_if_nova_is_silent=anyway or order.census is None,
     )
 
 
-def is_up_next(report: Report, order: Order) -> bool:
+def standing_turn(report: Report, order: Order, now: float) -> Turn | None:
+    """Return this machine's turn in a restart, unless the roll has stopped or the turn's time is up."""
     roll = order.roll
-    return roll is not None and roll.stage is Stage.ROLLING and report.machine in roll.up_next
-
-
-def grant_stands(order: Order, serial: int, now: float) -> bool:
-    roll = order.roll
-    return roll is not None and roll.stage is Stage.ROLLING and roll.grant == serial and now <= roll.deadline
+    turn = roll.turn_of(report.machine) if roll and roll.stage is Stage.ROLLING else None
+    return turn if turn and turn.state is HostState.DRAINING and now <= turn.deadline else None
 
 
 def _is_as_the_leader_saw_it(report: Report, order: Order) -> bool:
@@ -125,7 +130,8 @@ def _is_as_the_leader_saw_it(report: Report, order: Order) -> bool:
 def still_at_fault(report: Report, order: Order) -> bool:
     """Whether a machine whose turn failed has shown no sign since of being put right."""
     roll = order.roll
-    if roll is None or report.machine not in roll.blamed or report.changed <= roll.halted:
+    turn = roll.turn_of(report.machine) if roll else None
+    if roll is None or turn is None or turn not in roll.blamed or report.changed <= roll.halted:
         return True
-    stuck = report.machine in roll.stuck and restarts_owed(report, order)
+    stuck = turn.state is HostState.STUCK and restarts_owed(report, order)
     return bool(report.stopped or report.left_disabled or stuck)

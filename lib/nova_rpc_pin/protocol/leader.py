@@ -9,12 +9,12 @@ from ..findings import Cause
 from ..openstack.projects import NOVA
 from ..openstack.versions import Version
 from . import census
-from . import roll as rolls
 from .fleet import FleetData, FleetState
+from .inputs import Inputs
 from .options import Options
 from .order import AutoDrop, Conductor, Exclusion, Goal, Order
 from .report import Report
-from .roll import Inputs
+from .rollout import stages
 
 Request = Callable[[Order, Inputs], Order]
 
@@ -36,20 +36,22 @@ def next_order(
     order = _forget_what_has_gone(order, fleet)
     order = _follow_releases(order, fleet)
     order = _follow_auto(order, last.auto_reaches, inputs)
-    order = rolls.collect(order, fleet)
+    order = stages.collect(order, inputs)
 
     if request:
         order = request(order, inputs)
     elif options.auto_unpin and _may_unpin_unasked(order, fleet):
-        order = rolls.begin(order, Goal.UNPIN, fleet.newest, inputs)
-    order = rolls.advance(order, replace(inputs, ironic=rolls.ironic_first(ironic, order)))
+        order = stages.begin(order, Goal.UNPIN, fleet.newest, inputs)
+    order = stages.advance(order, replace(inputs, ironic=stages.ironic_first(ironic, order)))
 
     ask_for_census = census.ask_if_due if order.excluded == last.excluded else census.ask
     order = ask_for_census(order, inputs)
     order = _follow_migration(order, fleet)
     order = _with_enforcement(order, inputs)
     order = _date_the_pin(order, last, inputs.now)
-    return last if order == last else replace(order, serial=serial)
+    if replace(order, upgrade=last.upgrade) == last:
+        return order  # An upgrade's turns are no news to the units.
+    return replace(order, serial=serial)
 
 
 def _with_options(order: Order, options: Options, serial: int) -> Order:
@@ -76,7 +78,7 @@ def _forget_what_has_gone(order: Order, fleet: FleetState) -> Order:
     if fleet.counted or fleet.unit_holds:
         return order
     if fleet.everyone:
-        return replace(order, roll=None)  # Its units are only excluded, and may come back.
+        return replace(order, roll=None, upgrade=None)  # Its units are only excluded, and may come back.
     return Order(
         order.serial, excluded=order.excluded, links=order.links, health_timeout=order.health_timeout
     )
@@ -126,7 +128,7 @@ def _follow_auto(order: Order, promised: Version | None, inputs: Inputs) -> Orde
 
 
 def _may_unpin_unasked(order: Order, fleet: FleetState) -> bool:
-    if order.roll or not order.pin or order.pin.release >= fleet.newest or order.aborted == fleet.newest:
+    if order.rolls or not order.pin or order.pin.release >= fleet.newest or order.aborted == fleet.newest:
         return False
     if any(report.drained for report in fleet.counted):
         return False  # Its upgrade is still being checked.

@@ -19,6 +19,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,252}(/[0-9]{1,9})?")
 @dataclass(frozen=True)
 class Options:
     batch_size: str = "10%"
+    max_share: str = "50%"
     auto_unpin: bool = False
     excluded: tuple[str, ...] = ()
     health_timeout: int = 300
@@ -30,6 +31,7 @@ class Options:
         values, faults = {}, []
         for option, field, parse in (
             ("batch-size", "batch_size", parse_batch_size),
+            ("max-share", "max_share", parse_share),
             ("auto-unpin", "auto_unpin", lambda text: text == "True"),
             ("enforce-order", "enforce_order", lambda text: text == "True"),
             ("excluded-hosts", "excluded", parse_names),
@@ -48,6 +50,13 @@ def parse_batch_size(text: str) -> str:
     if not match or int(match[1]) < 1 or (match[2] and int(match[1]) > 100):
         raise InputError(f"{quoted(text)} is neither a count from 1 nor a percentage from 1% to 100%")
     return f"{int(match[1])}{match[2]}"
+
+
+def parse_share(text: str) -> str:
+    match = _BATCH.fullmatch(text.strip())
+    if not match or not match[2] or not 1 <= int(match[1]) <= 100:
+        raise InputError(f"{quoted(text)} is not a percentage from 1% to 100%")
+    return f"{int(match[1])}%"
 
 
 def batch_of(size: str, computes: int) -> int:

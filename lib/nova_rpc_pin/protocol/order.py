@@ -1,16 +1,20 @@
 """What the leader tells every unit. These classes are the format of the application databag.
 
-A stored field keeps its name for good, and a new one needs a default. No enum here may gain a value, which an
-earlier revision could not read.
+A stored field keeps its name, and a new one needs a default. Any other change, such as a further value of an enum,
+raises `Orders.FORMAT`, and needs a migration in `formats.py`.
 """
 
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
-from typing import Optional, Tuple
+from dataclasses import dataclass, replace
+from typing import Iterable, Optional, Tuple
 
+from ..openstack.releases import name_of
 from ..openstack.versions import Level, Version
+from ..text import application_of
+from . import formats
+from .rollout.states import AT_WORK, IN_TURN, HostState, Turn
 
 # How long a compute waits for its operations to end: at its first turn, and at the end of the roll.
 FIRST_WAIT_SECONDS = 60
@@ -21,6 +25,7 @@ class Goal(str, enum.Enum):
     PIN = "pin"  # Restart what runs above the pin.
     UNPIN = "unpin"  # Lift the pin, and restart what it holds back.
     RAISE = "raise"  # Move the pin up to the release that all now run. Restarts nothing.
+    UPGRADE = "upgrade"  # Have `nova-rpc-pin upgrade` take each host to the release.
 
 
 class Stage(str, enum.Enum):
@@ -34,46 +39,106 @@ class PauseAfter(str, enum.Enum):
     NONE = "none"
     FIRST = "first"
     EACH = "each"
+    CANARY = "canary"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The computes that an upgrade is to take. Each name is of a unit, host, application or zone, in lower case."""
+
+    only: Tuple[str, ...] = ()  # Empty for all.
+    skip: Tuple[str, ...] = ()
+
+    def includes(self, unit: str, host: str, zone: str) -> bool:
+        if not (self.only or self.skip):
+            return True
+        names = names_of(unit, host, zone)
+        return (not self.only or not names.isdisjoint(self.only)) and names.isdisjoint(self.skip)
+
+
+def names_of(unit: str, host: str, zone: str) -> set[str]:
+    """Return every name by which a selection can mean this unit."""
+    return {*spellings(unit, host), application_of(unit), zone.lower()} - {""}
+
+
+@dataclass(frozen=True)
+class Run:
+    """The run of `nova-rpc-pin upgrade` that carries out an upgrade, and what it knows that the leader does not."""
+
+    holder: str
+    selection: Selection = Selection()
+    lost: Tuple[str, ...] = ()  # The principals' units that Juju cannot reach.
+    leaders: Tuple[str, ...] = ()  # Those that lead their applications.
 
 
 @dataclass(frozen=True)
 class Roll:
     goal: Goal
-    release: int  # The roll is void if the cloud's oldest release (for PIN) or its one release changes.
+    release: int  # A restart is void if the cloud's oldest release (for PIN) or its one release changes.
     stage: Stage
     serial: int  # Of the order that began the check. The census must carry it, or a later one.
-    deadline: int
-    grant: int = 0  # Of the order that granted the wave.
-    wave: Tuple[str, ...] = ()  # Machines. A halted wave is kept, to be finished before any other starts.
-    waves: int = 0  # Granted so far.
-    canary: bool = False  # Whether one compute has come through its turn.
+    deadline: int  # The end of the wait for that check, or for a unit that has no turn.
+    turns: Tuple[Turn, ...] = ()
+    waves: int = 0  # How often turns have been granted so far.
+    proven: Tuple[
+        Tuple[str, int], ...
+    ] = ()  # For each application, how many of its computes have come through.
     cleared: bool = False  # Everything counted was seen to run `release`, so a lifted pin may stay off.
     doubt_auto: bool = True  # An `auto` of unknown age may have cached an older cap.
     batch_size: str = ""  # Overrides the option.
     pause_after: PauseAfter = PauseAfter.NONE
+    pause_due: bool = (
+        False  # No further turn is granted, and the roll pauses once those under way have ended.
+    )
+    max_failures: int = 0  # How many computes may fail before the roll halts.
     manual: bool = False
+    anyway: Tuple[str, ...] = ()  # Machines to stop though they are busy, or Nova cannot tell.
     reason: str = ""  # Why it halted.
-    blamed: Tuple[str, ...] = ()  # The machines whose turn halted it.
-    halted: int = 0  # A time: the latest `changed` of their reports, or 1. 0 from an earlier revision.
-    stopped: bool = False  # The stage is PAUSED because of `stop-roll`, and not of `pause-after`.
-    first_wave: int = 1  # The one that `pause-after=first` means.
-    # Of an unfinished wave, the machines that a smaller batch or a manual roll left out.
-    held_over: Tuple[str, ...] = ()
-    postponed: Tuple[str, ...] = ()  # Machines that were busy at their turn, and now go last.
-    stuck: Tuple[str, ...] = ()  # Those of them that were still busy then.
-    wait: int = FIRST_WAIT_SECONDS  # For the computes of this wave.
-    anyway: Tuple[str, ...] = ()  # Machines to restart though they are busy, or Nova cannot tell.
-    up_next: Tuple[str, ...] = ()  # The likely machines of the wave after this one. It allows them nothing.
+    halted: int = 0  # The time of the failed hosts' newest report, or 1. An early revision left it at 0.
+    stopped: bool = False  # The operator has stopped it, as against asking for a pause beforehand.
+    run: Optional[Run] = None  # Only an upgrade has this and the next two.
+    command_due: int = 0  # The time by which the command must have spoken again.
+    abandoned: bool = False  # It has not.
 
     @property
     def under_way(self) -> bool:
-        """As against waiting for the operator."""
+        """True while the roll is checking or rolling."""
         return self.stage in (Stage.CHECKING, Stage.ROLLING)
 
     @property
+    def is_at_work(self) -> bool:
+        """True while a host may be draining, down or starting for this roll."""
+        return not self.abandoned and bool(self.in_state(*AT_WORK))
+
+    @property
     def action(self) -> str:
-        """The one that continues it."""
+        """What the operator runs to continue it."""
+        if self.goal is Goal.UPGRADE:
+            return f"nova-rpc-pin upgrade --to {name_of(self.release)}"
         return "unpin-rpc" if self.goal is Goal.UNPIN else "pin-rpc"
+
+    @property
+    def in_turn(self) -> list[Turn]:
+        return self.in_state(*IN_TURN)
+
+    @property
+    def blamed(self) -> list[Turn]:
+        return self.in_state(HostState.FAILED, HostState.STUCK)
+
+    def in_state(self, *states: HostState) -> list[Turn]:
+        return [turn for turn in self.turns if turn.state in states]
+
+    def turn_of(self, machine: str) -> Turn | None:
+        return next((turn for turn in self.turns if turn.machine == machine), None)
+
+    def with_turns(self, changed: Iterable[Turn]) -> Roll:
+        turns = {turn.machine: turn for turn in (*self.turns, *changed)}
+        return replace(self, turns=tuple(t for t in turns.values() if t.state is not HostState.PENDING))
+
+    def wait_of(self, turn: Turn) -> int:
+        """Return the seconds for which this turn waits for a compute's operations to end."""
+        is_last_chance = turn.was is HostState.BUSY and turn.machine not in self.anyway
+        return LAST_WAIT_SECONDS if is_last_chance else FIRST_WAIT_SECONDS
 
 
 @dataclass(frozen=True)
@@ -134,7 +199,8 @@ class Order:
     mixed: bool = False  # The pin is needed, or may be.
     pin: Optional[Level] = None
     raised: int = 0  # A unit's own pin for a release below this gives way to `pin`.
-    roll: Optional[Roll] = None
+    roll: Optional[Roll] = None  # A roll that restarts services, or raises the pin.
+    upgrade: Optional[Roll] = None  # A roll that upgrades hosts. Only the leader reads it.
     aborted: int = 0  # The release whose unpin the operator aborted: `auto-unpin` leaves it alone.
     census: Optional[Assignment] = None
     migration: Optional[Assignment] = None
@@ -148,6 +214,13 @@ class Order:
     pinned_at: int = 0  # When `pin` went on, or was last raised.
     enforced_by: str = ""  # The application whose option `enforce-order` is on.
     conductors: Tuple[Conductor, ...] = ()  # Only while it is.
+
+    @property
+    def rolls(self) -> list[Roll]:
+        return [roll for roll in (self.roll, self.upgrade) if roll]
+
+    def with_roll(self, roll: Roll) -> Order:
+        return replace(self, upgrade=roll) if roll.goal is Goal.UPGRADE else replace(self, roll=roll)
 
     @property
     def auto_at_most(self) -> Level | None:
@@ -182,6 +255,14 @@ def spellings(*names: str) -> set[str]:
 class Orders:
     nova: Order = Order()
     ironic: Order = Order()
+
+    FORMAT = 2
+    from_format_1 = staticmethod(formats.orders_from_format_1)
+
+    @property
+    def for_members(self) -> Orders:
+        """The members of a hub are not told of an upgrade's turns, each of which would wake all their units."""
+        return Orders(replace(self.nova, upgrade=None), replace(self.ironic, upgrade=None))
 
     @property
     def checking(self) -> int:

@@ -30,8 +30,15 @@ class PinnedBy(str, enum.Enum):
     PRINCIPAL = "principal"  # Through the library.
 
 
-# Rises when the charm gains an action or a parameter that only works once every unit has it.
-REVISION = 1
+# The order in which packages are upgraded. Ironic goes before Nova. Cell conductors go before the top level, since
+# an older one hangs a newer one's boots.
+UPGRADE_ORDER = (
+    *(Role.IRONIC_CONDUCTOR, Role.IRONIC_API),
+    *(Role.CELL_CONDUCTOR, Role.CONTROLLER, Role.COMPUTE, Role.GATEWAY),
+)
+
+# This rises whenever an earlier revision could not follow the leader. No turn is granted until every unit has it.
+REVISION = 2
 
 # What a process or file holds when its value would fail at the first call. It is below every real cap.
 UNUSABLE = Version(0, 0)
@@ -116,6 +123,8 @@ class Report:
     foreign: Optional[ForeignPin] = None
     problem: str = ""  # Why the rest cannot be trusted.
     paused: bool = False  # By our own action.
+    principal_paused: bool = False  # By the principal's own action.
+    stopped_on_purpose: bool = False  # Someone has stopped or masked nova-compute. It has not merely crashed.
     series_upgrade: bool = False
     cells_v1: bool = False
     removed: Tuple[str, ...] = ()  # What it uses that some release removes, as `changes.py` names it.
@@ -127,6 +136,7 @@ class Report:
     ironic_filters: Optional[Tuple[str, ...]] = None  # None unless this compute uses the Ironic driver.
     ironic_api: Optional[Tuple[Version, Version]] = None  # The range that it last offered this machine.
     turn: Optional[Outcome] = None
+    still_starting: int = 0  # When the services of an unfinished turn were last seen to make progress.
     migration: Optional[Outcome] = None
     heard: int = 0  # The serial of its own exclusion, once it has seen that, which shows that it is alive.
     left_disabled: bool = False  # We may have disabled this compute, and could not enable it again.
@@ -156,6 +166,11 @@ class Report:
     def resumer(self) -> str:
         """The unit whose `resume` starts what is stopped here."""
         return self.agent if self.paused else self.unit
+
+    @property
+    def may_be_disabled(self) -> bool:
+        """An Ironic compute stays in scheduling, since no other can serve its nodes."""
+        return self.ironic_filters is None
 
     @property
     def in_control_plane(self) -> bool:
@@ -190,6 +205,7 @@ class ServiceRows:
     alive: bool = True
     forced_down: bool = False
     mapped: bool = True
+    disabled: bool = False  # By someone other than us.
 
     @property
     def counts_for_auto(self) -> bool:
@@ -213,6 +229,7 @@ class Census:
     fault: str = ""
     cells: Tuple[Cell, ...] = ()
     rows: Tuple[ServiceRows, ...] = ()
+    groups: Tuple[Tuple[str, ...], ...] = ()  # The hosts of each availability zone and aggregate.
     busy: Tuple[str, ...] = ()  # Only earlier revisions fill this in: now each compute looks for itself.
     upgrade_check: Optional[int] = None  # The exit code of `nova-status upgrade check`.
     upgrade_check_says: str = ""
@@ -227,7 +244,6 @@ class UnitData:
     ironic: Optional[Report] = None
     census: Optional[Census] = None
     revision: int = 0  # The `REVISION` of its code.
-    digest: str = ""  # For the leader's `dispatch` alone, as `juju/wave_reports.py` explains.
 
     def of(self, project: str) -> Report | None:
         return self.nova if project == "nova" else self.ironic

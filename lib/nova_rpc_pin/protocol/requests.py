@@ -9,14 +9,14 @@ from ..errors import InputError
 from ..findings import Cause, Finding
 from ..openstack.projects import IRONIC
 from ..openstack.releases import name_of
-from ..text import quoted, some
-from . import census, follower, waves
-from . import roll as rolls
+from ..text import quoted
+from . import census, follower
 from .fleet import FleetState
+from .inputs import Inputs
 from .options import parse_names
 from .order import Assignment, Goal, Order, PauseAfter, Stage, spellings
 from .report import Report, Role
-from .roll import Inputs
+from .rollout import stages
 
 
 class Refused(Exception):
@@ -38,13 +38,13 @@ def _pin(order: Order, inputs: Inputs) -> Order:
     if order.oldest is None:
         raise Refused("no unit has reported a release", fleet.unit_holds)
     if roll is None and _pin_is_outdated(order, fleet):
-        return rolls.begin(order, Goal.RAISE, fleet.newest, inputs)
+        return stages.begin(order, Goal.RAISE, fleet.newest, inputs)
     if roll and roll.goal is not Goal.UNPIN and roll.under_way:
         return order
     pin = order.pin or order.oldest
     if roll and (roll.goal, roll.release) == (Goal.UNPIN, fleet.newest) and not order.mixed:
         order = replace(order, aborted=fleet.newest)
-    return rolls.begin(replace(order, pin=pin), Goal.PIN, pin.release, inputs)
+    return stages.begin(replace(order, pin=pin), Goal.PIN, pin.release, inputs)
 
 
 def _pin_is_outdated(order: Order, fleet: FleetState) -> bool:
@@ -59,6 +59,7 @@ def _pin_is_outdated(order: Order, fleet: FleetState) -> bool:
 class Unpin:
     batch_size: str | None = None
     pause_after: PauseAfter | None = None
+    max_failures: int | None = None
     manual: bool | None = None
     anyway: tuple[str, ...] | None = None
 
@@ -68,13 +69,13 @@ class Unpin:
             raise Refused("no unit has reported a release", fleet.unit_holds)
         if fleet.unit_holds:
             raise Refused("the pin must stay", fleet.unit_holds)
-        in_mid_wave = last and last.goal is Goal.UNPIN and last.stage is Stage.ROLLING and last.wave
-        if not in_mid_wave:
-            order = rolls.begin(replace(order, aborted=0), Goal.UNPIN, fleet.newest, inputs)
-        if order.roll and self.pause_after is PauseAfter.FIRST:
-            # The first from now: the one that is unfinished, or else the next.
-            unfinished = waves.unfinished(order.roll, fleet)
-            order = _with_parameters(order, first_wave=order.roll.waves + (0 if unfinished else 1))
+        if order.upgrade and order.upgrade.is_at_work:
+            raise Refused("`nova-rpc-pin upgrade` is still at work on a host: wait for it, or run stop-roll")
+        order = replace(order, upgrade=None)  # Every host runs the release, however that came about.
+        if not (last and last.goal is Goal.UNPIN and last.stage is Stage.ROLLING and last.in_turn):
+            order = stages.begin(replace(order, aborted=0), Goal.UNPIN, fleet.newest, inputs)
+        if self.pause_after is not None:
+            order = _with_parameters(order, pause_due=False)
         return _with_parameters(order, **vars(self))
 
 
@@ -85,20 +86,11 @@ def _with_parameters(order: Order, **parameters: Any) -> Order:
 
 
 def stop(order: Order, _: Inputs) -> Order:
-    """The wave is kept, so that a unit that has restarted is still judged, and one that has not goes first."""
-    roll = order.roll
-    if roll is None or roll.goal is Goal.RAISE or roll.stage is Stage.HALTED:
-        return order
-    return replace(order, roll=replace(roll, stage=Stage.PAUSED, stopped=True))
-
-
-def require_refreshed(what: str, fleet: FleetState) -> None:
-    """An earlier revision ignores what it does not know, and as the leader it erases that."""
-    if units := fleet.unrefreshed:
-        raise Refused(
-            f"{what} needs this revision of the charm on every unit, and an earlier revision runs beside "
-            f"{some(units, 5)}: wait for `juju refresh` to reach it, or if it is dead, add it to excluded-hosts"
-        )
+    """The turns are kept, so that a host that is down is still judged, and one that is not goes first."""
+    for roll in order.rolls:
+        if roll.goal is not Goal.RAISE and roll.stage is not Stage.HALTED:
+            order = order.with_roll(replace(roll, stopped=True))
+    return order
 
 
 def computes_named(text: str, fleet: FleetState) -> tuple[str, ...]:

@@ -1,7 +1,8 @@
 """Dataclasses to and from JSON, for databags and for our files on a machine.
 
-Every document carries a format number. Fields at their default are left out, and unknown keys are ignored, so
-adding a field needs no new format. Whatever is decoded has the declared types, and its text is printable.
+Every document carries a format number, which is 1 unless its class has a `FORMAT`. Fields at their default are left
+out, and unknown keys are ignored, so adding a field needs no new format. Whatever is decoded has the declared types,
+and its text is printable.
 """
 
 from __future__ import annotations
@@ -17,7 +18,6 @@ from ..errors import InputError
 from ..openstack.versions import Version
 from ..text import MAX_TEXT, Verbatim
 
-FORMAT = 1
 MAX_BYTES = 2**20
 
 T = TypeVar("T")
@@ -28,10 +28,14 @@ class NewerFormat(InputError):
     """Written by a later version of this code, and so not ours to overwrite."""
 
 
+def format_of(kind: type) -> int:
+    return getattr(kind, "FORMAT", 1)
+
+
 # What goes in is frozen, and seldom differs from the last time.
 @functools.lru_cache(maxsize=256)
 def encode(value: Any) -> str:
-    return json.dumps({"format": FORMAT, **_plain(value)}, separators=(",", ":"))
+    return json.dumps({"format": format_of(type(value)), **_plain(value)}, separators=(",", ":"))
 
 
 def decode(kind: type[T], text: str) -> T:
@@ -39,7 +43,7 @@ def decode(kind: type[T], text: str) -> T:
 
 
 # A hook reads the same few documents again and again, and what comes out is frozen.
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=8192)
 def _decode(kind: Any, text: str) -> Any:
     if len(text) > MAX_BYTES:
         raise InputError(f"it is over the limit of {MAX_BYTES // 2**20} MiB")
@@ -50,8 +54,13 @@ def _decode(kind: Any, text: str) -> Any:
     found = document.get("format") if isinstance(document, dict) else None
     if type(found) is not int or found < 1:
         raise InputError("it has no format number")
-    if found > FORMAT:
-        raise NewerFormat(f"it has a newer format than this charm's {FORMAT}")
+    if found > format_of(kind):
+        raise NewerFormat(f"it has a newer format than this charm's {format_of(kind)}")
+    try:
+        for earlier in range(found, format_of(kind)):
+            document = getattr(kind, f"from_format_{earlier}")(document)
+    except TypeError:
+        raise InputError(f"it does not have the shape of format {found}") from None
     try:
         return _decoder(kind)(document)
     except RecursionError:

@@ -6,9 +6,8 @@ import collections
 from dataclasses import replace
 from typing import Iterator, Sequence
 
-from ..plan.juju_status import application_of
 from ..plan.steps import Action, Section, Step
-from ..text import spelled
+from ..text import application_of, spelled
 
 _FUNCTION = "upgrade_hosts"
 # With fewer waves than this, the commands themselves are shorter than a function is.

@@ -26,7 +26,7 @@ HELP = {
     "pinned_timestamp_seconds": "When the pin went on, or was last moved up.",
     "roll": "1 while there is a roll, with its goal and its stage.",
     "roll_units": "The units that the roll is done with, and those that it has left.",
-    "roll_waves": "The waves that the roll has begun.",
+    "roll_waves": "How often the roll has granted turns.",
     "problem": "1 while the cloud has this problem, and else 0.",
     "problem_unit": "1 for each of the first units that have this problem.",
 }
@@ -66,8 +66,8 @@ def of_cloud(project: str, order: Order, fleet: FleetState, found: Sequence[Prob
     if order.pin and order.pinned_at:
         release, cap = name_of(order.pin.release), str(order.pin.cap)
         yield sample("pinned_timestamp_seconds", order.pinned_at, project=project, release=release, cap=cap)
-    if order.roll:
-        yield from _of_roll(project, order, order.roll, fleet)
+    for roll in order.rolls[:1]:
+        yield from _of_roll(project, order, roll, fleet)
     yield from _of_problems(project, found)
 
 

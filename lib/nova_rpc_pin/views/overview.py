@@ -10,12 +10,13 @@ from ..checks.troubles import sends_above_cap, troubles
 from ..findings import Cause, Finding
 from ..openstack.releases import name_of
 from ..plan.progress import Flag, Migration
-from ..protocol import follower
 from ..protocol.fleet import FleetState
 from ..protocol.options import Options
-from ..protocol.order import Order
+from ..protocol.order import Order, Roll
 from ..protocol.report import UNUSABLE, Report, Service
 from ..protocol.requests import migration_runners
+from ..protocol.rollout import hosts, stages
+from ..protocol.rollout.states import IN_TURN, HostState
 from ..text import some
 from .status import Status, progress_by_cell
 
@@ -23,6 +24,11 @@ from .status import Status, progress_by_cell
 FOLD_ABOVE = 20
 # An action's result reaches Juju as one argument of a command, which Linux limits to 128 KiB.
 PAGE = 200
+_IN_A_ROLL = {
+    **dict.fromkeys(IN_TURN, "has the turn"),
+    HostState.BUSY: "was busy",
+    HostState.STUCK: "was busy",
+}
 _COLUMNS = ("unit", "role", "cell", "zone", "installed", "running", "on-disk", "in-force", "notes")
 
 
@@ -48,10 +54,9 @@ def _notes(report: Report, order: Order, unmapped: set[str]) -> Iterator[str]:
         yield "excluded"
     if report.host in unmapped:
         yield "unmapped"
-    if order.roll and report.machine in order.roll.wave:
-        yield "has the turn"
-    if order.roll and report.machine in order.roll.postponed and follower.restarts_owed(report, order):
-        yield "was busy"
+    for roll in order.rolls:
+        if turn := roll.turn_of(report.machine):
+            yield _IN_A_ROLL.get(turn.state, turn.state.value)
 
 
 def state(report: Report, order: Order) -> dict[str, Any]:
@@ -59,7 +64,9 @@ def state(report: Report, order: Order) -> dict[str, Any]:
     flags = {
         Flag.DRAINED: report.drained,
         Flag.PAUSED: report.paused,
+        Flag.PRINCIPAL_PAUSED: report.principal_paused,
         Flag.STOPPED: report.stopped,
+        Flag.STOPPED_ON_PURPOSE: report.stopped_on_purpose,
         Flag.OUTDATED: report.outdated,
         Flag.EXCLUDED: order.exclusion(report.unit, report.host),
         Flag.ABOVE_CAP: sends_above_cap(report, order),
@@ -76,6 +83,9 @@ def _unit(report: Report, order: Order, fleet: FleetState, unmapped: set[str]) -
     return {
         **state(report, order),
         "agent": report.agent,
+        "counted": fleet.counts(report),
+        "out-of-service": fleet.is_out_of_service(report),
+        "groups": fleet.groups.get(report.host, ()),
         "host": report.host,
         "role": report.role.value,
         "cell": fleet.cells.get(report.host, ""),
@@ -88,11 +98,11 @@ def _unit(report: Report, order: Order, fleet: FleetState, unmapped: set[str]) -
     }
 
 
-def _busy(order: Order, fleet: FleetState) -> Iterator[Finding]:
-    roll = order.roll
-    for report in fleet.counted:
-        if roll and report.turn and report.turn.busy and follower.restarts_owed(report, order):
-            yield Cause.BUSY.of(report.unit, fault=report.turn.fault, action=roll.action)
+def _of_turns(order: Order, fleet: FleetState) -> Iterator[Finding]:
+    """Yield what each host that was passed over was busy with."""
+    for roll in order.rolls:
+        for turn in roll.in_state(HostState.BUSY, HostState.STUCK):
+            yield from (stages.still_busy(report, turn.fault, roll) for report in fleet.on(turn.machine))
 
 
 def _has_failed(order: Order, fleet: FleetState) -> bool:
@@ -107,22 +117,38 @@ def _migration(order: Order, fleet: FleetState) -> Migration:
     return Migration.OWED if order.target == fleet.newest else Migration.UNKNOWN
 
 
+def _roll(roll: Roll | None, fleet: FleetState) -> dict[str, Any] | None:
+    return roll and {
+        "goal": roll.goal.value,
+        "stage": roll.stage.value,
+        "in-turn": hosts.units_of(roll.in_turn, fleet)[:PAGE],
+        "failed": hosts.units_of(roll.in_state(HostState.FAILED), fleet)[:PAGE],
+        "stuck": hosts.units_of(roll.in_state(HostState.STUCK), fleet)[:PAGE],
+        "proven": dict(roll.proven),
+    }
+
+
 def describe(status: Status, order: Order, fleet: FleetState, options: Options) -> dict[str, Any]:
     unmapped = {host for rows, host in fleet.rows() if not rows.mapped}
     # Until a roll asks for a new census, a lagging row is only a unit that was upgraded after the last one.
     holds = [hold for hold in fleet.holds if order.roll or hold.cause is not Cause.ROW_LAGGING]
     findings = [
         *troubles(order, fleet),
-        *_busy(order, fleet),
+        *_of_turns(order, fleet),
         *holds,
         *map(Cause.UNMAPPED.of, sorted(unmapped)),
     ]
     return {
         "summary": status.message,
         "status": status.kind,
-        "roll": {"goal": order.roll.goal.value, "stage": order.roll.stage.value} if order.roll else None,
+        "roll": _roll(order.roll, fleet),
+        "upgrade": _roll(order.upgrade, fleet),
         "migration": _migration(order, fleet).value,
         "batch-size": options.batch_size,
+        "max-share": options.max_share,
+        "uniform": name_of(order.uniform.release) if order.uniform else None,
+        "excluded-hosts": options.excluded,
+        "forced-down": sorted(host for rows, host in fleet.rows() if rows.forced_down)[:PAGE],
         "pin": {"release": name_of(order.pin.release), "cap": str(order.pin.cap)} if order.pin else None,
         "exceptions": lines(list(dict.fromkeys(findings))),
         "cells": {

@@ -15,6 +15,7 @@ from ..openstack.releases import name_of
 from ..protocol.fleet import FleetState
 from ..protocol.order import Order, Stage
 from ..protocol.report import Report
+from ..protocol.rollout import hosts
 from ..text import counted
 from .status import Status
 
@@ -110,11 +111,11 @@ def _of_findings(kind: Kind, findings: list[Finding]) -> Problem | None:
 
 
 def _halted(order: Order, fleet: FleetState, status: Status) -> Problem | None:
-    roll = order.roll
-    if roll is None or roll.stage is not Stage.HALTED:
-        return None
-    blamed = tuple(report.unit for report in fleet.counted if report.machine in roll.blamed)
-    return Problem(Kind.HALTED, blamed, status.message)
+    for roll in order.rolls:
+        if roll.stage is Stage.HALTED or roll.abandoned:
+            turns = roll.in_turn if roll.abandoned else roll.blamed
+            return Problem(Kind.HALTED, tuple(hosts.units_of(turns, fleet)), status.message)
+    return None
 
 
 def _blocked(order: Order, fleet: FleetState, status: Status, told: set[Finding]) -> Problem | None:

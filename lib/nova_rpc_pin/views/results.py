@@ -9,12 +9,13 @@ from ..checks.preflight import Preflight
 from ..findings import Cause, Finding
 from ..openstack.releases import name_of
 from ..openstack.table import Release
-from ..protocol import follower, waves
+from ..protocol import follower
 from ..protocol.fleet import FleetState
+from ..protocol.inputs import Inputs
 from ..protocol.order import Goal, Order, Stage
 from ..protocol.report import Report
 from ..protocol.requests import Refused
-from ..protocol.roll import Inputs
+from ..protocol.rollout import hosts
 from ..text import counted, some
 from . import overview
 from .status import pinned_to
@@ -75,7 +76,7 @@ def _restarts_to_pin(above: list[Report], fleet: FleetState) -> str:
 def of_unpin(answers: Answers, nova: FleetState, verb: str) -> Results:
     told, every_wave, stopped, obstacles = {}, [], [], []
     for name, (order, inputs) in answers.accepted.items():
-        ahead = waves.ahead(inputs.fleet, order, order.roll, inputs.options) if order.roll else []
+        ahead = hosts.waves(order, order.roll, inputs) if order.roll else []
         every_wave += ahead
         stopped += [report for report in inputs.fleet.counted if report.paused or not report.running]
         obstacles += halts.foreseen(order, inputs)
@@ -89,7 +90,7 @@ def of_unpin(answers: Answers, nova: FleetState, verb: str) -> Results:
     return _without_empty(results)
 
 
-def _restarts_to_unpin(ahead: list[waves.Wave], order: Order) -> str:
+def _restarts_to_unpin(ahead: list[list[Report]], order: Order) -> str:
     if not ahead:
         return "nothing to restart"
     units = counted(sum(map(len, ahead)))
@@ -107,10 +108,8 @@ def _cautions(nova: FleetState, restarting: Iterable[Report]) -> list[str]:
             "no controller is related, so the roll cannot check the cloud, and a compute "
             "that gets no answer from Nova restarts whether or not it is busy"
         )
-    if earlier := [unit for unit in nova.unrefreshed if unit in computes]:
-        found.append(
-            f"an earlier revision of the charm, which restarts busy hosts, runs beside {some(earlier, 5)}"
-        )
+    if nova.unrefreshed:
+        found.append(str(Cause.UNREFRESHED.of(some(nova.unrefreshed, 3))))
     return found
 
 
@@ -119,18 +118,21 @@ def of_stop(answers: Answers) -> Results:
 
 
 def _stopped(order: Order) -> str:
-    roll = order.roll
-    if roll is None or roll.goal is Goal.RAISE:
+    roll = next((roll for roll in order.rolls if roll.goal is not Goal.RAISE), None)
+    if roll is None:
         return "no roll is under way"
     if roll.stage is Stage.HALTED:
         return "the roll has already halted: see status"
-    return f"stopped: a unit that is restarting finishes, and no other starts; run {roll.action} to go on"
+    if roll.under_way:
+        return f"stopping once the controllers are upgraded, since they cannot stay mixed; run {roll.action} to go on"
+    what = "being upgraded" if roll.goal is Goal.UPGRADE else "restarting"
+    return f"stopped: a unit that is {what} finishes, and no other starts; run {roll.action} to go on"
 
 
 def of_discovery(nova: FleetState) -> Results:
-    taker, hosts = nova.census_taker, sorted(host for rows, host in nova.rows() if not rows.mapped)
-    if hosts:
-        return {"result": f"{taker} is mapping {counted(len(hosts), 'host')}", "hosts": ", ".join(hosts)}
+    taker, found = nova.census_taker, sorted(host for rows, host in nova.rows() if not rows.mapped)
+    if found:
+        return {"result": f"{taker} is mapping {counted(len(found), 'host')}", "hosts": ", ".join(found)}
     if unread := [hold.what for hold in nova.census_holds if hold.cause in _UNKNOWN_ROWS]:
         return {"result": f"{taker} maps the hosts that it finds, but they cannot be listed: {unread[0]}"}
     return {"result": f"no host was unmapped when {taker} last looked; it maps any that have come since"}

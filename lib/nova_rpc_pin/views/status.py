@@ -12,18 +12,26 @@ from ..checks import halts, preflight, troubles
 from ..findings import Cause, Finding
 from ..openstack.releases import name_of
 from ..openstack.versions import Level
-from ..protocol import follower, requests, waves
+from ..protocol import follower, requests
 from ..protocol.census import GIVEN_UP_SECONDS
 from ..protocol.fleet import FleetState
 from ..protocol.follower import TurnStep
+from ..protocol.inputs import Inputs
 from ..protocol.order import Goal, Order, Roll, Stage
 from ..protocol.report import Report
-from ..protocol.roll import MAY_CLEAR, Inputs
+from ..protocol.rollout import hosts, stages
+from ..protocol.rollout.stages import MAY_CLEAR
+from ..protocol.rollout.states import HostState
 from ..text import counted, some
 
 Kind = Literal["blocked", "maintenance", "waiting", "active"]
 _WORST_FIRST = ("blocked", "maintenance", "waiting", "active")
-_DOING = {Goal.PIN: "pinning", Goal.UNPIN: "unpinning", Goal.RAISE: "moving the pin up"}
+_DOING = {
+    Goal.PIN: "pinning",
+    Goal.UNPIN: "unpinning",
+    Goal.RAISE: "moving the pin up",
+    Goal.UPGRADE: "upgrading",
+}
 
 # Each of these is so for a while in any upgrade, so it does not block.
 _PASSING = {Cause.STOPPED, Cause.NO_CENSUS, Cause.IRONIC_UNKNOWN, Cause.IRONIC_TOO_OLD}
@@ -62,8 +70,19 @@ def of_application(order: Order, inputs: Inputs, bare_metal: FleetState) -> Stat
         return _of_check(roll, fleet)
     if roll:
         return _of_roll(order, roll, inputs)
+    upgrade = order.upgrade
+    if upgrade and (upgrade.abandoned or upgrade.stage is Stage.HALTED):
+        return _of_halted_upgrade(upgrade, fleet)
     if found := troubles.troubles(order, fleet) or troubles.stale_census(fleet, inputs.now, GIVEN_UP_SECONDS):
         return blocked(found)
+    if upgrade and (upgrade.under_way or upgrade.stopped):
+        return _of_roll(order, upgrade, inputs)
+    return _at_rest(order, inputs, bare_metal)
+
+
+def _at_rest(order: Order, inputs: Inputs, bare_metal: FleetState) -> Status:
+    """No roll is under way, and nothing is known to be wrong."""
+    fleet = inputs.fleet
     if not fleet.newest:
         return Status("waiting", "no unit has reported Nova or Ironic yet")
     if migrating := _of_migration(order, fleet):
@@ -74,7 +93,17 @@ def of_application(order: Order, inputs: Inputs, bare_metal: FleetState) -> Stat
         status = _before_upgrade(order, order.pin, inputs, bare_metal)
     else:
         status = _during_upgrade(order.pin, fleet)
+    if order.upgrade:
+        status = Status(status.kind, f"{status.message}; the upgrade is paused: run {order.upgrade.action}")
     return _with_absentees(status, fleet)
+
+
+def _of_halted_upgrade(roll: Roll, fleet: FleetState) -> Status:
+    out = [report.unit for report in fleet.counted if report.drained or report.stopped]
+    which = f"{some(out, 3) or 'no host'} out of service"
+    if roll.stage is not Stage.HALTED:
+        return Status("blocked", str(Cause.ABANDONED.of("", fault=which, action=roll.action)))
+    return Status("blocked", f"{roll.reason} ({which})")
 
 
 def _why_halted(order: Order, roll: Roll, inputs: Inputs) -> str:
@@ -104,10 +133,12 @@ def _with_absentees(status: Status, fleet: FleetState) -> Status:
 
 def _waiting_for(fleet: FleetState) -> str:
     holds = [hold for hold in fleet.holds if hold.cause not in (Cause.ROW_LAGGING, Cause.NO_CENSUS)]
-    hosts = {report.unit: report.host for report in fleet.counted}
+    host_of = {report.unit: report.host for report in fleet.counted}
+    # An excluded host is in none of the counts, so it is named only once nothing else is waited for.
+    holds = [hold for hold in holds if hold.cause is not Cause.ROW_EXCLUDED] or holds
     names = list(dict.fromkeys(hold.unit for hold in holds))
-    if names and len(set(fleet.cells.values())) > 1 and hosts.get(names[0]) in fleet.cells:
-        names[0] += f" in {fleet.cells[hosts[names[0]]]}"
+    if names and len(set(fleet.cells.values())) > 1 and host_of.get(names[0]) in fleet.cells:
+        names[0] += f" in {fleet.cells[host_of[names[0]]]}"
     return some(names)
 
 
@@ -198,22 +229,29 @@ def _of_check(roll: Roll, fleet: FleetState) -> Status:
 
 
 def _of_roll(order: Order, roll: Roll, inputs: Inputs) -> Status:
-    everyone = inputs.fleet.counted
-    left = [report for report in everyone if is_still_to_do(report, order, roll)]
-    done = f"{_DOING[roll.goal]}: {len(everyone) - len(left)}/{len(everyone)}"
-    if roll.stopped:
-        return Status("blocked", f"{done}, stopped by stop-roll; {_way_on(roll, inputs.fleet)}")
+    fleet = inputs.fleet
+    left = [report for report in fleet.counted if is_still_to_do(report, order, roll)]
+    done = f"{_DOING[roll.goal]}: {len(fleet.counted) - len(left)}/{len(fleet.counted)}"
     if roll.stage is Stage.PAUSED:
-        wave = _which_wave(order, roll, inputs)
-        return Status("blocked", f"{done}, paused after {wave}; {_way_on(roll, inputs.fleet)}")
+        stopper = "stop-roll or a signal" if roll.run else "stop-roll"
+        how = f"stopped by {stopper}" if roll.stopped else "paused as pause-after asked"
+        return Status("blocked", f"{done}, {how}; {_way_on(roll, fleet)}")
     if roll.manual:
         units = some([report.unit for report in left])
         return Status("maintenance", f"{done}; run pause, then resume, on our unit beside {units}")
-    if roll.wave:
-        done += f", {_which_wave(order, roll, inputs)}"
-    if busy := [report.unit for report in left if report.machine in roll.postponed]:
-        done += f"; busy, and left to the end: {some(busy)}"
-    return Status("maintenance", done)
+    if not roll.in_turn and (obstacle := stages.obstacle(order, roll, inputs)):
+        return Status(
+            "blocked" if obstacle.cause is Cause.UNREFRESHED else "maintenance", f"{done}; {obstacle}"
+        )
+    lists = {
+        "in turn": roll.in_turn,
+        "busy, and left to the end": roll.in_state(HostState.BUSY, HostState.STUCK),
+        "failed": roll.in_state(HostState.FAILED),
+    }
+    parts = [
+        f"{name}: {some(units)}" for name, turns in lists.items() if (units := hosts.units_of(turns, fleet))
+    ]
+    return Status("maintenance", "; ".join([done, *parts]))
 
 
 def _way_on(roll: Roll, fleet: FleetState) -> str:
@@ -224,16 +262,7 @@ def _way_on(roll: Roll, fleet: FleetState) -> str:
 
 
 def is_still_to_do(report: Report, order: Order, roll: Roll) -> bool:
-    return bool(follower.restarts_owed(report, order) or (roll.goal is Goal.UNPIN and report.pin))
-
-
-def _which_wave(order: Order, roll: Roll, inputs: Inputs) -> str:
-    # A wave that was carried over from an aborted roll is this roll's first.
-    current = max(roll.waves, 1) if roll.wave else roll.waves
-    later = waves.ahead(inputs.fleet, order, roll, inputs.options)
-    if waves.unfinished(roll, inputs.fleet):
-        later = later[1:]
-    return f"wave {current} of {current + len(later)}"
+    return hosts.owes(report, order, roll) or bool(roll.goal is Goal.UNPIN and report.pin)
 
 
 def of_member_application(order: Order, hub: str) -> Status:

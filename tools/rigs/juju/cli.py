@@ -6,7 +6,7 @@ import argparse
 import json
 import re
 from pathlib import Path
-from typing import Any, Callable, ContextManager, Mapping, NoReturn, Protocol, Sequence
+from typing import Any, Callable, ContextManager, Mapping, NamedTuple, NoReturn, Protocol, Sequence
 
 import yaml
 
@@ -24,6 +24,7 @@ _LEGACY = {
     "add-relation": "integrate",
     "cancel-action": "cancel-task",
     "run": "exec",
+    "show-action-status": "show-action-status",
     "run-action": "run-action",
     "show-action-output": "show-task",
     "upgrade-charm": "refresh",
@@ -31,7 +32,10 @@ _LEGACY = {
 }
 _CURRENT = {
     **_SHARED,
-    **{name: name for name in ["cancel-task", "exec", "integrate", "run", "show-task", "upgrade-machine"]},
+    **{
+        name: name
+        for name in ["cancel-task", "exec", "integrate", "operations", "run", "show-task", "upgrade-machine"]
+    },
 }
 
 
@@ -41,6 +45,18 @@ class BackEnd(Protocol):
     def changing(self) -> ContextManager[None]: ...
     def wait(self, units: list[Unit], done: Callable[[], bool], timeout: float | None) -> bool: ...
     def settle(self) -> None: ...
+
+
+class Pending(NamedTuple):
+    """A call that has queued its tasks, and waits for them."""
+
+    tasks: dict[Unit, Task]
+    seconds: float
+    outcome: Callable[[], Reply]
+    timeout: Reply  # After this the tasks stay queued.
+
+    def reply(self, *, ended: bool) -> Reply:
+        return self.outcome() if ended else self.timeout
 
 
 class _Misuse(JujuError):
@@ -79,14 +95,25 @@ class CommandLine:
         self._store = store or {}
 
     def __call__(self, args: Sequence[str], cwd: Path = Path()) -> Reply:
+        with self.back_end.changing():
+            begun = self.begin(args, cwd)
+            if not isinstance(begun, Pending):
+                return begun
+            tasks = begun.tasks
+            done = self.back_end.wait(
+                list(tasks), lambda: all(task.done for task in tasks.values()), begun.seconds
+            )
+            return begun.reply(ended=done)
+
+    def begin(self, args: Sequence[str], cwd: Path = Path()) -> Reply | Pending:
+        """Do all that the call does before it waits for any task."""
         name, *rest = args or [""]
         command = (_LEGACY if self.model.legacy else _CURRENT).get(name)
         if command is None:
             return Reply(2, "", f'ERROR juju: "{name}" is not a juju command. See "juju --help".\n')
         try:
             self._require_model(rest)
-            with self.back_end.changing():
-                return getattr(self, f"_{command.replace('-', '_')}")(_Parser(rest, cwd)) or Reply()
+            return getattr(self, f"_{command.replace('-', '_')}")(_Parser(rest, cwd)) or Reply()
         except _Misuse as error:
             return Reply(2, "", f"ERROR {error}\n")
         except JujuError as error:
@@ -113,7 +140,8 @@ class CommandLine:
 
     def _status(self, parser: _Parser) -> Reply:
         parser.add_argument("--format", choices=["json", "yaml"], required=True)
-        return Reply(stdout=_render(status(self.model), parser.read(flags=["--relations"]).format))
+        options = parser.read("names*", flags=["--relations"])
+        return Reply(stdout=_render(status(self.model, options.names), options.format))
 
     def _debug_log(self, parser: _Parser) -> Reply:
         parser.add_argument("-i", "--include", action="append")
@@ -218,7 +246,7 @@ class CommandLine:
         if not done:
             raise JujuError(f"timed out waiting for the units of machine {machine.id}")
 
-    def _run(self, parser: _Parser) -> Reply:
+    def _run(self, parser: _Parser) -> Reply | Pending:
         """It exits 1 for an action that has crashed, and 0 for one that says it has failed or was never queued."""
         parser.add_argument("--wait", type=_seconds, default=60)
         parser.add_argument("--background", action="store_true")
@@ -232,17 +260,21 @@ class CommandLine:
                 f"Scheduled operation {self.model.operation} with task {t.id}\n" for t in tasks.values()
             )
             return Reply(stderr=stderr + "".join(scheduled))
-        self._await(tasks, options.wait)
-        if options.format:
-            outcomes = {unit.name: self._outcome(unit, task) for unit, task in tasks.items()}
-            stdout = _render(outcomes, options.format)
-        else:
-            stdout = "".join(map(_plainly, tasks.values()))
-        if any(task.code for task in tasks.values()):
-            return Reply(1, stdout, f"{stderr}ERROR the following task failed\n")
-        return Reply(0, stdout, stderr)
 
-    def _run_action(self, parser: _Parser) -> Reply:
+        def outcome() -> Reply:
+            if options.format:
+                stdout = _render(
+                    {u.name: self._outcome(u, task) for u, task in tasks.items()}, options.format
+                )
+            else:
+                stdout = "".join(map(_plainly, tasks.values()))
+            if any(task.code for task in tasks.values()):
+                return Reply(1, stdout, f"{stderr}ERROR the following task failed\n")
+            return Reply(0, stdout, stderr)
+
+        return self._pending(tasks, options, outcome)
+
+    def _run_action(self, parser: _Parser) -> Reply | Pending:
         """Unlike `run`, it waits only when told to, and exits 0 however an action has ended."""
         parser.args = ["--wait=24h" if arg == "--wait" else arg for arg in parser.args]
         parser.add_argument("--wait", type=_seconds)
@@ -251,26 +283,63 @@ class CommandLine:
             if not tasks:
                 raise JujuError(errors["0"])
             return Reply(stdout="".join(f'Action queued with id: "{task.id}"\n' for task in tasks.values()))
-        self._await(tasks, options.wait)
-        outcomes = {_tag(unit): self._outcome(unit, task) for unit, task in tasks.items()}
-        return Reply(stdout=_render({**outcomes, "errors": errors} if errors else outcomes, options.format))
 
-    def _exec(self, parser: _Parser) -> Reply:
+        def outcome() -> Reply:
+            outcomes = {_tag(unit): self._outcome(unit, task) for unit, task in tasks.items()}
+            return Reply(
+                stdout=_render({**outcomes, "errors": errors} if errors else outcomes, options.format)
+            )
+
+        return self._pending(tasks, options, outcome)
+
+    def _exec(self, parser: _Parser) -> Pending:
         parser.add_argument("-u", "--unit", required=True)
         parser.add_argument("--format", choices=["json"])
         parser.add_argument("--wait", type=_seconds, default=300)
         options = parser.read("words+")
         unit = self.model.unit(options.unit)
         task = self.model.exec(unit.name, " ".join(options.words))
-        self._await({unit: task}, options.wait)
-        stdout = (
-            _render({unit.name: self._outcome(unit, task)}, options.format) if options.format else task.stdout
-        )
-        return Reply(1, stdout, f"{task.stderr}ERROR task failed\n") if task.code else Reply(0, stdout)
+
+        def outcome() -> Reply:
+            stdout = (
+                _render({unit.name: self._outcome(unit, task)}, "json") if options.format else task.stdout
+            )
+            return Reply(1, stdout, f"{task.stderr}ERROR task failed\n") if task.code else Reply(0, stdout)
+
+        return self._pending({unit: task}, options, outcome)
 
     def _cancel_task(self, parser: _Parser) -> None:
         for id_ in parser.read("ids+").ids:
             self.model.cancel(id_)
+
+    def _operations(self, parser: _Parser) -> Reply:
+        """Each task is shown as an operation of its own."""
+        for flag in ("--units", "--status", "--format"):
+            parser.add_argument(flag, required=True)
+        options = parser.read()
+        found = {
+            task.id: {
+                "action": {"name": task.action},
+                "tasks": {task.id: {"host": unit.name, "status": task.status}},
+            }
+            for unit, task in self.model.actions.values()
+            if unit.name in options.units.split(",") and task.status == options.status
+        }
+        return (
+            Reply(stdout=_render(found, options.format))
+            if found
+            else Reply(stderr="no matching operations\n")
+        )
+
+    def _show_action_status(self, parser: _Parser) -> Reply:
+        parser.add_argument("--format", choices=["json", "yaml"], required=True)
+        found = [
+            {"id": task.id, "unit": unit.name, "action": task.action, "status": task.status}
+            for unit, task in self.model.actions.values()
+        ]
+        if not found:
+            raise JujuError("no actions found")
+        return Reply(stdout=_render({"actions": found}, parser.read().format))
 
     def _show_task(self, parser: _Parser) -> Reply:
         parser.add_argument("--format", choices=["json", "yaml"], required=True)
@@ -300,13 +369,13 @@ class CommandLine:
                 errors[str(place)] = str(error)
         return options, tasks, errors
 
-    def _await(self, tasks: dict[Unit, Task], seconds: float) -> None:
-        """After a timeout the tasks stay queued."""
-        if not self.back_end.wait(list(tasks), lambda: all(task.done for task in tasks.values()), seconds):
-            late = ", ".join(f"unit {unit.name}" for unit, task in tasks.items() if not task.done)
-            raise JujuError(
-                "timeout reached" if self.model.legacy else f"timed out waiting for results from: {late}"
-            )
+    def _pending(
+        self, tasks: dict[Unit, Task], options: argparse.Namespace, outcome: Callable[[], Reply]
+    ) -> Pending:
+        units = ", ".join(f"unit {unit.name}" for unit in tasks)
+        error = "timeout reached" if self.model.legacy else f"timed out waiting for results from: {units}"
+        timeout = Reply(1, "{}\n" if options.format == "json" else "", f"ERROR {error}\n")
+        return Pending(tasks, options.wait, outcome, timeout)
 
     def _outcome(self, unit: Unit, task: Task) -> dict[str, Any]:
         if self.model.legacy:

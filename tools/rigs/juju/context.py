@@ -25,7 +25,6 @@ class Context:
         self.code: int | None = None  # Once it has finished.
         self.committed = False
         self.skipped = False
-        self.without_ops = False  # The charm ended it before loading ops.
         self.error: BaseException | None = None  # What ended a hook that ran in process.
 
     def environment(self) -> dict[str, str]:

@@ -69,17 +69,15 @@ class InProcess:
         skip: Callable[[Unit, Hook], bool] | None = None,
         around: Callable[[Context], ContextManager[Any]] = lambda _: contextlib.nullcontext(),
         shell: Callable[[Unit, str], str] | None = None,
-        before_ops: Callable[[Unit], bool] = lambda _: False,
     ) -> None:
         """`around` is entered for the length of each hook that is not skipped.
 
         `shell` runs a command of `juju exec` that is no wake-up. It returns the output, or raises.
-        `before_ops` is what a charm does before it loads ops. It says whether the hook ends there.
         """
         self.model = model
         self.skip = skip
         self._charm_class = charm_class
-        self._around, self._shell, self._before_ops = around, shell, before_ops
+        self._around, self._shell = around, shell
         self._stored: dict[Unit, dict[str, bytes]] = {}
 
     def step(self, unit: Unit) -> Context:
@@ -107,7 +105,7 @@ class InProcess:
             unit = self.model.next_runnable()
             if unit is None:
                 return
-            self._step_or_raise(unit)
+            self.step_or_raise(unit)
         raise HookFailed(f"hooks are still due after {limit}: {self.model.runnable()[:5]}")
 
     def wait(self, units: list[Unit], done: Callable[[], bool], timeout: float | None) -> bool:
@@ -116,13 +114,13 @@ class InProcess:
             unit = next(filter(self.model.can_run, units), None)
             if unit is None:
                 return False
-            self._step_or_raise(unit)
+            self.step_or_raise(unit)
         return True
 
     def changing(self) -> ContextManager[None]:
         return contextlib.nullcontext()
 
-    def _step_or_raise(self, unit: Unit) -> None:
+    def step_or_raise(self, unit: Unit) -> None:
         context = self.step(unit)
         crashed_task = context.hook.task and isinstance(context.error, Exception)
         if crashed_task and context.hook.task.command and isinstance(context.error, CalledProcessError):
@@ -132,9 +130,7 @@ class InProcess:
 
     def _run(self, context: Context) -> None:
         task = context.hook.task
-        if not task and self._before_ops(context.unit):
-            context.without_ops = True
-        elif not (task and task.command):
+        if not (task and task.command):
             self._dispatch(context, os.environ["JUJU_DISPATCH_PATH"])
         elif wake_up := _WAKE_UP.fullmatch(task.command):
             self._dispatch(context, wake_up[1])

@@ -35,7 +35,7 @@ class Model:
         self._due: OrderedDict[Unit, None] = OrderedDict()
         self._serials: Counter[str] = Counter()
         self._forming: set[str] = set()
-        self._actions: dict[str, tuple[Unit, Task]] = {}
+        self.actions: dict[str, tuple[Unit, Task]] = {}
         self.operation = 0  # The number of the latest call of `juju run`.
 
     @property
@@ -133,9 +133,9 @@ class Model:
         self.operation = self._serial("task") + 1
 
     def task(self, id_: str) -> tuple[Unit, Task]:
-        if id_ not in self._actions:
+        if id_ not in self.actions:
             raise JujuError(f'task "{id_}" not found')
-        return self._actions[id_]
+        return self.actions[id_]
 
     def cancel(self, id_: str) -> None:
         """Real Juju can also abort a task that is running, which nothing of ours asks for."""
@@ -407,7 +407,7 @@ class Model:
     def _add_task(self, unit: Unit, **what: Any) -> Task:
         task = Task(str(self._serial("task") + 1), **what)
         if task.action:
-            self._actions[task.id] = unit, task
+            self.actions[task.id] = unit, task
         unit.tasks.append(task)
         self._review(unit)
         return task

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Collection
 
 from rigs.juju.entities import SERIES, Application, Machine, Status, Unit
 from rigs.juju.model import Model
@@ -10,7 +10,12 @@ from rigs.juju.model import Model
 _WORST_FIRST = ("error", "blocked", "waiting", "maintenance", "active", "unknown")
 
 
-def status(model: Model) -> dict[str, Any]:
+def status(model: Model, names: Collection[str] = ()) -> dict[str, Any]:
+    """With names of applications or units, it has only those, their subordinates and their machines."""
+    shown = (
+        _matching(model, names) if names else {app: list(app.units.values()) for app in model.apps.values()}
+    )
+    machines = {unit.machine.id: unit.machine for units in shown.values() for unit in units}
     return {
         "model": {
             "name": model.name,
@@ -20,11 +25,19 @@ def status(model: Model) -> dict[str, Any]:
             "version": model.version,
             "model-status": {"current": "available"},
         },
-        "machines": {
-            id_: _machine(model, machine) for id_, machine in model.machines.items() if machine.units
-        },
-        "applications": {name: _application(model, app) for name, app in model.apps.items()},
+        "machines": {id_: _machine(model, machines[id_]) for id_ in sorted(machines, key=int)},
+        "applications": {app.name: _application(model, app, units) for app, units in shown.items()},
     }
+
+
+def _matching(model: Model, names: Collection[str]) -> dict[Application, list[Unit]]:
+    units = [model.units[name] for name in names if name in model.units]
+    units += [unit for name in names if name in model.apps for unit in model.apps[name].units.values()]
+    found: dict[Application, list[Unit]] = {}
+    for principal in dict.fromkeys(unit.principal or unit for unit in units):
+        for unit in (principal, *principal.subordinates):
+            found.setdefault(unit.app, []).append(unit)
+    return found
 
 
 def _base(model: Model, base: str) -> dict[str, Any]:
@@ -43,8 +56,7 @@ def _machine(model: Model, machine: Machine) -> dict[str, Any]:
     }
 
 
-def _application(model: Model, app: Application) -> dict[str, Any]:
-    units = list(app.units.values())
+def _application(model: Model, app: Application, units: list[Unit]) -> dict[str, Any]:
     worst = min(map(_workload, units), key=lambda s: _WORST_FIRST.index(s.name), default=Status())
     current = worst if worst.name == "error" else app.status or worst
     optional = {

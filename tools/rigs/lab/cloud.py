@@ -325,6 +325,6 @@ class LabCloud:
 
 
 def _at_work(listed_unit: str) -> bool:
-    """systemctl lists an inactive unit only while it has a job queued. A standby only waits."""
-    name, _, active, state, *_ = listed_unit.split()
-    return name != "nova-rpc-pin-standby.service" and active != "failed" and state != "exited"
+    """systemctl lists an inactive unit only while it has a job queued."""
+    _, _, active, state, *_ = listed_unit.split()
+    return active != "failed" and state != "exited"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 import shlex
 import shutil
 import tempfile
@@ -25,7 +24,6 @@ from .ironic import SimulatedIronic
 from .nova import SimulatedNova
 from .operations import Operations
 from .releases import RELEASES
-from .ubuntu.dispatch import ticked_off
 from .ubuntu.haproxy import Haproxy
 from .ubuntu.host import PrincipalHost, no_real_host
 from .ubuntu.jobs import Jobs
@@ -76,7 +74,6 @@ class SimulatedCloud:
             skip=bystander if shortcut else None,
             around=self._running,
             shell=lambda unit, line: PrincipalHost(self.machine(unit.name).host).run(shlex.split(line)),
-            before_ops=self._before_ops,
         )
         self.command_line = CommandLine(self.hooks, charms.STORE)
         self.juju = Juju(self.command_line, self.settle)
@@ -209,6 +206,12 @@ class SimulatedCloud:
         yield
         self.machine(unit).failing.remove(command)
 
+    @contextlib.contextmanager
+    def archive_without(self, release: str) -> Iterator[None]:
+        withdrawn = self.archive.pop(release)
+        yield
+        self.archive[release] = withdrawn
+
     def kill_hook_once_masked(self, unit: str, service: str) -> None:
         def kill(effect: Effect) -> None:
             if effect.context and (effect.machine, effect.kind, effect.subject) == (machine, "mask", service):
@@ -237,11 +240,6 @@ class SimulatedCloud:
             for job in self.jobs.due():
                 self.jobs.step(job)
         raise TimeoutError(f"hooks and jobs keep waking each other: {list(self.jobs.transient)}")
-
-    def _before_ops(self, unit: entities.Unit) -> bool:
-        """The leader's shortcut in `dispatch`."""
-        host = self.world.machines[unit.machine.hostname].host
-        return unit.charm.name == "nova-rpc-pin" and unit.is_leader and ticked_off(host, os.environ)
 
     @contextlib.contextmanager
     def _running(self, context: Context) -> Iterator[None]:

@@ -89,6 +89,7 @@ class Databases:
         self.api, self.ironic = Database("api"), Database("ironic")
         self.cells = {name: Database(name) for name in ("cell0", "cell1")}
         self.mapped: set[str] = set()
+        self.aggregates: list[dict[str, Any]] = []  # Each has `hosts`, and a `zone` or None.
         self.checks = {"Cells v2": "Success", "Placement API": "Success"}  # Or Warning, or Failure.
 
     def register(self, machine: Machine, service: str, process: Process) -> None:
@@ -135,7 +136,7 @@ class Databases:
     def nova_manage(self, machine: Machine, arguments: list[str]) -> Result:
         release, command = machine.apt.installed["nova"], tuple(arguments[:2])
         if " ".join(("nova-manage", *command)) in machine.failing:
-            return Result(1, "")
+            return Result(1, "nova-manage was broken on purpose\n")
         if command == ("db", "archive_deleted_rows"):
             return Result(0, "Nothing was archived.\n")
         if command == ("cell_v2", "discover_hosts"):
@@ -170,6 +171,10 @@ class Databases:
             answer = self._rows_report(machine, *arguments)
         elif question == "cell-rows":
             answer = self._cell_rows(machine, *arguments)
+        elif question == "guests":
+            answer = {"guests": machine.guests} if self.answers(machine) else {"fault": "no answer in 30 s"}
+        elif question == "sync":
+            answer = {"synced": self._sync(machine, arguments[0])}
         elif question in ("idle", "disable", "enable"):
             if question != "enable" and arguments[-1] == "maintenance":
                 self._wait_until_idle(machine, arguments[0], int(arguments[1]))
@@ -177,14 +182,26 @@ class Databases:
         elif not (machine.top_level and self.api.reachable):
             answer = {"fault": "DBConnectionError"}
         elif question == "census":
-            answer = {
-                "cells": [self._census(cell, machine.apt.installed["nova"]) for cell in self.cells.values()]
-            }
+            cells = [self._census(cell, machine.apt.installed["nova"]) for cell in self.cells.values()]
+            answer = {"cells": cells, "aggregates": self.aggregates}
         elif question == "migrate":
             answer = {"codes": {name: cell.migrate() for name, cell in self.cells.items()}}
         else:
             raise NotImplementedError(f"ask_nova.py {question}")
         return Result(0, f"\n{json.dumps(answer)}\n")
+
+    def _sync(self, machine: Machine, scope: str) -> list[dict[str, Any]]:
+        cells = list(self.cells.values()) if scope == "cloud" else [self.cells[machine.cell]]
+        synced = []
+        for database in [self.api, *cells] if scope == "cloud" else cells:
+            command = "nova-manage api_db sync" if database is self.api else "nova-manage db sync"
+            fails = command in machine.failing or not database.reachable
+            if not fails:
+                database.sync(machine.apt.installed["nova"])
+            synced.append({"name": database.name, "command": command, "code": int(fails)})
+            if fails and database is self.api:
+                break
+        return synced
 
     def _wait_until_idle(self, machine: Machine, host: str, seconds: int) -> None:
         """A roll's job asks again and again. An action asks once."""
@@ -231,6 +248,7 @@ class Databases:
                 "version": row.release.service_version,
                 "alive": self.reports(row),
                 "forced_down": row.forced_down,
+                "disabled": row.disabled and row.disabled_reason not in REASONS.values(),
                 "mapped": row.binary != "nova-compute" or row.host in self.mapped,
             }
             for row in cell.rows.values()

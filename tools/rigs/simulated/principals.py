@@ -8,6 +8,7 @@ from typing import Callable
 
 import ops
 
+from rigs.juju.entities import Task
 from rigs.principals.charms import POLICY, POLICY_SCRIPT, Principal
 
 from .nova import SimulatedNova
@@ -66,7 +67,7 @@ class SimulatedLibrary:
         elif not self._charm.config["action-managed-upgrade"]:
             outcome = "action-managed-upgrade config is False, skipped upgrade"
         else:
-            outcome = _attempt(upgrade, event)
+            outcome = _attempt(upgrade, event, self._machine.world.actor.context.hook.task)
         event.set_results({"outcome": outcome})
 
     def _apt(self, *arguments: str) -> None:
@@ -79,11 +80,12 @@ class SimulatedLibrary:
             self._machine.host.run(["systemctl", verb, *services])
 
 
-def _attempt(upgrade: Callable[[], None], event: ops.ActionEvent) -> str:
+def _attempt(upgrade: Callable[[], None], event: ops.ActionEvent, task: Task) -> str:
     """Only a failed command is the action's to report. Any other error is the rig's, and must reach the test."""
     try:
         upgrade()
-    except subprocess.CalledProcessError:
+    except subprocess.CalledProcessError as error:
+        task.stderr += error.stderr
         event.set_results({"traceback": traceback.format_exc()})
         event.fail("upgrade callback resulted in an unexpected error")
         return "upgrade failed, see traceback"

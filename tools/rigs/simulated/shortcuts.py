@@ -6,18 +6,15 @@ import contextlib
 from typing import Iterator
 from unittest import mock
 
-from nova_rpc_pin.juju import report_cache, shortcuts, wave_reports
+from nova_rpc_pin.juju import report_cache, shortcuts
 from nova_rpc_pin.machine import install
-from nova_rpc_pin.machine.restart import standby
 
 SHORTCUTS = {
     "hooks about one databag": (
         shortcuts,
         {"reconcile": lambda ours, changed: ours.reconcile(), "lead": lambda ours: ours.lead()},
     ),
-    "the report cache": (report_cache.ReportCache, {"still_true": lambda *_: {}}),
-    "a wave's reports": (wave_reports, {"expect": lambda *_: None}),
-    "standing by": (standby, {"start": lambda _: None}),
+    "the report cache": (report_cache.ReportCache, {"remembered": lambda *_: {}}),
     "not rendering what is in place": (install, {"ensure": install.renew}),
 }
 

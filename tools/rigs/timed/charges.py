@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Callable
 
 from nova_rpc_pin.machine.restart.health import STEADY_SECONDS
 from rigs.juju.context import Context
 from rigs.simulated.cloud import SimulatedCloud
 from rigs.simulated.ubuntu.jobs import Job
-from rigs.simulated.ubuntu.machine import Machine
 from rigs.simulated.world import Effect
 
 from .clock import Clock
@@ -27,13 +27,11 @@ class Costs:
     bystander: float  # A non-leader's hook for another unit's report.
     follower: float  # A non-leader's hook that starts Python, as for an order or a wake-up.
     leader: float  # The leader's hook for one report.
-    leader_in_wave: float  # Its hook for a good report of a wave that others have yet to finish.
     leader_afresh: float  # The leader's hook that reads every report.
     leader_calls: int  # Of hook tools, in `leader`.
     call: float  # One more call of a hook tool, such as the reading of a databag.
     census: float  # The job that reads Nova's database.
     look: float  # Loading Nova, disabling a compute, letting that settle, and finding it idle.
-    look_on_standby: float  # The same, with Nova already loaded.
     peak_rss: int  # Bytes, of any of these hooks or of `rpc-status`.
     failed_actions: tuple[str, ...]
 
@@ -47,6 +45,7 @@ class Timed:
 
     def __init__(self, cloud: SimulatedCloud, costs: Costs) -> None:
         self.clock = Clock(cloud.hooks, cloud.world, self._cost)
+        self.upgrade_seconds: Callable[[str], float] = lambda unit: UPGRADE_SECONDS
         self.leader_busy = 0.0
         self.turns: list[float] = []
         self._cloud, self._costs = cloud, costs
@@ -86,7 +85,7 @@ class Timed:
     def _of_stock(self, context: Context) -> float:
         """The lab's packages are nearly empty, so an upgrade takes the benchmark's own time for it."""
         if _action(context) == "openstack-upgrade":
-            return UPGRADE_SECONDS - RESTART_SECONDS
+            return self.upgrade_seconds(context.unit.name) - RESTART_SECONDS
         return self.real.of_principal(context.unit.charm.name, context.hook.name)
 
     def _of_ours(self, context: Context) -> float:
@@ -96,27 +95,19 @@ class Timed:
         if not unit.is_leader:
             return costs.follower + costs.call * context.calls["juju-log"] + self._of_asking_nova(action)
         seconds = costs.leader + costs.call * max(0, sum(context.calls.values()) - costs.leader_calls)
-        if context.without_ops:
-            seconds = costs.leader_in_wave
         self.leader_busy += seconds
         return seconds + self._of_asking_nova(action)
 
     def _of_asking_nova(self, action: str | None) -> float:
-        """The last two load Nova and make a few calls, as a census does."""
-        costs = self._costs
-        return {"drain-host": costs.look, "check-host": costs.census, "enable-host": costs.census}.get(
-            action, 0
-        )
-
-    def _of_a_turns_first_look(self, machine: Machine) -> float:
-        costs = self._costs
-        head_start = machine.world.now - machine.standby.started if machine.standby.running else 0
-        return max(costs.look - head_start, costs.look_on_standby)
+        """The others load Nova and make a few calls, as a census does. A sync loads it for each of four commands."""
+        census = self._costs.census
+        of_action = {"drain-host": self._costs.look, "check-host": census, "enable-host": census}
+        return {**of_action, "sync-schemas": 4 * census}.get(action, 0)
 
     def _observe(self, effect: Effect) -> None:
         costs, machine = self._costs, effect.machine
         if effect.kind == "drain" and effect.context and not _action(effect.context):
-            machine.host.sleep(self._of_a_turns_first_look(machine))
+            machine.host.sleep(costs.look)
         elif effect.kind == "launch":
             # Starting a job is charged as a bare hook, on top of the hook that asked for it.
             delay = costs.census if "census" in effect.subject else costs.bare

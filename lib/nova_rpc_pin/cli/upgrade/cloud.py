@@ -3,98 +3,90 @@
 from __future__ import annotations
 
 import json
-from typing import Callable
+from dataclasses import replace
+from typing import Collection
 
-from ...plan import planner
-from ...plan.juju_status import CHARMS, COMPUTE, CONTROLLER, OURS, Health, JujuStatus, application_of
-from ...plan.progress import Flag, Progress, UnitState
+from ...openstack.table import Release
+from ...plan import planner, route
+from ...plan.juju_status import CHARMS, CONTROLLER, OURS, Health, JujuStatus
+from ...plan.planner import Plan
+from ...plan.progress import Flag, Progress
 from ...plan.sections import deployment
-from ...text import some
+from ...plan.upgrade import Choices, Upgrade
+from ...text import application_of, some
 from .. import rpc_status
-from .client import Answer, Juju, Stopped
+from .juju.client import Answer, Juju
+from .leader import Leader
+from .stops import Stopped
 
-LOOK_SECONDS = 5
-_CATCH_UP_SECONDS = 600
-_OF_AN_UPGRADE = {Flag.DRAINED, Flag.PAUSED, Flag.OUTDATED}
+
+def leader_of(status: JujuStatus) -> str:
+    """Return the name by which our leader takes actions. Raises if this is no cloud that the command can upgrade."""
+    planner.require_nova(status)
+    if not status.of_charm(CONTROLLER):
+        raise Stopped(
+            f"this model has no {CONTROLLER}, and a cloud across models is not supported",
+            "Follow `nova-rpc-pin plan` in each model.",
+        )
+    if not status.named(OURS):
+        raise Stopped(
+            f"the {OURS} charm is not deployed in this model", "`nova-rpc-pin plan` gives the commands."
+        )
+    return f"{deployment.hub(status)}/leader"
 
 
 class Cloud:
-    def __init__(self, juju: Juju, status: JujuStatus) -> None:
-        self._juju, self.status = juju, status
-        planner.require_nova(self.status)
-        if not self.status.of_charm(CONTROLLER):
-            raise Stopped(
-                f"this model has no {CONTROLLER}, and a cloud across models is not supported: "
-                "follow `nova-rpc-pin plan` in each model"
-            )
-        if not self.status.named(OURS):
-            raise Stopped(
-                f"the {OURS} charm is not deployed in this model: `nova-rpc-pin plan` gives the commands"
-            )
-        self.leader = f"{deployment.hub(self.status)}/leader"
-        self._heard = juju.progress(self.leader)
-        # A report reaches the leader only after its hooks. A unit's own answer is never behind.
-        self._answered: dict[str, dict[str, UnitState]] = {}
-        self._require_one_model()
+    def __init__(self, juju: Juju, leader: Leader, status: JujuStatus, choices: Choices) -> None:
+        self._juju, self._leader, self.status, self._choices = juju, leader, status, choices
+        self.progress = Progress()
 
-    def _require_one_model(self) -> None:
-        units = (unit.unit for state in self._heard.projects.values() for unit in state.counted)
+    async def look(self) -> None:
+        """Load the status and the leader's view again."""
+        self.status = await self._juju.status()
+        await self.hear_the_leader()
+
+    async def hear_the_leader(self) -> None:
+        self.progress = await self._leader.progress()
         known = {unit.name for app in self.status.of_charm(*CHARMS) for unit in app.units}
-        if others := [name for name in units if name not in known]:
+        counted = (unit.unit for state in self.progress.projects.values() for unit in state.counted)
+        if others := [name for name in counted if name not in known]:
             raise Stopped(
-                f"{some(others, 3)} is in another model, or is of no stock charm, and this upgrades neither: "
-                "follow `nova-rpc-pin plan`"
+                f"{some(others, 3)} is in another model, or is of no stock charm, and this upgrades neither",
+                "Follow `nova-rpc-pin plan`.",
             )
-
-    @property
-    def progress(self) -> Progress:
-        projects = self._heard.projects.items()
-        return Progress({n: state.with_units(self._answered.get(n, {}).values()) for n, state in projects})
-
-    def is_compute(self, unit: str) -> bool:
-        return application_of(unit) in self.status.named(COMPUTE)
 
     def take_in(self, answer: Answer) -> None:
+        """Note the state that one of our units has given with its answer. The leader hears it only later."""
         for project, entry in json.loads(answer.results.get("state", "{}")).items():
-            state = rpc_status.unit_state(entry)
-            self._answered.setdefault(project, {})[state.unit] = state
+            own, units = rpc_status.unit_state(entry), self.progress.projects[project].units
+            heard = units.get(own.unit, own)
+            flags = own.flags - {Flag.EXCLUDED} | heard.flags & {
+                Flag.EXCLUDED
+            }  # Only the leader knows who counts.
+            units[own.unit] = replace(heard, release=own.release, flags=flags)
 
-    def look_at_units(self) -> None:
-        self.status = self._juju.status()
-        if self._unexplained_pauses():
-            self._heard = self._juju.progress(self.leader)
+    async def look_at(self, application: str) -> None:
+        """Load the status of one application again. It shows whether hacluster is paused."""
+        seen = {app.name: app for app in (await self._juju.status(application)).applications}
+        apps = (
+            seen.get(app.name, app) if app.name == application else app for app in self.status.applications
+        )
+        self.status = replace(self.status, applications=tuple(apps))
 
-    def _unexplained_pauses(self) -> bool:
-        """A run that was killed may have drained such a unit just before, and the leader not have heard yet."""
-        progress = self.progress
-        units = (unit for app in self.status.of_charm(*CHARMS) for unit in app.units)
-        return any(u.health is Health.PAUSED and Flag.DRAINED not in progress.flags(u.name) for u in units)
+    def mark_as_lost(self, names: Collection[str]) -> None:
+        apps = list(self.status.applications)
+        for at, app in enumerate(apps):
+            if app.name in map(application_of, names):
+                units = (replace(u, health=Health.AGENT_LOST) if u.name in names else u for u in app.units)
+                apps[at] = replace(app, units=tuple(units))
+        self.status = replace(self.status, applications=tuple(apps))
 
-    def look(self) -> None:
-        """At everything, once the leader has heard what the units have told us."""
-        deadline = self._juju.now() + _CATCH_UP_SECONDS
-        self._heard = self._juju.progress(self.leader)
-        while behind := self._not_yet_heard():
-            if self._juju.now() > deadline:
-                raise Stopped(
-                    f"{self.leader} has not heard the last report of {some(behind, 3)}: see `juju status`"
-                )
-            self._juju.sleep(LOOK_SECONDS)
-            self._heard = self._juju.progress(self.leader)
-        self._answered = {}
-        self.status = self._juju.status()
+    def next_target(self, final: Release) -> Release:
+        return route.next_target(self.status, self.progress, final)
 
-    def _not_yet_heard(self) -> list[str]:
-        behind = []
-        for answered in (state for states in self._answered.values() for state in states.values()):
-            heard = self._heard.unit(answered.unit)
-            if heard and (
-                heard.release < answered.release or (heard.flags - answered.flags) & _OF_AN_UPGRADE
-            ):
-                behind.append(answered.unit)
-        return behind
+    def plan(self, target: Release) -> Plan:
+        return planner.from_status(self.status, self.progress, target, self._choices)
 
-    def watch(self, over: Callable[[Progress], bool]) -> None:
-        """Until this holds of the leader's view. Of the units it has only the first page, which is one call."""
-        while not over(rpc_status.read_first(self._juju.page(self.leader, 1))):
-            self._juju.sleep(LOOK_SECONDS)
+    def upgrade(self, plan: Plan) -> Upgrade:
+        """Return what the steps of this plan's hop go by, as things stand now."""
+        return Upgrade(self.status, self.progress, plan.source, plan.target, self._choices)

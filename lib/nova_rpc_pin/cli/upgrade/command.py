@@ -1,78 +1,113 @@
-"""Show the plan, ask once, run it, and sum it up."""
+"""Show what the run will do, ask once, run it, and sum it up."""
 
 from __future__ import annotations
 
 import argparse
+import asyncio
+import contextlib
+import signal
 import sys
-from typing import Callable
+from typing import Any, Callable, Coroutine, Iterator
 
 from ...errors import InputError
-from ...openstack.releases import parse_release
 from ...plan import route
 from ...plan.planner import Plan
 from ...plan.steps import Kind
-from ...protocol.options import parse_batch_size
-from ...protocol.order import PauseAfter
 from ...text import printable
 from ...views import plans
 from .. import output
 from . import driver
-from .client import Juju, Refusal, Stopped, Workstation
-from .cloud import Cloud
-from .display import Display
-from .runner import Runner, Wishes
+from .cloud import Cloud, leader_of
+from .context import Context
+from .juju.agents import Agents
+from .juju.client import Juju
+from .juju.workstation import Workstation
+from .leader import Leader
+from .stops import AGAIN, Cut, Refusal, Stopped
+from .telling import advice, summary
+from .telling.display import Display, Events, out_of_service_lines
+from .wishes import Wishes
 
 
 def upgrade(options: argparse.Namespace, workstation: Workstation) -> int:
-    size = None if options.batch_size is None else parse_batch_size(options.batch_size)
-    wishes = Wishes(parse_release(options.to), size, PauseAfter(options.pause_after))
-    if not (options.yes or options.dry_run or (sys.stdin and sys.stdin.isatty())):
-        raise InputError("standard input is not a terminal, so nobody can be asked: add --yes")
-    display = _display(workstation.now)
+    wishes = Wishes.parse(options, workstation.now())
+    if not (
+        options.yes or options.dry_run or (options.format == "text" and sys.stdin and sys.stdin.isatty())
+    ):
+        raise InputError(
+            "nobody can be asked, since standard input is no terminal or the format is json: add --yes"
+        )
+    display = Events(workstation.now) if options.format == "json" else _display(workstation.now)
+    with _event_loop(workstation) as loop:
+        try:
+            context = loop.run_until_complete(_connect(workstation, options.model, display, wishes))
+            if not _show(context, whole_plan=options.dry_run) or options.dry_run:
+                return 0
+            if not (options.yes or _agrees(context.juju.model)):
+                raise Stopped("nothing was changed")
+        except Stopped as stop:
+            display.stopped(stop, None)
+            return 1
+        return loop.run_until_complete(_run(context))
+
+
+@contextlib.contextmanager
+def _event_loop(workstation: Workstation) -> Iterator[asyncio.AbstractEventLoop]:
+    loop = workstation.new_event_loop()
     try:
-        runner = _connect(workstation, options.model, display, wishes)
-        run = driver.Driver(runner)
-        plan = run.first_plan()
-        _show(plan, wishes)
-        if options.dry_run or not _has_work(plan):
-            return 0
-        if options.yes or _agrees(runner.juju.model):
-            return _run(run, runner)
-        raise Stopped("nothing was changed")
-    except Stopped as why:
-        output.complain(printable(str(why), 2000))
-        return 1
+        yield loop
+    finally:
+        # Cancelling a call kills its `juju`. What that has already queued goes on.
+        if tasks := asyncio.all_tasks(loop):
+            for task in tasks:
+                task.cancel()
+            loop.run_until_complete(asyncio.gather(*tasks, return_exceptions=True))
+        loop.close()
 
 
 def _display(now: Callable[[], float]) -> Display:
     if output.width() is None:
         return Display(now)
     try:
-        from .bars import Bars
+        from .telling.bars import Bars
     except ImportError:
         output.complain("for progress bars, install the extra: pip install '.[upgrade]'")
         return Display(now)
     return Bars(now)
 
 
-def _connect(workstation: Workstation, model: str | None, display: Display, wishes: Wishes) -> Runner:
+async def _connect(workstation: Workstation, model: str | None, display: Display, wishes: Wishes) -> Context:
+    juju = Juju(workstation, display.note)
     try:
-        juju = Juju(workstation, model, display.note)
-        status = juju.status()
-    except Refusal as error:  # No such model, or no login.
+        await juju.connect(model)
+        status = await juju.status()
+    except Refusal as error:  # There is no such model, or no login.
         raise InputError(str(error)) from None
-    return Runner(juju, Cloud(juju, status), display, wishes)
+    leader = Leader(juju, leader_of(status), display.note)
+    leader.has_hosts_in_turn = lambda: bool(display.in_turn)
+    cloud = Cloud(juju, leader, status, wishes.choices)
+    juju.is_patient = True  # The application may be choosing a leader.
+    await cloud.hear_the_leader()
+    wishes.require_known_names(status, cloud.progress)
+    agents = Agents(juju, lambda: cloud.status, display.note)
+    return Context(wishes, workstation, juju, agents, leader, cloud, display)
 
 
-def _show(plan: Plan, wishes: Wishes) -> None:
-    """Raises if it cannot begin."""
-    if not plan.blockers:
-        output.say(plans.as_text(plan, output.width()))
+def _show(context: Context, *, whole_plan: bool) -> bool:
+    """Return whether there is anything to do. Raises if it cannot begin."""
+    cloud, display, wishes = context.cloud, context.display, context.wishes
+    plan = cloud.plan(cloud.next_target(wishes.target))
     driver.require_allowed(plan)
-    if later := [release.name for release in route.onward(plan.target, wishes.target)]:
-        output.say(f"\nThen likewise to {', then '.join(later)}.")
+    if not _has_work(plan):
+        display.page("finished", ["No step remains.", *_afterwards(context, plan)])
+        return False
+    if whole_plan:
+        whole = route.plan(cloud.status, cloud.progress, wishes.target, wishes.choices)
+        display.page("plan", [plans.as_text(plan if whole.blockers else whole, output.width()), ""])
+    display.page("summary", summary.lines(context, plan), warnings=plan.warnings)
     for section in plan.sections:
         driver.require_ours_to_run(section)
+    return True
 
 
 def _has_work(plan: Plan) -> bool:
@@ -82,25 +117,88 @@ def _has_work(plan: Plan) -> bool:
 def _agrees(model: str) -> bool:
     try:
         return input(f"\nUpgrade Nova in {printable(model)}? [y/N] ").strip().lower() in ("y", "yes")
-    except EOFError:
+    except (EOFError, OSError, RuntimeError):  # The terminal has gone.
         return False
 
 
-def _run(run: driver.Driver, runner: Runner) -> int:
-    display, model, target = runner.display, printable(runner.juju.model), runner.wishes.target.name
-    display.line("")
+async def _run(context: Context) -> int:
+    display, model, target = context.display, printable(context.juju.model), context.wishes.target
     try:
-        with display.showing():
-            run.run()
-    except (Stopped, InputError) as why:
-        display.line(display.summary(model, f"Stopped before Nova ran {target} everywhere."))
-        raise Stopped(f"{str(why).rstrip('.')}. To go on, run the same command again") from None
-    except KeyboardInterrupt:
-        raise Stopped(
-            "interrupted; hosts may be out of service until you run the same command again"
-        ) from None
-    after = [
-        section.title for section in run.first_plan().sections if section.steps[0].kind is Kind.AFTERWARDS
+        with display.showing(), _stopping_on_signals(context) as insisting:
+            await _beside(_with_the_lease(context), display.keep_talking(), _until_set(insisting))
+    except (Stopped, InputError) as error:
+        stop = error if isinstance(error, Stopped) else Stopped(str(error))
+        if record := display.record(model):
+            display.page("record", record)
+        display.stopped(stop, advice.out_of_service(context))
+        return 1
+    ending = [
+        f"Nova runs {target.name}, and is not pinned.",
+        *_afterwards(context, context.cloud.plan(target)),
     ]
-    display.line(display.summary(model, " ".join([f"Nova runs {target}, and is not pinned.", *after])))
+    display.page("finished", [*display.record(model), *ending], out_of_service=advice.out_of_service(context))
     return 0
+
+
+def _afterwards(context: Context, plan: Plan) -> list[str]:
+    later = [section.title for section in plan.sections if section.has(Kind.AFTERWARDS)]
+    return [*out_of_service_lines(advice.out_of_service(context)), *advice.left_out(context), *later]
+
+
+async def _with_the_lease(context: Context) -> None:
+    leader = context.leader
+    await leader.take_lease()
+    try:
+        await _beside(driver.Driver(context).run(), leader.keep_lease(), context.agents.watch())
+    except Cut:
+        raise
+    except Stopped:
+        await leader.give_lease_back()
+        raise
+    await leader.give_lease_back()
+
+
+async def _beside(*work: Coroutine[Any, Any, None]) -> None:
+    """Run all of these until the first of them ends or fails."""
+    tasks = [asyncio.ensure_future(each) for each in work]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        ended = [task for task in tasks if task.done()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    ended[0].result()
+
+
+async def _until_set(insisting: asyncio.Event) -> None:
+    await insisting.wait()
+    raise Cut("interrupted again, with no wait for the hosts that were in their turns", AGAIN)
+
+
+@contextlib.contextmanager
+def _stopping_on_signals(context: Context) -> Iterator[asyncio.Event]:
+    """Yield what is set by a second Ctrl-C. A shell passes a hangup on, so that may come twice for one terminal."""
+    loop, insisting = asyncio.get_running_loop(), asyncio.Event()
+
+    def stop(number: int) -> None:
+        if not context.interrupted:
+            context.display.note(
+                "Stopping once the hosts that are down are back. Ctrl-C now leaves them as they are."
+            )
+        elif number == signal.SIGINT:
+            insisting.set()
+        context.interrupted = True
+        context.news.set()
+
+    # Under nohup a hangup is ignored, and stays so.
+    numbers = [
+        n for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN
+    ]
+    for number in numbers:
+        loop.add_signal_handler(number, stop, number)
+    try:
+        yield insisting
+    finally:
+        for number in numbers:
+            loop.remove_signal_handler(number)

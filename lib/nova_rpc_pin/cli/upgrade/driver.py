@@ -1,189 +1,203 @@
-"""The loop: plan from what the cloud says, run the first section of that plan, and plan again.
-
-A run keeps nothing that the next one needs. So it may be killed anywhere, and the same command goes on.
-"""
+"""The loop: plan from what the cloud says, run the first part of that plan, and plan again."""
 
 from __future__ import annotations
 
 import contextlib
-import signal
-from dataclasses import replace
-from typing import Iterator, Sequence
+from typing import Sequence
 
-from ...findings import Cause
+from ...openstack.projects import NOVA, Project
 from ...openstack.table import Release
-from ...plan import planner, route
+from ...plan import planner
+from ...plan.juju_status import CHARMS, COMPUTE
 from ...plan.planner import Plan
-from ...plan.steps import Kind, Section, Step
-from ...plan.upgrade import Pace
+from ...plan.sections.controllers import ControlPlane
+from ...plan.steps import Action, Kind, Section, Step
 from ...protocol.order import PauseAfter
+from ...protocol.rollout.messages import Wish
+from ...protocol.rollout.states import Move
 from ...text import some
 from ...views import plans
-from .client import Stopped
-from .cloud import LOOK_SECONDS
-from .runner import Runner
+from . import rollout
+from .context import Context
+from .runner import Runner, StepFailed
+from .stops import AGAIN, FIX_THEN_AGAIN, Cut, Paused, Stopped
+from .telling import advice
+from .telling.display import RESTART_SECONDS
 
 _POINTING = (Kind.CONFIGURE, Kind.REFRESH, Kind.SET_ORIGIN)
+_PREPARING = (Kind.ARCHIVE, Kind.BACK_UP)
 
 
 class Driver:
-    def __init__(self, runner: Runner) -> None:
-        self._runner, self._wishes = runner, runner.wishes
-        self._juju, self._cloud, self._display = runner.juju, runner.cloud, runner.display
-        self._pace = Pace(self._wishes.batch_size)
-        self._stuck: dict[str, str] = {}  # What each is still busy with.
+    def __init__(self, context: Context) -> None:
+        self._context, self._wishes = context, context.wishes
+        self._cloud, self._display = context.cloud, context.display
         self._ran: set[Step] = set()  # In this hop. The cloud does not show every step that is done.
-        self._has_had_a_wave = False
+        self._rolled: set[Project] = set()
+        self._pause_is_due = False
 
-    def first_plan(self) -> Plan:
-        plan = self._plan(self._next_target())
-        if any(blocker.cause is Cause.PAUSED for blocker in plan.blockers):
-            self._juju.sleep(
-                LOOK_SECONDS
-            )  # The leader may be about to hear that a killed run had drained it.
-            self._cloud.look()
-            plan = self._plan(self._next_target())
-        return plan
-
-    def run(self) -> None:
+    async def run(self) -> None:
         """Raises `Stopped`, unless the cloud ends on the target, unpinned and migrated."""
-        with self._holding_the_lease(), self._noting_interrupts():
-            self._cloud.look()  # The operator may have taken their time to answer.
+        try:
+            await self._cloud.look()  # The operator may have taken their time to answer.
+            units = (unit for app in self._cloud.status.of_charm(*CHARMS) for unit in app.units)
+            await self._context.agents.give_up([unit.name for unit in units if not unit.reachable])
             finished = None
-            while (target := self._next_target()) != finished:
-                self._hop(target)
+            while (target := self._cloud.next_target(self._wishes.target)) != finished:
+                await self._hop(target)
                 finished = target
+        except Stopped as stop:
+            await self._tell_the_leader(stop)
+            raise
         if target != self._wishes.target or planner.is_unfinished(self._cloud.progress, target):
-            raise Stopped(f"the upgrade to {target.name} has not finished: see `juju status`")
+            raise Stopped(f"the upgrade to {target.name} has not finished", "See `juju status`.")
 
-    def _next_target(self) -> Release:
-        return route.next_target(self._cloud.status, self._cloud.progress, self._wishes.target)
-
-    def _plan(self, target: Release) -> Plan:
-        return planner.from_status(self._cloud.status, self._cloud.progress, target, self._pace)
-
-    def _hop(self, target: Release) -> None:
-        self._ran, self._pace = set(), Pace(self._wishes.batch_size)
-        self._runner.hop_target = target
-        self._display.begin_hop(self._plan(target))
-        while sections := self._sections_left(target):
-            self._display.expect(sections)
-            section = sections[0]
-            if not section.urgent:
-                self._stop_if_asked()
-                self._runner.lease.keep()
-            if section.phase:
-                self._upgrade_hosts(section, target)
+    async def _tell_the_leader(self, stop: Stopped) -> None:
+        """An upgrade that has begun must not look as if it were still going on."""
+        if isinstance(stop, Cut):
+            return
+        with contextlib.suppress(Stopped):
+            if not isinstance(stop, Paused):
+                await self._context.leader.tell(Wish.HALT, reason=str(stop))
             else:
-                self._run_on_the_cloud(section, target)
+                await self._context.leader.tell(Wish.STOP if self._context.interrupted else Wish.PAUSE)
+
+    async def _hop(self, target: Release) -> None:
+        self._ran, self._rolled = set(), set()
+        self._display.begin_hop(self._cloud.plan(target))
+        while True:
+            plan = self._cloud.plan(target)
+            require_allowed(plan)
+            sections = self._still_to_run(plan.sections)
+            if not sections:
+                return
+            self._display.expect(sections)
+            self._stop_if_asked()
+            await self._run_first(plan, sections[0])
+            await self._cloud.look()
+
+    def _still_to_run(self, sections: Sequence[Section]) -> list[Section]:
+        left = (section for section in sections if not self._ran.issuperset(section.steps))
+        return [section for section in left if not section.has(Kind.AFTERWARDS)]
 
     def _stop_if_asked(self) -> None:
-        if self._runner.interrupted:
-            raise Stopped("interrupted, after the wave that was in flight")
-        if self._has_had_a_wave and self._wishes.pause_after is PauseAfter.FIRST:
-            raise Stopped("paused after the first wave; without --pause-after it goes on to the end")
-        if self._has_had_a_wave and self._wishes.pause_after is PauseAfter.EACH:
-            raise Stopped("paused after a wave, as --pause-after asks")
+        if self._context.interrupted:
+            raise Paused("interrupted", AGAIN)
+        if self._pause_is_due:
+            raise advice.paused(self._wishes)
 
-    def _sections_left(self, target: Release) -> list[Section]:
-        plan = self._plan(target)
-        require_allowed(plan)
-        left = (section._replace(steps=self._still_to_run(section.steps)) for section in plan.sections)
-        return [section for section in left if section.steps and not section.has(Kind.AFTERWARDS)]
-
-    def _still_to_run(self, steps: Sequence[Step]) -> list[Step]:
-        """A unit is taken out of service and put back whenever the plan says so, unless that is all."""
-        if self._ran.issuperset(steps):
-            return []
-        return [step for step in steps if step not in self._ran or step.kind in (Kind.DRAIN, Kind.ENABLE)]
-
-    def _run_on_the_cloud(self, section: Section, target: Release) -> None:
+    async def _run_first(self, plan: Plan, section: Section) -> None:
         require_ours_to_run(section)
-        if section.steps[0].kind is Kind.UNPIN:
-            if self._stuck:
-                busy = some([f"{unit} with {operation}" for unit, operation in self._stuck.items()], 5)
-                raise Stopped(f"all that is left is busy, and still in service: {busy}")
-            self._cloud.look()
-            if self._sections_left(target)[:1] != [section]:
-                return
+        runner = Runner(self._context, plan.target)
+        if section.has(Kind.UNPIN):
+            self._require_ready_to_unpin(plan, section)
+        before = [step for step in section.assumed if step.kind is Kind.SYNC_SCHEMA]
+        if not section.phase:
+            await self._run_section(runner, section, [*before, *section.steps])
+            return
+        if before := [*before, *(step for step in section.steps if step.kind in _PREPARING)]:
+            await self._run_section(runner, Section("Prepare the databases", before), before)
+        project = CHARMS.get(self._cloud.status.application(section.units[0]).charm)
+        if project:
+            await self._roll(plan, project, section)
+        else:
+            await self._upgrade_placement(plan, runner, section)
+
+    def _require_ready_to_unpin(self, plan: Plan, section: Section) -> None:
+        if section.steps[-1].targets == (NOVA.name,):
+            if stop := advice.against_unpinning(self._context, plan):
+                raise stop
+            if self._wishes.keep_pin:
+                raise advice.paused(self._wishes)
+        if self._wishes.is_out_of_time(self._context.juju.now(), 2 * RESTART_SECONDS):
+            raise advice.out_of_time()
+
+    async def _run_section(self, runner: Runner, section: Section, steps: list[Step]) -> None:
+        steps = [step for step in steps if step not in self._ran]
+        if not steps:
+            return
         with self._display.section(section):
-            self._run_each(list(section.steps))
-        self._cloud.look()
-
-    def _run_each(self, steps: list[Step]) -> None:
-        for step in steps:
-            if step not in self._ran:
-                self._runner.run(step)
+            for at, step in enumerate(steps):
+                try:
+                    await runner.run(step)
+                except StepFailed:
+                    await self._restore_strict_mode(runner, steps[at + 1 : at + 2])
+                    raise
                 self._ran.add(step)
+                if step.kind is not Kind.BACK_UP and steps[at + 1 :]:
+                    self._stop_if_asked()
 
-    def _upgrade_hosts(self, section: Section, target: Release) -> None:
-        with self._display.section(section) as entry:
-            self._run_each([step for step in (*section.assumed, *section.steps) if step.kind in _POINTING])
-            steps = [step for step in section.steps if step.kind not in _POINTING]
-            if steps and steps[0].kind is Kind.DRAIN and self._cloud.is_compute(steps[0].targets[0]):
-                steps = self._for_the_idle(steps[0], target)
-            entry.units = section._replace(steps=steps).units
-            faults = self._runner.take_through(steps)
-            entry.units = [unit for unit in entry.units if unit not in faults]
-            if faults:
-                raise Stopped(f"{next(iter(faults.values()))}. Still out of service: {some(list(faults), 5)}")
-        self._ran.update(steps)
-        self._has_had_a_wave = self._has_had_a_wave or bool(steps)
-        self._cloud.look_at_units()
+    async def _restore_strict_mode(self, runner: Runner, following: list[Step]) -> None:
+        """Percona's is loosened for the dump, and must not stay so if that fails."""
+        for step in following:
+            if isinstance(step.command, Action) and ("mode", "ENFORCING") in step.command.params:
+                await runner.run(step)
 
-    def _for_the_idle(self, drain: Step, target: Release) -> list[Step]:
-        """Drain a wave, and return the steps that follow, for those of its hosts that fell idle."""
-        postponed = self._pace.postponed
-        busy = self._runner.drain_last(drain) if postponed >= {*drain.targets} else self._runner.drain(drain)
-        self._stuck.update({unit: operation for unit, operation in busy.items() if unit in postponed})
-        self._pace = replace(self._pace, postponed=postponed | {*busy}, stuck=frozenset(self._stuck))
-        if busy:
-            self._display.note(f"Busy, and back in service for now: {some(list(busy), 5)}")
-        idle = {*drain.targets} - {*busy}
-        # Each unit's answer may be news, as when a killed run has left an action under way.
-        again = (section for section in self._sections_left(target) if idle & {*section.units})
-        return [step for step in next(again).steps if step.kind is not Kind.DRAIN] if idle else []
+    async def _roll(self, plan: Plan, project: Project, section: Section) -> None:
+        if project in self._rolled:
+            why = f"the leader has no turn for {some(section.units, 3)}, which is still to be upgraded"
+            raise Stopped(why, "See `juju status`, and `rpc-status`.")
+        self._rolled.add(project)
+        turns = rollout.Rollout(self._context, plan, project)
+        await turns.run()
+        # The leader pauses only while it has hosts left, so a pause after the last of them is made here.
+        passed = [unit for unit, ending in turns.endings.items() if ending.move is Move.PASS]
+        if self._wishes.pause_after is PauseAfter.CANARY:
+            passed = [unit for unit in passed if self._cloud.status.application(unit).charm == COMPUTE]
+        self._pause_is_due = bool(passed) and self._wishes.pause_after is not PauseAfter.NONE
 
-    @contextlib.contextmanager
-    def _holding_the_lease(self) -> Iterator[None]:
-        lease = self._runner.lease
-        self._juju.be_patient()
-        lease.keep()
-        self._juju.meanwhile = lease.keep_if_possible
+    async def _upgrade_placement(self, plan: Plan, runner: Runner, section: Section) -> None:
+        """Nothing reports placement's units, so the leader cannot give them turns. They go one at a time."""
+        context, (name,) = self._context, section.units
+        if self._wishes.is_out_of_time(context.juju.now(), rollout.turn_seconds(context)):
+            raise advice.out_of_time()
+        rollout.open_upgrade(context, plan, NOVA)
+        await context.leader.tell(Wish.WAIT)
+        pointing = [step for step in (*section.assumed, *section.steps) if step.kind in _POINTING]
+        for step in (step for step in pointing if step not in self._ran):
+            await runner.run(step)
+        began = self._display.begin_host(name, section.phase)
+        context.unfinished.add(name)
         try:
-            yield
-        except Stopped:
-            lease.give_back()
+            for step in (step for step in section.steps if step.kind not in (*_POINTING, *_PREPARING)):
+                await runner.run(step)
+        except StepFailed as failure:
+            self._display.end_host(name, began, Move.FAIL, failure.fault)
+            await self._put_placement_back(plan, runner, name)
             raise
-        lease.give_back()
+        context.unfinished.discard(name)
+        self._display.end_host(name, began, Move.PASS)
+        self._ran.update([*pointing, *section.steps])
+        self._pause_is_due = self._wishes.pause_after in (PauseAfter.FIRST, PauseAfter.EACH)
 
-    @contextlib.contextmanager
-    def _noting_interrupts(self) -> Iterator[None]:
-        def note(*_: object) -> None:
-            self._runner.interrupted = True
-            signal.signal(signal.SIGINT, before)
-            self._display.note("Finishing what is in flight. Another Ctrl-C leaves it as it is")
-
-        before = signal.signal(signal.SIGINT, note)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, before)
+    async def _put_placement_back(self, plan: Plan, runner: Runner, name: str) -> None:
+        """Its packages are untouched if its application still shows the old release."""
+        await self._cloud.look_at(self._cloud.status.application(name).name)
+        app, unit = self._cloud.status.application(name), self._cloud.status.unit(name)
+        if unit and (app.shown_release() or plan.target.number) < plan.target.number:
+            with contextlib.suppress(StepFailed):
+                for step in ControlPlane(self._cloud.upgrade(plan), app).put_back(unit, plan.source):
+                    await runner.run(step)
+                self._context.unfinished.discard(name)
 
 
 def require_allowed(plan: Plan) -> None:
     if plan.blockers:
-        how = f". `nova-rpc-pin plan --to {plan.target.name}` gives the steps" if plan.ubuntu else ""
-        raise Stopped(f"the upgrade to {plan.target.name} is blocked: {some(plans.blockers(plan))}{how}")
+        how = (
+            f"`nova-rpc-pin plan --to {plan.target.name}` gives the steps." if plan.ubuntu else FIX_THEN_AGAIN
+        )
+        blockers = plans.blockers(plan)
+        more = [f"{len(blockers) - 5} more blockers are in `nova-rpc-pin plan`"] if blockers[5:] else []
+        raise Stopped([f"the upgrade to {plan.target.name} is blocked:", *blockers[:5], *more], how)
 
 
 def require_ours_to_run(section: Section) -> None:
     step = section.steps[0]
     if step.kind is Kind.DEPLOY:
-        raise Stopped(
-            "the charm is not beside every application that needs it: `nova-rpc-pin plan` gives the commands"
-        )
+        why = "the charm is not beside every application that needs it"
+        raise Stopped(why, "`nova-rpc-pin plan` gives the commands.")
     if section.has(Kind.BY_HAND):
-        raise Stopped("the charm cannot run on this cloud's Juju or Ubuntu: follow `nova-rpc-pin plan`")
+        raise Stopped("the charm cannot run on this cloud's Juju or Ubuntu", "Follow `nova-rpc-pin plan`.")
     if step.kind is Kind.OTHER_SERVICES:
-        raise Stopped(f"this goes before Nova, and is not ours to do. {section.title}")
+        why = "other services go before Nova, and are not ours to upgrade"
+        raise Stopped(why, f"{section.title}.", "Then run the same command again.")

@@ -1,4 +1,4 @@
-"""Restart a compute only while no operation is under way on it.
+"""Stop a compute only while no operation is under way on it, whether for a restart or for an upgrade.
 
 The scheduler goes on choosing a host for a minute after it has stopped, and nova-compute, as it starts, fails or
 drops the work that it finds unfinished. So:
@@ -6,6 +6,8 @@ drops the work that it finds unfinished. So:
 1. The hook disables the service in Nova, with a reason that marks this as ours, and looks. An idle host restarts now.
 2. For a busy one a job waits. Disabling stops only the scheduler, so the hook looks once more, just before the stop.
 3. The service is enabled again before the turn is reported, whether or not it was restarted.
+
+`drain-host` takes the same look, and with `stop` the same last look. It waits in the action itself, in place of a job.
 """
 
 from __future__ import annotations
@@ -22,7 +24,6 @@ from ...protocol.report import Outcome
 from ...text import printable
 from ..system import nova, paths, store, systemd
 from ..system.host import Host, HostError
-from . import standby
 
 logger = logging.getLogger(__name__)
 
@@ -73,11 +74,11 @@ def proceed(host: Host, grant: Grant) -> Drain:
     new = Drain(grant.serial, grant.nova_host, until=int(host.now()) + grant.wait, disables=grant.disable)
     if drain is None:
         store.save(host, paths.DRAIN, new)
-        drain = _look(host, new, seconds=0)
+        drain = look(host, new, 0, Why.TURN)
     elif drain.serial != grant.serial or drain.given_up:
         drain = new  # The job may be about to enable the service, so only the job may disable it again.
     elif drain.done and drain.idle:
-        drain = _look(host, drain, seconds=0)
+        drain = look(host, drain, 0, Why.TURN)
     store.save(host, paths.DRAIN, drain)
     if not drain.done:
         _launch(host)
@@ -94,29 +95,23 @@ def refusal(drain: Drain, grant: Grant) -> Outcome | None:
     return None
 
 
-def _look(host: Host, drain: Drain, seconds: int) -> Drain:
+def look(host: Host, drain: Drain, seconds: int, why: Why) -> Drain:
+    """Disable the compute if this drain does that, wait up to this long for it to fall idle, and say what was found."""
     question = "disable" if drain.disables else "idle"
+    words = (drain.nova_host, str(seconds), str(_started(host)), why.value)
     try:
-        busy = busy_with(host, question, drain.nova_host, seconds, Why.TURN)
-        if busy and not drain.busy:
-            logger.info("Waiting for %s, which a restart would harm.", busy)
-        drain = replace(drain, busy=busy, fault="")
+        answer = nova.ask(host, seconds + _ASK_SECONDS, question, COMPUTE, *words)
     except HostError as error:
-        drain = replace(drain, busy="", fault=printable(str(error)))
-    return replace(drain, done=drain.idle or host.now() >= drain.until)
-
-
-def busy_with(host: Host, question: str, nova_host: str, seconds: int, why: Why) -> str:
-    """What is still under way after up to this long. The question is `idle`, or `disable` to do that first."""
-    words = (nova_host, str(seconds), str(_started(host)), why.value)
-    answer = standby.ask(host, seconds + _ASK_SECONDS, question, COMPUTE, *words)
+        return replace(drain, busy="", fault=printable(str(error)), done=host.now() >= drain.until)
     if answer.get("changed"):
-        logger.info("Disabled %s on %s in Nova, %s.", COMPUTE, nova_host, _WHY_DISABLED[why])
-    return printable(str(answer.get("busy", "")), 120)
+        logger.info("Disabled %s on %s in Nova, %s.", COMPUTE, drain.nova_host, _WHY_DISABLED[why])
+    busy = printable(str(answer.get("busy", "")), 120)
+    if busy and not drain.busy:
+        logger.info("Waiting for %s, which a restart would harm.", busy)
+    return replace(drain, busy=busy, fault="", done=not busy or host.now() >= drain.until)
 
 
 def enable(host: Host, nova_host: str, why: Why) -> None:
-    standby.stop(host)
     try:
         answer = nova.ask(host, _ASK_SECONDS, "enable", COMPUTE, nova_host, why.value)
     except HostError as error:
@@ -127,9 +122,8 @@ def enable(host: Host, nova_host: str, why: Why) -> None:
 
 def _started(host: Host) -> int:
     """When nova-compute did, or 0."""
-    unit = systemd.show(host, [COMPUTE]).get(COMPUTE)
-    family = host.family(unit.pid) if unit and unit.running else []
-    return int(family[0].started) if family else 0
+    process = systemd.main_process(host, COMPUTE)
+    return int(process.started) if process else 0
 
 
 def give_up(host: Host) -> None:
@@ -188,7 +182,7 @@ def job(host: Host, _: Project) -> Iterator[float]:
                 systemd.wake(host)
                 raise HostError(fault)
             continue
-        looked = _look(host, drain, seconds=max(0, min(_POLL_SECONDS, drain.until - int(host.now()))))
+        looked = look(host, drain, max(0, min(_POLL_SECONDS, drain.until - int(host.now()))), Why.TURN)
         if current(host) == drain:
             store.save(host, paths.DRAIN, looked)
         if looked.done:

@@ -5,22 +5,28 @@ They have when the daemons stay up, the API back ends answer 200, and their rows
 
 from __future__ import annotations
 
+import contextlib
 import logging
-from typing import Generator, Sequence
+from typing import Callable, Generator, Sequence
 
 from ...errors import InputError
 from ...openstack.projects import Project
 from ...text import printable
 from ..system import nova, services, systemd
 from ..system.configuration import Configuration
-from ..system.host import Host, HostError
+from ..system.host import Host, HostError, Process
 
 logger = logging.getLogger(__name__)
 
 # A daemon that dies while it starts usually does so within its first seconds.
 STEADY_SECONDS = 5
 _ROW_ATTEMPT_SECONDS = 45
-_HAVE_ROWS = ("nova-conductor", "nova-scheduler", "nova-compute")
+_COMPUTE = "nova-compute"
+_HAVE_ROWS = ("nova-conductor", "nova-scheduler", _COMPUTE)
+# Beyond `health-timeout`, for a compute that is still starting. In the lab each guest takes it up to 3 s.
+_SECONDS_FOR_EACH_GUEST = 10
+_EXTENSION_SECONDS = 120
+MOST_EXTRA_SECONDS = 2400
 
 
 def urls(host: Host, project: Project, names: Sequence[str]) -> list[str]:
@@ -59,40 +65,73 @@ def _rows_report(host: Host, nova_host: str, binaries: list[str], seconds: int) 
         raise HostError(f"{', '.join(binaries)} has not reported to Nova's database ({error})") from None
 
 
-def watch(
-    host: Host, project: Project, names: Sequence[str], nova_host: str, deadline: float
-) -> Generator[float, None, str]:
-    """Yields the seconds to sleep. Returns what was still wrong at the deadline, or nothing."""
-    fault = yield from _watch(host, project, names, nova_host, deadline)
-    if fault:
-        logger.error("The health check has failed: %s.", printable(fault))
-    else:
-        logger.info("The health check has passed for %s.", ", ".join(names))
-    return fault
+class Watch:
+    """One health check of these services."""
 
+    def __init__(self, host: Host, project: Project, names: Sequence[str], nova_host: str) -> None:
+        self._host, self._project, self._names, self._nova_host = host, project, names, nova_host
+        self._compute: Process | None = None  # As it was when last seen.
 
-def _watch(
-    host: Host, project: Project, names: Sequence[str], nova_host: str, deadline: float
-) -> Generator[float, None, str]:
-    binaries = [name for name in names if name in _HAVE_ROWS]
-    while True:
-        try:
-            since, before = host.now(), runs(host, names)
-            for url in urls(host, project, names):
-                _answers(host, url)
-            if binaries:
-                seconds = max(1, min(_ROW_ATTEMPT_SECONDS, round(deadline - host.now())))
-                _rows_report(host, nova_host, binaries, seconds)
-            yield max(0.0, since + STEADY_SECONDS - host.now())
-            if runs(host, names) == before:
-                return ""
-            fault = f"{', '.join(names)} keeps restarting"
-        except (HostError, InputError) as error:
-            fault = str(error)
-        if host.now() >= deadline:
+    def until(
+        self, deadline: float, on_progress: Callable[[], None] = lambda: None
+    ) -> Generator[float, None, str]:
+        """Yield the seconds to sleep. Return what was still wrong at the end, or nothing.
+
+        `on_progress` is called each time that a compute which is still starting is given longer.
+        """
+        self._compute = self._computes_process()
+        fault = yield from self._attempts(deadline)
+        while fault and self._is_still_starting(overdue=self._host.now() - deadline):
+            on_progress()
+            fault = yield from self._attempts(self._host.now() + _EXTENSION_SECONDS)
+        if fault:
+            logger.error("The health check has failed: %s.", printable(fault))
+        else:
+            logger.info("The health check has passed for %s.", ", ".join(self._names))
+        return fault
+
+    def _attempts(self, deadline: float) -> Generator[float, None, str]:
+        host, names = self._host, self._names
+        binaries = [name for name in names if name in _HAVE_ROWS]
+        while True:
             try:
-                runs(host, names)
-            except HostError as error:
-                return str(error)  # A daemon that is down explains whatever else failed.
-            return fault
-        yield 1
+                since, before = host.now(), runs(host, names)
+                for url in urls(host, self._project, names):
+                    _answers(host, url)
+                if binaries:
+                    seconds = max(1, min(_ROW_ATTEMPT_SECONDS, round(deadline - host.now())))
+                    _rows_report(host, self._nova_host, binaries, seconds)
+                yield max(0.0, since + STEADY_SECONDS - host.now())
+                if runs(host, names) == before:
+                    return ""
+                fault = f"{', '.join(names)} keeps restarting"
+            except (HostError, InputError) as error:
+                fault = str(error)
+            if host.now() >= deadline:
+                try:
+                    runs(host, names)
+                except HostError as error:
+                    return str(error)  # A daemon that is down explains whatever else failed.
+                return fault
+            yield 1
+
+    def _is_still_starting(self, overdue: float) -> bool:
+        """nova-compute goes through all its guests before it reports, and tells nobody how far it has got.
+
+        It counts as making progress while it is the same process, goes on using the processor, can reach a conductor,
+        and has not used up the time that its guests could explain.
+        """
+        before, self._compute = self._compute, self._computes_process()
+        now = self._compute
+        if before is None or now is None or now.pid != before.pid or now.cpu_seconds <= before.cpu_seconds:
+            return False
+        try:
+            guests = int(nova.ask(self._host, 90, "guests", _COMPUTE, self._nova_host)["guests"])
+        except (HostError, InputError):
+            return False
+        return overdue < min(guests * _SECONDS_FOR_EACH_GUEST, MOST_EXTRA_SECONDS)
+
+    def _computes_process(self) -> Process | None:
+        with contextlib.suppress(HostError):
+            return systemd.main_process(self._host, _COMPUTE) if _COMPUTE in self._names else None
+        return None

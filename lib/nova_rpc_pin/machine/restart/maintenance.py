@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 # Longer than this, a connection is one that its client keeps open for nothing.
 _CONNECTION_SECONDS = 30
+# The stock controller charm writes this while apt runs, and leaves it if apt fails. No package can then start Nova.
+_POLICY = "/usr/sbin/policy-rc.d"
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Maintenance:
     drained: bool = False  # This machine itself is, and not only another's API in its haproxy.
     disabled_host: str = ""  # The compute that we may have disabled.
     servers: Tuple[str, ...] = ()  # Those that we have drained in haproxy, as `backend/server`.
+    lacked_policy: bool = False  # The machine had no policy-rc.d when it was drained.
 
 
 def current(host: Host) -> Maintenance:
@@ -36,22 +39,28 @@ def current(host: Host) -> Maintenance:
 def begin(host: Host) -> None:
     if drain.current(host):
         raise HostError("this host has its turn in a roll: wait for that to end, or run stop-roll")
-    _save(host, replace(current(host), drained=True))
+    noted = current(host)
+    if not noted.drained:
+        _save(host, replace(noted, drained=True, lacked_policy=host.modified(_POLICY) is None))
 
 
-def drain_compute(host: Host, report: Report, seconds: int) -> str:
-    """Returns the operation that is still under way after this long, or nothing."""
-    # No other compute can serve an Ironic compute's nodes, so that is only waited for.
-    question = "disable" if report.ironic_filters is None else "idle"
-    if question == "disable":
+def drain_compute(host: Host, report: Report, seconds: int) -> drain.Drain:
+    """Disable the compute, and return what is still under way on it after this long."""
+    if report.may_be_disabled:
         _save(host, replace(current(host), disabled_host=report.host))
-    # A stopped service has nothing to lose, and finishes nothing.
-    running = report.runs(drain.COMPUTE)
-    try:
-        busy = drain.busy_with(host, question, report.host, seconds if running else 0, drain.Why.MAINTENANCE)
-    except HostError as error:
-        raise HostError(f"Nova cannot say whether {report.unit} is busy ({error})") from None
-    return busy if running else ""
+    return _look(host, report, drain.Drain(0, report.host, disables=report.may_be_disabled), seconds)
+
+
+def look_at_compute(host: Host, report: Report) -> drain.Drain:
+    """Return what is under way on the compute, and change nothing."""
+    return _look(host, report, drain.Drain(0, report.host, disables=False), 0)
+
+
+def _look(host: Host, report: Report, asked: drain.Drain, seconds: int) -> drain.Drain:
+    """A stopped service has nothing to lose, and finishes nothing."""
+    if report.runs(drain.COMPUTE):
+        return drain.look(host, asked, seconds, drain.Why.MAINTENANCE)
+    return replace(drain.look(host, asked, 0, drain.Why.MAINTENANCE), busy="")
 
 
 def drain_api(host: Host, unit: str) -> bool:
@@ -86,7 +95,7 @@ def _wait_for_connections(host: Host, addresses: set[str]) -> None:
 def require_healthy(host: Host, project: Project, report: Report, seconds: int) -> None:
     """By the check that follows a turn."""
     names = [service.name for service in report.services if service.running]
-    watching = health.watch(host, project, names, report.host, host.now() + seconds)
+    watching = health.Watch(host, project, names, report.host).until(host.now() + seconds)
     try:
         while True:
             host.sleep(next(watching))
@@ -110,6 +119,9 @@ def enable_api(host: Host, unit: str | None) -> None:
 def end(host: Host) -> None:
     """This machine's own part. If it raises, the note stays for the next try."""
     noted = current(host)
+    if noted.lacked_policy and "nova-" in (host.read(_POLICY) or ""):
+        host.remove(_POLICY)
+        logger.info("Removed %s, which a failed upgrade had left behind.", _POLICY)
     if noted.disabled_host:
         drain.enable(host, noted.disabled_host, drain.Why.MAINTENANCE)
     _save(host, Maintenance(servers=noted.servers))

@@ -8,7 +8,7 @@ A hook may die anywhere. The next one, whether Juju's retry or our own wake-up, 
     before the turn is saved  the turn is taken again, but what has restarted no longer owes a restart
     after that                the turn's serial uses the grant up, and `collect` sees that a watcher is at work
 
-If no hook runs before the wave's deadline, the leader halts the roll. Our units on one machine share its turn.
+If no hook runs before the turn's deadline, the leader halts the roll. Our units on one machine share its turn.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from typing import Generator, Optional, Sequence, Tuple
 from ...openstack.projects import NOVA, PROJECTS, Project
 from ...protocol.follower import Grant, TurnStep
 from ...protocol.report import Outcome, Service
-from ...text import printable
+from ...text import printable, utc
 from ..system import paths, store, systemd
 from ..system.host import Host, HostError
 from . import drain, health
@@ -108,8 +108,8 @@ def collect(host: Host, project: Project) -> Turn | None:
     if turn is None or turn.outcome:
         return turn
     verdict = store.load(host, paths.verdict(project), Outcome)
-    if verdict is None or verdict.serial != turn.serial:
-        limit = max(0, turn.deadline - int(host.now())) + 300
+    if verdict is None or verdict.serial != turn.serial or not verdict.finished:
+        limit = max(0, turn.deadline - int(host.now())) + health.MOST_EXTRA_SECONDS + 600
         systemd.launch(host, f"watch-{project.name}-{turn.serial}", limit, "watch", project.name)
         return turn
     if verdict.fault:
@@ -133,7 +133,8 @@ def watch(host: Host, project: Project) -> Generator[float, None, None]:
         return
     verdict = turn.failure or Outcome(turn.serial)
     if turn.watched and not turn.failure:
-        fault = yield from health.watch(host, project, turn.watched, turn.nova_host, turn.deadline)
+        watching = health.Watch(host, project, turn.watched, turn.nova_host)
+        fault = yield from watching.until(turn.deadline, lambda: _note_progress(host, project, turn))
         verdict = Outcome(turn.serial, fault=printable(fault))
     if current(host, project) != turn:
         return
@@ -141,6 +142,19 @@ def watch(host: Host, project: Project) -> Generator[float, None, None]:
     if still_disabled and (verdict.busy or not verdict.fault):
         verdict = Outcome(turn.serial, fault=still_disabled)
     store.save(host, paths.verdict(project), verdict)
+
+
+def _note_progress(host: Host, project: Project, turn: Turn) -> None:
+    if current(host, project) == turn:
+        so_far = Outcome(turn.serial, finished=False, progress=f"still starting at {utc(int(host.now()))}")
+        store.save(host, paths.verdict(project), so_far)
+        systemd.wake(host)
+
+
+def last_progress(host: Host, project: Project) -> int:
+    """Return when the watcher last gave the services longer to start, or 0 unless it is still doing so."""
+    verdict = store.load(host, paths.verdict(project), Outcome)
+    return int(host.modified(paths.verdict(project)) or 0) if verdict and not verdict.finished else 0
 
 
 def restarted_since(host: Host, project: Project, services: Sequence[Service]) -> bool:

@@ -28,6 +28,7 @@ class Process(NamedTuple):
     pid: int
     title: str
     started: float
+    cpu_seconds: float = 0
 
 
 class Host:
@@ -98,7 +99,7 @@ class Host:
     def family(self, pid: int) -> list[Process]:
         """A process, then its children. Empty if it is gone."""
         booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
-        found = []
+        found, hertz = [], os.sysconf("SC_CLK_TCK")
         for member in [
             pid,
             *sorted(int(name) for name in os.listdir("/proc") if name.isdigit() and int(name) != pid),
@@ -107,7 +108,8 @@ class Host:
                 fields = files.read(f"/proc/{member}/stat").rpartition(")")[2].split()
                 if pid in (member, int(fields[1])):
                     title = files.read(f"/proc/{member}/cmdline").partition("\0")[0]
-                    found.append(Process(member, title, booted + int(fields[19]) / os.sysconf("SC_CLK_TCK")))
+                    started, used = int(fields[19]) / hertz, (int(fields[11]) + int(fields[12])) / hertz
+                    found.append(Process(member, title, booted + started, used))
         return found if found and found[0].pid == pid else []
 
     def retire(self, parent: int, children: Sequence[Process], timeout: float) -> bool:

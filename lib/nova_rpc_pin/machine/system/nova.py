@@ -15,6 +15,9 @@ from . import paths
 from .configuration import named_files
 from .host import Host, HostError, Result
 
+# The census must fit in a databag. A host counts once for each aggregate and zone that it is in.
+MAX_MEMBERSHIPS = 12_000
+
 _CENSUS_TIMEOUT = 90
 _ROWS_TIMEOUT = 40
 _CHECK = re.compile(r"Check: (.*?) *\|\s*\| Result: (?:Failure|Warning)")
@@ -42,10 +45,7 @@ def files_of(host: Host, service: str) -> str:
 def ask(host: Host, seconds: int, question: str, service: str, *arguments: str) -> dict[str, Any]:
     """Run `ask_nova.py` with the files of this service."""
     program = [*interpreter(host), paths.ASK_NOVA, question, files_of(host, service), *arguments]
-    return answer_in(run_as(host, "nova", program, seconds))
-
-
-def answer_in(result: Result) -> dict[str, Any]:
+    result = run_as(host, "nova", program, seconds)
     try:
         answer = json.loads(result.out.strip().rpartition("\n")[2])
     except ValueError:
@@ -60,7 +60,9 @@ def answer_in(result: Result) -> dict[str, Any]:
 def take_census(host: Host, serial: int) -> Census:
     taken = int(host.now())
     try:
-        cells = ask(host, _CENSUS_TIMEOUT, "census", "nova-conductor")["cells"]
+        answer = ask(host, _CENSUS_TIMEOUT, "census", "nova-conductor")
+        cells = answer["cells"]
+        rows = _grouped(cells)
         return Census(
             serial,
             taken,
@@ -68,7 +70,8 @@ def take_census(host: Host, serial: int) -> Census:
                 Cell(printable(c["name"]), printable(c.get("fault", "")), c.get("schema_current"))
                 for c in cells
             ),
-            rows=_grouped(cells),
+            rows=rows,
+            groups=_groups(answer["aggregates"], rows),
         )
     except HostError as error:
         return Census(serial, taken, fault=str(error))
@@ -80,12 +83,30 @@ def _grouped(cells: list[dict[str, Any]]) -> tuple[ServiceRows, ...]:
     groups: dict[ServiceRows, list[str]] = collections.defaultdict(list)
     for cell in cells:
         for row in cell.get("rows", ()):
-            facts = (bool(row["alive"]), bool(row["forced_down"]), bool(row.get("mapped", True)))
+            facts = map(bool, (row["alive"], row["forced_down"], row.get("mapped", True), row["disabled"]))
             kind = ServiceRows(
                 printable(cell["name"]), printable(row["binary"]), int(row["version"]), (), *facts
             )
             groups[kind].append(printable(row["host"] or ""))
     return tuple(replace(kind, hosts=tuple(sorted(groups[kind]))) for kind in sorted(groups, key=repr))
+
+
+def _groups(aggregates: list[dict[str, Any]], rows: Sequence[ServiceRows]) -> tuple[tuple[str, ...], ...]:
+    """Return the hosts of each aggregate and availability zone. A compute that is in no zone is in the default one."""
+    groups = {frozenset(each["hosts"]) for each in aggregates}
+    zones = collections.defaultdict(set)
+    for each in aggregates:
+        zones[each["zone"]].update(each["hosts"])
+    zones.pop(None, None)
+    computes = {host for alike in rows if alike.binary == "nova-compute" for host in alike.hosts}
+    groups.update(map(frozenset, (*zones.values(), computes.difference(*zones.values()))))
+    # Beyond the limit the largest are left out, since `batch-size` is the likeliest to bound those.
+    kept, room = [], MAX_MEMBERSHIPS
+    for hosts in sorted((sorted(map(printable, group)) for group in groups), key=lambda g: (len(g), g)):
+        room -= len(hosts)
+        if len(hosts) > 1 and room >= 0:
+            kept.append(tuple(hosts))
+    return tuple(kept)
 
 
 def rows_of_this_cell(host: Host, here: Sequence[str]) -> tuple[ServiceRows, ...]:

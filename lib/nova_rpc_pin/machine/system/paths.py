@@ -29,7 +29,6 @@ UNIFORM = f"{CACHE}/uniform"  # Changes only with what `auto` can be known to re
 # What is true only until the next boot.
 RUN = "/run/nova-rpc-pin"
 LEASE = f"{RUN}/lease.json"
-AWAITED = f"{RUN}/awaited-"  # And a unit's name. `dispatch` has this path too.
 WAKE_DUE = f"{RUN}/wake-due"
 ORDER_SEEN = f"{RUN}/order-seen"  # Written by each hook that reads an order which is to be enforced.
 
@@ -77,10 +76,6 @@ def local_unit(unit: str) -> str:
 
 def report_cache(unit: str) -> str:
     return f"{RUN}/{unit.replace('/', '-')}-reports.json"
-
-
-def awaited(unit: str) -> str:
-    return f"{AWAITED}{unit.replace('/', '-')}"
 
 
 def monitored(unit: str) -> str:

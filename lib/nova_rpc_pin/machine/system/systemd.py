@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Iterable, Mapping
 
 from . import paths
-from .host import Host, HostError
+from .host import Host, HostError, Process
 
 _DEPENDANTS = ("RequiredBy", "BoundBy", "ConsistsOf")
 _PROPERTIES = (
@@ -77,6 +77,11 @@ def _units(shown: str) -> Mapping[str, Unit]:
                 ),
             )
     return units
+
+
+def main_process(host: Host, name: str) -> Process | None:
+    unit = show(host, [name]).get(name)
+    return next(iter(host.family(unit.pid)), None) if unit and unit.running else None
 
 
 def control(host: Host, *words: str) -> None:

@@ -1,87 +1,133 @@
-"""The steps that take the computes through their upgrade, in waves.
+"""The steps that take the computes through their upgrade.
 
-Each step is left out for a unit that is known to be past it, so a new plan goes on where the last one was left.
+A plan prints them in the waves that the scheduler foresees, and `upgrade` runs them for one host at a time. Each step
+is left out for a unit that is known to be past it, so a new plan goes on where the last one was left.
 """
 
 from __future__ import annotations
 
-from typing import Iterator, NamedTuple
+import itertools
+import re
+from typing import Iterator
 
-from ...protocol import waves
-from ...protocol.options import batch_of
+from ...protocol.order import FIRST_WAIT_SECONDS
+from ...protocol.rollout.schedule import Host, Schedule
+from ...protocol.rollout.states import HostState
 from ...text import by_unit, counted
-from ..juju_status import COMPUTE, Application, Health, Unit
+from ..juju_status import COMPUTE, Application, Unit
+from ..progress import Flag
 from ..steps import Action, Kind, Section, Step
 from ..upgrade import Upgrade
 from . import origin
 
 
-class Host(NamedTuple):
-    app: Application
-    unit: Unit
-
-
 def sections(upgrade: Upgrade) -> Iterator[Section]:
     pointed = set()
-    for wave in _waves(upgrade):
-        app, units = wave[0].app, [host.unit for host in wave]
-        where = f" in zone {units[0].zone}" if units[0].zone else ""
-        title = f"{units[0].name if len(units) == 1 else f'{counted(len(units))} of {app.name}'}{where}"
-        if upgrade.paused_by_others(units[0]):
-            title, steps = f"{title}, which someone has paused", [_upgrade(units)]
-        elif upgrade.charm_can_run:
-            steps = list(_of_wave(upgrade, app, units))
-        else:
-            title, steps = f"{title}. {DRAIN_BY_HAND}", list(_without_our_charm(units))
-        section = Section(title, steps, f"{app.name}{where}")
+    for app, units in _waves(upgrade):
+        name = units[0].name if len(units) == 1 else f"{counted(len(units))} of {app.name}"
+        title = f"{name}{_where(units[0])}"
+        if upgrade.stopped_by_others(units[0]):
+            title = f"{title}, which someone has paused"
+        elif not upgrade.charm_can_run:
+            title = f"{title}. {DRAIN_BY_HAND}"
+        section = Section(title, list(steps(upgrade, app, units)), phase(app, units[0]))
         yield origin.titled(section) if app.name in pointed else origin.first_of(upgrade, app, section)
         pointed.add(app.name)
 
 
-def _waves(upgrade: Upgrade) -> list[list[Host]]:
-    """As in a roll: what is unfinished, a canary, batches inside a zone, and last those that were busy."""
-    apps = upgrade.status.of_charm(COMPUTE)
-    size = batch_of(upgrade.batch_size, sum(len(app.units) for app in apps))
-    in_flight, waiting, postponed, stopped = [], [], [], []
-    for app in apps:
-        for unit in sorted(upgrade.to_do(app), key=lambda unit: by_unit(unit.name)):
-            if upgrade.in_flight(unit):
-                in_flight.append(Host(app, unit))
-            elif upgrade.paused_by_others(unit):
-                stopped.append(Host(app, unit))
-            elif unit.name not in upgrade.pace.postponed:
-                waiting.append(Host(app, unit))
-            elif unit.name not in upgrade.pace.stuck:
-                postponed.append(Host(app, unit))
-    needs_canary = not any(map(upgrade.has_begun, apps))
-    found = waves.in_zones(in_flight, _place, size)
-    for hosts in filter(None, (waiting, postponed)):
-        found += (waves.canary_first if needs_canary else waves.in_zones)(hosts, _place, size)
-        needs_canary = False
-    return found + waves.in_zones(stopped, _place, size)
+def phase(app: Application, unit: Unit) -> str:
+    return f"{app.name}{_where(unit)}" if app.charm == COMPUTE else app.name
 
 
-def _place(host: Host) -> str:
-    """One call of `juju run` takes the units of only one application."""
-    return f"{host.unit.zone} {host.app.name}"
+def _where(unit: Unit) -> str:
+    """A title is pasted as a comment, which not every shell ignores."""
+    return " in zone " + re.sub(r"[^\w. -]", "_", unit.zone[:60]) if unit.zone else ""
 
 
-def _of_wave(upgrade: Upgrade, app: Application, units: list[Unit]) -> Iterator[Step]:
-    to_stop = [
-        unit for unit in units if upgrade.needs_restart(app, unit) and unit.health is not Health.PAUSED
-    ]
+def _waves(upgrade: Upgrade) -> Iterator[tuple[Application, list[Unit]]]:
+    """One call of `juju run` takes the units of only one application, so a wave of several is printed in parts."""
+    apps = sorted(upgrade.status.of_charm(COMPUTE), key=lambda app: app.name)
+    units = {u.name: (app, u) for app in apps for u in sorted(app.units, key=lambda u: by_unit(u.name))}
+
+    def part_of(name: str) -> tuple[str, bool]:
+        app, unit = units[name]
+        return app.name, upgrade.stopped_by_others(unit)
+
+    for wave in Schedule([_host(upgrade, *each) for each in units.values()], upgrade.limits).waves():
+        for _, part in itertools.groupby(sorted((host.name for host in wave), key=part_of), part_of):
+            names = list(part)
+            yield units[names[0]][0], [units[name][1] for name in names]
+
+
+def _host(upgrade: Upgrade, app: Application, unit: Unit) -> Host:
+    known, state = upgrade.progress.unit(unit.name), HostState.PENDING
+    if upgrade.is_left_out(app, unit) or not upgrade.is_unfinished(app, unit):
+        state = HostState.SKIPPED
+    elif upgrade.in_flight(unit):
+        state = HostState.UNFINISHED
+    return Host(
+        unit.name,
+        state,
+        zone=unit.zone,
+        application=app.name,
+        groups=known.groups if known else (),
+        out_of_service=is_out_of_service(upgrade, unit),
+    )
+
+
+def is_out_of_service(upgrade: Upgrade, unit: Unit) -> bool:
+    known = upgrade.progress.unit(unit.name)
+    return not unit.reachable or upgrade.stopped_by_others(unit) or bool(known and known.out_of_service)
+
+
+def steps(upgrade: Upgrade, app: Application, units: list[Unit]) -> Iterator[Step]:
+    """Yield the steps for units that go side by side. Either someone else has stopped all of them, or none."""
+    if upgrade.stopped_by_others(units[0]):
+        return _of_stopped(upgrade, app, units)
+    return _of_serving(upgrade, app, units) if upgrade.charm_can_run else _without_our_charm(units)
+
+
+def _of_stopped(upgrade: Upgrade, app: Application, units: list[Unit]) -> Iterator[Step]:
+    """The stock action starts a service that is neither paused nor masked."""
+    due = [unit for unit in units if not upgrade.has_target(app, unit)]
+    ours = [unit for unit in due if Flag.PAUSED in upgrade.progress.flags(unit.name)]
+    if to_pause := [unit for unit in due if not upgrade.is_paused(unit) and unit not in ours]:
+        yield _theirs(Kind.PAUSE, "pause", to_pause)
+    if due:
+        yield _upgrade(due)
+
+
+def _of_serving(upgrade: Upgrade, app: Application, units: list[Unit]) -> Iterator[Step]:
+    def flagged(flag: Flag) -> list[Unit]:
+        return [unit for unit in units if flag in upgrade.progress.flags(unit.name)]
+
+    def ours(kind: Kind, action: str, some: list[Unit], **params: str) -> Step:
+        return Step(kind, _names(some), upgrade.ours(action, some, **params))
+
+    down = flagged(Flag.STOPPED_ON_PURPOSE)
+    to_stop = [unit for unit in units if upgrade.needs_restart(app, unit) and unit not in down]
     to_upgrade = [unit for unit in units if not upgrade.has_target(app, unit)]
-    to_start = [unit for unit in units if upgrade.needs_restart(app, unit) or unit.health is Health.PAUSED]
-    if to_stop:
-        # Even a host that is drained already is looked at again, since it may not have stayed idle.
-        yield Step(Kind.DRAIN, _names(to_stop), upgrade.ours("drain-host", to_stop))
-        yield _theirs(Kind.PAUSE, "pause", to_stop)
+    if len(to_stop) > 1:
+        # All wait together first, so that none is down for long while another is still busy.
+        yield ours(Kind.DRAIN, "drain-host", to_stop)
+        yield ours(Kind.DRAIN, "drain-host", to_stop, stop="if-idle", wait=str(FIRST_WAIT_SECONDS))
+    elif to_stop:
+        yield ours(Kind.DRAIN, "drain-host", to_stop, stop="if-idle")
+    if to_pause := [unit for unit in to_upgrade if not upgrade.is_paused(unit)]:
+        yield _theirs(Kind.PAUSE, "pause", to_pause)
     if to_upgrade:
         yield _upgrade(to_upgrade)
-    if to_start:
-        yield _theirs(Kind.RESUME, "resume", to_start)
-    yield Step(Kind.CHECK_HOST, _names(units), upgrade.ours("check-host", units, release=upgrade.target.name))
-    yield Step(Kind.ENABLE, _names(units), upgrade.ours("enable-host", units))
+    if to_resume := _among(units, to_upgrade, flagged(Flag.STOPPED)):
+        yield _theirs(Kind.RESUME, "resume", to_resume)
+    if stopped_by_us := _among(units, to_stop, flagged(Flag.PAUSED)):
+        yield ours(Kind.RESUME, "resume", stopped_by_us)
+    yield ours(Kind.CHECK_HOST, "check-host", units, release=upgrade.target.name)
+    yield ours(Kind.ENABLE, "enable-host", units)
+
+
+def _among(units: list[Unit], *parts: list[Unit]) -> list[Unit]:
+    names = {unit.name for part in parts for unit in part}
+    return [unit for unit in units if unit.name in names]
 
 
 DRAIN_BY_HAND = (

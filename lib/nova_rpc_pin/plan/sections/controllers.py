@@ -12,11 +12,14 @@ Each of the others then joins it as it is upgraded. A step is left out for a uni
 
 from __future__ import annotations
 
-from typing import Callable, Iterator, NamedTuple
+from typing import Callable, Iterator, NamedTuple, Sequence
 
+from ...openstack.projects import Project
 from ...openstack.releases import BY_NAME
+from ...openstack.table import Release
+from ...protocol.rollout.schedule import place_in_upgrade
 from ...text import by_unit
-from ..juju_status import CONTROLLER, PLACEMENT, Application, Health, Unit
+from ..juju_status import COMPUTE, CONTROLLER, PLACEMENT, Application, Health, Unit
 from ..progress import Flag
 from ..steps import Action, Kind, Section, Step
 from ..upgrade import Upgrade
@@ -26,9 +29,7 @@ from . import origin
 _BEHIND_HAPROXY = (CONTROLLER, "ironic-api", PLACEMENT)
 # These share a queue with their like. Our `pause` stops them without dropping a call, and their own does not.
 _SHARE_A_QUEUE = (CONTROLLER, "nova-cell-controller")
-# What the first upgraded unit runs before its conductor starts. None of these does any harm when it is repeated.
-# Ironic's conductor charm syncs nothing. Nova's charms sync only on the unit that leads at that moment, never try
-# again after a failure, and take a failure of the API's schema for a success.
+# Without our charm, the first upgraded unit runs these before its conductor starts, in place of `sync-schemas`.
 _SCHEMA_COMMANDS = {
     CONTROLLER: ("nova-manage api_db sync", "nova-manage db sync"),
     "nova-cell-controller": ("nova-manage db sync --local_cell",),
@@ -46,6 +47,14 @@ def leader_first(units: list[Unit]) -> list[Unit]:
     return sorted(units, key=lambda unit: (not unit.leader, by_unit(unit.name)))
 
 
+def schema_syncs(upgrade: Upgrade, project: Project) -> Iterator[Step]:
+    """Yield a sync for each application that has an upgraded conductor. Nothing shows that one was made for it."""
+    for app in upgrade.status.of_project(project):
+        units = ControlPlane(upgrade, app).finished_units()
+        if units and app.charm in _SCHEMA_COMMANDS and upgrade.charm_can_run:
+            yield _step(Kind.SYNC_SCHEMA, units[0], upgrade.ours("sync-schemas", units[:1]))
+
+
 class ControlPlane:
     """One application. It notes what its earlier steps have done, so that no later one repeats that."""
 
@@ -54,46 +63,70 @@ class ControlPlane:
         self._drained = {unit for unit in app.units if upgrade.in_flight(unit)}
         self._paused = {unit for unit in app.units if Flag.PAUSED in upgrade.progress.flags(unit.name)}
         self._takes_over = upgrade.charm_can_run and app.charm in _SHARE_A_QUEUE
+        self._planned: list[Unit] = []  # Those whose upgrade the earlier steps have finished.
 
     def sections(self) -> Iterator[Section]:
         upgrade, app, units = self._upgrade, self._app, self._in_order()
-        one_is_new = any(unit not in units and upgrade.has_target(app, unit) for unit in app.units)
         for at, unit in enumerate(units):
-            old = [each for each in units[at + 1 :] if self._takes_over and upgrade.needs_restart(app, each)]
             title = f"{unit.name}{', the leader, first' if unit.leader and len(units) > 1 else ''}"
-            if one_is_new or at:
-                section = Section(title, list(self._join(unit, old)), app.name, urgent=self._takes_over)
-            else:
-                title += ". It then takes over from the others, so go on at once" if old else ""
-                section = Section(title, list(self._take_over(unit, old)), app.name)
+            if self._old_besides(unit) and not self.finished_units():
+                title += ". It then takes over from the others, so go on at once"
+            section = Section(title, [*self.until_healthy(unit), *self.back_in_service(unit)], app.name)
+            self._planned.append(unit)
             yield origin.titled(section) if at else origin.first_of(upgrade, app, section)
 
     def _in_order(self) -> list[Unit]:
-        """The leader alone syncs the schema. Only a unit that is further along goes before it."""
         upgrade, app = self._upgrade, self._app
-        units = leader_first(upgrade.to_do(app))
-        return sorted(units, key=lambda u: (not upgrade.has_target(app, u), u.health is not Health.PAUSED))
 
-    def _take_over(self, unit: Unit, old: list[Unit]) -> Iterator[Step]:
-        yield from self._out_of_service(unit)
-        yield from self.upgrade_unit(unit)
-        yield from self._check(unit)
-        yield from self._stop_conductors(old)
-        yield from self.enable(unit)
+        def place(unit: Unit) -> tuple[bool, ...]:
+            has_target = upgrade.has_target(app, unit)
+            return place_in_upgrade(
+                is_upgraded=has_target, is_paused=upgrade.is_paused(unit), leads=unit.leader
+            )
 
-    def _join(self, unit: Unit, old: list[Unit]) -> Iterator[Step]:
-        yield from self._out_of_service(unit)
-        for other in old:
-            yield from () if other in self._drained else self.drain(other)
-        yield from self._stop_conductors(old)
-        yield from self.upgrade_unit(unit)
-        yield from self._check(unit)
-        yield from self.enable(unit)
+        return sorted(leader_first(upgrade.to_do(app)), key=place)
 
-    def _out_of_service(self, unit: Unit) -> Iterator[Step]:
-        """Even if it has been drained before, since a haproxy that has restarted forgets that."""
+    def finished_units(self) -> list[Unit]:
+        """Return the units that are upgraded and can be reached, so that old ones must not serve beside them."""
+        upgrade, app = self._upgrade, self._app
+        present = (unit for unit in app.units if not upgrade.is_left_out(app, unit))
+        return [unit for unit in present if unit in self._planned or not upgrade.is_unfinished(app, unit)]
+
+    def _old_besides(self, unit: Unit) -> list[Unit]:
+        others = (each for each in self._in_order() if each != unit and each not in self._planned)
+        return [each for each in others if self._takes_over and self._upgrade.needs_restart(self._app, each)]
+
+    def until_healthy(self, unit: Unit) -> Iterator[Step]:
+        """The unit is drained even if it has been before, since a haproxy that has restarted forgets that."""
         if self._upgrade.needs_restart(self._app, unit) and not self.is_paused_by_its_charms(unit):
-            yield from self.drain(unit)
+            yield from self._drain_and_stop(unit) if self._has_a_compute(unit) else self.drain(unit)
+        if self.finished_units():
+            old = self._old_besides(unit)
+            for other in old:
+                yield from () if other in self._drained else self.drain(other)
+            yield from self._stop_conductors(old)
+        yield from self.upgrade_unit(unit)
+        yield from self._check(unit, self._upgrade.target)
+
+    def back_in_service(self, unit: Unit) -> Iterator[Step]:
+        """Yield the take-over, as far as it is still owed."""
+        old = self._old_besides(unit)
+        yield from self._stop_conductors(old)
+        yield from self.enable(unit)
+        for other in old:
+            yield from self.drain(other)
+
+    def put_back(self, unit: Unit, release: Release) -> Iterator[Step]:
+        """Yield the steps that return a unit to service on the old release, which it still has. It may be a compute.
+
+        An old controller stays out while an upgraded one serves.
+        """
+        if self._takes_over and self.finished_units():
+            return
+        paused = [pauser for pauser in self._pausers(unit) if pauser.paused]
+        yield from (_step(Kind.RESUME, unit, pauser.action("resume")) for pauser in reversed(paused))
+        yield from self._check(unit, release) if paused else ()
+        yield from self.enable(unit)
 
     def upgrade_unit(self, unit: Unit) -> Iterator[Step]:
         """From its first pause to its last resume."""
@@ -103,41 +136,38 @@ class ControlPlane:
                 yield _step(Kind.PAUSE, unit, pauser.action("pause"))
         if not self._upgrade.has_target(self._app, unit):
             yield _step(Kind.UPGRADE, unit, Action("openstack-upgrade", (unit.name,)))
-        for command in self._schema_commands(unit):
-            yield _step(Kind.SYNC_SCHEMA, unit, f"juju exec --unit {unit.name} '{command}'")
+        yield from (_step(Kind.SYNC_SCHEMA, unit, command) for command in self._schema_commands(unit))
+        is_stopped = Flag.STOPPED in self._upgrade.progress.flags(unit.name)
         for pauser in reversed(pausers):
-            if restart or pauser.paused:
+            if restart or pauser.paused or is_stopped:
                 yield _step(Kind.RESUME, unit, pauser.action("resume"))
 
-    def _check(self, unit: Unit) -> Iterator[Step]:
-        if self._upgrade.charm_can_run:
-            action = self._upgrade.ours("check-host", [unit], release=self._upgrade.target.name)
-            yield _step(Kind.CHECK_HOST, unit, action)
+    def _check(self, unit: Unit, release: Release) -> Iterator[Step]:
+        if self._upgrade.charm_can_run and self._app.charm != PLACEMENT:
+            yield _step(Kind.CHECK_HOST, unit, self._upgrade.ours("check-host", [unit], release=release.name))
 
     def is_paused_by_its_charms(self, unit: Unit) -> bool:
         cluster = self._upgrade.status.subordinate(unit, "hacluster")
-        return any(each and each.health is Health.PAUSED for each in (unit, cluster))
+        return self._upgrade.is_paused(unit) or bool(cluster and cluster.health is Health.PAUSED)
 
-    def _is_paused(self, unit: Unit) -> bool:
-        """Return whether the unit needs its charm's `resume`.
+    def _has_a_compute(self, unit: Unit) -> bool:
+        """Only a lone controller may share its machine with one."""
+        computes = (each for app in self._upgrade.status.of_charm(COMPUTE) for each in app.units)
+        return self._takes_over and any(each.machine == unit.machine != "" for each in computes)
 
-        After an upgrade the status of a paused leader says that it is migrating the database, and no longer that
-        it is paused. So one that these steps have upgraded counts as paused for as long as a service is stopped.
-        """
-        upgrade = self._upgrade
-        stopped = Flag.STOPPED in upgrade.progress.flags(unit.name)
-        upgraded_here = upgrade.in_flight(unit) and upgrade.has_target(self._app, unit)
-        return unit.health is Health.PAUSED or (upgraded_here and stopped)
+    def _drain_and_stop(self, unit: Unit) -> Iterator[Step]:
+        yield _step(Kind.DRAIN, unit, self._upgrade.ours("drain-host", [unit], stop="if-idle"))
 
-    def _schema_commands(self, unit: Unit) -> tuple[str, ...]:
+    def _schema_commands(self, unit: Unit) -> Sequence[Action | str]:
         """Return the commands that bring the schemas up to date, if this unit's conductor is the first new one."""
         upgrade, app = self._upgrade, self._app
         if app.charm == CONTROLLER and upgrade.target < _FIRST_WITH_API_DATABASE:
             return ()
-        if app.charm not in _SCHEMA_COMMANDS or unit is not self._in_order()[0]:
+        if app.charm not in _SCHEMA_COMMANDS or self.finished_units():
             return ()
-        is_first = not any(upgrade.has_target(app, other) for other in app.units if other is not unit)
-        return _SCHEMA_COMMANDS[app.charm] if is_first else ()
+        if upgrade.charm_can_run:
+            return [upgrade.ours("sync-schemas", [unit])]
+        return [f"juju exec --unit {unit.name} '{command}'" for command in _SCHEMA_COMMANDS[app.charm]]
 
     def _stop_conductors(self, units: list[Unit]) -> Iterator[Step]:
         if running := [unit for unit in units if unit not in self._paused]:
@@ -163,11 +193,11 @@ class ControlPlane:
         """Those that pause a unit, in their order. Pausing its hacluster moves the virtual address to another."""
         if cluster := self._upgrade.status.subordinate(unit, "hacluster"):
             yield _Pauser(lambda name: Action(name, (cluster.name,)), cluster.health is Health.PAUSED)
-        if self._takes_over:
+        if self._takes_over or unit in self._paused:
             yield _Pauser(lambda name: self._upgrade.ours(name, [unit]), unit in self._paused)
         # Pausing a gateway would stop its routers, which is more than an upgrade of Nova needs.
         if self._app.charm != "neutron-gateway":
-            yield _Pauser(lambda name: Action(name, (unit.name,)), self._is_paused(unit))
+            yield _Pauser(lambda name: Action(name, (unit.name,)), self._upgrade.is_paused(unit))
 
     def restarts(self) -> Iterator[Step]:
         """For a cloud that is too old for our roll."""

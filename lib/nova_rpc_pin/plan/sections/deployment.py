@@ -10,7 +10,8 @@ from __future__ import annotations
 from typing import Iterator
 
 from ...openstack.table import UBUNTU
-from ..juju_status import COMPUTE, CONTROLLER, OURS, Application, JujuStatus, application_of
+from ...text import application_of
+from ..juju_status import COMPUTE, CONTROLLER, OURS, Application, JujuStatus
 from ..steps import Kind, Section, Step
 
 MOST_PEERS = 100

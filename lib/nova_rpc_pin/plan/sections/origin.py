@@ -12,7 +12,7 @@ from ..steps import Kind, Section, Step
 from ..upgrade import Upgrade
 
 
-def _steps(upgrade: Upgrade, app: Application) -> Iterator[Step]:
+def steps(upgrade: Upgrade, app: Application) -> Iterator[Step]:
     # A channel changes the default origin, so without this the refresh alone would upgrade every unit at once.
     yield Step(Kind.CONFIGURE, (app.name,), f"juju config {app.name} action-managed-upgrade=true")
     channel = charms.channel(upgrade.target)
@@ -30,7 +30,7 @@ def titled(section: Section) -> Section:
 
 def first_of(upgrade: Upgrade, app: Application, section: Section) -> Section:
     """Pointing leaves no trace, so it is part of an application's first section until one of its units has begun."""
-    pointing = list(_steps(upgrade, app))
+    pointing = list(steps(upgrade, app))
     if upgrade.has_begun(app):
         return titled(section)._replace(assumed=pointing if section.has(Kind.UPGRADE) else ())
     title = f"Point {app.name} at {upgrade.target.name}, wait until its agents are idle, and upgrade {section.title}"
@@ -66,7 +66,7 @@ def warnings(upgrade: Upgrade, apps: list[Application]) -> Iterator[str]:
         )
     elif target < charms.FIRST_STABLE:
         yield f"The charms' track for {target.name} has only an edge channel, and is no longer maintained."
-    if any(step.kind is Kind.REFRESH for app in due for step in _steps(upgrade, app)):
+    if any(step.kind is Kind.REFRESH for app in due for step in steps(upgrade, app)):
         yield (
             "A new charm may rewrite nova.conf, and it then restarts the services of all its units at once. "
             "No step can prevent that, so refresh at a quiet time."

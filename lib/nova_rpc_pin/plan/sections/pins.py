@@ -5,12 +5,15 @@ from __future__ import annotations
 from typing import Iterator
 
 from ...openstack.projects import IRONIC, NOVA, Project
+from ...protocol.options import MAX_EXCLUDED
 from ...protocol.order import Goal
-from ..juju_status import CONTROLLER, Application
+from ..juju_status import COMPUTE, CONTROLLER, Application
 from ..progress import Flag, Migration
 from ..steps import Action, Kind, Section, Step
 from ..upgrade import Upgrade
 from . import deployment
+
+DATABASES = ("mysql-innodb-cluster", "percona-cluster")
 
 
 def on_leader(upgrade: Upgrade, name: str, **params: str) -> Action:
@@ -27,7 +30,7 @@ def backups(upgrade: Upgrade) -> Iterator[Step]:
     status = upgrade.status
     for app in status.of_charm(CONTROLLER):
         yield Step(Kind.ARCHIVE, (app.name,), Action("archive-data", (_any_unit(app),)))
-    for app in status.of_charm("mysql-innodb-cluster", "percona-cluster"):
+    for app in status.of_charm(*DATABASES):
         units = (_any_unit(app),)
         actions = [Action("mysqldump", units)]
         if app.charm == "percona-cluster":  # Its strict mode refuses the dump's locks.
@@ -57,7 +60,10 @@ def titled(steps: list[Step]) -> Iterator[Section]:
 def is_owed(upgrade: Upgrade, project: Project) -> bool:
     """Whether `pin-rpc` has yet to run, or to finish."""
     state = upgrade.progress.of(project)
-    return state is None or not state.pin or state.goal is Goal.PIN or state.has(Flag.ABOVE_CAP)
+    if state is None or not state.pin or state.goal is Goal.PIN:
+        return True
+    # Upgrading a straggler is quicker than restarting every other host under its cap, and then again without.
+    return state.has(Flag.ABOVE_CAP) and not upgrade.has_only_stragglers(project)
 
 
 def look(upgrade: Upgrade) -> Iterator[Section]:
@@ -70,7 +76,10 @@ def look(upgrade: Upgrade) -> Iterator[Section]:
 
 def pin(upgrade: Upgrade, project: Project, apps: list[Application]) -> Iterator[Step]:
     if project is NOVA and _check_is_owed(upgrade, apps):
-        check = on_leader(upgrade, "pre-upgrade-check", target=upgrade.target.name)
+        computes = (unit for app in upgrade.status.of_charm(COMPUTE) for unit in app.units)
+        lost = ",".join([unit.name for unit in computes if not unit.reachable][:MAX_EXCLUDED])
+        without = {"without": lost} if lost else {}
+        check = on_leader(upgrade, "pre-upgrade-check", target=upgrade.target.name, **without)
         yield Step(Kind.CHECK, (project.name,), check)
     if is_owed(upgrade, project):
         yield _for_project(upgrade, Kind.PIN, "pin-rpc", project)

@@ -6,8 +6,8 @@ from typing import Iterator
 
 from ...openstack import hop
 from ...openstack.table import UBUNTU
-from ...text import by_unit
-from ..juju_status import COMPUTE, OURS, PLACEMENT, Application, Unit, application_of
+from ...text import application_of, by_unit
+from ..juju_status import COMPUTE, OURS, PLACEMENT, Application, Unit
 from ..steps import Action, Kind, Section, Step
 from ..upgrade import Upgrade
 from . import deployment, pins

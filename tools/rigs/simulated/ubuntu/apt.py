@@ -44,7 +44,11 @@ class Apt:
         sources = "".join(self._machine.disk.texts("/etc/apt/sources.list.d", ".list"))
         pocket = re.search(r"-updates/(\w+)", sources)
         if not pocket or pocket[1] not in self._archive:
-            return Result(100, "")
+            return Result(
+                100, f"E: The repository '{sources[4:].strip()} Release' does not have a Release file.\n"
+            )
+        if "apt-get" in self._machine.failing:
+            return Result(100, "E: You don't have enough free space in /var/cache/apt/archives/.\n")
         if verb != "update":
             wanted = {
                 "install": [name.partition("-")[0] for name in packages],

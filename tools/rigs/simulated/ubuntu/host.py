@@ -8,7 +8,6 @@ import subprocess
 from typing import TYPE_CHECKING, Any, Iterator, Sequence
 from urllib.parse import urlsplit
 
-from nova_rpc_pin.machine.restart import standby
 from nova_rpc_pin.machine.system.haproxy import SOCKET
 from nova_rpc_pin.machine.system.host import Host, HostError, Process, Result
 
@@ -55,7 +54,8 @@ class SimulatedHost(Host):
     def family(self, pid: int) -> list[Process]:
         for name, service in self._machine.systemd.services.items():
             if service.main and service.main.pid == pid:
-                main = Process(pid, f"/usr/bin/{name}", service.main.started)
+                used = min(self._world.now - service.main.started, self._machine.start_seconds) / 50
+                main = Process(pid, f"/usr/bin/{name}", service.main.started, used)
                 wsgi = Process(service.process.pid + 1, "(wsgi:nova-api-o", service.process.started)
                 return [main, wsgi] if name == APACHE else [main]
         return []
@@ -79,8 +79,6 @@ class SimulatedHost(Host):
     def ask_socket(self, path: str, line: str, timeout: float) -> str | None:
         haproxy = self._machine.haproxy
         with self._world.command():
-            if path == standby.SOCKET:
-                return self._machine.standby.answer(line)
             return haproxy.answer(line) if haproxy and path == SOCKET else None
 
     def pause_service(self, name: str) -> None:
@@ -140,5 +138,5 @@ class PrincipalHost:
     def run(self, argv: list[str]) -> str:
         code, output = self._host.run(argv)
         if code:
-            raise subprocess.CalledProcessError(code, argv)
+            raise subprocess.CalledProcessError(code, argv, stderr=output)
         return output

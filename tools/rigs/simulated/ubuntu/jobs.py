@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Iterator
 from nova_rpc_pin.errors import InputError
 from nova_rpc_pin.machine import jobs as product
 from nova_rpc_pin.machine.pinning.enforce import OutOfOrder
-from nova_rpc_pin.machine.restart import standby
 from nova_rpc_pin.machine.system import paths
 from nova_rpc_pin.machine.system.host import HostError, Result
 from rigs.juju.in_process import Killed
@@ -46,8 +45,6 @@ class Jobs:
         name, now = options["--unit"], self._world.now
         if (machine, name) in self.transient:
             return Result(1, "")
-        if name == standby.UNIT:
-            return machine.standby.start()
         if paths.RELAY in arguments:
             return self._relay(machine, name)
         limit = float(options.get("--property", "RuntimeMaxSec=inf").partition("RuntimeMaxSec=")[2])
@@ -65,8 +62,6 @@ class Jobs:
         return Result(0, "")
 
     def stop(self, machine: Machine, pattern: str) -> bool:
-        if fnmatch.fnmatch(standby.UNIT, pattern):
-            machine.standby.stop()
         for key in [key for key in self.transient if key[0] is machine and fnmatch.fnmatch(key[1], pattern)]:
             del self.transient[key]
         return True

@@ -21,11 +21,11 @@ from .haproxy import Haproxy
 from .host import SimulatedHost
 from .jobs import Jobs
 from .processes import APACHE, Process
-from .standby import Standby
 from .systemd import Systemd
 
 WSGI_PORTS = {8764: "api-os-compute", 8765: "api-metadata"}
 _DAEMON_PORTS = {6385: "ironic-api", 8774: "nova-api-os-compute", 8775: "nova-api-metadata"}
+_SECONDS_FOR_EACH_GUEST = 3  # As in the lab, from Dalmatian on.
 
 
 class Machine:
@@ -43,15 +43,15 @@ class Machine:
         self.cell = "cell1"
         self.top_level = False  # Whether it has the API database, and through it every cell's.
         self.powered = True
-        self.failing: set[str] = set()  # Command lines of `nova-manage`.
+        self.failing: set[str] = set()  # Command lines of `nova-manage`, or `apt-get`.
         self.paused: set[str] = set()  # The principal units whose own `unit-paused` flag is set.
         self.hung: set[str] = set()  # Commands that never return, such as `nova-status` or `ask_nova.py`.
+        self.guests = 0  # nova-compute goes through them as it starts.
         self.haproxy: Haproxy | None = None
         self.journal: list[str] = []
         self.disk = Disk(world.tick)
         self.apt = Apt(self, archive)
         self.systemd = Systemd(self)
-        self.standby = Standby(self)
         self.host = SimulatedHost(self)
 
     def __repr__(self) -> str:
@@ -68,11 +68,16 @@ class Machine:
         services = self.systemd.services.items()
         return {name: s.process for name, s in services if s.process and s.process.release}
 
+    @property
+    def start_seconds(self) -> float:
+        """The time from a service's start until it serves and reports."""
+        return self.world.start_seconds + _SECONDS_FOR_EACH_GUEST * self.guests
+
     def serving(self, name: str) -> Process | None:
         """The service's process, once it has finished starting."""
         service = self.systemd.services.get(name)
         process = service.process if service else None
-        if process and process.release and process.started + self.world.start_seconds <= self.world.now:
+        if process and process.release and process.started + self.start_seconds <= self.world.now:
             return process
         return None
 

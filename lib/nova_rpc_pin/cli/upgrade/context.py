@@ -1,0 +1,46 @@
+"""What every part of one run shares."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import dataclass, field
+
+from ...plan.steps import Action
+from .cloud import Cloud
+from .juju.agents import Agents
+from .juju.client import Answer, Juju
+from .juju.workstation import Workstation
+from .leader import Leader
+from .telling.display import Display
+from .wishes import Wishes
+
+
+@dataclass
+class Context:
+    wishes: Wishes
+    workstation: Workstation
+    juju: Juju
+    agents: Agents
+    leader: Leader
+    cloud: Cloud
+    display: Display
+    interrupted: bool = False  # A signal has asked the run to stop.
+    news: asyncio.Event = field(default_factory=asyncio.Event)  # Set when there is something to act on.
+    unfinished: set[str] = field(default_factory=set)  # The units that this run may have left out of service.
+    restarting: set[str] = field(default_factory=set)  # Those that had their turn when it stopped a restart.
+
+    async def run(self, action: Action) -> list[Answer]:
+        """Run an action on all its units at once. Each has a call of its own, so that none waits for a dead one."""
+        if action.units == (self.leader.unit,):
+            return [await self.leader.run(action)]
+        answers = await asyncio.gather(*(self.agents.run(unit, action) for unit in action.units))
+        for answer in answers:
+            self.cloud.take_in(answer)
+        return list(answers)
+
+    async def wait_for_news(self, seconds: float) -> None:
+        try:
+            await asyncio.wait_for(self.news.wait(), seconds)
+        except asyncio.TimeoutError:
+            return
+        self.news.clear()

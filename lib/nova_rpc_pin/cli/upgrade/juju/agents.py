@@ -1,0 +1,91 @@
+"""Run actions on units, and stop waiting for one whose agent is lost.
+
+Juju keeps an action for a dead machine queued for good, and runs it whenever the machine returns. So the units that
+keep a call waiting are looked at in `juju status`, and what is queued for a lost one is cancelled.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Callable, Collection
+
+from ....plan.juju_status import Health, JujuStatus, Unit
+from ....plan.steps import Action
+from ....text import counted, some
+from ..stops import Refusal
+from .client import Answer, Juju
+
+LOOK_SECONDS = 15
+# Every agent looks lost for a moment after the controller has restarted.
+_CONFIRM_SECONDS = 30
+# These would take a host down, or put it back unchecked, if they ran when it returns.
+_ACTIONS_OF_A_TURN = ("drain-host", "pause", "openstack-upgrade", "sync-schemas", "resume", "enable-host")
+LOST = "its Juju agent is lost"
+
+
+class Agents:
+    def __init__(self, juju: Juju, status: Callable[[], JujuStatus], note: Callable[[str], None]) -> None:
+        self._juju, self._status, self._note = juju, status, note
+        self.lost: set[str] = set()  # The principals' units.
+        self.watched: Collection[str] = ()  # Those to look at even while no call waits for them.
+        self.on_lost: Callable[[], None] = lambda: None
+        self._calls: dict[
+            asyncio.Future[Answer], tuple[str, float]
+        ] = {}  # Each one's principal, and its start.
+        self._missing_since: dict[str, float] = {}
+
+    async def run(self, unit: str, action: Action) -> Answer:
+        principal = self._status().principal(unit)
+        name = principal.name if principal else unit
+        if name in self.lost:
+            return Answer(LOST)
+        call = asyncio.ensure_future(self._juju.run(unit, action))
+        self._calls[call] = name, self._juju.now()
+        try:
+            await asyncio.wait([call])
+        finally:
+            del self._calls[call]
+            call.cancel()
+        return Answer(LOST) if call.cancelled() else call.result()
+
+    async def watch(self) -> None:
+        """Look for lost agents, for as long as the run lasts. This also notices a controller that is out of reach."""
+        while True:
+            await asyncio.sleep(LOOK_SECONDS)
+            try:
+                await self._look()
+            except Refusal as error:
+                self._note(f"The agents could not be looked at: {error}.")
+
+    async def _look(self) -> None:
+        now = self._juju.now()
+        slow = {name for name, began in self._calls.values() if now - began >= LOOK_SECONDS}
+        names = sorted({*slow, *self.watched} - self.lost)
+        seen = await self._juju.status(*names) if names else None
+        missing = [name for name in names if seen and not _is_there(seen.principal(name))]
+        self._missing_since = {name: self._missing_since.get(name, now) for name in missing}
+        if lost := [name for name in missing if now - self._missing_since[name] >= _CONFIRM_SECONDS]:
+            self._note(f"Juju has lost the agent of {some(lost, 5)}.")
+            await self.give_up(lost)
+
+    async def give_up(self, principals: Collection[str]) -> None:
+        """Cancel what is queued on these units and on their subordinates, and wait for them no longer."""
+        self.lost.update(principals)
+        found = filter(None, map(self._status().unit, principals))
+        units = [name for unit in found for name in (unit.name, *(each.name for each in unit.subordinates))]
+        try:
+            if units and (cancelled := await self._juju.cancel_queued(units, _ACTIONS_OF_A_TURN)):
+                self._note(
+                    f"Cancelled {counted(cancelled, 'queued action')} of {some(sorted(principals), 5)}."
+                )
+        finally:
+            for call, (name, _) in self._calls.items():
+                if name in principals:
+                    call.cancel()
+            self.on_lost()
+
+
+def _is_there(unit: Unit | None) -> bool:
+    if unit is None or not unit.reachable:
+        return False
+    return all(each.health is not Health.AGENT_LOST for each in unit.subordinates)

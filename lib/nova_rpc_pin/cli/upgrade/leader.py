@@ -1,0 +1,166 @@
+"""All that a run says to the charm's leader: its actions, the lease that keeps a second run out, and the turns."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import os
+import re
+import secrets
+import socket
+from dataclasses import replace
+from typing import Any, Callable, Mapping, Sequence
+
+from ...errors import InputError
+from ...plan.progress import Progress
+from ...plan.steps import Action
+from ...protocol import wire
+from ...protocol.rollout import messages
+from ...protocol.rollout.messages import Message, News, Wish
+from ...text import printable
+from .. import rpc_status
+from .juju.client import Answer, Juju
+from .stops import FIX_THEN_AGAIN, Cut, Stopped
+
+RENEW_SECONDS = 20
+EXPIRY_SECONDS = 60
+_LOOK_SECONDS = 5
+# An action stays with the unit that led when it was queued. If that has died, only a new call finds its successor.
+_WAIT_SECONDS = 60
+_SILENCE_SECONDS = 900
+_LEADER_HAS_MOVED = re.compile(
+    "only the leader does this|did not end within|terminated|exit status|cancelled"
+)
+
+
+class Leader:
+    def __init__(self, juju: Juju, unit: str, note: Callable[[str], None]) -> None:
+        self._juju, self.unit, self._note = juju, unit, note
+        who = re.sub(r"[^\w.@-]", "", f"{os.environ.get('USER', '')}@{socket.gethostname()}", flags=re.ASCII)
+        self.holder = f"run-{secrets.token_hex(4)}-by-{who[:80]}"
+        # One of them may be the leader's own, whose actions then wait.
+        self.has_hosts_in_turn: Callable[[], bool] = lambda: False
+        self._renewed = 0.0
+        self._speaking = asyncio.Lock()
+        self._subject: Message | None = None  # The upgrade that the messages are about, while there is one.
+
+    async def run(self, action: Action) -> Answer:
+        """Run an action on whichever unit leads, and try again if that changes under it."""
+        give_up_at = self._juju.now() + _SILENCE_SECONDS
+        while _LEADER_HAS_MOVED.search(
+            (answer := await self._juju.run(self.unit, action, _WAIT_SECONDS)).fault
+        ):
+            if self.has_hosts_in_turn():
+                give_up_at = self._juju.now() + _SILENCE_SECONDS
+            if self._juju.now() > give_up_at:
+                why = f"{self.unit} has not run {action.name} for 15 minutes: {answer.fault}"
+                raise Cut(why, "See `juju status`. Once that unit answers, run the same command again.")
+            await asyncio.sleep(_LOOK_SECONDS)
+        return answer
+
+    async def ask(self, action: Action) -> Mapping[str, Any]:
+        """Return the results of an action that must succeed."""
+        answer = await self.run(action)
+        if answer.fault:
+            raise Stopped(f"{action.name} failed on {self.unit}: {answer.fault}", FIX_THEN_AGAIN)
+        return answer.results
+
+    async def progress(self) -> Progress:
+        first = await self._page(1)
+        others = [await self._page(number) for number in range(2, rpc_status.count(first) + 1)]
+        return rpc_status.read([first, *others])
+
+    async def glance(self) -> Progress:
+        """Return the leader's view of the cloud in one call. It lists only some of the units."""
+        return rpc_status.read_first(await self._page(1))
+
+    async def _page(self, number: int) -> rpc_status.Page:
+        results = await self.ask(Action("rpc-status", (), (("format", "json"), ("page", str(number)))))
+        return rpc_status.page_in(str(results.get("status")))
+
+    # The lease.
+
+    async def take_lease(self) -> None:
+        """An action waits while the leader's machine is being upgraded, so age alone proves no run dead.
+
+        A live run's renewal is then waiting too, ahead of our second question, which names the renewal that we saw.
+        """
+        first = found = await self._lease()
+        if found["holder"] != self.holder and int(found["age"]) < EXPIRY_SECONDS:
+            self._note(
+                f"{printable(found['holder'])} has the lease. Waiting up to a minute, to see if it is alive."
+            )
+        while found["holder"] != self.holder:
+            if found["renewal"] != first["renewal"]:
+                raise _taken_by(found["holder"])
+            if int(found["age"]) >= EXPIRY_SECONDS:
+                found = await self._lease(replaces=first["renewal"])
+            else:
+                await asyncio.sleep(_LOOK_SECONDS)
+                found = await self._lease()
+
+    async def keep_lease(self) -> None:
+        """Renew it for as long as the run lasts, unless a message has just done so."""
+        while True:
+            await asyncio.sleep(max(1, self._renewed + RENEW_SECONDS - self._juju.now()))
+            if self._juju.now() >= self._renewed + RENEW_SECONDS:
+                await self.tell(Wish.WAIT)
+
+    async def give_lease_back(self) -> None:
+        """If that fails, it expires."""
+        params = (("holder", self.holder), ("end", "true"))
+        with contextlib.suppress(Stopped):
+            await self._juju.run(self.unit, Action("upgrade-lease", (), params), _WAIT_SECONDS)
+
+    async def _lease(self, **params: str) -> Mapping[str, Any]:
+        """No failure here may leave a host half done."""
+        while True:
+            try:
+                return await self._ask_for_lease(params)
+            except Stopped as error:
+                if isinstance(error, Cut) or not self.has_hosts_in_turn():
+                    raise
+                self._note(f"The lease could not be renewed: {error}.")
+                await asyncio.sleep(RENEW_SECONDS)
+
+    async def _ask_for_lease(self, params: Mapping[str, str]) -> Mapping[str, Any]:
+        found = await self.ask(Action("upgrade-lease", (), (("holder", self.holder), *params.items())))
+        if not ({"holder", "renewal"} <= found.keys() and str(found.get("age")).isdigit()):
+            raise Stopped(f"{self.unit} has given no lease", "Refresh the charm to this command's revision.")
+        self._renewed = self._juju.now()
+        return found
+
+    # The turns.
+
+    def open(self, project: str, release: int, start: messages.Start) -> None:
+        """From now on each message is about this upgrade. The first one begins or continues it."""
+        if not self._subject or (self._subject.project, self._subject.release) != (project, release):
+            self._subject = Message(project, release, self.holder, Wish.WAIT, start)
+
+    async def tell(self, wish: Wish, news: Sequence[News] = (), reason: str = "") -> messages.Answer:
+        """Renew the lease, and with it send a message if an upgrade is open."""
+        async with self._speaking:
+            subject = self._subject
+            message = subject and replace(subject, wish=wish, news=tuple(news), reason=printable(reason, 250))
+            # Juju reads a parameter as YAML, in which a JSON string stays one string.
+            params = {"message": json.dumps(wire.encode(message))} if message else {}
+            # A new leader starts without the lease, and a run that has since died may have asked it first.
+            while (found := await self._lease(**params))["holder"] != self.holder:
+                await self.take_lease()
+            return self._answer_in(found, subject) if subject else messages.Answer()
+
+    def _answer_in(self, found: Mapping[str, Any], subject: Message) -> messages.Answer:
+        if "refusal" in found:
+            raise Cut(f"{self.unit} refuses: {printable(str(found['refusal']))}")
+        try:
+            answer = wire.decode(messages.Answer, str(found.get("answer")))
+        except InputError as error:
+            raise Cut(f"the answer of {self.unit} is unreadable: {error}", "See `juju debug-log`.") from None
+        if self._subject is subject:
+            self._subject = replace(subject, start=None) if answer.stage else None
+        return answer
+
+
+def _taken_by(holder: str) -> Cut:
+    return Cut(f"another upgrade of this cloud is under way: {printable(holder)}", "Let that run finish.")

@@ -1,0 +1,219 @@
+"""Ask the leader for turns, carry each out beside the others, and report how it has ended."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+from typing import Any
+
+from ...openstack.projects import Project
+from ...plan.juju_status import COMPUTE, Application
+from ...plan.planner import Plan
+from ...plan.progress import Flag
+from ...plan.sections import computes, origin
+from ...protocol.order import Run, Stage
+from ...protocol.rollout.messages import Answer, Granted, News, Start, Wish
+from ...protocol.rollout.states import Move
+from ...text import printable
+from .context import Context
+from .juju.agents import LOST
+from .runner import Runner
+from .stops import AGAIN, Cut, Paused, Stopped
+from .telling import advice
+from .turn import Ending, Host, Turn
+
+# The leader is asked at once when a turn ends. These are the waits while none does, and while it is expected to move.
+_SLOW_SECONDS, _QUICK_SECONDS = 15, 1
+_IDLE_SECONDS = 900
+# Until one host has shown how long a turn takes.
+_GUESSED_TURN_SECONDS = 600
+
+
+def open_upgrade(context: Context, plan: Plan, project: Project) -> None:
+    """Have the next message to the leader begin this project's upgrade, or continue it."""
+    wishes, cloud = context.wishes, context.cloud
+    units = [unit for app in cloud.status.of_project(project) for unit in app.units]
+    run = Run(
+        context.leader.holder,
+        wishes.choices.selection,
+        lost=tuple(unit.name for unit in units if not unit.reachable),
+        leaders=tuple(unit.name for unit in units if unit.leader),
+    )
+    anyway = wishes.units_to_stop_anyway(cloud.status, cloud.progress)
+    size = wishes.choices.batch_size or ""
+    start = Start(run, size, wishes.pause_after, wishes.max_failures, anyway, wishes.keep_pin)
+    context.leader.open(project.name, plan.target.number, start)
+
+
+def turn_seconds(context: Context) -> float:
+    """Return how long the next turn is taken to last, which is as long as the longest so far."""
+    return max(context.display.turn_seconds, default=_GUESSED_TURN_SECONDS)
+
+
+class Rollout:
+    """The turns of one project, in one hop."""
+
+    def __init__(self, context: Context, plan: Plan, project: Project) -> None:
+        self._context, self._plan, self._project = context, plan, project
+        self._display, self._now = context.display, context.juju.now
+        self._tasks: dict[str, asyncio.Future[Any]] = {}  # By unit.
+        self._seen: set[tuple[str, int]] = set()
+        self._unsent: list[News] = []
+        self._pointed: dict[str, asyncio.Future[None]] = {}
+        self._answer = Answer(Stage.CHECKING)
+        apps = (app for app in context.cloud.status.of_project(project) if app.charm != COMPUTE)
+        self._controllers = [unit.name for app in apps for unit in app.units if unit.reachable]
+        self._lost_controllers: list[str] = []
+        self._trouble: Stopped | None = None  # What has gone wrong that is no one host's fault.
+        self.endings: dict[str, Ending] = {}  # The last of each unit.
+
+    async def run(self) -> None:
+        """Return once every host that the leader knows of is upgraded. Raises `Stopped` otherwise."""
+        context = self._context
+        open_upgrade(context, self._plan, self._project)
+        context.agents.on_lost = context.news.set
+        try:
+            with self._display.waiting_for(self, "the leader to give a host its turn", fallback=True):
+                await self._loop()
+        finally:
+            context.agents.watched = ()
+            for task in (*self._tasks.values(), *self._pointed.values()):
+                task.cancel()
+        self._require_finished()
+
+    async def _loop(self) -> None:
+        context, idle_since = self._context, self._now()
+        while True:
+            self._reap()
+            self._look_after_controllers()
+            news, self._unsent = self._unsent, []
+            self._answer = await context.leader.tell(self._wish(), news, str(self._trouble or ""))
+            self._begin_new_turns()
+            if self._tasks or self._unsent:
+                idle_since = self._now()
+            elif self._answer.stage not in (Stage.CHECKING, Stage.ROLLING):
+                return
+            elif self._now() - idle_since > _IDLE_SECONDS:
+                why = self._answer.reason or "see `juju status`"
+                self._trouble = Stopped(f"no host has had a turn for 15 minutes: {why}")
+            if self._answer.reason:
+                self._display.follow(self, self._answer.reason)
+            is_expected_to_move = self._answer.confirming or not self._tasks
+            await context.wait_for_news(_QUICK_SECONDS if is_expected_to_move else _SLOW_SECONDS)
+
+    def _reap(self) -> None:
+        for unit in [unit for unit, task in self._tasks.items() if task.done()]:
+            self._tasks.pop(unit).result()
+
+    def _wish(self) -> Wish:
+        if self._trouble:
+            return Wish.HALT
+        if self._context.interrupted:
+            return Wish.STOP
+        return Wish.PAUSE if self._is_out_of_time() else Wish.GRANT
+
+    def _is_out_of_time(self) -> bool:
+        """The control plane cannot be left half done, so all its turns must fit."""
+        wishes = self._context.wishes
+        if wishes.until is None:
+            return False
+        upgrade = self._context.cloud.upgrade(self._plan)
+        apps = (app for app in upgrade.status.of_project(self._project) if app.charm != COMPUTE)
+        turns = max([1, *(len(upgrade.to_do(app)) for app in apps)])
+        return wishes.is_out_of_time(self._now(), turns * turn_seconds(self._context))
+
+    def _begin_new_turns(self) -> None:
+        self._display.hosts_left(self._answer.left)
+        for granted in self._answer.turns:
+            if (granted.unit, granted.serial) not in self._seen and granted.unit not in self._tasks:
+                self._seen.add((granted.unit, granted.serial))
+                self._start(granted.unit, self._take(granted))
+
+    def _start(self, unit: str, work: Any) -> None:
+        self._tasks[unit] = task = asyncio.ensure_future(work)
+        task.add_done_callback(lambda _: self._context.news.set())
+
+    async def _take(self, granted: Granted) -> None:
+        def report(move: Move, fault: str = "") -> None:
+            self._unsent.append(News(granted.machine, granted.serial, move, printable(fault, 250)))
+
+        status = self._context.cloud.status
+        unit = status.unit(granted.unit)
+        if unit is None:
+            self._trouble = Stopped(f"{granted.unit} has joined the cloud during this run", AGAIN)
+            report(Move.WITHDRAW)
+            return
+        app = status.application(unit.name)
+        should_withdraw = functools.partial(self._should_withdraw, app)
+        began = self._display.begin_host(unit.name, computes.phase(app, unit))
+        try:
+            ending = await Turn(self._context, self._plan, granted, report, should_withdraw).take(self._point)
+        except Cut:
+            raise
+        except Stopped as error:
+            self._trouble = self._trouble or error
+            ending = (
+                Ending(Move.FAIL, str(error))
+                if unit.name in self._context.unfinished
+                else Ending(Move.WITHDRAW)
+            )
+        self.endings[unit.name] = ending
+        self._display.end_host(unit.name, began, ending.move, ending.fault)
+        report(*ending)
+
+    def _should_withdraw(self, app: Application) -> bool:
+        """Only the leader knows whether a controller may rest."""
+        if self._answer.stage is not Stage.ROLLING or self._trouble:
+            return True
+        return app.charm == COMPUTE and (self._context.interrupted or self._is_out_of_time())
+
+    async def _point(self, app: Application) -> None:
+        """The first host of an application does this, and the others wait for it."""
+        if app.name not in self._pointed:
+            self._pointed[app.name] = asyncio.ensure_future(self._run_pointing(app))
+        await asyncio.shield(self._pointed[app.name])
+
+    async def _run_pointing(self, app: Application) -> None:
+        for step in origin.steps(self._context.cloud.upgrade(self._plan), app):
+            await Runner(self._context, self._plan.target).run(step)
+
+    def _look_after_controllers(self) -> None:
+        """The cloud depends on the controllers that are not in their turn, so those are watched too."""
+        context = self._context
+        context.agents.watched = self._controllers
+        for name in (name for name in self._controllers if name in context.agents.lost):
+            if name not in self._lost_controllers:
+                self._lost_controllers.append(name)
+                context.cloud.mark_as_lost([name])
+                self._trouble = self._trouble or Stopped(
+                    f"{name}: {LOST}", *advice.for_hosts(context, [name])
+                )
+                self._start(f"after {name}", self._bring_back_old(context.cloud.status.application(name)))
+
+    async def _bring_back_old(self, app: Application) -> None:
+        """Start the old controllers again that the take-over has stopped, unless an upgraded one still serves."""
+        for unit in app.units:
+            flags = self._context.cloud.progress.flags(unit.name)
+            if unit.reachable and unit.name not in self._tasks and flags & {Flag.PAUSED, Flag.DRAINED}:
+                await Host(self._context, self._plan, unit.name).put_back()
+
+    def _require_finished(self) -> None:
+        context, answer = self._context, self._answer
+        failed = [unit for unit, ending in self.endings.items() if ending.move is Move.FAIL]
+        busy = [unit for unit, ending in self.endings.items() if ending.move is Move.POSTPONE]
+        causes = [f"{unit}: {self.endings[unit].fault}" for unit in failed]
+        if self._trouble:
+            raise Stopped(list(dict.fromkeys([*self._trouble.what, *causes])), *self._trouble.advice)
+        if failed:
+            raise Stopped(causes, *advice.for_hosts(context, failed))
+        if answer.stage is Stage.HALTED and busy and answer.left <= len(busy):
+            causes = [f"{unit} is still busy with {self.endings[unit].fault}" for unit in busy]
+            raise Stopped(causes, *advice.for_hosts(context, [], busy))
+        if answer.stage is Stage.HALTED:
+            raise Stopped(answer.reason)
+        if context.interrupted or answer.stopped:
+            raise Paused("interrupted" if context.interrupted else "stopped by stop-roll", AGAIN)
+        if answer.left and self._is_out_of_time():
+            raise advice.out_of_time()
+        if answer.left:
+            raise advice.paused(context.wishes)

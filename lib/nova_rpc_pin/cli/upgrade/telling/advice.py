@@ -1,0 +1,148 @@
+"""What to tell the operator when a run stops: what is out of service, and what to do next."""
+
+from __future__ import annotations
+
+import shlex
+from typing import TYPE_CHECKING, Iterator, Sequence
+
+from ....findings import force_down
+from ....openstack.projects import NOVA
+from ....openstack.releases import name_of
+from ....plan.juju_status import CHARMS, COMPUTE
+from ....plan.planner import Plan
+from ....plan.progress import Flag
+from ....protocol.order import PauseAfter
+from ....text import application_of, by_unit, some
+from ..stops import AGAIN, FIX_THEN_AGAIN, Paused, Stopped
+from ..wishes import Wishes
+
+if TYPE_CHECKING:
+    from ..context import Context
+
+_WITHOUT = "To go on, run the command without --pause-after."
+
+
+def paused(wishes: Wishes) -> Paused:
+    what = {PauseAfter.FIRST: "the first wave", PauseAfter.EACH: "a wave", PauseAfter.CANARY: "the canary"}
+    return Paused(f"paused after {what.get(wishes.pause_after, 'the computes')}", after_a_pause(wishes))
+
+
+def after_a_pause(wishes: Wishes) -> str:
+    is_once = wishes.keep_pin or wishes.pause_after in (PauseAfter.FIRST, PauseAfter.CANARY)
+    return _WITHOUT if is_once else AGAIN
+
+
+def out_of_time() -> Paused:
+    return Paused(
+        "paused, since the next host would end after --until", "To go on, give a later time, or none."
+    )
+
+
+def for_hosts(context: Context, failed: Sequence[str], busy: Sequence[str] = ()) -> list[str]:
+    """Return the ways on from hosts that have failed, or that stay busy."""
+    if busy and not failed:
+        return [
+            "Once that has ended, run the same command again.",
+            f"If it is stuck, add --restart-anyway={','.join(busy)}. That operation may then fail.",
+        ]
+    status = context.cloud.status
+    known = [unit for unit in failed if status.unit(unit)]
+    computes = [unit for unit in known if status.application(unit).charm == COMPUTE]
+    serving = [unit for unit in computes if _serves_on_old_packages(context, unit)]
+    lines = [FIX_THEN_AGAIN]
+    if serving:
+        lines.append(f"To upgrade the others first, add --skip={','.join(serving)}. The pin then stays on.")
+    # An old host that runs counts again, however it is excluded. A controller that fails must be seen to.
+    gone = [
+        unit for unit in known if unit in context.agents.lost or (unit in computes and unit not in serving)
+    ]
+    return [*lines, *giving_up(context, gone)]
+
+
+def _serves_on_old_packages(context: Context, unit: str) -> bool:
+    progress = context.cloud.progress
+    state, nova = progress.unit(unit), progress.of(NOVA)
+    if state is None or nova is None or unit in context.agents.lost or Flag.STOPPED in state.flags:
+        return False
+    return state.release < max(each.release for each in nova.units.values())
+
+
+def giving_up(context: Context, units: Sequence[str]) -> Iterator[str]:
+    """Yield every command that it takes to finish without these hosts."""
+    nova = context.cloud.progress.of(NOVA)
+    if not units or nova is None:
+        return
+    states = [state for state in map(context.cloud.progress.unit, units) if state]
+    to_exclude = [state.unit for state in states if Flag.EXCLUDED not in state.flags]
+    computes = (state for state in states if context.cloud.status.application(state.unit).charm == COMPUTE)
+    yield f"To finish without {some(units, 3)}, run the following, and then the same command again:"
+    if to_exclude:
+        names = ",".join(dict.fromkeys([*nova.options.excluded, *to_exclude]))
+        model, ours = shlex.quote(context.juju.model), application_of(context.leader.unit)
+        yield f"  juju config -m {model} {ours} excluded-hosts={shlex.quote(names)}"
+    yield from (f"  {force_down(state.host)}" for state in computes if state.host not in nova.forced_down)
+
+
+def holding_the_pin(context: Context, plan: Plan) -> list[str]:
+    """Return the units that are out of reach, and have not been wholly given up."""
+    cloud, found = context.cloud, []
+    nova = cloud.progress.of(NOVA)
+    for app in cloud.status.of_project(NOVA):
+        for unit in sorted(app.units, key=lambda unit: by_unit(unit.name)):
+            state = cloud.progress.unit(unit.name)
+            if state and nova and Flag.EXCLUDED in state.flags:
+                is_listed_as_old = app.charm == COMPUTE and state.release < plan.target.number
+                found += [unit.name] if is_listed_as_old and state.host not in nova.forced_down else []
+            elif not unit.reachable:
+                found.append(unit.name)
+    return found
+
+
+def against_unpinning(context: Context, plan: Plan) -> Stopped | None:
+    """Return why the pin must stay though this run has upgraded every host that it could."""
+    upgrade, target, lost = context.cloud.upgrade(plan), plan.target, holding_the_pin(context, plan)
+    units = ((app, unit) for app in upgrade.status.of_project(NOVA) for unit in app.units)
+    unfinished = (unit.name for app, unit in units if upgrade.is_unfinished(app, unit))
+    skipped = sorted(
+        (name for name in unfinished if Flag.EXCLUDED not in upgrade.progress.flags(name)), key=by_unit
+    )
+    if lost:
+        why = f"the pin must stay, since {some(lost, 5)} is down or out of reach, and may come back"
+        return Stopped(why, "Bring it back, and run the same command again.", *giving_up(context, lost))
+    if skipped:
+        why = f"the pin stays on, since {some(skipped, 5)} was left out, and is not yet on {target.name}"
+        return Paused(why, "To go on, run the command for those hosts, or without --only and --skip.")
+    return None
+
+
+def out_of_service(context: Context) -> dict[str, str]:
+    """Return each unit that is not known to serve, and why."""
+    cloud, found = context.cloud, {}
+    names = {unit.name for app in cloud.status.of_charm(*CHARMS) for unit in app.units}
+    for name in sorted(names | context.unfinished, key=by_unit):
+        unit, state = cloud.status.unit(name), cloud.progress.unit(name)
+        flags = cloud.progress.flags(name)
+        if name in context.agents.lost or (unit and not unit.reachable):
+            found[name] = "lost"
+        elif Flag.STOPPED in flags:
+            found[name] = "stopped"
+        elif Flag.DRAINED in flags:
+            found[name] = "drained"
+        elif name in context.unfinished and (state is None or name in context.display.in_turn):
+            found[name] = "in mid-turn"
+        elif name in context.restarting:
+            found[name] = "restarting"
+        elif state and state.out_of_service and name not in context.display.upgraded:
+            found[name] = "disabled or down in Nova"
+    return found
+
+
+def left_out(context: Context) -> Iterator[str]:
+    """Yield what is still owed for the hosts that a finished upgrade has gone without."""
+    nova = context.cloud.progress.of(NOVA)
+    excluded = [state for state in (nova.units.values() if nova else ()) if Flag.EXCLUDED in state.flags]
+    if nova is None or not excluded:
+        return
+    named = some([f"{state.unit} (on {name_of(state.release)})" for state in excluded], 10)
+    yield f"Left out, as excluded-hosts asks: {named}."
+    yield "Once such a host is back, take it out of that option, undo its forced-down in Nova, and run this again."

@@ -1,0 +1,229 @@
+"""Take one host through its turn, by the steps that a plan prints for it.
+
+The turn begins with a fresh look at the unit, so that it goes on from wherever an earlier one was left.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import replace
+from typing import Awaitable, Callable, Iterable, NamedTuple
+
+from ...openstack.releases import BY_NUMBER
+from ...plan.juju_status import COMPUTE, Application, Unit
+from ...plan.planner import Plan
+from ...plan.progress import Flag
+from ...plan.sections import computes
+from ...plan.sections.controllers import ControlPlane
+from ...plan.steps import Action, Kind, Step
+from ...plan.upgrade import Upgrade
+from ...protocol.rollout.messages import Granted
+from ...protocol.rollout.states import Move
+from .context import Context
+from .juju.client import cause_in
+from .runner import Runner, StepFailed
+from .stops import Cut, Stopped
+
+# A wait for a busy host is made of short ones, so that it can be told of and ended.
+_DRAIN_SECONDS = 20
+_OPERATORS_COMMAND_SECONDS = 1800
+
+
+class Ending(NamedTuple):
+    move: Move
+    fault: str = ""
+
+
+class _Ended(Exception):
+    def __init__(self, move: Move, fault: str = "") -> None:
+        self.ending = Ending(move, fault)
+
+
+class Host:
+    """One unit of a principal, and the steps that can be run for it."""
+
+    def __init__(self, context: Context, plan: Plan, name: str) -> None:
+        self._context, self._plan, self.name = context, plan, name
+        self._runner = Runner(context, plan.target)
+
+    @property
+    def upgrade(self) -> Upgrade:
+        return self._context.cloud.upgrade(self._plan)
+
+    @property
+    def app(self) -> Application:
+        return self._context.cloud.status.application(self.name)
+
+    @property
+    def unit(self) -> Unit:
+        unit = self._context.cloud.status.unit(self.name)
+        assert unit is not None
+        return unit
+
+    async def look(self) -> None:
+        """A controller's steps depend on its peers too."""
+        units = [self.unit]
+        if self.app.charm != COMPUTE:
+            await self._context.cloud.look_at(self.app.name)
+            self._context.cloud.mark_as_lost(self._context.agents.lost)
+            units = [unit for unit in self.app.units if unit.reachable or unit.name == self.name]
+        action = self.upgrade.ours("rpc-status", units, format="host")
+        await self._runner.act(Step(Kind.CHECK_HOST, (self.name,)), action)
+
+    async def run(self, steps: Iterable[Step]) -> None:
+        for step in list(steps):
+            try:
+                await self._run_step(step)
+            except StepFailed:
+                # A stock `resume` also fails over a subordinate's service that ours is about to start.
+                # If the unit is still paused, the steps that follow say so.
+                is_theirs = isinstance(step.command, Action) and step.command.units == (self.name,)
+                if step.kind is not Kind.RESUME or not is_theirs or self.name in self._context.agents.lost:
+                    raise
+
+    async def _run_step(self, step: Step) -> None:
+        await self._runner.run(step)
+
+    async def put_back(self) -> bool:
+        """Return the unit to service if its packages are still the old ones. Return whether it now serves."""
+        try:
+            await self.look()
+            state = self.upgrade.progress.unit(self.name)
+            if state is None or not state.release or state.release >= self._plan.target.number:
+                return False
+            if Flag.DRAINED in state.flags:
+                await self.run(
+                    ControlPlane(self.upgrade, self.app).put_back(self.unit, BY_NUMBER[state.release])
+                )
+        except Cut:
+            raise
+        except Stopped as error:
+            self._context.display.note(f"{self.name} could not be put back in service: {error}")
+            return False
+        return not self.upgrade.progress.flags(self.name) & {Flag.DRAINED, Flag.STOPPED}
+
+
+class Turn(Host):
+    def __init__(
+        self,
+        context: Context,
+        plan: Plan,
+        granted: Granted,
+        report: Callable[[Move], None],
+        should_withdraw: Callable[[], bool],
+    ) -> None:
+        super().__init__(context, plan, granted.unit)
+        self._granted, self._report, self._should_withdraw = granted, report, should_withdraw
+
+    async def take(self, point: Callable[[Application], Awaitable[None]]) -> Ending:
+        """`point` has the application's charm and origin name the target."""
+        try:
+            await self.look()
+            if not self.upgrade.has_target(self.app, self.unit):
+                await point(self.app)
+            self._withdraw_if_asked()
+            await self._run_operators_command("--before-host", self._context.wishes.before_host)
+            self._context.unfinished.add(self.name)
+            await self._upgrade()
+            await self._after_host()
+        except _Ended as ended:
+            return await self._end_early(ended.ending)
+        except StepFailed as failure:
+            return await self._end_early(Ending(Move.FAIL, self._fault_of(failure)))
+        self._context.unfinished.discard(self.name)
+        return Ending(Move.PASS)
+
+    def _fault_of(self, failure: StepFailed) -> str:
+        """A step of a take-over is run for another unit."""
+        return failure.fault if self.name in failure.step.targets else f"for {failure}"
+
+    async def _upgrade(self) -> None:
+        if self.app.charm != COMPUTE:
+            await self.run(ControlPlane(self.upgrade, self.app).until_healthy(self.unit))
+            await self.look()  # An old controller may have been brought back meanwhile.
+            await self.run(ControlPlane(self.upgrade, self.app).back_in_service(self.unit))
+            return
+        is_left_stopped = self.upgrade.stopped_by_others(self.unit)
+        await self.run(computes.steps(self.upgrade, self.app, [self.unit]))
+        if is_left_stopped:
+            await self.look()
+            if not self.upgrade.has_target(self.app, self.unit):
+                raise _Ended(Move.FAIL, f"openstack-upgrade has not installed {self._plan.target.name}")
+
+    async def _run_step(self, step: Step) -> None:
+        action = step.command
+        if isinstance(action, Action) and "stop" in dict(action.params):
+            await self._drain_and_stop(step, action)
+            self._report(Move.STOP)
+            return
+        await self._runner.run(step)
+        if step.kind in (Kind.PAUSE, Kind.RESUME) and step.targets == (self.name,):
+            self._report(Move.STOP if step.kind is Kind.PAUSE else Move.START)
+
+    async def _drain_and_stop(self, step: Step, action: Action) -> None:
+        display, now = self._context.display, self._context.juju.now
+        display.step(step)
+        until, stop = now() + self._granted.wait, "if-idle"
+        with display.waiting_for(step):
+            while True:
+                wait = max(1, min(_DRAIN_SECONDS, round(until - now())))
+                try:
+                    await self._runner.act(
+                        step, replace(action, params=(("stop", stop), ("wait", str(wait))))
+                    )
+                    return
+                except StepFailed as failure:
+                    busy = str(failure.answer.results.get("busy", ""))
+                    if not busy and (stop == "anyway" or not self._granted.even_if_busy):
+                        raise
+                self._withdraw_if_asked()
+                display.follow(step, f"{self.name} to finish with {busy or 'what Nova cannot tell of'}")
+                if now() >= until and not self._granted.even_if_busy:
+                    raise _Ended(Move.POSTPONE, busy)
+                stop = "anyway" if now() >= until else stop
+
+    def _withdraw_if_asked(self) -> None:
+        """A host that is down or half done is seen through, even when the upgrade is stopping."""
+        upgrade = self.upgrade
+        is_stopped = upgrade.in_flight(self.unit) and Flag.STOPPED in upgrade.progress.flags(self.name)
+        if self._should_withdraw() and not is_stopped and not upgrade.has_target(self.app, self.unit):
+            raise _Ended(Move.WITHDRAW)
+
+    async def _after_host(self) -> None:
+        try:
+            await self._run_operators_command("--after-host", self._context.wishes.after_host)
+        except _Ended:
+            if self.app.charm == COMPUTE and not self.upgrade.stopped_by_others(self.unit):
+                await self._context.run(self.upgrade.ours("drain-host", [self.unit], wait="1"))
+            raise
+
+    async def _run_operators_command(self, flag: str, command: str | None) -> None:
+        if command is None:
+            return
+        state = self.upgrade.progress.unit(self.name)
+        variables = {
+            "NOVA_RPC_PIN_UNIT": self.name,
+            "NOVA_RPC_PIN_HOST": state.host if state else "",
+            "NOVA_RPC_PIN_ZONE": self.unit.zone,
+            "NOVA_RPC_PIN_RELEASE": self._plan.target.name,
+        }
+        step = Step(Kind.BY_HAND, (self.name,))
+        with self._context.display.waiting_for(step, f"{flag} for {self.name}"):
+            try:
+                running = self._context.workstation.shell(command, variables)
+                reply = await asyncio.wait_for(running, _OPERATORS_COMMAND_SECONDS)
+            except asyncio.TimeoutError:
+                raise _Ended(Move.FAIL, f"{flag} did not end within 30 minutes") from None
+        if reply.code:
+            said = cause_in(reply.err) or cause_in(reply.out)
+            raise _Ended(Move.FAIL, f"{flag} exited {reply.code}{f': {said}' if said else ''}")
+
+    async def _end_early(self, ending: Ending) -> Ending:
+        context = self._context
+        if self.name in context.agents.lost or self.name not in context.unfinished:
+            return ending
+        if await self.put_back():
+            context.unfinished.discard(self.name)
+        elif ending.move is not Move.FAIL and self.upgrade.in_flight(self.unit):
+            return Ending(Move.FAIL, "it could not be put back in service")
+        return ending

@@ -1,0 +1,113 @@
+"""What the operator has asked of one run."""
+
+from __future__ import annotations
+
+import argparse
+import datetime
+import re
+from dataclasses import dataclass
+from typing import Iterator, Sequence
+
+from ...errors import InputError
+from ...openstack.releases import parse_release
+from ...openstack.table import Release
+from ...plan.juju_status import CHARMS, COMPUTE, JujuStatus
+from ...plan.progress import Progress
+from ...plan.upgrade import Choices
+from ...protocol.options import MAX_EXCLUDED, parse_batch_size
+from ...protocol.order import PauseAfter, Selection, names_of
+from ...text import printable, quoted
+
+
+@dataclass(frozen=True)
+class Wishes:
+    target: Release
+    choices: Choices
+    pause_after: PauseAfter
+    keep_pin: bool  # Stop once the computes are upgraded.
+    max_failures: int
+    anyway: tuple[str, ...]
+    until: float | None
+    before_host: str | None
+    after_host: str | None
+
+    @classmethod
+    def parse(cls, options: argparse.Namespace, now: float) -> Wishes:
+        size = None if options.batch_size is None else parse_batch_size(options.batch_size)
+        keep_pin = options.pause_after == "computes"
+        return cls(
+            parse_release(options.to),
+            Choices(size, Selection(_names("--only", options.only), _names("--skip", options.skip))),
+            PauseAfter.NONE if keep_pin else PauseAfter(options.pause_after),
+            keep_pin,
+            options.max_failures,
+            _names("--restart-anyway", options.restart_anyway),
+            None if options.until is None else _moment(options.until, now),
+            options.before_host,
+            options.after_host,
+        )
+
+    def require_known_names(self, status: JujuStatus, progress: Progress) -> None:
+        """A misspelt name in `--skip` would have the host upgraded."""
+        every = list(_units(status, progress))
+        of_computes = {name for charm, _, names in every if charm == COMPUTE for name in names}
+        of_any = {name for _, _, names in every for name in names}
+        selection = self.choices.selection
+        for name in selection.only:
+            if name not in of_any:
+                raise InputError(f"--only: {quoted(name)} is no unit, host, application or zone of Nova here")
+        for flag, names in (("--skip", selection.skip), ("--restart-anyway", self.anyway)):
+            for name in (name for name in names if name not in of_computes):
+                why = "; the control plane cannot be left out" if name in of_any and flag == "--skip" else ""
+                raise InputError(f"{flag}: {quoted(name)} names no compute here{why}")
+
+    def units_to_stop_anyway(self, status: JujuStatus, progress: Progress) -> tuple[str, ...]:
+        every = _units(status, progress) if self.anyway else ()
+        return tuple(unit for charm, unit, names in every if charm == COMPUTE and names & {*self.anyway})
+
+    def is_out_of_time(self, now: float, seconds: float) -> bool:
+        """Return whether work of this length would end after `--until`."""
+        return self.until is not None and now + seconds > self.until
+
+
+def _units(status: JujuStatus, progress: Progress) -> Iterator[tuple[str, str, set[str]]]:
+    """Yield each unit's charm, its name, and all the names that can mean it."""
+    for app in status.of_charm(*CHARMS):
+        for unit in app.units:
+            state = progress.unit(unit.name)
+            yield app.charm, unit.name, names_of(unit.name, state.host if state else "", unit.zone)
+
+
+def _names(flag: str, values: Sequence[str]) -> tuple[str, ...]:
+    """Only commas separate names, since a zone's may have spaces. A leader's has a star in `juju status`."""
+    names = {printable(word).rstrip("*").lower() for value in values for word in value.split(",")} - {""}
+    if values and not names:
+        raise InputError(f"{flag} names nothing")
+    if len(names) > MAX_EXCLUDED:
+        raise InputError(f"{flag}: {len(names)} names are over the limit of {MAX_EXCLUDED}")
+    return tuple(sorted(names))
+
+
+def _moment(text: str, now: float) -> float:
+    try:
+        moment = _parse_moment(text, now)
+    except (ValueError, OverflowError):
+        raise InputError(
+            f"--until: {quoted(text)} is not a time such as 05:30 or 2026-03-01T05:30Z"
+        ) from None
+    if moment <= now:
+        raise InputError(f"--until: {quoted(text)} has passed")
+    return moment
+
+
+def _parse_moment(text: str, now: float) -> float:
+    """A time of day means the next such time. Without a zone, a time is on this machine's own clock."""
+    typed = re.sub(r"^(?=[0-9]:)", "0", re.sub(r" ?(Z|UTC)$", "+00:00", text.strip().upper()))
+    if re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:", typed):
+        return datetime.datetime.fromisoformat(typed).timestamp()
+    if not re.match(r"[0-9]{2}:[0-9]{2}", typed):
+        raise ValueError(typed)
+    time = datetime.time.fromisoformat(typed)
+    today = datetime.datetime.fromtimestamp(now, time.tzinfo).date()
+    days = (datetime.datetime.combine(today + datetime.timedelta(count), time) for count in (0, 1))
+    return next(moment for moment in (day.timestamp() for day in days) if moment > now)

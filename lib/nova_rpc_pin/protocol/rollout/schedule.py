@@ -1,0 +1,154 @@
+"""Which hosts may begin their turns next. This is the only scheduler: rolls follow it, and plans print it.
+
+Hosts go in this order:
+
+1. Those whose turn is unfinished. No other begins until these have come through.
+2. The control plane, one machine at a time.
+3. The computes, one zone at a time.
+4. The computes that were busy at their turn, or are out of service, again one zone at a time.
+
+Inside a zone the computes move independently: when one is done the next begins, as far as the budgets allow.
+
+- `batch-size` is the budget of the whole cloud. Each compute application, and each of Nova's availability zones and
+  aggregates, has `max-share` of its own hosts.
+- A host that is out of service uses up budget, whoever took it out. But every budget allows one turn, so that a
+  dead host does not stop the roll for good.
+- Each compute application starts with one host, its canary. A few follow, and then as many as the budgets allow.
+"""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from dataclasses import dataclass, field
+from typing import Counter, Iterable, Mapping, NamedTuple, Sequence
+
+from ..options import batch_of
+from .states import IN_TURN, WAITING, HostState
+
+# After its canary an application has at most this many hosts in turn, until `PROVEN` have come through.
+FEW = 5
+PROVEN = 3
+
+_CLOUD = ""  # The name of the budget that every compute is in.
+
+
+class Host(NamedTuple):
+    name: str
+    state: HostState
+    is_compute: bool = True
+    zone: str = ""
+    application: str = ""
+    groups: tuple[str, ...] = ()  # The availability zone and the aggregates that it is in.
+    out_of_service: bool = False
+    was: HostState = HostState.PENDING  # For a host in its turn, the state in which it was granted.
+
+    @property
+    def is_out(self) -> bool:
+        return self.out_of_service or self.state in (HostState.FAILED, HostState.UNFINISHED)
+
+    @property
+    def budgets(self) -> tuple[str, ...]:
+        return (_CLOUD, f"application {self.application}", *self.groups) if self.is_compute else ()
+
+
+@dataclass(frozen=True)
+class Limits:
+    batch_size: str
+    max_share: str
+    proven: Mapping[str, int] = field(default_factory=dict)  # How many of each application have come through.
+
+
+class Schedule:
+    def __init__(self, hosts: Sequence[Host], limits: Limits) -> None:
+        """`hosts` are all that there are, the finished ones too. Where the rules leave a choice, their order holds."""
+        self.in_turn = [host for host in hosts if host.state in IN_TURN]
+        self.queue = sorted((host for host in hosts if host.state in WAITING), key=_stretch)
+        self._proven = limits.proven
+        self._out = _in_each_budget(host for host in hosts if host.is_out)
+        self._budgets = {
+            name: batch_of(limits.batch_size if name == _CLOUD else limits.max_share, size)
+            for name, size in _in_each_budget(hosts).items()
+        }
+
+    def next_turns(self) -> list[Host]:
+        """Return the hosts that may begin now, beside those that are in their turns."""
+        return self._choose(self.queue, self.in_turn, self._out, self._proven)
+
+    def waves(self) -> list[list[Host]]:
+        """Return the whole of what is left, as it would go if no host were busy and all took equally long."""
+        queue, out, proven = list(self.queue), self._out.copy(), collections.Counter(self._proven)
+        waves = []
+        wave = self.in_turn or self.next_turns()
+        while wave:
+            waves.append(wave)
+            for host in wave:
+                if host.state in WAITING:
+                    queue.remove(host)
+                if host.state is HostState.UNFINISHED:
+                    out.subtract(host.budgets)
+                proven[host.application] += host.is_compute
+            wave = self._choose(queue, [], out, proven)
+        return waves
+
+    def _choose(
+        self, queue: Sequence[Host], in_turn: Sequence[Host], out: Counter[str], proven: Mapping[str, int]
+    ) -> list[Host]:
+        if not queue or not all(_may_overlap(queue[0], other) for other in in_turn):
+            return []
+        if not queue[0].is_compute:
+            return [queue[0]]
+        turns = _in_each_budget(in_turn)
+        taken_out = _in_each_budget(host for host in in_turn if not host.is_out)
+        chosen, stretch = [], _stretch(queue[0])
+        for host in itertools.takewhile(lambda each: _stretch(each) == stretch, queue):
+            if turns[_CLOUD] >= self._budgets[_CLOUD]:
+                break
+            has_room = all(
+                not turns[name] or self._has_room(host, name, turns[name], out[name] + taken_out[name])
+                for name in host.budgets
+            )
+            if has_room and _has_widened_enough(host, turns, proven):
+                chosen.append(host)
+                turns.update(host.budgets)
+                taken_out.update(() if host.is_out else host.budgets)
+        return chosen
+
+    def _has_room(self, host: Host, budget: str, turns: int, out: int) -> bool:
+        """A host that is out of service already adds nothing to those that are."""
+        return turns < self._budgets[budget] and (host.is_out or out < self._budgets[budget])
+
+
+def place_in_upgrade(*, is_upgraded: bool, is_paused: bool, leads: bool) -> tuple[bool, ...]:
+    """Return the sort key among one application's controllers: those that are further along, and then its leader."""
+    return not is_upgraded, not is_paused, not leads
+
+
+def _stretch(host: Host) -> tuple[int, str]:
+    """Return the host's place in the order at the top of this file. Only hosts of one place begin together."""
+    if not host.is_compute:
+        return (0 if host.state is HostState.UNFINISHED else 2), ""
+    if host.state is HostState.UNFINISHED:
+        return 1, host.zone
+    return (4 if host.state is HostState.BUSY or host.out_of_service else 3), host.zone
+
+
+def _may_overlap(host: Host, other: Host) -> bool:
+    """Return whether `host` may begin while `other` is in its turn."""
+    if other.was is HostState.UNFINISHED and host.state is not HostState.UNFINISHED:
+        return False
+    return host.is_compute and other.is_compute and host.zone == other.zone
+
+
+def _has_widened_enough(host: Host, turns: Counter[str], proven: Mapping[str, int]) -> bool:
+    """A host that is unfinished may be down, so it does not wait for a canary."""
+    if host.state is HostState.UNFINISHED:
+        return True
+    if not any(proven.values()):
+        return not turns[_CLOUD]
+    count, beside = proven.get(host.application, 0), turns[f"application {host.application}"]
+    return count >= PROVEN or beside < (FEW if count else 1)
+
+
+def _in_each_budget(hosts: Iterable[Host]) -> Counter[str]:
+    return collections.Counter(itertools.chain.from_iterable(host.budgets for host in hosts))
