@@ -107,7 +107,7 @@ class Cause(enum.Enum):
     )
     HOST_DOWN = "{unit} has stopped reporting to Nova", "bring it back, or " + _EXCLUDE
     COMPUTE_DOWN = (
-        "nova-compute on {unit} has stopped reporting to Nova",
+        "{unit} has stopped reporting to Nova",
         f"bring it back, or {_EXCLUDE} and run {_FORCE_DOWN}",
     )
 

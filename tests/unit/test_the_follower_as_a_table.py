@@ -7,11 +7,11 @@ import pytest
 from nova_rpc_pin.protocol import follower
 from nova_rpc_pin.protocol.order import Exclusion, Goal, Order, Stage
 from nova_rpc_pin.protocol.report import Service
-from rigs.reports import NEW, NOW, OLD, OLDER, pinned, unit, unpinning
+from rigs.reports import NEW, NOW, OLD, OLDER, pinned, turn, unit, unpinning
 
-A = "compute/0"
-ITS_TURN = unpinning(wave=(A,))
-PINNING = unpinning(goal=Goal.PIN, release=OLD.release, cleared=False, wave=(A,))
+A, ROLLING = "compute/0", Stage.ROLLING
+ITS_TURN = unpinning(ROLLING, turn(A))
+PINNING = unpinning(ROLLING, turn(A), goal=Goal.PIN, release=OLD.release, cleared=False)
 
 
 def running(**fields):
@@ -36,7 +36,7 @@ PINS = {
 TURNS = {
     "with no roll, nothing": (unit(A), pinned(), (False, False, False)),
     "its turn": (unit(A), ITS_TURN, (True, True, True)),
-    "another's turn": (unit(A), unpinning(wave=("compute/1",)), (True, False, False)),
+    "another's turn": (unit(A), unpinning(ROLLING, turn("compute/1")), (True, False, False)),
     "what is stopped needs no turn to lift": (running(running=False), unpinning(), (False, False, True)),
     "nor what already runs free": (running(), unpinning(), (False, False, True)),
     "an auto of unknown age is restarted": (running(auto=True), ITS_TURN, (True, True, True)),
@@ -46,9 +46,9 @@ TURNS = {
         (False, False, True),
     ),
     "a manual roll lifts without a turn": (unit(A), unpinning(manual=True), (True, False, True)),
-    "a grant expires": (unit(A), unpinning(wave=(A,), deadline=NOW - 1), (True, False, False)),
-    "a halt voids it": (unit(A), unpinning(Stage.HALTED, wave=(A,)), (True, False, False)),
-    "so does stop-roll": (unit(A), unpinning(Stage.PAUSED, wave=(A,)), (True, False, False)),
+    "a grant expires": (unit(A), unpinning(ROLLING, turn(A, deadline=NOW - 1)), (True, False, False)),
+    "a halt voids it": (unit(A), unpinning(Stage.HALTED, turn(A)), (True, False, False)),
+    "so does stop-roll": (unit(A), unpinning(Stage.PAUSED, turn(A)), (True, False, False)),
     "and a machine that cannot be read": (unit(A, problem="dpkg hangs"), ITS_TURN, (True, False, False)),
     "or that is excluded": (unit(A), replace(ITS_TURN, excluded=(Exclusion(A, 1),)), (True, False, False)),
     "or whose release is not the roll's": (unit(A, runs=OLD, cap=OLDER), ITS_TURN, (True, False, False)),
@@ -60,7 +60,7 @@ TURNS = {
 DRAINS = {
     "a compute is disabled, and must be idle": (unit(A), ITS_TURN, (True, False, False)),
     "an Ironic one stays enabled": (unit(A, ironic_filters=()), ITS_TURN, (False, False, False)),
-    "restart-anyway": (unit(A), unpinning(wave=(A,), anyway=(A,)), (True, True, True)),
+    "restart-anyway": (unit(A), unpinning(ROLLING, turn(A), anyway=(A,)), (True, True, True)),
     "no controller is related": (unit(A), replace(ITS_TURN, census=None), (True, False, True)),
 }
 

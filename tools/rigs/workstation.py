@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import inspect
 import io
 import math
 import selectors
+import signal
 from dataclasses import dataclass
 from typing import Callable, Mapping, Sequence
 
@@ -58,7 +60,23 @@ class SimulatedWorkstation(Workstation):
         out, err, code, self._is_dead = io.StringIO(), io.StringIO(), None, False
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), contextlib.suppress(Killed):
             code = command.upgrade(options, self)
+        self._is_dead = True
         return Ended(code, out.getvalue(), err.getvalue())
+
+    def kill(self) -> None:
+        """End the command at once, as SIGKILL would. What it has queued goes on."""
+        self._is_dead = True
+
+    def handles(self, number: int) -> bool:
+        """Return whether the command is listening for this signal, so that sending it would not end the tests."""
+        return not self._is_dead and inspect.isfunction(signal.getsignal(number))
+
+    def has_actions_under_way(self) -> bool:
+        return any(until > self.now() for until in self._locked_until.values())
+
+    def let_actions_end(self) -> None:
+        """Let the clock catch up with the actions whose effects have already been taken."""
+        self.advance(max(self._locked_until.values(), default=0))
 
     # What the command sees.
 
@@ -115,7 +133,7 @@ class SimulatedWorkstation(Workstation):
     def _wait(self, seconds: float) -> None:
         if self._is_dead:
             raise Killed
-        self.advance(self.now() + seconds + 1e-5, self._deliver)
+        self.advance(self.now() + seconds + 1e-5, lambda: self._deliver() or self._is_dead)
 
     def _deliver(self) -> bool:
         """Wake each call whose answer has come, and return whether there was any."""

@@ -13,10 +13,10 @@ import traceback
 from typing import Iterable, NamedTuple
 
 from simulation import run
-from simulation.killed import run as killed
+from simulation.upgrade import run as upgrade
 
 PROGRESS_SECONDS = 30
-STORIES = {"careless": run.simulate, "killed": killed.simulate}
+STORIES = {"careless": run.simulate, "upgrade": upgrade.simulate, "killed": upgrade.simulate_kills}
 
 
 class Outcome(NamedTuple):

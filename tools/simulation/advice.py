@@ -78,6 +78,12 @@ class Advice:
         if status.name == "blocked" and not read_any and "wait" not in status.message:
             raise Broken(9, f"status names nothing to do: {status}")
 
+    def do_as_it_says(self, message: str) -> Waiting:
+        """Act on a message of the charm's that the command has passed on."""
+        for match, deed in self._read(message, ""):
+            self._say(f"operator: reads {match[0]!r}")
+            yield from deed(*match.groups()) or ()
+
     def _read(self, message: str, unit: str) -> Iterator[tuple[re.Match, Callable]]:
         """The phrases that it knows, from left to right."""
         prefix = re.match(r"(nova|ironic): ", message)

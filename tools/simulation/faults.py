@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import random
-from typing import Callable
+from typing import Callable, Collection
 
 from rigs.juju.in_process import Killed
 from rigs.simulated.cloud import SimulatedCloud
+from rigs.simulated.ubuntu.machine import Machine
 from rigs.simulated.world import Effect
 
 from . import truth
@@ -23,6 +24,7 @@ class Faults:
         self._rng, self._say = rng, say
         self._death_rate = rng.choice((0, 0.01, 0.04, 0.1))
         self._cut_links: list[str] = []
+        self._dead_for_good: Collection[Machine] = ()
         self._unrelated: tuple[str, str] | None = None  # Our application, and its principal.
         cloud.world.observers.append(self._maybe_die)
 
@@ -60,8 +62,9 @@ class Faults:
         if what := self._rng.choice(faults)():
             self._say(f"fault: {what}")
 
-    def cease(self) -> None:
-        self._death_rate = 0
+    def cease(self, but: Collection[Machine] = ()) -> None:
+        """`but` has the machines that stay dead."""
+        self._death_rate, self._dead_for_good = 0, but
         while self._power_back() or self._service_is_repaired() or self._hub_link_returns():
             pass
         self._principal_relation_returns()
@@ -83,6 +86,7 @@ class Faults:
 
     def _power_back(self) -> str | None:
         units = [unit for unit in self._model.units.values() if not unit.machine.powered]
+        units = [unit for unit in units if self._cloud.machine(unit.name) not in self._dead_for_good]
         if not units:
             return None
         unit = self._rng.choice(units)

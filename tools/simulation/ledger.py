@@ -134,7 +134,7 @@ class Ledger:
         if task.action in ("pin-rpc", "unpin-rpc"):
             self.stopped_rolls = set()
         if "restart-anyway" in task.params:
-            self.anyway = {self._cloud.machine(task.params["restart-anyway"])}
+            self.anyway = set(map(self._cloud.machine, task.params["restart-anyway"].split(",")))
 
     def exclude(self, machine: Machine) -> None:
         self.excluded.add(machine)

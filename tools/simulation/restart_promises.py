@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import collections
+from typing import NamedTuple
 
+from rigs.juju.entities import Application
 from rigs.simulated.cloud import SimulatedCloud
 from rigs.simulated.ubuntu.machine import Machine
 from rigs.simulated.world import Effect
@@ -15,9 +17,17 @@ from .truth import APACHE
 _STOPS, _STARTS = ("stop", "mask"), ("start", "unmask", "reload")
 
 
+class Budgets(NamedTuple):
+    batch: int
+    percent: int
+
+    def of(self, application: Application) -> int:
+        return max(1, len(application.units) * self.percent // 100)
+
+
 class RestartPromises:
-    def __init__(self, cloud: SimulatedCloud, ledger: Ledger, batch: int, auto_unpin: bool) -> None:
-        self._cloud, self._ledger, self._batch, self._auto_unpin = cloud, ledger, batch, auto_unpin
+    def __init__(self, cloud: SimulatedCloud, ledger: Ledger, budgets: Budgets, auto_unpin: bool) -> None:
+        self._cloud, self._ledger, self._budgets, self._auto_unpin = cloud, ledger, budgets, auto_unpin
         self._last_healthy: dict[Machine, float] = collections.defaultdict(float)
         self._ours_to_start: set[tuple[Machine, str]] = set()
         self._down: dict[tuple[Machine, str], set[str]] = {}  # By our roll, and not yet serving again.
@@ -74,7 +84,7 @@ class RestartPromises:
         self._ours_to_start.add((machine, service))
         if effect.kind != "stop":
             return
-        if task and task.action == "pause":
+        if task and task.action in ("pause", "drain-host"):
             self._down.pop((machine, project), None)
             return
         self._check_asked(effect, project)
@@ -114,13 +124,17 @@ class RestartPromises:
             raise Broken(4, f"{machine} was restarted for the cap that it already had")
         zones = {self._zone(other) for other in (machine, *others)}
         alike = len(zones) == 1 and all(truth.role(other, "nova") == "compute" for other in others)
-        if len(others) >= self._batch or not alike:
+        if len(others) >= self._budgets.batch or not alike:
             raise Broken(4, f"{machine} was stopped while {others} are down")
+        application = effect.context.unit.principal.app
+        alike = [other for other in others if other.hostname.rpartition("-")[0] == application.name]
+        if application.name.startswith("nova-compute") and len(alike) >= self._budgets.of(application):
+            raise Broken(4, f"{machine} was stopped while {alike} of its own application are down")
 
     def _check_disabled(self, machine: Machine) -> None:
         """A machine that is dead or out of sight cannot be enabled again."""
         disabled = [row.machine for row in self._cloud.databases.drained()]
-        if len(set(disabled) - self._ledger.ever_out_of_sight) > self._batch:
+        if len(set(disabled) - self._ledger.ever_out_of_sight) > self._budgets.batch:
             raise Broken(4, f"{machine} was disabled, which makes {disabled}")
 
     def _check_cover(self, machine: Machine) -> None:

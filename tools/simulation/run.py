@@ -19,7 +19,7 @@ from .faults import Faults
 from .ledger import Ledger, order_for
 from .operators import Operator
 from .pin_promises import PinPromises
-from .restart_promises import RestartPromises
+from .restart_promises import Budgets, RestartPromises
 from .truth import HUB
 from .users import Users
 
@@ -72,12 +72,12 @@ class Run:
             "batch-size": str(rng.randint(1, 3)),
             "auto-unpin": rng.random() < 0.2,
             "health-timeout": 30,
+            "max-share": rng.choice(("50%", "100%")),
         }
         self.ledger = Ledger(cloud)
         self.pins = PinPromises(cloud, self.ledger)
-        self.restarts = RestartPromises(
-            cloud, self.ledger, int(self.options["batch-size"]), self.options["auto-unpin"]
-        )
+        self.budgets = Budgets(int(self.options["batch-size"]), int(self.options["max-share"][:-1]))
+        self.restarts = RestartPromises(cloud, self.ledger, self.budgets, self.options["auto-unpin"])
         self.dangers = Dangers(cloud, self.ledger)
         self.operator = Operator(cloud, self.ledger, rng, say)
         cloud.world.start_seconds = rng.choice((0, 3))
@@ -112,16 +112,20 @@ class Run:
                 raise Broken(7, f"removal from a steady cloud left {left}")
 
     def _furnish(self) -> None:
-        """Add the neighbours that a roll must leave alone or bring back, and sometimes a second principal."""
+        """Sometimes a machine gets a second principal."""
+        self._furnish_computes()
+        if self.cloud.layout.ironic_conductors and self.rng.random() < 0.4:
+            self.model.add_unit("ironic-conductor", self.model.unit("nova-compute/0").machine)
+            self.cloud.settle()
+
+    def _furnish_computes(self) -> None:
+        """Add the neighbours that a roll must leave alone or bring back."""
         for unit in self.model.app("nova-compute").units:
             machine = self.cloud.machine(unit)
             machine.apt.replaces_conf = self.rng.random() < 0.2
             machine.systemd.add("libvirtd")
             machine.systemd.add("ceilometer-agent-compute", requires="nova-compute")
             machine.systemd.systemctl(["start", "libvirtd", "ceilometer-agent-compute"])
-        if self.cloud.layout.ironic_conductors and self.rng.random() < 0.4:
-            self.model.add_unit("ironic-conductor", self.model.unit("nova-compute/0").machine)
-            self.cloud.settle()
 
     def _deploy(self) -> None:
         principals = list(self.model.apps)

@@ -89,7 +89,7 @@ def _refusing_other_shapes() -> Iterator[None]:
 
 def _progress(pages: Sequence[Page]) -> Progress:
     names = [name for name in PROJECTS if name in pages[0]]
-    if any("max-share" not in page[name] and "summary" in page[name] for page in pages for name in names):
+    if any("migration" not in page[name] and "summary" in page[name] for page in pages for name in names):
         raise InputError("this rpc-status is from an earlier revision of the charm: refresh it")
     if not names:
         raise InputError(_NOT_IT)
@@ -99,11 +99,11 @@ def _progress(pages: Sequence[Page]) -> Progress:
 def _project(pages: list[Mapping[str, Any]]) -> ProjectState:
     first = pages[0]
     units = (unit_state(entry) for page in pages for entry in page["units"])
-    pin, roll, upgrade = first["pin"], first["roll"] or {}, first["upgrade"] or {}
+    pin, roll, upgrade = first["pin"], first["roll"] or {}, first.get("upgrade") or {}
     options = Options(
         batch_size=parse_batch_size(str(first["batch-size"])),
-        max_share=parse_share(str(first["max-share"])),
-        excluded=parse_names(",".join(first["excluded-hosts"])),
+        max_share=parse_share(str(first.get("max-share", Options.max_share))),
+        excluded=parse_names(",".join(first.get("excluded-hosts", ()))),
     )
     return ProjectState(
         {state.unit: state for state in units},
@@ -117,9 +117,10 @@ def _project(pages: list[Mapping[str, Any]]) -> ProjectState:
         failed=_names(roll.get("failed", ())),
         stuck=_names(roll.get("stuck", ())),
         options=options,
-        uniform=_number(first["uniform"] or ""),
+        uniform=_number(first.get("uniform") or ""),
         proven={str(app): int(count) for app, count in upgrade.get("proven", {}).items()},
-        forced_down=_names(first["forced-down"]),
+        forced_down=_names(first.get("forced-down", ())),
+        revision=int(first.get("revision", 1)),
     )
 
 

@@ -8,7 +8,7 @@ from typing import Collection, Iterator, NamedTuple, Sequence
 from ..openstack.releases import name_of
 from ..openstack.versions import Level
 from ..protocol.fleet import FleetState
-from ..protocol.order import Goal, Order, Roll, Stage
+from ..protocol.order import Goal, Order, PauseAfter, Roll, Stage
 from ..protocol.report import PinnedBy
 from ..protocol.rollout import hosts, stages
 from ..protocol.rollout.states import IN_TURN, HostState, Turn
@@ -152,7 +152,7 @@ def _of_a_roll(last: Roll | None, roll: Roll | None, change: Change) -> Iterator
             Kind.WAVE_BEGAN, f"Gave turns in {_ROLL[roll.goal]} to", hosts.units_of(granted, change.fleet)
         )
     if not roll.under_way and not (last and _rests_alike(last, roll)):
-        yield _of_a_rest(roll)
+        yield _of_a_rest(roll, last or roll)
     if last and last.abandoned != roll.abandoned and last.serial == roll.serial:
         yield _of_silence(roll, change.fleet)
 
@@ -242,13 +242,16 @@ def _rests_alike(last: Roll, roll: Roll) -> bool:
     )
 
 
-def _of_a_rest(roll: Roll) -> _Told:
+def _of_a_rest(roll: Roll, last: Roll) -> _Told:
     if roll.stage is Stage.HALTED:
         return _Told(Kind.ROLL_HALTED, f"Halted: {roll.reason}")
     if roll.stopped:
         how = "stop-roll was run" + (", or its command was interrupted" if roll.run else "")
         return _Told(Kind.ROLL_PAUSED, f"Stopped {_ROLL[roll.goal]}, because {how}")
-    return _Told(Kind.ROLL_PAUSED, f"Paused {_ROLL[roll.goal]}, as its operator had asked")
+    why = f"pause-after is {last.pause_after.value}"
+    if last.pause_after is PauseAfter.NONE:
+        why = "its time is up, or all that is left is skipped"
+    return _Told(Kind.ROLL_PAUSED, f"Paused {_ROLL[roll.goal]} after wave {roll.waves}, because {why}")
 
 
 def _of_the_end(change: Change) -> Iterator[_Told]:

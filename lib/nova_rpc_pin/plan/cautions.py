@@ -70,6 +70,8 @@ def _of_reports(upgrade: Upgrade) -> Iterator[str]:
     units = [
         unit.name for app in status.of_charm(*CHARMS) for unit in app.units if not progress.unit(unit.name)
     ]
+    if progress.is_of_an_earlier_charm:
+        yield "This rpc-status is from an earlier revision of the charm. Refresh it before you take these steps."
     if units:
         yield f"rpc-status does not list {some(units, 5)}, so these steps take that to be still to do."
     for name, state in progress.projects.items():

@@ -9,6 +9,7 @@ from typing import Mapping
 from ..openstack.projects import Project
 from ..protocol.options import Options
 from ..protocol.order import Goal, Stage
+from ..protocol.report import REVISION
 
 
 class Flag(str, enum.Enum):
@@ -59,6 +60,7 @@ class ProjectState:
     uniform: int = 0  # The newest release that the whole cloud has been seen to run.
     proven: Mapping[str, int] = field(default_factory=dict)  # The canaries of an upgrade that has begun.
     forced_down: tuple[str, ...] = ()  # The hosts that are marked so in Nova.
+    revision: int = REVISION  # The charm's.
 
     @property
     def counted(self) -> list[UnitState]:
@@ -73,6 +75,11 @@ class Progress:
     """Empty without `rpc-status`."""
 
     projects: Mapping[str, ProjectState] = field(default_factory=dict)
+
+    @property
+    def is_of_an_earlier_charm(self) -> bool:
+        """An earlier revision reports no principal's pause, and lacks some actions that the steps use."""
+        return any(state.revision < REVISION for state in self.projects.values())
 
     def of(self, project: Project) -> ProjectState | None:
         return self.projects.get(project.name)

@@ -82,7 +82,9 @@ class Upgrade:
     def is_paused(self, unit: Unit) -> bool:
         """Return whether its own charm has paused it. A status can hide that, so the unit's report comes first."""
         state = self.progress.unit(unit.name)
-        return Flag.PRINCIPAL_PAUSED in state.flags if state else unit.health is Health.PAUSED
+        if state is None or self.progress.is_of_an_earlier_charm:
+            return unit.health is Health.PAUSED
+        return Flag.PRINCIPAL_PAUSED in state.flags
 
     def stopped_by_others(self, unit: Unit) -> bool:
         flags = self.progress.flags(unit.name)

@@ -13,7 +13,7 @@ from ..plan.progress import Flag, Migration
 from ..protocol.fleet import FleetState
 from ..protocol.options import Options
 from ..protocol.order import Order, Roll
-from ..protocol.report import UNUSABLE, Report, Service
+from ..protocol.report import REVISION, UNUSABLE, Report, Service
 from ..protocol.requests import migration_runners
 from ..protocol.rollout import hosts, stages
 from ..protocol.rollout.states import IN_TURN, HostState
@@ -139,6 +139,7 @@ def describe(status: Status, order: Order, fleet: FleetState, options: Options) 
         *map(Cause.UNMAPPED.of, sorted(unmapped)),
     ]
     return {
+        "revision": REVISION,
         "summary": status.message,
         "status": status.kind,
         "roll": _roll(order.roll, fleet),

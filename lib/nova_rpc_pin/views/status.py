@@ -234,7 +234,7 @@ def _of_roll(order: Order, roll: Roll, inputs: Inputs) -> Status:
     done = f"{_DOING[roll.goal]}: {len(fleet.counted) - len(left)}/{len(fleet.counted)}"
     if roll.stage is Stage.PAUSED:
         stopper = "stop-roll or a signal" if roll.run else "stop-roll"
-        how = f"stopped by {stopper}" if roll.stopped else "paused as pause-after asked"
+        how = f"stopped by {stopper}" if roll.stopped else f"paused after wave {roll.waves} of {_all_waves(order, roll, inputs)}"
         return Status("blocked", f"{done}, {how}; {_way_on(roll, fleet)}")
     if roll.manual:
         units = some([report.unit for report in left])
@@ -252,6 +252,10 @@ def _of_roll(order: Order, roll: Roll, inputs: Inputs) -> Status:
         f"{name}: {some(units)}" for name, turns in lists.items() if (units := hosts.units_of(turns, fleet))
     ]
     return Status("maintenance", "; ".join([done, *parts]))
+
+
+def _all_waves(order: Order, roll: Roll, inputs: Inputs) -> int:
+    return roll.waves + len(hosts.waves(order, roll, inputs))
 
 
 def _way_on(roll: Roll, fleet: FleetState) -> str:

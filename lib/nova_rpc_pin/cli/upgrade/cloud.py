@@ -47,6 +47,9 @@ class Cloud:
 
     async def hear_the_leader(self) -> None:
         self.progress = await self._leader.progress()
+        if self.progress.is_of_an_earlier_charm:
+            why = f"the {OURS} charm is of an earlier revision than this command"
+            raise Stopped(why, "Refresh each of its applications, and then run the same command again.")
         known = {unit.name for app in self.status.of_charm(*CHARMS) for unit in app.units}
         counted = (unit.unit for state in self.progress.projects.values() for unit in state.counted)
         if others := [name for name in counted if name not in known]:
