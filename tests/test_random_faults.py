@@ -12,8 +12,9 @@ from nova_rpc_pin.juju import fleets
 from nova_rpc_pin.machine import removal
 from nova_rpc_pin.machine.pinning import guard, loaded, pins
 from nova_rpc_pin.machine.restart import drain, health, pause, turns
-from nova_rpc_pin.protocol import leader, report, requests, waves
+from nova_rpc_pin.protocol import leader, report, requests
 from nova_rpc_pin.protocol.options import Options
+from nova_rpc_pin.protocol.rollout import schedule
 from nova_rpc_pin.views import status
 from rigs.cloud import Layout
 from rigs.operator import CONTROLLER
@@ -21,9 +22,9 @@ from rigs.simulated import simulated_cloud
 from rigs.simulated.witness import Witness
 from simulation import Broken
 from simulation.dangers import Dangers
-from simulation.killed import run as killed
 from simulation.ledger import Ledger
 from simulation.run import simulate
+from simulation.upgrade import run as upgrade
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -31,9 +32,14 @@ def test_the_promises_hold_and_the_upgrade_ends(seed):
     assert simulate(seed) > 100
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_command_ends_the_same_however_often_it_is_killed(seed):
-    assert killed.simulate(seed) > 100
+    assert upgrade.simulate_kills(seed) > 100
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_command_keeps_the_promises_amid_faults_and_its_advice_leads_to_the_end(seed):
+    assert upgrade.simulate(seed) > 100
 
 
 def _unasked(order, fleet, options: Options, *rest, plan=leader.next_order):
@@ -93,8 +99,8 @@ SAFEGUARDS = {
     "goal-state's units": (2, 29, {fleets: {"goal_state": _nobody_pending}}),
     "only the operator starts a roll": (3, 2, {leader: {"next_order": _unasked}}),
     "stop-roll stops it": (3, 71, {requests: {"stop": lambda order, _: order}}),
-    "a turn ends only in health": (4, 3, {health: {"watch": _assumed_healthy}}),
-    "the batch size": (4, 2, {waves: {"batch_size": lambda *_: 99}}),
+    "a turn ends only in health": (4, 3, {health.Watch: {"until": _assumed_healthy}}),
+    "the batch size": (4, 2, {schedule: {"batch_of": lambda *_: 99}}),
     "a busy host is not restarted": (4, 4, {drain: {"refusal": lambda *_: None}}),
     "the look just before the stop": (4, 35, {drain: {"proceed": _no_second_look}}),
     "a host is enabled before its turn ends": (

@@ -93,7 +93,10 @@ def what(steps):
 
 @LAYOUTS
 def test_after_any_step_a_new_plan_gives_just_those_that_remain(replan, layout):
-    """Between two commands of one numbered step, it may offer again those of that step that leave no trace."""
+    """Between two commands of one numbered step, it may offer again those of that step that leave no trace.
+
+    The archive and the backup are offered until the first unit is drained.
+    """
     traceless = {"archive", "check-cloud", "configure", "set-origin", "drain", "sync-schema", "check-host"}
     with simulated_cloud(layout) as cloud:
         operator = Witness(cloud)
@@ -103,6 +106,8 @@ def test_after_any_step_a_new_plan_gives_just_those_that_remain(replan, layout):
             remaining, again = whole[at:], steps[: len(steps) - len(whole[at:])]
             of_this_one = [earlier for earlier in whole[:at] if earlier["step"] == step["step"]]
             assert what(steps) == what(again + remaining)
+            if not any(earlier["kind"] == "drain" for earlier in whole[:at]):
+                of_this_one += [earlier for earlier in whole[:at] if earlier["kind"] == "archive"]
             assert all(each in what(of_this_one) and each[0] in traceless for each in what(again)), step
             operator.paste(steps[len(again)]["command"])
             steps = replan(operator, "--batch-size=2")

@@ -97,13 +97,12 @@ def test_the_steps_name_this_clouds_units_in_the_right_order(plan):
         "ours(ncc/0 ncc/1) drain-host api=ncc/1",
         *("ha-nova/0 pause", "ours(ncc/1) pause", "ncc/1 pause"),
         "ncc/1 openstack-upgrade",
-        "juju exec --unit ncc/1 'nova-manage api_db sync'",
-        "juju exec --unit ncc/1 'nova-manage db sync'",
+        "ours(ncc/1) sync-schemas",
         *("ncc/1 resume", "ours(ncc/1) resume", "ha-nova/0 resume"),
         "ours(ncc/1) check-host release=bobcat",
         "ours(ncc/0) pause",
         "ours(ncc/0 ncc/1) enable-host api=ncc/1",
-        "ours(ncc/0 ncc/1) drain-host api=ncc/0",
+        *2 * ["ours(ncc/0 ncc/1) drain-host api=ncc/0"],
         *("ha-nova/1 pause", "ncc/0 pause"),
         "ncc/0 openstack-upgrade",
         *("ncc/0 resume", "ours(ncc/0) resume", "ha-nova/1 resume"),
@@ -116,7 +115,8 @@ def test_the_steps_name_this_clouds_units_in_the_right_order(plan):
             line
             for host in ("kvm/9", "kvm/10", "kvm/2")
             for line in (
-                *(f"ours({host}) drain-host", f"{host} pause", f"{host} openstack-upgrade", f"{host} resume"),
+                f"ours({host}) drain-host stop=if-idle",
+                *(f"{host} pause", f"{host} openstack-upgrade", f"{host} resume", f"ours({host}) resume"),
                 *(f"ours({host}) check-host release=bobcat", f"ours({host}) enable-host"),
             )
         ),
@@ -162,7 +162,6 @@ def test_juju_2_9_gets_its_own_spelling(plan):
         "deploy",
         "add-relation",
         "run-action",
-        "run",
         "config",
         "refresh",
     }

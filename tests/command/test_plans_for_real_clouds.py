@@ -43,10 +43,10 @@ def test_computes_go_in_waves_inside_one_zone_after_a_canary(plan):
     assert waves == [[0], [3, 6], [1, 4], [7], [2, 5], [8]]
     of_a_wave = [step for step in done.json["typed_steps"] if step["targets"] == ["kvm/3", "kvm/6"]]
     assert [(step["kind"], step["done_when"]) for step in of_a_wave] == [
-        ("drain", "drained-and-idle"),
+        *2 * [("drain", "drained-and-idle")],
         ("pause", "paused"),
         ("upgrade", "release-installed"),
-        ("resume", "resumed"),
+        *2 * [("resume", "resumed")],
         ("check-host", "runs-release-and-healthy"),
         ("enable", "not-drained"),
     ]
@@ -66,14 +66,14 @@ def test_no_wave_mixes_applications(plan):
 
     waves = targets(plan(cloud, "zed", "--batch-size=100%"), "upgrade")
 
-    assert len(waves) == 3 + 7 and all(len({unit.partition("/")[0] for unit in wave}) == 1 for wave in waves)
+    assert len(waves) == 3 + 8 and all(len({unit.partition("/")[0] for unit in wave}) == 1 for wave in waves)
 
 
 def test_the_plan_for_300_hosts_is_a_page_and_deploys_a_hub(command):
     done = command("plan", "--to=zed", "-", stdin=yoga(300).printed("json"))
 
     lines = [line for line in done.out.partition("Steps:")[2].splitlines() if line]
-    assert len(lines) < 100 and max(map(len, lines)) < 200
+    assert len(lines) < 110 and max(map(len, lines)) < 200
     assert lines[1:6] == [
         "juju deploy ./nova-rpc-pin.charm --base ubuntu@22.04",
         "juju integrate nova-rpc-pin:juju-info control",
@@ -85,7 +85,8 @@ def test_the_plan_for_300_hosts_is_a_page_and_deploys_a_hub(command):
         line.replace("upgrade_hosts", "echo") for line in lines if line.startswith("upgrade_hosts ")
     )
     expanded = subprocess.run(["bash", "-c", waves], capture_output=True, text=True, check=True).stdout
-    assert sorted(expanded.split()) == sorted(f"kvm/{number}" for number in range(300))
+    assert sorted(expanded.split()) == sorted(f"kvm/{number}" for number in range(1, 300))
+    assert "juju run --wait=1h kvm/0 openstack-upgrade" in lines
 
 
 # Neighbours.
@@ -282,7 +283,9 @@ def test_a_compute_that_cannot_be_reached_is_named_and_left_out(plan, fault):
     done = plan(cloud, "zed")
 
     assert done.code == 0 and warned(done, f"kvm/1: {fault}")
-    assert not any("kvm/1" in line for line in commands(done))
+    assert [line for line in commands(done) if "kvm/1" in line] == [
+        "juju run --wait=1h nova-rpc-pin/leader pre-upgrade-check target=zed without=kvm/1"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -406,7 +409,7 @@ def test_a_placement_unit_that_was_left_paused_is_resumed(plan, saved):
 
     done = plan(cloud, "zed", saved(before_nova(cloud)))
 
-    assert commands(done)[0] == "juju run --wait=1h inventory/0 resume"
+    assert commands(done)[1] == "juju run --wait=1h inventory/0 resume"  # After the archive.
 
 
 SAVED = {
@@ -428,7 +431,7 @@ def test_with_rpc_status_only_the_remaining_units_get_steps(plan, saved, how):
     done = plan(half_done(), "zed", saved(SAVED[how](rpc_status(["kvm/2", "kvm/5", "kvm/7"]))))
 
     assert done.json["from"] == "yoga" and targets(done, "upgrade") == [["kvm/7"], ["kvm/2", "kvm/5"]]
-    assert commands(done)[0] == "juju run --wait=1h pin/10 drain-host"
+    assert commands(done)[0] == "juju run --wait=1h pin/10 drain-host stop=if-idle"
 
 
 @pytest.mark.parametrize(

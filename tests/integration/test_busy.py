@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nova_rpc_pin.machine.restart import standby
 from rigs.cloud import Layout
 from rigs.lab.system.shell import wait_for
 from rigs.operator import CONTROLLER
@@ -48,10 +47,6 @@ def until_waiting_or_restarted(operator, unit, guest):
     until(f"{unit} to wait", lambda: guest in operator.status_beside(unit) or operator.runs(unit) != before)
 
 
-def standing_by(cloud):
-    return [unit for unit in (SOURCE, DESTINATION, RETIRED) if cloud.modified(unit, standby.SOCKET)]
-
-
 def test_the_cloud_is_upgraded_and_has_guests(operator, cloud, users):
     operator.deploy(batch_size="1")
     operator.run("pin-rpc")
@@ -63,7 +58,7 @@ def test_the_cloud_is_upgraded_and_has_guests(operator, cloud, users):
     operator.run("unpin-rpc", pause_after="first")
 
     assert "paused after wave 1 of 4" in operator.status()
-    assert standing_by(cloud) == [SOURCE] and cloud.nova.disabled() == {RETIRED: REASON}
+    assert cloud.nova.disabled() == {RETIRED: REASON}
 
 
 def test_a_compute_whose_turn_has_come_is_disabled_as_novas_api_does_it(operator, cloud, users):
@@ -79,25 +74,14 @@ def test_a_compute_whose_turn_has_come_is_disabled_as_novas_api_does_it(operator
 
     until("placement to hear of it", lambda: cloud.nova.has_disabled_trait(SOURCE))
     assert cloud.nova.disabled() == {SOURCE: OURS, RETIRED: REASON}
-    until("the process that stood by to have answered", lambda: SOURCE not in standing_by(cloud))
-    assert SOURCE in cloud.nova.disabled()
 
 
-def test_the_roll_passes_both_ends_of_the_migrations_and_waits_for_a_volume_attach(operator, cloud, users):
-    cloud.hold(RETIRED, "attach_volume")
-    users.begin("attach", cloud.nova.attach_volume)
-
-    until_waiting_or_restarted(operator, RETIRED, users.guests["attach"])
-    disabled = cloud.nova.disabled()
-    cloud.release(RETIRED, "attach_volume")
-
-    users.see_the_end_of("attach")
-    assert disabled == {RETIRED: REASON}
-
-
-def test_the_migrations_end_well_while_their_source_has_its_last_turn(operator, cloud, users):
+def test_the_roll_passes_both_ends_of_the_migrations_which_end_well_in_their_last_turn(
+    operator, cloud, users
+):
+    last_turn = f"in turn: {SOURCE}; busy, and left to the end: {DESTINATION}"
     until(
-        "its turn or the end", lambda: SOURCE in cloud.nova.disabled() or "unpinning" not in operator.status()
+        "its last turn or the end", lambda: last_turn in (now := operator.status()) or "unpinning" not in now
     )
     status = operator.status()
 
@@ -105,7 +89,7 @@ def test_the_migrations_end_well_while_their_source_has_its_last_turn(operator, 
     cloud.release(SOURCE, "migration")
 
     users.see_the_end_of("live", "cold", "resize")
-    assert status.endswith(f"busy, and left to the end: {SOURCE} and 1 more")
+    assert status.endswith(last_turn)
 
 
 def test_a_snapshot_that_starts_after_its_host_was_disabled_ends_well(operator, cloud, users):
@@ -114,9 +98,23 @@ def test_a_snapshot_that_starts_after_its_host_was_disabled_ends_well(operator, 
     users.begin("snapshot", cloud.nova.snapshot)
 
     until_waiting_or_restarted(operator, DESTINATION, users.guests["snapshot"])
+    cloud.hold(RETIRED, "attach_volume")
+    users.begin("attach", cloud.nova.attach_volume)
+    until("the attach to begin", lambda: cloud.is_held(RETIRED, "attach_volume"))
     cloud.release(DESTINATION, "snapshot")
 
     users.see_the_end_of("snapshot")
+
+
+def test_the_host_that_its_operator_has_disabled_goes_last_and_waits_for_a_volume_attach(
+    operator, cloud, users
+):
+    until_waiting_or_restarted(operator, RETIRED, users.guests["attach"])
+    disabled = cloud.nova.disabled()
+    cloud.release(RETIRED, "attach_volume")
+
+    users.see_the_end_of("attach")
+    assert disabled == {RETIRED: REASON}
 
 
 def test_the_roll_ends_and_only_the_operators_host_is_disabled(operator, cloud, hop):

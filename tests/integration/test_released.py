@@ -1,11 +1,10 @@
-"""The released charm begins a roll and today's finishes it. In between they share it, and each leads the other."""
+"""The released charm begins a roll and today's finishes it."""
 
 import zipfile
 
 import pytest
 
 from format_1 import COMMIT
-from nova_rpc_pin.juju.keys import ORDER
 from nova_rpc_pin.machine.system import paths
 from nova_rpc_pin.openstack.projects import NOVA
 from rigs.cloud import Layout
@@ -70,17 +69,6 @@ def tell_juju(operator, change, *principals):
             change(agents.model.unit(name))
 
 
-def elect(operator, principal):
-    operator.cloud.elect(operator.ours(principal))
-    operator.cloud.settle()
-
-
-def published_order(cloud):
-    with cloud.agents.changing():
-        (peers,) = (relation for relation in cloud.agents.model.app(APP).relations if relation.peer)
-        return peers.bags[APP][ORDER]
-
-
 def stale_programs(cloud, unit):
     """What the machine runs outside the charm and the working tree does not have, word for word."""
     stale = []
@@ -103,10 +91,6 @@ def is_current(name, content):
     return source.is_file() and source.read_bytes() == content
 
 
-def waits_for_unpin_rpc(status):
-    return status.startswith("blocked: ") and status.endswith("run unpin-rpc to go on")
-
-
 def test_the_released_charm_pins_the_upgrade(operator, cloud):
     operator.juju.deploy(cloud.charm_of(COMMIT), APP)
     for principal in ("nova-cloud-controller", "nova-compute"):
@@ -122,84 +106,29 @@ def test_the_released_charm_pins_the_upgrade(operator, cloud):
     assert operator.caps(CONTROLLER, LAST) == {"6.4"}
 
 
-def test_a_turn_that_the_released_charm_began_ends_under_todays(operator, cloud, restarts):
+def test_a_turn_that_the_released_charm_began_ends_under_todays_and_no_other_begins(
+    operator, cloud, restarts
+):
     todays = cloud.charm()
-    elect(operator, LAST)
     tell_juju(operator, cloud.agents.model.hold_back, *HELD_BACK)
-    assert not operator.ask("unpin-rpc", pause_after="each").failed
-    wait_for("the controller's turn", lambda: restarts.of(CONTROLLER), 0.5, operator.statuses)
-    assert operator.status().startswith("maintenance: unpinning")
+    assert not operator.ask("unpin-rpc").failed
+    wait_for("the first compute's turn", lambda: restarts.of(FIRST), 0.2, operator.statuses)
 
     operator.refresh(APP, todays)
 
     assert [unit for unit in UNITS if stale_programs(cloud, unit)] == HELD_BACK
-    assert restarts.so_far() == [CONTROLLER]
-    assert waits_for_unpin_rpc(operator.status())
+    assert restarts.so_far() == [CONTROLLER, FIRST] and cloud.nova.disabled() == {}
+    assert f"an earlier revision of this charm runs beside {SECOND}, {LAST}" in operator.status()
 
 
-def test_a_released_leader_gives_a_refreshed_compute_its_turn(operator, cloud, restarts):
-    operator.run("unpin-rpc")
-
-    assert restarts.so_far() == [CONTROLLER, FIRST]
-    assert cloud.nova.disabled() == {}
-    assert waits_for_unpin_rpc(operator.status())
-
-
-def test_a_refreshed_leader_takes_the_roll_over_where_it_is(operator, restarts):
-    elect(operator, THIRD)
-
-    assert restarts.so_far() == [CONTROLLER, FIRST]
-    assert waits_for_unpin_rpc(operator.status())
-
-
-@pytest.mark.parametrize(
-    ("action", "params"),
-    [("stop-roll", {}), ("unpin-rpc", {"restart_anyway": THIRD})],
-    ids=["stop-roll", "restart-anyway"],
-)
-def test_it_refuses_what_the_released_units_do_not_know(operator, cloud, restarts, action, params):
-    before = published_order(cloud), operator.status()
-
-    message = operator.refused(action, **params)
-
-    assert "earlier revision" in message
-    assert [unit for unit in UNITS if unit in message] == HELD_BACK
-    assert (published_order(cloud), operator.status()) == before
-    assert restarts.so_far() == [CONTROLLER, FIRST]
-
-
-def test_a_refreshed_leader_gives_a_released_compute_its_turn(operator, cloud, restarts):
-    operator.run("unpin-rpc")
-
-    assert restarts.so_far() == [CONTROLLER, FIRST, SECOND]
-    assert cloud.nova.disabled() == {}
-    assert waits_for_unpin_rpc(operator.status())
-
-
-def test_the_refresh_reaches_the_rest_and_leaves_no_stale_program(operator, cloud, restarts):
+def test_the_refresh_reaches_the_rest_and_leaves_no_stale_program(operator, cloud):
     tell_juju(operator, cloud.agents.model.catch_up, *HELD_BACK)
     cloud.settle()
 
     assert [program for unit in UNITS for program in stale_programs(cloud, unit)] == []
-    assert restarts.so_far() == [CONTROLLER, FIRST, SECOND]
 
 
-def test_now_stop_roll_lets_the_unit_that_is_down_come_back_and_starts_no_other(operator, cloud, restarts):
-    elect(operator, CONTROLLER)
-    assert not operator.ask("unpin-rpc", pause_after="none").failed
-    wait_for(f"the turn of {THIRD}", lambda: restarts.of(THIRD), 0.5, operator.statuses)
-
-    operator.run("stop-roll")
-
-    assert waits_for_unpin_rpc(operator.status())
-    assert restarts.so_far() == [CONTROLLER, FIRST, SECOND, THIRD]
-    assert operator.caps(THIRD) == {None} and operator.caps(LAST) == {"6.4"}
-    assert cloud.nova.disabled() == {}
-
-
-def test_unpin_rpc_finishes_the_roll_and_no_unit_has_restarted_twice(operator, cloud, restarts):
-    operator.run("unpin-rpc")
-
+def test_the_roll_has_gone_on_by_itself_and_no_unit_has_restarted_twice(operator, cloud, restarts):
     assert operator.status() == "active: gazpacho on 5 units, not pinned"
     assert restarts.so_far() == UNITS
     assert cloud.nova.disabled() == {}

@@ -144,7 +144,7 @@ def test_a_leader_that_cannot_decide_is_unknown(watched):
     operator = watched()
     model = operator.cloud.model
 
-    model.write_bag(operator.peers, model.app(APP), {**operator.peers.bags[APP], ORDER: '{"format":2}'})
+    model.write_bag(operator.peers, model.app(APP), {**operator.peers.bags[APP], ORDER: '{"format":3}'})
     operator.tick()
 
     assert operator.check(CONTROLLER).startswith(UNWATCHED) and operator.check(FIRST).startswith(UNWATCHED)

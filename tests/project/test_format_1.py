@@ -1,7 +1,4 @@
-"""All that commit f6ec468 stored opens whole, from where it was put, and means what it meant.
-
-And the other way round: its decoder accepts whatever today's code writes.
-"""
+"""All that was stored in format 1 opens whole, from where it was put, and means what it meant."""
 
 import dataclasses
 import enum
@@ -33,6 +30,19 @@ SCHEMA = recorded("schema")
 MOMENTS = ("pinned", "rolling", "old-unit-added")
 AGENTS = [f"{app}/{number}" for app in (APP, story.MEMBER) for number in range(3)]
 BAGS = {ORDER: Orders, REPORT: UnitData, GOAL_STATE: GoalState}
+# These fields of a roll have become its turns and its count of proven hosts, or were only hints.
+MIGRATED = {
+    "grant",
+    "wave",
+    "canary",
+    "blamed",
+    "held_over",
+    "postponed",
+    "stuck",
+    "wait",
+    "first_wave",
+    "up_next",
+}
 PINS = {NOVA: Level(31, Version(6, 4)), IRONIC: Level(31, Version(29, 0))}
 
 
@@ -61,8 +71,21 @@ def opened(name):
     return wire.decode(type(DOCUMENTS[name]), (FIXTURES / f"encoded/{name}.json").read_text())
 
 
-def written_again(kind, text):
-    return json.loads(wire.encode(wire.decode(kind, text)))
+def assert_opens_whole(kind, text):
+    stored, again = json.loads(text), json.loads(wire.encode(wire.decode(kind, text)))
+    if kind is Orders:
+        assert (stored.pop("format"), again.pop("format")) == (1, 2)
+        for old, new in ((stored[name].get("roll", {}), again[name].get("roll", {})) for name in stored):
+            named = {
+                machine
+                for name in ("wave", "held_over", "postponed", "stuck")
+                for machine in old.get(name, ())
+            }
+            assert {turn["machine"] for turn in new.pop("turns", ())} == named
+            assert bool(new.pop("proven", None)) == old.get("canary", False)
+            for name in MIGRATED & {*old}:
+                del old[name]
+    assert again == stored
 
 
 def parts(value):
@@ -80,7 +103,8 @@ def every_part():
 @pytest.mark.parametrize("name", sorted(path.stem for path in FIXTURES.glob("encoded/*.json")))
 def test_each_field_has_its_value_and_none_is_lost_when_written_again(name):
     assert opened(name) == DOCUMENTS[name]
-    assert json.loads(wire.encode(opened(name))) == recorded(f"encoded/{name}")
+    text = (FIXTURES / f"encoded/{name}.json").read_text()
+    assert_opens_whole(type(DOCUMENTS[name]), text)
 
 
 def test_the_documents_have_every_field_away_from_its_default():
@@ -93,30 +117,26 @@ def test_the_documents_have_every_field_away_from_its_default():
     fields = {(kind, field) for kind, names in SCHEMA["classes"].items() for field in names}
 
     assert len(fields) == 139
-    assert fields - written == set()
+    assert fields - written == {("Roll", field) for field in MIGRATED if field in SCHEMA["classes"]["Roll"]}
 
 
 def test_the_documents_have_every_enum_value():
     members = {(type(part).__name__, part.name) for part in every_part() if isinstance(part, enum.Enum)}
 
-    assert members == {(kind, name) for kind, names in SCHEMA["enums"].items() for name in names}
-
-
-@pytest.mark.parametrize("name", SCHEMA["enums"])
-def test_the_released_decoder_knows_every_value_of_an_enum_that_it_reads(name):
-    assert schema.describe()["enums"][name] == SCHEMA["enums"][name]
+    assert members >= {(kind, name) for kind, names in SCHEMA["enums"].items() for name in names}
 
 
 @pytest.mark.parametrize("name", SCHEMA["classes"])
-def test_the_released_decoder_finds_each_field_with_the_type_and_default_that_it_knows(name):
-    """It ignores a new field. An old one that gained a default would be left out, and it would miss that."""
-    released, todays = SCHEMA["classes"][name], schema.describe()["classes"][name]
+def test_each_field_has_kept_its_type_and_default_unless_it_is_migrated(name):
+    released, todays = dict(SCHEMA["classes"][name]), schema.describe()["classes"][name]
+    for field in MIGRATED & {*released} if name == "Roll" else ():
+        del released[field]
 
     assert {field: todays.get(field) for field in released} == released
 
 
-def test_the_released_decoder_accepts_todays_format_number_and_sizes():
-    assert schema.describe()["limits"] == SCHEMA["limits"]
+def test_no_limit_has_shrunk():
+    assert all(limit >= SCHEMA["limits"][name] for name, limit in schema.describe()["limits"].items())
 
 
 @pytest.mark.parametrize("name", SCHEMA["classes"])
@@ -137,7 +157,7 @@ def test_each_file_is_where_it_is_looked_for_and_opens_whole(moment):
     for files in recorded(f"cloud/{moment}")["files"].values():
         assert files.keys() - kinds.keys() == set()
         for path in filter(kinds.get, files):
-            assert written_again(kinds[path], files[path]) == json.loads(files[path]), path
+            assert_opens_whole(kinds[path], files[path])
 
 
 def test_the_machines_have_every_kind_of_file():
@@ -169,7 +189,7 @@ def test_each_databag_opens_whole(moment):
 
     assert {key for key, _ in entries} == BAGS.keys()
     for key, text in entries:
-        assert written_again(BAGS[key], text) == json.loads(text)
+        assert_opens_whole(BAGS[key], text)
 
 
 @pytest.mark.parametrize(("unit", "project"), [(story.IN_PLACE, NOVA), (story.CONDUCTOR, IRONIC)])

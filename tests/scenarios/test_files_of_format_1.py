@@ -1,4 +1,4 @@
-"""Today's charm on machines that hold the files which commit f6ec468 wrote."""
+"""Today's charm on machines and with databags that hold what was written in format 1."""
 
 import dataclasses
 import json
@@ -6,8 +6,17 @@ import json
 import pytest
 
 from format_1 import recorded, story
-from nova_rpc_pin.juju.keys import ORDER, REPORT
+from nova_rpc_pin.history.events import History
+from nova_rpc_pin.juju.keys import HISTORY, ORDER, REPORT
 from nova_rpc_pin.machine.system import paths
+from nova_rpc_pin.openstack.projects import NOVA
+from nova_rpc_pin.protocol import leader, requests, wire
+from nova_rpc_pin.protocol.fleet import FleetData, FleetState
+from nova_rpc_pin.protocol.inputs import Inputs
+from nova_rpc_pin.protocol.options import Options
+from nova_rpc_pin.protocol.order import Orders, PauseAfter
+from nova_rpc_pin.protocol.report import UnitData
+from nova_rpc_pin.protocol.rollout import hosts
 from rigs.operator import APP, CONTROLLER, LEADER
 from rigs.principals.charms import Ironic
 
@@ -80,3 +89,33 @@ def test_the_leader_plans_from_the_reports_that_it_remembered(operator):
     kept = json.loads(cloud.read(CONTROLLER, path))
     fresh = {f"{operator.peers.id}:{changed.name}": operator.peers.bags[changed.name][REPORT]}
     assert kept == {**json.loads(remembered), **fresh}
+
+
+C0, C1, C2, C3, C4, C5 = (f"nova-compute/{number}" for number in range(6))
+# At each moment of 6b15226's unpin: the state of each host that its order names, and the waves that are then left.
+ROLLS = {
+    "rolling": ({C1: "busy", C3: "draining", C4: "draining"}, [[C3, C4], [C5], [C1]]),
+    "halted": ({C1: "failed", C2: "draining"}, [[C1], [C3, C4], [C5]]),
+    "held-over": ({C1: "draining", C2: "unfinished"}, [[C1], [C2], [C3], [C4], [C5]]),
+    "stuck": ({C1: "stuck"}, [[C1]]),
+    "paused": ({}, [[C0], [C1], [C2], [C3], [C4], [C5]]),
+    "stopped": ({C1: "draining", C2: "draining"}, [[C2], [C3, C4], [C5]]),
+}
+
+
+@pytest.mark.parametrize("moment", ROLLS)
+def test_a_roll_of_the_last_release_goes_on_from_where_it_was(moment):
+    stored = recorded(f"rolls/{moment}")
+    bags, now = stored["databags"], stored["now"]
+    units = [wire.decode(UnitData, bag[REPORT]) for bag in bags.values() if REPORT in bag]
+    order, (states, waves) = wire.decode(Orders, bags[APP][ORDER]).nova, ROLLS[moment]
+    data = FleetData(NOVA, tuple(unit.nova for unit in units), next(u.census for u in units if u.census))
+    names = {report.machine: report.unit for report in data.reports}
+    assert {names[turn.machine]: turn.state.value for turn in order.roll.turns} == states
+    assert wire.decode(History, bags[APP][HISTORY]).events
+
+    order = leader.next_order(order, data, Options(), now, requests.Unpin())
+
+    ahead = hosts.waves(order, order.roll, Inputs(FleetState(data, order), Options(), now, order.serial))
+    assert [sorted(report.unit for report in wave) for wave in ahead] == waves
+    assert order.roll.pause_after is PauseAfter.NONE and bool(order.roll.anyway) == (moment == "stopped")

@@ -51,7 +51,7 @@ def test_one_run_lists_every_blocker(stock):
         (FIRST, "runs dalmatian, behind", "upgrade it to epoxy first"),
         (LAST, f"{CONF}:10 has a leftover pin", "delete that line"),
         ("nova-compute/2", f"{CONF}:10 sets a pin that no service can use", "delete that line"),
-        ("nova-compute/3", "has stopped reporting", "openstack compute service delete"),
+        ("nova-compute/3", "has stopped reporting", "excluded-hosts", "compute service set --down"),
         ("nova-compute/4", "no cell has mapped", "run discover-hosts"),
         ("nova-compute-cell2-0", "has no nova-rpc-pin unit", "juju integrate nova-rpc-pin"),
         (CONTROLLER, "`nova-status upgrade check`", "fails: Placement API"),

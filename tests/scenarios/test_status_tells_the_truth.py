@@ -316,7 +316,7 @@ def test_a_cell_conductor_that_lost_power_explains_only_its_own_cell(deployed):
     refusal = operator.refused("pre-upgrade-check", target="gazpacho")
 
     assert "the conductor on nova-cell-controller-cell2/0 is down" in refusal
-    assert "nova-compute-cell2" not in refusal and f"{C1}, which has stopped reporting" in refusal
+    assert "nova-compute-cell2" not in refusal and f"{C1} has stopped reporting" in refusal
 
 
 def test_a_dead_old_compute_is_still_called_dead_beside_one_that_is_ahead(deployed):
@@ -327,7 +327,7 @@ def test_a_dead_old_compute_is_still_called_dead_beside_one_that_is_ahead(deploy
 
     refusal = operator.refused("pre-upgrade-check", target="gazpacho")
 
-    assert "--host nova-compute-1 " in refusal and "--host nova-compute-0 " not in refusal
+    assert "--down nova-compute-1 " in refusal and "--down nova-compute-0 " not in refusal
 
 
 def test_an_auto_that_started_while_an_old_compute_was_forced_down_is_a_danger_once_that_is_back(stock):

@@ -9,12 +9,13 @@ from nova_rpc_pin.findings import Cause
 from nova_rpc_pin.openstack.projects import IRONIC, NOVA
 from nova_rpc_pin.openstack.releases import BY_NAME
 from nova_rpc_pin.openstack.versions import Version
-from nova_rpc_pin.protocol import leader, requests, waves
+from nova_rpc_pin.protocol import leader, requests
 from nova_rpc_pin.protocol.fleet import FleetData, FleetState
+from nova_rpc_pin.protocol.inputs import Inputs
 from nova_rpc_pin.protocol.options import Options
 from nova_rpc_pin.protocol.order import Order, Orders
 from nova_rpc_pin.protocol.report import Report, Role, Service
-from nova_rpc_pin.protocol.roll import Inputs
+from nova_rpc_pin.protocol.rollout import hosts
 from nova_rpc_pin.views import overview, status
 
 NOW = 1_800_000_000
@@ -114,9 +115,9 @@ def test_with_it_excluded_the_rest_roll_in_batches_that_stay_inside_a_zone(one_o
 
     order = leader.next_order(order, fleet, policy, NOW, requests.Unpin())
 
-    canary, *ahead = waves.ahead(FleetState(fleet, order), order, order.roll, policy)
-    assert len(order.roll.wave) == len(canary) == 1
-    assert sum(map(len, ahead)) == 298 and max(map(len, ahead)) == 29
+    canary, *ahead = hosts.waves(order, order.roll, Inputs(FleetState(fleet, order), policy, NOW, 0))
+    assert len(order.roll.turns) == len(canary) == 1
+    assert sum(map(len, ahead)) == 298 and max(map(len, ahead)) == 30
     assert all(len({unit.zone for unit in wave}) == 1 for wave in ahead)
 
 
@@ -125,4 +126,4 @@ def test_a_leader_grants_nothing_on_remembered_reports(one_old_of_300):
 
     order = leader.next_order(order, replace(fleet, afresh=False), policy, NOW, requests.Unpin())
 
-    assert order.roll.wave == () and not order.roll.cleared
+    assert order.roll.turns == () and not order.roll.cleared

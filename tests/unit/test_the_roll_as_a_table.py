@@ -10,8 +10,10 @@ from nova_rpc_pin.protocol import leader, requests
 from nova_rpc_pin.protocol.fleet import FleetData
 from nova_rpc_pin.protocol.options import Options
 from nova_rpc_pin.protocol.order import LAST_WAIT_SECONDS, Goal, PauseAfter, Stage
-from nova_rpc_pin.protocol.report import Census, Outcome, Service
-from rigs.reports import BEGUN, GRANT, NEW, NOW, OLD, pinned, unit, unpinning
+from nova_rpc_pin.protocol.report import Census, Outcome, Service, UnitData
+from nova_rpc_pin.protocol.rollout.states import HostState
+from rigs import reports
+from rigs.reports import BEGUN, GRANT, NEW, NOW, OLD, pinned, turn, unit
 
 CHECKING, ROLLING, PAUSED, HALTED = Stage
 CTL, CTL1, A, B, C = "controller/0", "controller/1", "compute/0", "compute/1", "compute/2"
@@ -33,6 +35,16 @@ def unhealthy(name):
 
 def fleet(*reports, **fields):
     return replace(FleetData(NOVA, reports, Census(BEGUN, NOW)), **fields)
+
+
+def unpinning(stage=ROLLING, wave=(), postponed=(), **fields):
+    """`wave` has the hosts that are in their turns, and `postponed` those that have been busy."""
+    late = {"deadline": fields["deadline"]} if "deadline" in fields else {}
+    turns = [
+        turn(name, was=HostState.BUSY if name in postponed else HostState.PENDING, **late) for name in wave
+    ]
+    turns += [turn(name, HostState.BUSY) for name in postponed if name not in wave]
+    return reports.unpinning(stage, *turns, **fields)
 
 
 def pinning(**fields):
@@ -97,7 +109,7 @@ MOVES = {
     "a busy compute goes last": (
         unpinning(wave=(A,)),
         fleet(done(CTL), busy(A), unit(B)),
-        {"wave": (B,), "postponed": (A,)},
+        {"wave": (B,), "busy": (A,)},
     ),
     "and waits longer there": (
         unpinning(wave=(B,), postponed=(A,)),
@@ -107,22 +119,22 @@ MOVES = {
     "and if it is still busy, halts the roll": (
         unpinning(wave=(A,), postponed=(A,)),
         fleet(done(CTL), busy(A), done(B)),
-        {"stage": HALTED, "blamed": (A,)},
+        {"stage": HALTED, "stuck": (A,)},
     ),
     "an unhealthy unit halts it, and its wave is kept": (
         unpinning(wave=(A, B)),
         fleet(done(CTL), unhealthy(A), unit(B)),
-        {"stage": HALTED, "wave": (A, B), "blamed": (A,)},
+        {"stage": HALTED, "wave": (B,), "failed": (A,)},
     ),
     "so does a late one": (
         unpinning(wave=(A, B), deadline=LATE),
         fleet(done(CTL), done(A), unit(B)),
-        {"stage": HALTED, "blamed": (B,)},
+        {"stage": HALTED, "failed": (B,)},
     ),
     "and one whose turn restarted nothing": (
         unpinning(wave=(A,)),
         fleet(done(CTL), unit(A, turn=Outcome(GRANT))),
-        {"stage": HALTED, "blamed": (A,)},
+        {"stage": HALTED, "failed": (A,)},
     ),
     "a compute that is left disabled stops further waves": (
         unpinning(wave=(A,)),
@@ -144,10 +156,40 @@ MOVES = {
         fleet(done(CTL), unit(A)),
         {"stage": PAUSED},
     ),
-    "and after no other": (
-        unpinning(wave=(CTL,), waves=2, pause_after=PauseAfter.FIRST),
-        fleet(done(CTL), unit(A)),
+    "but not after one whose hosts were all busy": (
+        unpinning(wave=(A,), pause_after=PauseAfter.FIRST),
+        fleet(done(CTL), busy(A), unit(B)),
+        {"stage": ROLLING, "wave": (B,)},
+    ),
+    "a host that is done makes room for the next, while another is still down": (
+        unpinning(wave=(A, B), proven=(("compute", 1),)),
+        fleet(done(CTL), done(A), unit(B), unit(C)),
+        {"wave": (B, C)},
+    ),
+    "unless whole waves are asked for": (
+        unpinning(wave=(A, B), proven=(("compute", 1),), pause_after=PauseAfter.EACH),
+        fleet(done(CTL), done(A), unit(B), unit(C)),
+        {"stage": ROLLING, "wave": (B,)},
+    ),
+    "max-failures lets it go on past a compute": (
+        unpinning(wave=(A,), max_failures=1),
+        fleet(done(CTL), unhealthy(A), unit(B)),
+        {"stage": ROLLING, "wave": (B,), "failed": (A,)},
+    ),
+    "but never past a controller": (
+        unpinning(wave=(CTL,), max_failures=1),
+        fleet(unhealthy(CTL), unit(A)),
+        {"stage": HALTED, "wave": ()},
+    ),
+    "a host that is still starting is not late": (
+        unpinning(wave=(A,), deadline=LATE),
+        fleet(done(CTL), unit(A, still_starting=NOW - 100)),
         {"stage": ROLLING, "wave": (A,)},
+    ),
+    "nothing is granted while a unit runs an earlier revision": (
+        unpinning(CHECKING),
+        replace(WAITING, earlier=(UnitData(B),)),
+        {"stage": ROLLING, "wave": ()},
     ),
     "a manual roll grants nothing": (
         unpinning(CHECKING, manual=True),
@@ -155,9 +197,9 @@ MOVES = {
         {"stage": ROLLING, "wave": ()},
     ),
     "and remembers who has yet to come through": (
-        unpinning(CHECKING, manual=True, wave=(CTL,)),
+        reports.unpinning(CHECKING, turn(CTL, HostState.UNFINISHED), manual=True),
         WAITING,
-        {"stage": ROLLING, "wave": (), "held_over": (CTL,)},
+        {"stage": ROLLING, "wave": (), "unfinished": (CTL,)},
     ),
     # Restarting under the cap, which is urgent.
     "a silent unit does not hold it up": (
@@ -199,7 +241,7 @@ REQUESTS = {
     "it goes on from a halt by way of checking, with the unfinished wave": (
         unpinning(HALTED, wave=(A,), batch_size="7"),
         requests.Unpin(),
-        {"stage": CHECKING, "wave": (A,), "batch_size": "7"},
+        {"stage": CHECKING, "unfinished": (A,), "batch_size": "7"},
     ),
     "it leaves a wave in flight alone": (
         unpinning(wave=(A,)),
@@ -217,11 +259,18 @@ REQUESTS = {
 
 
 def following(order, data, request=None):
-    return leader.next_order(order, data, Options(batch_size="2"), NOW, request)
+    return leader.next_order(order, data, Options(batch_size="2", max_share="100%"), NOW, request)
 
 
 def fields(roll, wanted):
-    return {name: getattr(roll, name) for name in wanted}
+    """Besides the roll's own, there is a field for each state of a host, and `wave` for those in their turns."""
+    derived = {state.value: tuple(each.machine for each in roll.in_state(state)) for state in HostState}
+    derived.update(
+        wave=tuple(each.machine for each in roll.in_turn),
+        grant=max((each.serial for each in roll.in_turn), default=0),
+        wait=max(map(roll.wait_of, roll.in_turn), default=0),
+    )
+    return {name: derived[name] if name in derived else getattr(roll, name) for name in wanted}
 
 
 @pytest.mark.parametrize("case", MOVES)
@@ -242,3 +291,14 @@ def test_after_the_last_wave_the_order_has_neither_roll_nor_pin():
     order = following(unpinning(wave=(A,)), fleet(done(CTL), done(A)))
 
     assert (order.roll, order.pin, order.settled) == (None, None, NEW.release)
+
+
+@pytest.mark.parametrize("finished, is_granted", [(4, False), (5, True)])
+def test_in_a_large_cloud_a_few_good_turns_are_gathered_into_one_order(finished, is_granted):
+    names = [f"compute/{number}" for number in range(300)]
+    data = fleet(done(CTL), *map(done, names[:finished]), *map(unit, names[finished:]))
+    before = unpinning(wave=names[:30], batch_size="30", proven=(("compute", 3),))
+
+    after = following(before, data).roll
+
+    assert (after != before.roll, len(after.in_turn)) == (is_granted, 30)

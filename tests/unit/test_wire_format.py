@@ -26,6 +26,7 @@ from nova_rpc_pin.protocol.report import (
     ServiceRows,
     UnitData,
 )
+from nova_rpc_pin.protocol.rollout import states
 
 OLD, NEW = Level(31, Version(6, 4)), Level(33, Version(6, 5))
 SERVICE = Service("nova-compute", running=True, level=NEW, cap=OLD.cap)
@@ -50,7 +51,15 @@ STORED = {
             serial=8,
             oldest=NEW,
             pin=OLD,
-            roll=Roll(Goal.UNPIN, 33, Stage.ROLLING, 7, 99, grant=8, wave=("m",), cleared=True),
+            roll=Roll(
+                Goal.UNPIN,
+                33,
+                Stage.ROLLING,
+                7,
+                99,
+                (states.Turn("m", states.HostState.DRAINING, 8, 99),),
+                cleared=True,
+            ),
             census=Assignment("m", 7, 6, 33),
             excluded=(Exclusion("h2", 3),),
         )
@@ -70,11 +79,12 @@ STORED = {
 
 
 @pytest.mark.parametrize("text", STORED, ids=[type(value).__name__ for value in STORED.values()])
-def test_format_1_always_opens_and_is_what_is_written(text):
+def test_format_1_always_opens_and_is_what_is_written_of_all_but_orders(text):
     value = STORED[text]
 
     assert wire.decode(type(value), text) == value
-    assert json.loads(wire.encode(value)) == json.loads(text)
+    assert (json.loads(wire.encode(value)) == json.loads(text)) == (type(value) is not Orders)
+    assert wire.decode(type(value), wire.encode(value)) == value
 
 
 def test_unknown_keys_are_ignored_at_any_depth():

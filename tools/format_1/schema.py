@@ -8,6 +8,7 @@ from format_1.values import DOCUMENTS
 from nova_rpc_pin import text
 from nova_rpc_pin.openstack.versions import Version
 from nova_rpc_pin.protocol import wire
+from nova_rpc_pin.protocol.rollout import states
 
 # A class's name is stored nowhere, so it is free to change. The frozen schema goes by those of the release.
 _RELEASED_NAMES = {
@@ -27,6 +28,8 @@ _RELEASED_NAMES = {
 
 
 def released_name(kind):
+    if kind is states.Turn:
+        return "TurnInARoll"  # It is not of format 1, which has another class of this name.
     return _RELEASED_NAMES.get(kind.__name__, kind.__name__)
 
 

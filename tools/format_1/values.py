@@ -37,6 +37,7 @@ from nova_rpc_pin.protocol.report import (
     ServiceRows,
     UnitData,
 )
+from nova_rpc_pin.protocol.rollout import states
 
 ANTELOPE = Level(release=27, cap=Version(major=6, minor=2))
 CARACAL = Level(release=29, cap=Version(major=6, minor=3))
@@ -94,10 +95,12 @@ ROLL = Roll(
     stage=Stage.ROLLING,
     serial=106,
     deadline=1_800_000_600,
-    grant=108,
-    wave=("machine-4", "machine-5"),
+    turns=tuple(
+        states.Turn(machine, states.HostState.DRAINING, 108, 1_800_000_600)
+        for machine in ("machine-4", "machine-5")
+    ),
     waves=3,
-    canary=True,
+    proven=(("", 1),),
     cleared=True,
     doubt_auto=False,
     batch_size="25%",

@@ -29,8 +29,8 @@ UPGRADE_SECONDS = 60
 HANGS = Reply(-1, "", "")
 
 
-class Killed(BaseException):
-    """Raise this in an observer, and the command ends at once, as it would on SIGKILL."""
+class _Killed(BaseException):
+    """It ends the command at once, as SIGKILL would."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class SimulatedWorkstation(Workstation):
     def upgrade(self, *words: str) -> Ended:
         options = arguments.parser().parse_args(["upgrade", *words])
         out, err, code, self._is_dead = io.StringIO(), io.StringIO(), None, False
-        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), contextlib.suppress(Killed):
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), contextlib.suppress(_Killed):
             code = command.upgrade(options, self)
         self._is_dead = True
         return Ended(code, out.getvalue(), err.getvalue())
@@ -111,13 +111,9 @@ class SimulatedWorkstation(Workstation):
         return CALL_SECONDS
 
     def _observed(self, words: Sequence[str]) -> Reply | None:
-        if self._is_dead:
-            return HANGS
-        try:
-            return next(filter(None, (observer(words) for observer in list(self.observers))), None)
-        except Killed:
-            self._is_dead = True
-            return HANGS
+        replies = (observer(words) for observer in list(self.observers) if not self._is_dead)
+        reply = next(filter(None, replies), None)
+        return HANGS if self._is_dead else reply
 
     async def _has_ended(self, pending: Pending) -> bool:
         answered = asyncio.get_running_loop().create_future()
@@ -132,7 +128,7 @@ class SimulatedWorkstation(Workstation):
 
     def _wait(self, seconds: float) -> None:
         if self._is_dead:
-            raise Killed
+            raise _Killed
         self.advance(self.now() + seconds + 1e-5, lambda: self._deliver() or self._is_dead)
 
     def _deliver(self) -> bool:

@@ -118,6 +118,7 @@ def _project(pages: list[Mapping[str, Any]]) -> ProjectState:
         stuck=_names(roll.get("stuck", ())),
         options=options,
         uniform=_number(first.get("uniform") or ""),
+        is_upgrading=bool(upgrade),
         proven={str(app): int(count) for app, count in upgrade.get("proven", {}).items()},
         forced_down=_names(first.get("forced-down", ())),
         revision=int(first.get("revision", 1)),

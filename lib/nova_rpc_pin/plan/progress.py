@@ -58,7 +58,8 @@ class ProjectState:
     stuck: tuple[str, ...] = ()
     options: Options = field(default_factory=Options)
     uniform: int = 0  # The newest release that the whole cloud has been seen to run.
-    proven: Mapping[str, int] = field(default_factory=dict)  # The canaries of an upgrade that has begun.
+    is_upgrading: bool = False  # The leader has an upgrade that has not finished.
+    proven: Mapping[str, int] = field(default_factory=dict)  # Its canaries.
     forced_down: tuple[str, ...] = ()  # The hosts that are marked so in Nova.
     revision: int = REVISION  # The charm's.
 

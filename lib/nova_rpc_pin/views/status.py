@@ -234,7 +234,11 @@ def _of_roll(order: Order, roll: Roll, inputs: Inputs) -> Status:
     done = f"{_DOING[roll.goal]}: {len(fleet.counted) - len(left)}/{len(fleet.counted)}"
     if roll.stage is Stage.PAUSED:
         stopper = "stop-roll or a signal" if roll.run else "stop-roll"
-        how = f"stopped by {stopper}" if roll.stopped else f"paused after wave {roll.waves} of {_all_waves(order, roll, inputs)}"
+        how = (
+            f"stopped by {stopper}"
+            if roll.stopped
+            else f"paused after wave {roll.waves} of {_all_waves(order, roll, inputs)}"
+        )
         return Status("blocked", f"{done}, {how}; {_way_on(roll, fleet)}")
     if roll.manual:
         units = some([report.unit for report in left])

@@ -3,6 +3,7 @@
 The probes share one model with no Nova, and each leaves it as it found it.
 """
 
+import asyncio
 import json
 import os
 import re
@@ -12,7 +13,9 @@ from dataclasses import replace
 import pytest
 
 from nova_rpc_pin.cli import status_document
-from nova_rpc_pin.cli.upgrade import client
+from nova_rpc_pin.cli.upgrade.juju.client import Juju
+from nova_rpc_pin.cli.upgrade.juju.workstation import Workstation
+from nova_rpc_pin.cli.upgrade.stops import Stopped
 from nova_rpc_pin.plan.steps import Action
 from rigs.cloud import Layout
 from rigs.lab.cloud import lab_cloud
@@ -59,7 +62,9 @@ def _at_rest(probe):
 @pytest.fixture
 def commands_client(probe):
     """The client of `nova-rpc-pin upgrade`."""
-    return client.Juju(client.Workstation(), None, print)
+    client = Juju(Workstation(), print)
+    asyncio.run(client.connect(None))
+    return client
 
 
 @pytest.fixture
@@ -305,6 +310,10 @@ def test_only_force_refreshes_to_the_file_of_another_base(probe):
 # What the command reads.
 
 
+def scripted(text):
+    return Action("script", (), (("text", json.dumps(text)),))
+
+
 def test_parameters_are_validated_and_their_defaults_filled_in(probe):
     assert probe.output(OTHER, "action-get number") == "7"
     for wrong in ("number=many", "unknown=1"):
@@ -320,8 +329,8 @@ def test_the_command_gives_jujus_reason_for_an_action_that_was_never_queued(comm
         (Action("missing", (OTHER,)), 'action "missing" not defined'),
         (Action("script", ("main/99",)), "not found"),
     ):
-        with pytest.raises(client.Stopped, match=reason):
-            commands_client.ask(action)
+        with pytest.raises(Stopped, match=reason):
+            asyncio.run(commands_client.run(action.units[0], action))
 
 
 def test_one_call_runs_on_many_units_and_exits_0_though_one_has_failed(probe):
@@ -352,8 +361,7 @@ def test_an_action_that_crashes_has_its_cause_only_among_the_results(probe, comm
     assert (reply.task["status"], reply.task["message"]) == ("failed", "exit status 3")
     assert results["stderr"] == "no space left\n"
     assert ("Stderr" in reply.task["results"]) == probe.is_juju_2
-    answers = commands_client.run(Action("script", (OTHER,), (("text", json.dumps(script)),)))
-    assert answers[OTHER].fault == "exit status 3"
+    assert asyncio.run(commands_client.run(OTHER, scripted(script))).fault == "no space left"
 
 
 def test_a_timeout_loses_the_other_units_results_and_leaves_the_task_queued(probe):
@@ -367,15 +375,32 @@ def test_a_timeout_loses_the_other_units_results_and_leaves_the_task_queued(prob
     assert probe.cloud.read(OTHER, "/run/late") == ""
 
 
-def test_the_command_stops_at_a_timeout_and_names_it(probe):
-    class Impatient(client.Workstation):
-        def run(self, words, meanwhile):
-            return super().run(
-                ["--wait=2s" if word.startswith("--wait") else word for word in words], meanwhile
-            )
+def test_the_command_names_a_timeout_and_can_cancel_just_the_task_that_it_has_left(probe, commands_client):
+    with probe.occupy(OTHER):
+        answer = asyncio.run(commands_client.run(OTHER, scripted("touch /run/left"), seconds=2))
+        none = asyncio.run(commands_client.cancel_queued([THIRD], ["script"]))
+        one = asyncio.run(commands_client.cancel_queued([OTHER, beside(probe, OTHER)], ["script"]))
+    probe.cloud.settle()
 
-    with probe.occupy(OTHER), pytest.raises(client.Stopped, match=r"timed out|timeout"):
-        client.Juju(Impatient(), None, print).ask(Action("script", (OTHER,)))
+    assert (answer.fault, none, one) == ("script did not end within 2 s", 0, 1)
+    assert probe.cloud.read(OTHER, "/run/left") is None
+
+
+def test_a_status_of_some_units_has_just_those_and_their_subordinates(probe, commands_client):
+    (app,) = asyncio.run(commands_client.status(OTHER, THIRD)).of_charm("main")
+
+    assert [(unit.name, unit.reachable, len(unit.subordinates)) for unit in app.units] == [
+        (OTHER, True, 1),
+        (THIRD, True, 1),
+    ]
+
+
+def test_a_json_string_reaches_an_action_as_it_is(commands_client):
+    message = '{"format":1,"text":"a: b # c, \\"d\\" é"}'
+
+    answer = asyncio.run(commands_client.run(OTHER, scripted(f"action-set got='{message}'")))
+
+    assert answer.results["got"] == message
 
 
 def test_a_task_that_is_cancelled_never_runs_and_its_caller_hears_of_it(probe):
@@ -439,19 +464,20 @@ def test_a_leader_that_loses_power_keeps_its_lease_and_its_tasks(probe):
 
 def test_the_command_waits_for_a_controller_that_restarts(probe, commands_client, real_juju):
     controller, notes = probe.cloud.agents.controller.machine, []
-    patient = client.Juju(client.Workstation(), None, notes.append)
-    patient.be_patient()
+    patient = Juju(Workstation(), notes.append)
 
-    def restart_once():
-        if probe.cloud.read(OTHER, "/run/begun") == "" and not notes:
-            probe.cloud.write(OTHER, "/run/begun", "seen")
-            controller.run(["systemctl", "restart", "jujud-machine-0"])
+    async def restart_in_mid_action():
+        await patient.connect(None)
+        patient.is_patient = True
+        running = asyncio.ensure_future(
+            patient.run(OTHER, scripted("[ -e /run/begun ] || { touch /run/begun; sleep 10; }"))
+        )
+        while probe.cloud.read(OTHER, "/run/begun") is None:
+            await asyncio.sleep(0.2)
+        controller.run(["systemctl", "restart", "jujud-machine-0"])
+        return await running
 
-    patient.meanwhile = restart_once
-    patient.ask(
-        Action("script", (OTHER,), (("text", '"[ -e /run/begun ] || { touch /run/begun; sleep 10; }"'),))
-    )
-
+    assert not asyncio.run(restart_in_mid_action()).fault
     assert notes and "Trying again" in notes[0]
 
 

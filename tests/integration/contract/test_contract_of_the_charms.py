@@ -214,9 +214,7 @@ def test_a_failed_sync_hides_the_pause_and_is_never_repeated(operator, cloud, ho
         assert operator.run("openstack-upgrade", CONTROLLER)["outcome"] == "no upgrade available"
 
 
-def test_only_the_leader_of_the_moment_syncs_and_a_failed_sync_of_the_apis_schema_is_swallowed(
-    operator, cloud
-):
+def test_a_new_leader_syncs_and_a_failed_sync_of_the_apis_schema_is_swallowed(operator, cloud):
     cloud.elect(FOLLOWER)
     operator.run("pause", FOLLOWER)
 

@@ -26,7 +26,8 @@ def test_an_old_host_that_is_powered_off_holds_the_pin_and_is_named(upgraded):
     operator = dead_and_old(upgraded)
 
     assert operator.status() == (
-        f"blocked: {LAST} has stopped reporting to Nova; bring it back, or add {LAST} to excluded-hosts"
+        f"blocked: {LAST} has stopped reporting to Nova; bring it back, or add {LAST} to excluded-hosts and run "
+        "`openstack --os-compute-api-version 2.11 compute service set --down nova-compute-1 nova-compute`"
     )
     assert f"add {LAST} to excluded-hosts" in operator.refused("unpin-rpc")
     assert operator.pins() == {"6.4"}

@@ -29,12 +29,12 @@ def test_a_whole_upgrade(upgraded):
         f"Upgraded to gazpacho: {C0}, {C1}",
         "Confirmed that gazpacho is on all 3 units",
         "Began the unpin, because unpin-rpc was run",
-        f"Wave 1 of the unpin began: {CONTROLLER}",
-        "Wave 1 ended, with 1 unit healthy",
-        f"Wave 2 of the unpin began: {C0}",
-        "Wave 2 ended, with 1 unit healthy",
-        f"Wave 3 of the unpin began: {C1}",
-        "Wave 3 ended, with 1 unit healthy",
+        f"Gave turns in the unpin to: {CONTROLLER}",
+        f"Came through healthy: {CONTROLLER}",
+        f"Gave turns in the unpin to: {C0}",
+        f"Came through healthy: {C0}",
+        f"Gave turns in the unpin to: {C1}",
+        f"Came through healthy: {C1}",
         "Unpinned, with gazpacho and no cap on 3 units",
         f"Began the online data migrations on {CONTROLLER}, because migrate-data was run",
         "The online data migrations of gazpacho are done",
@@ -51,7 +51,7 @@ def test_json_has_each_events_time_kind_and_units_on_its_first_page_only(upgrade
     assert shown["events"][6] == {
         "at": "2027-01-15T09:00:00Z",
         "kind": "wave-began",
-        "text": "Wave 1 of the unpin began",
+        "text": "Gave turns in the unpin to",
         "units": [CONTROLLER],
         "project": "nova",
     }
@@ -97,8 +97,8 @@ def test_a_pin_of_a_cloud_that_was_mixed_already_blames_no_apt_hook(stock):
     assert operator.history()[1:] == [
         "Pinned to epoxy (6.4), because the cloud was found mixed",
         "Began the restart under the pin, because pin-rpc was run",
-        f"Wave 1 of the restart under the pin began: {C0}",
-        "Wave 1 ended, with 1 unit healthy",
+        f"Gave turns in the restart under the pin to: {C0}",
+        f"Came through healthy: {C0}",
         "Ended the restart under the pin, because nothing more needs a restart",
     ]
 
@@ -113,11 +113,11 @@ def test_a_halt_is_told_once_however_long_it_lasts_and_its_wave_ends_only_after_
     operator.run("unpin-rpc", batch_size="1")
 
     assert operator.history()[8:13] == [
-        f"Wave 2 of the unpin began: {C0}",
+        f"Gave turns in the unpin to: {C0}",
         f"Halted: {C0}: nova-compute did not come back; fix it, then run unpin-rpc",
         "Went on with the unpin (batch-size=1), because unpin-rpc was run",
-        f"Wave 2 of the unpin began: {C0}",
-        "Wave 2 ended, with 1 unit healthy",
+        f"Gave turns in the unpin to: {C0}",
+        f"Came through healthy: {C0}",
     ]
 
 
@@ -241,7 +241,7 @@ def test_beside_the_table_a_long_one_is_shortened_to_its_pin_and_its_last_waves(
     first, *rest = operator.run("rpc-status")["history"].splitlines()
 
     assert first == "Shortened: format=history has all of it" and len(rest) == 25 < len(operator.history())
-    assert "Pinned to epoxy" in rest[0] and "Wave 15 ended" in rest[-2]
+    assert "Pinned to epoxy" in rest[0] and "Came through healthy: nova-compute/13" in rest[-2]
 
 
 def test_a_roll_of_two_thousand_waves_keeps_its_pin_its_halt_and_its_last_wave_within_the_limit():

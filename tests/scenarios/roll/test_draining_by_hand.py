@@ -28,13 +28,37 @@ def test_a_busy_compute_is_told_of_and_stays_disabled(deployed):
     operator = deployed()
     migration = operator.cloud.operations.begin("live migration", "nova-compute/1", HOST)
 
-    answer = operator.ask("drain-host", operator.ours(HOST), wait=0)
+    answer = operator.ask("drain-host", operator.ours(HOST), wait=1, stop="if-idle")
 
     assert (
         answer.failed and answer.results["busy"] == str(migration) and HOST in operator.cloud.nova.disabled()
     )
+    assert operator.cloud.services(HOST)["nova-compute"].active
     migration.finish()
     assert operator.run("drain-host", operator.ours(HOST))["result"].endswith("and idle")
+
+
+@pytest.mark.parametrize("is_busy", [False, True])
+def test_with_no_wait_it_only_tells(deployed, is_busy):
+    operator = deployed()
+    before = operator.status()
+    if is_busy:
+        operator.cloud.operations.begin("snapshot", HOST)
+
+    answer = operator.ask("drain-host", operator.ours(HOST), wait=0)
+    operator.cloud.settle()
+
+    assert answer.failed == ("busy" in answer.results) == is_busy
+    assert operator.cloud.nova.disabled() == {} and operator.status() == before
+
+
+def test_the_hook_that_finds_a_compute_idle_also_stops_it(deployed):
+    operator, hooks = deployed(), {}
+    operator.cloud.world.observers.append(lambda e: hooks.update({(e.kind, e.subject): e.context}))
+
+    operator.run("drain-host", operator.ours(HOST), stop="if-idle")
+
+    assert hooks["drain", "nova-compute-0"] is hooks["stop", "nova-compute"] is not None
 
 
 def test_a_stopped_compute_is_not_waited_for(deployed):

@@ -33,12 +33,12 @@ def test_a_dry_run_lists_the_waves_that_the_real_one_takes(upgraded):
     assert listed == f"1. {CONTROLLER}\n2. {C0}\n3. {C1}, {C2}\n4. {C3}"
 
 
-def test_status_shows_the_wave(upgraded):
+def test_status_shows_whose_turn_it_is(upgraded):
     operator = upgraded()
 
     operator.unpin_until_restarted(C0)
 
-    assert operator.status() == "maintenance: unpinning: 1/3, wave 2 of 3"
+    assert operator.status() == f"maintenance: unpinning: 1/3; in turn: {C0}"
 
 
 def test_the_next_wave_waits_for_a_slow_service_to_report(upgraded):
@@ -163,7 +163,7 @@ def test_an_old_unit_that_turns_up_mid_roll_brings_the_pin_back(upgraded):
 
 @pytest.mark.parametrize("juju", [{"shortcut": False}, {"wake_leader": False}, {"juju": "2.9"}], ids=str)
 def test_the_result_does_not_depend_on_how_hooks_are_delivered(upgraded, juju):
-    operator = upgraded(computes=3, **juju)
+    operator = upgraded(computes=3, options={"max_share": "100%"}, **juju)
 
     operator.run("unpin-rpc", batch_size=2)
 

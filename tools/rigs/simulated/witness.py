@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import itertools
 import re
-from typing import Callable
+from typing import Callable, Collection, Sequence
 
+from nova_rpc_pin.cli.upgrade.juju.workstation import Reply
 from rigs.juju.entities import Relation, Unit
 from rigs.operator import APP, LEADER, Operator
+from rigs.workstation import Ended, SimulatedWorkstation
 
 from .cloud import SimulatedCloud
+from .releases import RELEASES
 
 CONF = "/etc/nova/nova.conf"
 DROP_IN = "/etc/nova/nova.conf.d/zz-nova-rpc-pin.conf"
@@ -103,3 +106,46 @@ class Witness(Operator):
 
     def logs(self) -> str:
         return self.juju.cli("debug-log", "--replay")
+
+
+class Upgrader(Witness):
+    """One who upgrades the cloud with `nova-rpc-pin upgrade`."""
+
+    def __init__(self, cloud: SimulatedCloud) -> None:
+        super().__init__(cloud)
+        self.station = SimulatedWorkstation(cloud)
+
+    def go(self, *words: str) -> Ended:
+        return self.station.upgrade(f"--to={self.cloud.layout.target}", "--yes", *words)
+
+    def once(self, action: str, unit: str, then: Callable[[], object]) -> None:
+        """Do this just before the command's first call that has both words. It may answer in Juju's place."""
+
+        def observe(words: Sequence[str]) -> Reply | None:
+            if action not in words or unit not in words:
+                return None
+            self.station.observers.remove(observe)
+            reply = then()
+            return reply if isinstance(reply, Reply) else None
+
+        self.station.observers.append(observe)
+
+    def upgraded(self) -> list[str]:
+        """Return the unit of each `openstack-upgrade` that the command has run."""
+        return [words[4] for words in self.station.calls if "openstack-upgrade" in words]
+
+    def serves(self, unit: str) -> bool:
+        is_running = all(service.active for service in self.cloud.services(unit).values())
+        return is_running and unit not in self.cloud.nova.disabled()
+
+    def assert_finished(self, release: str | None = None, but: Collection[str] = ()) -> None:
+        cloud, release = self.cloud, release or self.cloud.layout.target
+        units = [unit for unit in self.principals() if unit not in but]
+        services = [service for unit in units for service in cloud.services(unit).values()]
+        assert {(service.release, service.masked) for service in services} == {(release, False)}
+        assert set(map(self.pin_on, units)) == {None}
+        assert self.in_force(*(u for u in units if u.startswith("nova"))) == {
+            "{}.{}".format(*RELEASES[release].rpc)
+        }
+        assert not any(cell.has_old_data() for cell in cloud.databases.cells.values())
+        assert not any(cloud.machine(unit).haproxy.states for unit in units if unit.startswith("nova-cloud"))

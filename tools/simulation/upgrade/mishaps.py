@@ -24,7 +24,12 @@ class Mishaps:
 
     def strike(self) -> None:
         mishaps = (
-            *(self._command_fails, self._command_fails, self._principals_leader_moves, self._host_in_turn_dies),
+            *(
+                self._command_fails,
+                self._command_fails,
+                self._principals_leader_moves,
+                self._host_in_turn_dies,
+            ),
             *(self._juju_is_out_of_reach, self._signal_comes, self.kill, self._someone_runs_stop_roll),
         )
         if what := self._rng.choice(mishaps)():
@@ -70,7 +75,11 @@ class Mishaps:
     def _answer_for_juju(self, words: Sequence[str]) -> Reply | None:
         until, reply = self._outage
         applies = reply is not _NO_LEADER or any(word.endswith("/leader") for word in words)
-        return reply if applies and self._cloud.world.now < until and words[0] not in ("version", "switch") else None
+        return (
+            reply
+            if applies and self._cloud.world.now < until and words[0] not in ("version", "switch")
+            else None
+        )
 
     def _signal_comes(self) -> str | None:
         """A command that is not yet listening for it ends at once, and has changed nothing."""

@@ -35,7 +35,9 @@ class UpgradePromises:
 
     def note_operators_work(self) -> None:
         self._disabled_by_operator = self._cloud.nova.disabled()
-        self.paused_by_operator = {machine for machine in self._cloud.world.machines.values() if machine.paused}
+        self.paused_by_operator = {
+            machine for machine in self._cloud.world.machines.values() if machine.paused
+        }
 
     def before_run(self, flags: Sequence[str]) -> None:
         named = (flag.partition("=")[2].split(",") for flag in flags if flag.startswith("--restart-anyway"))
@@ -85,7 +87,9 @@ class UpgradePromises:
         units = {each: unit for unit, each in self._principals()}
         of_application = [each for each in out if each in units and units[each].app is units[machine].app]
         share = self._budgets.of(units[machine].app)
-        if len(out) > self._budgets.batch or (len(of_application) > share and len(in_turn & {*of_application}) > 1):
+        if len(out) > self._budgets.batch or (
+            len(of_application) > share and len(in_turn & {*of_application}) > 1
+        ):
             raise Broken(4, f"{machine} was disabled, which makes {out}")
         if len({units[each].machine.zone for each in in_turn if each in units}) > 1:
             raise Broken(4, f"{in_turn} are of several zones, and have their turns together")
@@ -99,7 +103,11 @@ class UpgradePromises:
 
     def _check_schemas(self, machine: Machine) -> None:
         databases, release = self._cloud.databases, machine.apt.installed["nova"].number
-        its = [databases.api, *databases.cells.values()] if machine.top_level else [databases.cells[machine.cell]]
+        its = (
+            [databases.api, *databases.cells.values()]
+            if machine.top_level
+            else [databases.cells[machine.cell]]
+        )
         if behind := [database.name for database in its if database.schema < release]:
             raise Broken(10, f"the conductor on {machine} was started on the old schema of {behind}")
 
@@ -130,7 +138,9 @@ class UpgradePromises:
 
     def _check_success(self, ended: Ended) -> None:
         databases = self._cloud.databases
-        if behind := [d.name for d in (databases.api, *databases.cells.values()) if d.schema < self._target.number]:
+        if behind := [
+            d.name for d in (databases.api, *databases.cells.values()) if d.schema < self._target.number
+        ]:
             raise Broken(10, f"the command has succeeded, with the old schema in {behind}")
         closing = ended.out.rpartition("and is not pinned.")[2]
         for unit, machine in self._principals():
@@ -145,7 +155,9 @@ class UpgradePromises:
             return
         for row in self._taken_out():
             if row.machine.powered and row.machine not in self._ledger.ever_out_of_sight:
-                raise Broken(8, f"the command has left {row.machine} out of service, and status says {hub.status}")
+                raise Broken(
+                    8, f"the command has left {row.machine} out of service, and status says {hub.status}"
+                )
 
     def after_removal(self) -> None:
         for row in self._taken_out():
@@ -157,7 +169,9 @@ class UpgradePromises:
         present = {unit.name: machine for unit, machine in self._principals()}
         disabled = {unit: why for unit, why in self._cloud.nova.disabled().items() if unit in present}
         if disabled != {unit: why for unit, why in self._disabled_by_operator.items() if unit in present}:
-            raise Broken(5, f"{disabled} are disabled, where the operator had left {self._disabled_by_operator}")
+            raise Broken(
+                5, f"{disabled} are disabled, where the operator had left {self._disabled_by_operator}"
+            )
         if drained := [machine for machine in present.values() if machine.haproxy and machine.haproxy.states]:
             raise Broken(6, f"an API is still out of the haproxy of {drained}")
 

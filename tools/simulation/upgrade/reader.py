@@ -32,10 +32,14 @@ class Reader:
 
     def follow_amid_faults(self, ended: Ended) -> Waiting:
         """The operator may give a dead compute up, or do nothing but try again."""
-        lines = [shlex.split(line) for line in ended.err.splitlines() if re.match(r"  (juju|openstack) ", line)]
+        lines = [
+            shlex.split(line) for line in ended.err.splitlines() if re.match(r"  (juju|openstack) ", line)
+        ]
         units = re.findall(_UNIT, next((words[-1] for words in lines if words[0] == "juju"), ""))
         machines = [self._cloud.machine(unit) for unit in units]
-        is_dead_compute = [unit.startswith("nova-compute/") and not m.powered for unit, m in zip(units, machines)]
+        is_dead_compute = [
+            unit.startswith("nova-compute/") and not m.powered for unit, m in zip(units, machines)
+        ]
         if machines and all(is_dead_compute) and self._run.rng.random() < 0.7:
             self._give_up(lines, machines)
         yield from ()
@@ -86,7 +90,9 @@ class Reader:
         yield from self._advice.do_as_it_says(re.sub(r"(, |; )?(then|and) run unpin-rpc", "", message))
 
     def _wait_or_insist(self, flag: str, units: list[str]) -> None:
-        under_way = [op for unit in units for op in self._cloud.operations.on(self._cloud.machine(unit).hostname)]
+        under_way = [
+            op for unit in units for op in self._cloud.operations.on(self._cloud.machine(unit).hostname)
+        ]
         if any(operation.ends == math.inf for operation in under_way):
             self.flags = [flag]
         elif under_way:

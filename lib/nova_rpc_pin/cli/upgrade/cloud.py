@@ -35,6 +35,18 @@ def leader_of(status: JujuStatus) -> str:
     return f"{deployment.hub(status)}/leader"
 
 
+def without(status: JujuStatus, names: Collection[str]) -> JujuStatus:
+    """Return the status as if these units could not be reached."""
+    if not names:
+        return status
+    apps = list(status.applications)
+    for at, app in enumerate(apps):
+        if app.name in map(application_of, names):
+            units = (replace(u, health=Health.AGENT_LOST) if u.name in names else u for u in app.units)
+            apps[at] = replace(app, units=tuple(units))
+    return replace(status, applications=tuple(apps))
+
+
 class Cloud:
     def __init__(self, juju: Juju, leader: Leader, status: JujuStatus, choices: Choices) -> None:
         self._juju, self._leader, self.status, self._choices = juju, leader, status, choices
@@ -61,6 +73,8 @@ class Cloud:
     def take_in(self, answer: Answer) -> None:
         """Note the state that one of our units has given with its answer. The leader hears it only later."""
         for project, entry in json.loads(answer.results.get("state", "{}")).items():
+            if project not in self.progress.projects:
+                continue  # The leader has not heard of it.
             own, units = rpc_status.unit_state(entry), self.progress.projects[project].units
             heard = units.get(own.unit, own)
             flags = own.flags - {Flag.EXCLUDED} | heard.flags & {
@@ -77,12 +91,7 @@ class Cloud:
         self.status = replace(self.status, applications=tuple(apps))
 
     def mark_as_lost(self, names: Collection[str]) -> None:
-        apps = list(self.status.applications)
-        for at, app in enumerate(apps):
-            if app.name in map(application_of, names):
-                units = (replace(u, health=Health.AGENT_LOST) if u.name in names else u for u in app.units)
-                apps[at] = replace(app, units=tuple(units))
-        self.status = replace(self.status, applications=tuple(apps))
+        self.status = without(self.status, names)
 
     def next_target(self, final: Release) -> Release:
         return route.next_target(self.status, self.progress, final)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import Sequence
 
-from ...openstack.projects import NOVA, Project
+from ...openstack.projects import NOVA, PROJECTS, Project
 from ...openstack.table import Release
 from ...plan import planner
 from ...plan.juju_status import CHARMS, COMPUTE
@@ -90,6 +90,11 @@ class Driver:
         require_ours_to_run(section)
         runner = Runner(self._context, plan.target)
         if section.has(Kind.UNPIN):
+            project = PROJECTS[section.steps[-1].targets[0]]
+            state = self._cloud.progress.of(project)
+            if state and state.is_upgrading and project not in self._rolled:
+                await self._roll(plan, project, section)  # A run was killed at the very end of a turn.
+                return
             self._require_ready_to_unpin(plan, section)
         before = [step for step in section.assumed if step.kind is Kind.SYNC_SCHEMA]
         if not section.phase:

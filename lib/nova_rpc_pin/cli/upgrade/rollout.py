@@ -195,7 +195,7 @@ class Rollout:
         for unit in app.units:
             flags = self._context.cloud.progress.flags(unit.name)
             if unit.reachable and unit.name not in self._tasks and flags & {Flag.PAUSED, Flag.DRAINED}:
-                await Host(self._context, self._plan, unit.name).put_back()
+                await Host(self._context, self._plan, unit.name, occupied=list(self._tasks)).put_back()
 
     def _require_finished(self) -> None:
         context, answer = self._context, self._answer

@@ -132,7 +132,9 @@ class Runner:
     async def _wait_for_roll(self, step: Step) -> None:
         agents = self._context.agents
         try:
-            while (state := (await self._context.leader.glance()).projects[step.targets[0]]).goal:
+            while (
+                state := (await self._context.leader.glance()).projects.get(step.targets[0])
+            ) and state.goal:
                 self._display.follow(step, state.summary)
                 agents.watched = state.in_turn
                 await self._stop_roll_if_due(state)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import asyncio
 from dataclasses import replace
-from typing import Awaitable, Callable, Iterable, NamedTuple
+from typing import Awaitable, Callable, Collection, Iterable, NamedTuple
 
 from ...openstack.releases import BY_NUMBER
 from ...plan.juju_status import COMPUTE, Application, Unit
@@ -19,10 +19,11 @@ from ...plan.steps import Action, Kind, Step
 from ...plan.upgrade import Upgrade
 from ...protocol.rollout.messages import Granted
 from ...protocol.rollout.states import Move
+from .cloud import without
 from .context import Context
 from .juju.client import cause_in
 from .runner import Runner, StepFailed
-from .stops import Cut, Stopped
+from .stops import AGAIN, Cut, Stopped
 
 # A wait for a busy host is made of short ones, so that it can be told of and ended.
 _DRAIN_SECONDS = 20
@@ -42,22 +43,25 @@ class _Ended(Exception):
 class Host:
     """One unit of a principal, and the steps that can be run for it."""
 
-    def __init__(self, context: Context, plan: Plan, name: str) -> None:
-        self._context, self._plan, self.name = context, plan, name
+    def __init__(self, context: Context, plan: Plan, name: str, occupied: Collection[str] = ()) -> None:
+        """`occupied` are peers that must not be waited for, since their machines are locked by their own upgrade."""
+        self._context, self._plan, self.name, self._occupied = context, plan, name, occupied
         self._runner = Runner(context, plan.target)
 
     @property
     def upgrade(self) -> Upgrade:
-        return self._context.cloud.upgrade(self._plan)
+        upgrade = self._context.cloud.upgrade(self._plan)
+        return replace(upgrade, status=without(upgrade.status, self._occupied))
 
     @property
     def app(self) -> Application:
-        return self._context.cloud.status.application(self.name)
+        return self.upgrade.status.application(self.unit.name)
 
     @property
     def unit(self) -> Unit:
         unit = self._context.cloud.status.unit(self.name)
-        assert unit is not None
+        if unit is None:
+            raise Stopped(f"{self.name} has left the cloud during this run", AGAIN)
         return unit
 
     async def look(self) -> None:

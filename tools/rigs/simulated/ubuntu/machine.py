@@ -47,6 +47,7 @@ class Machine:
         self.paused: set[str] = set()  # The principal units whose own `unit-paused` flag is set.
         self.hung: set[str] = set()  # Commands that never return, such as `nova-status` or `ask_nova.py`.
         self.guests = 0  # nova-compute goes through them as it starts.
+        self.start_delay = 0.0  # What its services take to start, beyond what any machine's do.
         self.haproxy: Haproxy | None = None
         self.journal: list[str] = []
         self.disk = Disk(world.tick)
@@ -71,7 +72,7 @@ class Machine:
     @property
     def start_seconds(self) -> float:
         """The time from a service's start until it serves and reports."""
-        return self.world.start_seconds + _SECONDS_FOR_EACH_GUEST * self.guests
+        return self.world.start_seconds + self.start_delay + _SECONDS_FOR_EACH_GUEST * self.guests
 
     def serving(self, name: str) -> Process | None:
         """The service's process, once it has finished starting."""
