@@ -115,17 +115,34 @@ def only_upgrade(say: Callable[[str], None]) -> Outcome:
         sent = operations.during_the_command(cloud)
         say(f"  {len(sent['lost'])} of {sent['sent']} were lost, in {sent['seconds']:.0f} s")
         charged = costs.measure(cloud, {"peers_303": FLEETS["peers_303"]}, say)["peers_303"]
-    say("Upgrading 300 simulated hosts, once when idle, and by two hops with a fifth of them busy")
+    raw = {"upgrade_operations": sent, **simulated_upgrades(charged, say)}
+    return Outcome(raw, [*table.of_rollout(raw), table.of_the_command(sent)], table.losses(sent))
+
+
+def only_rollout(say: Callable[[str], None]) -> Outcome:
+    with lab_cloud(operations.LAYOUT, say) as cloud:
+        Operator(cloud).deploy()
+        charged = costs.measure(cloud, {"peers_303": FLEETS["peers_303"]}, say)["peers_303"]
+    raw = simulated_upgrades(charged, say)
+    return Outcome(raw, table.of_rollout(raw), [])
+
+
+def simulated_upgrades(charged: costs.Costs, say: Callable[[str], None]) -> dict[str, Any]:
+    say("Upgrading 300 simulated hosts, when idle and by two busy hops, and counting calls for 200 and 2,000")
     with multiprocessing.get_context("fork").Pool(2) as pool:
-        runs = [("epoxy", "gazpacho", charged), ("yoga", "antelope", charged, 0.2)]
-        idle, busy = pool.starmap(upgrades.upgrade, runs)
-    raw = {
-        "upgrade_costs": asdict(charged),
-        "upgrade_operations": sent,
-        "upgrade_303": asdict(idle),
-        "two_busy_hops_303": asdict(busy),
-    }
-    return Outcome(raw, table.of_upgrade(raw), table.losses(sent))
+        large, small = (pool.apply_async(upgrades.load, [size]) for size in (2000, 200))
+        runs = [
+            ("yoga", "antelope", charged, 0, 0.2),
+            *(("epoxy", "gazpacho", charged, seed) for seed in range(3)),
+        ]
+        busy, *idle = pool.starmap(upgrades.upgrade, runs, chunksize=1)
+        return {
+            "upgrade_costs": asdict(charged),
+            "upgrades_303": list(map(asdict, idle)),
+            "two_busy_hops_303": asdict(busy),
+            "load_200": asdict(small.get()),
+            "load_2000": asdict(large.get()),
+        }
 
 
 def only_unpin(say: Callable[[str], None]) -> Outcome:
@@ -156,7 +173,8 @@ def only_juju(judges: Judges, say: Callable[[str], None]) -> Outcome:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench")
-    parts = {"operations": only_operations, "plan": only_plan, "unpin": only_unpin, "upgrade": only_upgrade}
+    parts = {"operations": only_operations, "plan": only_plan, "unpin": only_unpin}
+    parts.update(rollout=only_rollout, upgrade=only_upgrade)
     parser.add_argument("--only", choices=[*parts, "juju"])
     parser.add_argument("--juju")
     parser.add_argument("--stock-charms")

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import statistics
 from dataclasses import dataclass
 from typing import Any
 
 from bench.operations import OPERATIONS, RESTARTS
+from bench.upgrades import ideal_unpin
 from rigs.timed.charges import RESTART_SECONDS, UPGRADE_SECONDS
 from rigs.traffic import LONG_OPERATIONS
 
-# Three controllers, the canary, and four batches in each of three zones.
-WAVES, UNITS = 16, 303
+UNITS = 303
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Row:
 
     def __str__(self) -> str:
         verdict = "ok" if self.met else "MISSED"
-        return f"{self.key:<27} {self.value:>7g}  at most {self.limit:<6g} {verdict:<7} {self.how}"
+        return f"{self.key:<29} {self.value:>7g}  at most {self.limit:<6g} {verdict:<7} {self.how}"
 
 
 def ratio(key: str, ours: float, other: float, limit: float, unit: str, how: str) -> Row:
@@ -37,21 +38,33 @@ def of_plan(seconds: dict[int, float]) -> Row:
     return ratio("plan_3000_vs_300", seconds[3000], seconds[300], 12, "s", "real processes")
 
 
-def of_upgrade(raw: dict[str, Any]) -> list[Row]:
-    seconds, sent, busy = raw["upgrade_303"]["seconds"], raw["upgrade_operations"], raw["two_busy_hops_303"]
+def of_rollout(raw: dict[str, Any]) -> list[Row]:
+    runs, busy, small, large = (
+        raw["upgrades_303"],
+        raw["two_busy_hops_303"],
+        raw["load_200"],
+        raw["load_2000"],
+    )
+
+    def mean(key: str) -> float:
+        return round(statistics.mean(run[key] for run in runs))
+
+    how = f"simulated; the mean of {len(runs)} draws"
     return [
+        ratio("upgrade_time_vs_limit", mean("seconds"), mean("limit_seconds"), 1.15, "s", how),
+        ratio("computes_time_vs_waves", mean("computes_seconds"), mean("waves_seconds"), 0.6, "s", how),
+        ratio("upgrade_time_vs_serial", mean("seconds"), UNITS * UPGRADE_SECONDS, 0.1, "s", how),
+        ratio("juju_calls_2000_vs_200", large["juju_calls"], small["juju_calls"], 12, "calls", "simulated"),
         ratio(
-            "upgrade_time_vs_limit",
-            seconds,
-            WAVES * (UPGRADE_SECONDS + RESTART_SECONDS),
-            1.2,
-            "s",
-            "simulated",
+            "status_units_read_2000_vs_200",
+            *(large["status_units_read"], small["status_units_read"], 12, "units", "simulated"),
         ),
-        ratio("upgrade_time_vs_serial", seconds, UNITS * UPGRADE_SECONDS, 0.1, "s", "simulated"),
         Row("busy_hops_operations_lost", busy["operations_lost"], 0, f"of {busy['operations']}, simulated"),
-        Row("upgrade_operations_lost", len(sent["lost"]), 0, f"of {sent['sent']}, on real Nova"),
     ]
+
+
+def of_the_command(sent: dict[str, Any]) -> Row:
+    return Row("upgrade_operations_lost", len(sent["lost"]), 0, f"of {sent['sent']}, on real Nova")
 
 
 def of_unpin(raw: dict[str, Any]) -> list[Row]:
@@ -68,7 +81,7 @@ def of_unpin(raw: dict[str, Any]) -> list[Row]:
         ),
         ratio(
             "unpin_time_vs_limit",
-            *(large["seconds"], WAVES * RESTART_SECONDS, 1.25, "s"),
+            *(large["seconds"], ideal_unpin(), 1.25, "s"),
             "simulated; hooks that dispatch skips are only charged",
         ),
         ratio(

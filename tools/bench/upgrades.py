@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import heapq
+import json
 import random
 import statistics
 import subprocess
@@ -10,56 +13,120 @@ import sys
 import time
 from collections import Counter
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
+from typing import Sequence
 
 from rigs import statuses
 from rigs.cloud import Layout
 from rigs.juju.in_process import bystander
+from rigs.juju.status import status
 from rigs.operator import APP, LEADER, Operator
 from rigs.simulated import simulated_cloud
 from rigs.simulated.cloud import SimulatedCloud
 from rigs.simulated.operations import Operation
-from rigs.timed.charges import Costs, Timed
+from rigs.timed.charges import RESTART_SECONDS, UPGRADE_SECONDS, Costs, Timed
 from rigs.timed.workstation import TimedWorkstation
+from rigs.workstation import SimulatedWorkstation
 
-CONTROLLERS, COMPUTES, ZONES = 3, 300, 3
+CONTROLLERS, COMPUTES, ZONES, BUDGET = 3, 300, 3, 30
+SIGMA = 0.5  # The times of the computes' upgrades are log-normal, with the median UPGRADE_SECONDS.
 _LIB = Path(__file__).parents[2] / "lib"
 
 
 @dataclass(frozen=True)
 class Upgrade:
     seconds: float
+    limit_seconds: float  # Of the same hosts, in the same order and under the same budgets, with no overhead.
+    computes_seconds: float  # From the end of the last controller's turn to that of the last compute's.
+    waves_seconds: float  # Of the same computes, in whole waves with no overhead and no canary.
     juju_calls: int
     operations: int
     operations_lost: int
     most_upgrade_actions: int  # For any one unit.
-    summary: list[str]
 
 
-def upgrade(source: str, target: str, costs: Costs, busy_share: float = 0) -> Upgrade:
-    """From the command's start until its end, in waves of 10%."""
+def upgrade(source: str, target: str, costs: Costs, seed: int, busy_share: float = 0) -> Upgrade:
+    """Time it from the command's start until its end."""
+    rng = random.Random(seed)
+    times = {f"nova-compute/{n}": UPGRADE_SECONDS * rng.lognormvariate(0, SIGMA) for n in range(COMPUTES)}
     with simulated_cloud(Layout(source, target, CONTROLLERS, COMPUTES, ZONES)) as cloud:
         _deploy_a_hub(cloud)
         timed, began = Timed(cloud, costs), cloud.world.now
+        timed.upgrade_seconds = lambda unit: times.get(unit, UPGRADE_SECONDS)
         users = _Users(cloud, timed, round(busy_share * COMPUTES))
         station = TimedWorkstation(cloud, timed)
-        ended = station.upgrade(f"--to={target}", "--yes")
+        ended = station.upgrade(f"--to={target}", "--yes", f"--batch-size={BUDGET}", "--format=json")
 
-        status = cloud.model.app(APP).status.message
+        shown = cloud.model.app(APP).status.message
         assert ended.code == 0, ended.err
-        assert status == f"{target} on {CONTROLLERS + COMPUTES} units, not pinned", status
+        assert shown == f"{target} on {CONTROLLERS + COMPUTES} units, not pinned", shown
         assert cloud.nova.disabled() == {}
-        upgrades = Counter(
-            word for words in station.calls if "openstack-upgrade" in words for word in words[4:-1]
+        done = [event for event in map(json.loads, ended.out.splitlines()) if event["event"] == "host-done"]
+        first, last = (
+            datetime.strptime(done[at]["time"], "%Y-%m-%dT%H:%M:%SZ") for at in (CONTROLLERS - 1, -1)
         )
+        zones = [list(times.values())[zone::ZONES] for zone in range(ZONES)]
         return Upgrade(
             round(cloud.world.now - began, 1),
+            round(CONTROLLERS * UPGRADE_SECONDS + ideal(zones) + ideal_unpin(), 1),
+            (last - first).total_seconds(),
+            round(
+                sum(max(zone[at : at + BUDGET]) for zone in zones for at in range(0, len(zone), BUDGET)), 1
+            ),
             len(station.calls),
             len(users.operations),
             sum(operation.ruined for operation in users.operations),
-            max(upgrades.values()),
-            ended.out.rpartition("\n\n")[2].splitlines(),
+            max(Counter(words[4] for words in station.calls if "openstack-upgrade" in words).values()),
         )
+
+
+def ideal(zones: list[list[float]]) -> float:
+    """Return how long hosts of these times take if each begins the moment that the rules allow.
+
+    The rules are written out again here, so that a slower scheduler cannot raise its own limit.
+    """
+    now, done = 0.0, 0
+    for zone in zones:
+        waiting, ends = list(zone), []
+        while waiting or ends:
+            while waiting and len(ends) < (1 if done == 0 else 5 if done < 3 else BUDGET):
+                heapq.heappush(ends, now + waiting.pop(0))
+            now, done = heapq.heappop(ends), done + 1
+    return now
+
+
+def ideal_unpin() -> float:
+    return CONTROLLERS * RESTART_SECONDS + ideal(ZONES * [COMPUTES // ZONES * [RESTART_SECONDS]])
+
+
+@dataclass(frozen=True)
+class Load:
+    """What one run asks of Juju, from its start until every host is upgraded."""
+
+    juju_calls: int
+    status_units_read: int
+
+
+def load(computes: int) -> Load:
+    """Only our leader gets `update-status`: the other units' would cost hours here, and cause no call."""
+    with simulated_cloud(Layout("epoxy", "gazpacho", CONTROLLERS, computes, ZONES)) as cloud:
+        _deploy_a_hub(cloud)
+        model, station, read = cloud.model, SimulatedWorkstation(cloud), []
+        model.update_status = functools.partial(model.update_status, [model.unit(LEADER)])
+
+        def count(words: Sequence[str]) -> None:
+            if words[0] == "status":
+                shown = status(model, words[3:])["applications"].values()
+                read.extend(
+                    1 + len(unit["subordinates"]) for app in shown for unit in app.get("units", {}).values()
+                )
+
+        station.observers.append(count)
+        ended = station.upgrade("--to=gazpacho", "--yes", "--batch-size=5", "--pause-after=computes")
+
+        assert ended.err.startswith("nova-rpc-pin: paused after the computes"), ended.err
+        return Load(len(station.calls), sum(read))
 
 
 def _deploy_a_hub(cloud: SimulatedCloud) -> None:
@@ -102,9 +169,9 @@ def plan_seconds(sizes: tuple[int, ...]) -> dict[int, float]:
     inputs = {size: statuses.of_nova(size, "25.2.1", "yoga/stable").printed("json") for size in sizes}
     times: dict[int, list[float]] = {size: [] for size in sizes}
     for _ in range(5):
-        for size, status in inputs.items():
+        for size, text in inputs.items():
             began = time.perf_counter()
             command = [sys.executable, "-m", "nova_rpc_pin", "plan", "--to=zed", "-"]
-            subprocess.run(command, input=status, cwd=_LIB, text=True, stdout=subprocess.DEVNULL, check=True)
+            subprocess.run(command, input=text, cwd=_LIB, text=True, stdout=subprocess.DEVNULL, check=True)
             times[size].append(time.perf_counter() - began)
     return {size: round(statistics.median(seconds), 3) for size, seconds in times.items()}
