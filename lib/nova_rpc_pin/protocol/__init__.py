@@ -14,29 +14,40 @@ Phases
     ready     -> unpinning   `unpin-rpc`, or the option `auto-unpin`                    `order.roll` is set
     unpinning -> steady      The last wave is healthy                                   Both are None again
 
-A roll restarts units in waves, to lift the pin or to apply it. It is checking, rolling, paused or halted, and the top
-of `roll.py` has every move between those. `waves.ahead` chooses the waves, by the rule at the top of its file, and
-`roll._grant_or_end` grants each. A third kind of roll, `Goal.RAISE`, restarts nothing: between two hops it makes the
-same check as an unpin, and then moves the pin up.
+A roll gives hosts their turns. In a restart, which lifts or applies the pin, the unit does the work (`order.roll`).
+In an upgrade the command does it, since only a client can run the principal's actions (`order.upgrade`).
+Both follow the same rules, which are in `rollout/`:
 
-The pin is lifted in three steps. `roll._check_that_all_are_upgraded` marks the roll `cleared`. Each unit then asks
+    states.py     The state of one host, and the table of every move.
+    schedule.py   Which hosts may begin next, within the budgets.
+    stages.py     The roll as a whole, which is checking, rolling, paused or halted.
+    outcomes.py   How a turn ends.
+    messages.py   What the command tells the leader, and the turns that it gets in answer.
+
+`Goal.RAISE` restarts nothing: between two hops it makes the same check as an unpin, and then moves the pin up.
+
+The pin is lifted in three steps. `stages._check_that_all_are_upgraded` marks the roll `cleared`. Each unit then asks
 `follower.may_lift`, and `_lift_pin_if_allowed` in `machine/installation.py` takes the pin off its disk.
-Last, `roll._finish` takes it off the order.
+Last, `stages._end_unpin` takes it off the order.
 
 Promises, and what keeps each
 -----------------------------
 1. No upgraded service starts without the cap while an older one counts.      `follower.required_pin`
-2. The pin lifts only when everything that counts runs the new release.       `FleetState.holds`, `roll._check`
-3. Nothing restarts unless the operator asked.                                `follower.grant_for`
-4. Controllers go one at a time, then one compute, then waves inside a zone.  `waves.ahead`
-   The first unhealthy unit halts the roll.                                   `roll.advance`
-   No compute restarts under an operation.                                    `machine/restart/drain.py`
+2. The pin lifts only when everything that counts runs the new release.       `FleetState.holds`, `stages._check`
+3. Nothing restarts unless the operator asked, and then only in its turn.     `follower.grant_for`
+4. Controllers go one at a time, then one compute, then one zone at a time.   `rollout/schedule.py`
+   No more hosts are out of service than the budgets allow.                   `rollout/schedule.py`
+   An unhealthy unit halts the roll.                                          `stages.advance`
+   No compute is stopped under an operation.                                  `machine/restart/drain.py`
 5. We start only what we stopped, and enable only what we disabled.           `machine/restart/pause.py`, `drain.py`
 6. A crash, reboot, change of leader or refresh ends in the same state.       `follower.restarts_owed`,
                                                                               `machine/restart/turns.py`
 7. Removal leaves nothing but a cap that a mixed cloud still needs.           `machine/removal.py`
 8. An active status hides no danger, and names any action that is owed.       `checks/troubles.py`, `views/status.py`
-9. Once the faults end, doing what status says reaches steady.                `checks/halts.py`
+9. Once the faults end, doing what status or the command says reaches steady. `checks/halts.py`,
+                                                                              `cli/upgrade/telling/advice.py`
+10. When the command succeeds, the schemas are current, and every host        `plan/sections/controllers.py`,
+    serves on the new release or is named.                                    `cli/upgrade/driver.py`
 
 docs/reference/glossary.md explains the few words that are ours.
 """
