@@ -29,9 +29,9 @@ class Terminal:
         self._directory = directory
 
     def start(self, line: str) -> subprocess.Popen:
-        """Its standard error goes with its standard output."""
+        """Its standard error goes with its standard output. It gets the signals that a background job ignores."""
         return subprocess.Popen(
-            ["bash", "-c", f"{self._functions}\n{line}"],
+            ["env", "--default-signal", "bash", "-c", f"{self._functions}\n{line}"],
             cwd=self._directory,
             env=self._environment,
             stdin=subprocess.DEVNULL,

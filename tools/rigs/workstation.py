@@ -14,7 +14,7 @@ import math
 import selectors
 import signal
 from dataclasses import dataclass
-from typing import Callable, Mapping, Sequence
+from typing import Callable, Iterator, Mapping, Sequence
 
 from nova_rpc_pin.cli import arguments
 from nova_rpc_pin.cli.upgrade import command
@@ -40,6 +40,19 @@ class Ended:
     err: str
 
 
+@contextlib.contextmanager
+def _in_the_foreground() -> Iterator[None]:
+    """The tests may run in the background or under nohup, where the command would go on ignoring these signals."""
+    ignored = [n for n in (signal.SIGINT, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_IGN]
+    for number in ignored:
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        for number in ignored:
+            signal.signal(number, signal.SIG_IGN)
+
+
 class SimulatedWorkstation(Workstation):
     def __init__(self, cloud: SimulatedCloud) -> None:
         self.cloud = cloud
@@ -59,7 +72,8 @@ class SimulatedWorkstation(Workstation):
         options = arguments.parser().parse_args(["upgrade", *words])
         out, err, code, self._is_dead = io.StringIO(), io.StringIO(), None, False
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), contextlib.suppress(_Killed):
-            code = command.upgrade(options, self)
+            with _in_the_foreground():
+                code = command.upgrade(options, self)
         self._is_dead = True
         return Ended(code, out.getvalue(), err.getvalue())
 
