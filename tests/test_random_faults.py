@@ -7,11 +7,15 @@ from unittest import mock
 import pytest
 
 from nova_rpc_pin.checks import troubles
+from nova_rpc_pin.cli.upgrade import turn
+from nova_rpc_pin.cli.upgrade.telling import advice
 from nova_rpc_pin.findings import Finding
 from nova_rpc_pin.juju import fleets
 from nova_rpc_pin.machine import removal
 from nova_rpc_pin.machine.pinning import guard, loaded, pins
 from nova_rpc_pin.machine.restart import drain, health, pause, turns
+from nova_rpc_pin.plan import planner
+from nova_rpc_pin.plan.sections import controllers
 from nova_rpc_pin.protocol import leader, report, requests
 from nova_rpc_pin.protocol.options import Options
 from nova_rpc_pin.protocol.rollout import schedule
@@ -94,7 +98,7 @@ SAFEGUARDS = {
     "installed is not running": (
         2,
         8,
-        {report.Report: {"outdated": [], "levels": property(_installed_only)}},
+        {report.Report: {"outdated": property(lambda _: []), "levels": property(_installed_only)}},
     ),
     "goal-state's units": (2, 29, {fleets: {"goal_state": _nobody_pending}}),
     "only the operator starts a roll": (3, 2, {leader: {"next_order": _unasked}}),
@@ -118,19 +122,51 @@ SAFEGUARDS = {
 }
 
 
-@pytest.mark.parametrize("safeguard", SAFEGUARDS)
-def test_the_simulation_notices_a_missing_safeguard(safeguard):
-    promise, first, patches = SAFEGUARDS[safeguard]
-
+def _assert_noticed(story, promise, first, patches):
     with contextlib.ExitStack() as stack, pytest.raises(Broken) as caught:
         for owner, attributes in patches.items():
             stack.enter_context(mock.patch.multiple(owner, **attributes))
         for seed in range(first, first + 200):
             print("seed", seed)
-            simulate(seed)
+            story(seed)
 
     print(caught.value)
     assert caught.value.promise == promise
+
+
+@pytest.mark.parametrize("safeguard", SAFEGUARDS)
+def test_the_simulation_notices_a_missing_safeguard(safeguard):
+    _assert_noticed(simulate, *SAFEGUARDS[safeguard])
+
+
+def _no_syncs(*_):
+    return ()
+
+
+def _nobody_is_out(_):
+    return {}
+
+
+def _stops_without_a_look(self, step, action, original=turn.Turn._drain_and_stop):
+    self._granted = replace(self._granted, wait=0, even_if_busy=True)
+    return original(self, step, action)
+
+
+OF_THE_COMMAND = {
+    "the schemas are synced": (
+        10,
+        0,
+        {controllers.ControlPlane: {"_schema_commands": _no_syncs}, planner: {"schema_syncs": _no_syncs}},
+    ),
+    "it names what is out of service": (10, 0, {advice: {"out_of_service": _nobody_is_out}}),
+    "a busy host is not stopped": (4, 0, {turn.Turn: {"_drain_and_stop": _stops_without_a_look}}),
+    "the budgets": (4, 0, {schedule: {"batch_of": lambda *_: 99}}),
+}
+
+
+@pytest.mark.parametrize("safeguard", OF_THE_COMMAND)
+def test_the_upgrade_story_notices_a_missing_safeguard(safeguard):
+    _assert_noticed(upgrade.simulate, *OF_THE_COMMAND[safeguard])
 
 
 def _a_new_compute_has_no_cap(operator):

@@ -150,6 +150,12 @@ def test_yaml_that_cannot_be_used_is_refused(text, cause):
         status_file.load_yaml(text)
 
 
+def test_a_yaml_list_of_60_mb_is_refused_before_it_is_loaded(command):
+    done = command("plan", "--to=zed", "-", stdin="model:\n  name: a\napplications:\n" + "- a\n" * 15_000_000)
+
+    assert done.refused("over 3,000,000 values")
+
+
 def test_the_few_aliases_that_a_yaml_library_writes_are_read():
     assert status_file.load_yaml("a: &x [18.10]\nb: *x") == {"a": ["18.10"], "b": ["18.10"]}
 

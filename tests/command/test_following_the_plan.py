@@ -1,5 +1,6 @@
 """The steps that `plan` prints, pasted into a simulated cloud."""
 
+import collections
 from dataclasses import replace
 
 import pytest
@@ -86,30 +87,47 @@ def replan(command, tmp_path):
     return run
 
 
-def what(steps):
-    """Our units have no names before they are deployed, so this leaves those out."""
-    return [(step["kind"], step["targets"], step["action"] and step["action"]["name"]) for step in steps]
+def what(step):
+    return step["kind"], step["action"] and step["action"]["name"]
+
+
+def by_target(steps):
+    """What is done to each target, in order. A drain may be repeated, for a haproxy that has restarted."""
+    found = collections.defaultdict(list)
+    for step in steps:
+        for done in (found[target] for target in step["targets"]):
+            if step["kind"] != "drain" or done[-1:] != [what(step)]:
+                done.append(what(step))
+    return found
 
 
 @LAYOUTS
 def test_after_any_step_a_new_plan_gives_just_those_that_remain(replan, layout):
     """Between two commands of one numbered step, it may offer again those of that step that leave no trace.
 
-    The archive and the backup are offered until the first unit is drained.
+    The archive and the backup are offered until the first unit is drained. The waves may differ, since each new
+    plan begins with a canary.
     """
     traceless = {"archive", "check-cloud", "configure", "set-origin", "drain", "sync-schema", "check-host"}
     with simulated_cloud(layout) as cloud:
         operator = Witness(cloud)
+        for step in replan(operator):
+            if step["kind"] == "deploy":
+                operator.paste(step["command"])
         whole = steps = replan(operator, "--batch-size=2")
 
         for at, step in enumerate(whole):
-            remaining, again = whole[at:], steps[: len(steps) - len(whole[at:])]
             of_this_one = [earlier for earlier in whole[:at] if earlier["step"] == step["step"]]
-            assert what(steps) == what(again + remaining)
             if not any(earlier["kind"] == "drain" for earlier in whole[:at]):
                 of_this_one += [earlier for earlier in whole[:at] if earlier["kind"] == "archive"]
-            assert all(each in what(of_this_one) and each[0] in traceless for each in what(again)), step
-            operator.paste(steps[len(again)]["command"])
+            remaining, planned, done = by_target(whole[at:]), by_target(steps), by_target(of_this_one)
+            for target in {*remaining, *planned}:
+                again = planned[target][: max(0, len(planned[target]) - len(remaining[target]))]
+                assert planned[target] == again + remaining[target], step
+                assert all(each in done[target] and each[0] in traceless for each in again), step
+            operator.paste(step["command"])
+            if step["kind"] in ("pause", "resume"):
+                operator.tick()  # Where that stops or starts no service, nothing else wakes our unit.
             steps = replan(operator, "--batch-size=2")
 
         assert len(whole) > 50 and steps == []

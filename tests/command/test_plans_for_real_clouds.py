@@ -53,6 +53,24 @@ def test_computes_go_in_waves_inside_one_zone_after_a_canary(plan):
     assert {step["runs_beside"] for step in of_a_wave} == {"its-other-targets"}
 
 
+def test_zones_whose_names_differ_only_after_a_space_stay_apart(plan):
+    cloud = yoga(8)
+    for number in range(8):
+        cloud.machines[str(number)]["hardware"] = f"availability-zone=Rack {number % 2 + 1}"
+
+    done = plan(cloud, "zed", "--batch-size=4")
+
+    waves = [[int(unit[4:]) for unit in wave] for wave in targets(done, "upgrade") if "kvm" in wave[0]]
+    assert waves == [[0], [2, 4, 6], [1, 3, 5, 7]]
+
+
+def test_a_jump_that_the_charms_take_in_two_hops_has_the_steps_of_both(plan):
+    done = plan(of_nova(1, "27.1.0", "2023.1/stable"), "caracal")
+
+    origins = [line.rpartition("-")[2] for line in commands(done) if "kvm openstack-origin" in line]
+    assert origins == ["bobcat", "caracal"] and targets(done, "unpin") == [["nova"], ["nova"]]
+
+
 def test_the_texts_are_made_of_the_typed_steps(plan):
     done = plan(yoga(), "zed")
 
@@ -307,9 +325,10 @@ def test_an_unwell_unit_blocks_by_name(plan, unit, status, blocker):
     assert done.code == 1 and [line[: len(blocker)] for line in done.json["blockers"]] == [blocker]
 
 
-def test_a_compute_that_its_operator_paused_is_upgraded_last_and_not_resumed(plan):
+@pytest.mark.parametrize("paused", [PAUSED, f"PO: {PAUSED}"], ids=["plain", "with-policy-overrides"])
+def test_a_compute_that_its_operator_paused_is_upgraded_last_and_not_resumed(plan, paused):
     cloud = yoga()
-    cloud.set_status("kvm/0", "maintenance", "idle", PAUSED)
+    cloud.set_status("kvm/0", "maintenance", "idle", paused)
 
     done = plan(cloud, "zed")
 

@@ -11,6 +11,7 @@ from nova_rpc_pin.views.metrics import HELP
 from rigs.monitors import agent, mishaps
 from rigs.monitors.mishaps import FIRST, LAST
 from rigs.operator import APP, CONTROLLER
+from rigs.simulated.witness import Upgrader
 
 PAGE = Path(__file__).parents[2] / "docs/how-to/monitoring.md"
 
@@ -88,6 +89,23 @@ def test_a_missing_cap_is_a_problem_even_while_a_roll_sees_to_it(stock):
     operator.ask("pin-rpc")
 
     assert values(operator, "roll", "goal") == {"pin": 1} and problems(operator) == {"uncapped"}
+
+
+@pytest.mark.parametrize("how", ["fails", "is-killed"])
+def test_an_upgrade_that_has_failed_or_was_abandoned_is_a_halt(watched, how):
+    operator = watched()
+    upgrader = Upgrader(operator.cloud)
+    mishap = {
+        "fails": lambda: operator.cloud.break_service(LAST, "nova-compute"),
+        "is-killed": upgrader.station.kill,
+    }
+    upgrader.once("openstack-upgrade", LAST, mishap[how])
+
+    assert upgrader.go().code != 0
+    operator.cloud.pass_time(1200)
+
+    assert problems(operator) == {"halted"} and list(values(operator, "problem_unit", "unit")) == [LAST]
+    assert values(operator, "roll", "goal") == {"upgrade": 1}
 
 
 def test_one_problem_does_not_hide_another_that_blocks(watched):

@@ -20,6 +20,7 @@ def test_a_batch(size, computes, batch):
     "option, value",
     [
         *(("batch-size", value) for value in ("", "0", "0%", "101%", "-1", "1.5", "\u0663")),
+        *(("max-share", value) for value in ("", "0%", "101%", "half")),
         *(("health-timeout", value) for value in (9, 86401, -5)),
         *(("excluded-hosts", value) for value in ("a/b", "$(true)", "-rf", "a\x1bb")),
         pytest.param("excluded-hosts", " ".join(f"h{n}" for n in range(201)), id="too-many"),

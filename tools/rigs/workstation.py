@@ -71,9 +71,9 @@ class SimulatedWorkstation(Workstation):
     def upgrade(self, *words: str) -> Ended:
         options = arguments.parser().parse_args(["upgrade", *words])
         out, err, code, self._is_dead = io.StringIO(), io.StringIO(), None, False
-        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), contextlib.suppress(_Killed):
-            with _in_the_foreground():
-                code = command.upgrade(options, self)
+        killable = contextlib.suppress(_Killed)
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), _in_the_foreground(), killable:
+            code = command.upgrade(options, self)
         self._is_dead = True
         return Ended(code, out.getvalue(), err.getvalue())
 

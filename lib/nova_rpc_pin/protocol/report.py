@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Optional, Tuple
 
 from ..openstack.versions import Level, Version
@@ -176,7 +177,7 @@ class Report:
     def in_control_plane(self) -> bool:
         return self.role not in (Role.COMPUTE, Role.GATEWAY)
 
-    @property
+    @cached_property
     def levels(self) -> list[Level]:
         """Of what is installed and what runs."""
         found = [self.installed, *(service.level for service in self.services)]
@@ -187,7 +188,7 @@ class Report:
         """The installed one, or 0 if that is unknown."""
         return self.installed.release if self.installed else 0
 
-    @property
+    @cached_property
     def outdated(self) -> list[str]:
         """The services that still run code from before the installed release, or may."""
         running = (service for service in self.services if service.running)

@@ -247,9 +247,10 @@ def _of_roll(order: Order, roll: Roll, inputs: Inputs) -> Status:
         return Status(
             "blocked" if obstacle.cause is Cause.UNREFRESHED else "maintenance", f"{done}; {obstacle}"
         )
+    waited_for = [turn for turn in roll.in_state(HostState.DRAINING) if turn.was is HostState.BUSY]
     lists = {
-        "in turn": roll.in_turn,
-        "busy, and left to the end": roll.in_state(HostState.BUSY, HostState.STUCK),
+        "in turn": [turn for turn in roll.in_turn if turn not in waited_for],
+        "busy, and left to the end": [*waited_for, *roll.in_state(HostState.BUSY, HostState.STUCK)],
         "failed": roll.in_state(HostState.FAILED),
     }
     parts = [

@@ -129,7 +129,7 @@ def test_hosts_that_the_operator_has_disabled_use_up_the_budget_and_are_no_canar
 
     roll.run()
 
-    assert roll.widest == 1 and roll.computes == [*C[2:8], *C[:2]]
+    assert roll.widest == 1 and roll.computes[:5] == C[2:7] and {*roll.computes[5:]} == {C[7], *C[:2]}
     assert roll.cloud.nova.disabled() == dict.fromkeys(C[:2], "for repairs")
 
 

@@ -496,6 +496,29 @@ def test_a_lone_controller_whose_apt_fails_is_put_back_without_the_policy_and_th
     assert operator.go().code == 0
 
 
+def test_before_the_point_of_no_return_unpin_rpc_ends_a_failed_upgrade_and_restarts_nothing(cloud):
+    operator = cloud(computes=1)
+    with operator.cloud.archive_without("gazpacho"):
+        assert operator.go().code == 1
+    runs = operator.runs(*operator.principals())
+
+    operator.run("unpin-rpc")
+
+    assert operator.status() == "active: epoxy on 3 units, not pinned"
+    assert operator.runs(*operator.principals()) == runs
+
+
+def test_status_counts_neither_among_the_upgraded_nor_among_the_awaited_a_host_that_is_excluded(cloud):
+    operator = cloud()
+    operator.cloud.power_off(HOSTS[1])
+    operator.configure(excluded_hosts=HOSTS[1])
+
+    operator.go("--pause-after=canary")
+    operator.tick()
+
+    assert f"3/6 run gazpacho; waiting for {HOSTS[2]} and 2 more" in operator.status()
+
+
 def test_a_policy_of_the_operators_own_stays(cloud):
     operator = cloud(computes=1)
     operator.cloud.write(HOSTS[0], POLICY, "#!/bin/sh\n# nova-compute is ours to start\nexit 0\n")

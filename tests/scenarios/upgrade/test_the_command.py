@@ -24,7 +24,9 @@ def test_it_takes_controllers_one_at_a_time_then_a_canary_then_waves_inside_a_zo
     ended = operator.station.upgrade(*GO, "--batch-size=2")
 
     assert (ended.code, ended.err) == (0, "")
-    assert operator.upgraded() == [CONTROLLER, "nova-cloud-controller/1", *HOSTS[::2], *HOSTS[1::2]]
+    order = operator.upgraded()
+    assert order[:3] == [CONTROLLER, "nova-cloud-controller/1", HOSTS[0]]
+    assert (sorted(order[3:5]), sorted(order[5:])) == (HOSTS[2::2], HOSTS[1::2])
     operator.assert_finished()
     assert operator.cloud.nova.disabled() == {}
     summary = ended.out.rpartition("\n\n")[2].splitlines()

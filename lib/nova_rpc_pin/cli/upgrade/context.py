@@ -28,6 +28,10 @@ class Context:
     news: asyncio.Event = field(default_factory=asyncio.Event)  # Set when there is something to act on.
     unfinished: set[str] = field(default_factory=set)  # The units that this run may have left out of service.
     restarting: set[str] = field(default_factory=set)  # Those that had their turn when it stopped a restart.
+    # The controllers that are down for their turn. Their machines may be locked, so no other step waits for them.
+    occupied: set[str] = field(default_factory=set)
+    # Held while a take-over or its undoing changes which controllers serve.
+    handing_over: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def run(self, action: Action) -> list[Answer]:
         """Run an action on all its units at once. Each has a call of its own, so that none waits for a dead one."""

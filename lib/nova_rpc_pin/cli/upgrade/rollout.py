@@ -71,12 +71,13 @@ class Rollout:
         """Return once every host that the leader knows of is upgraded. Raises `Stopped` otherwise."""
         context = self._context
         open_upgrade(context, self._plan, self._project)
-        context.agents.on_lost = context.news.set
+        context.agents.watched, context.agents.on_lost = self._controllers, self._on_lost
         try:
+            self._on_lost()
             with self._display.waiting_for(self, "the leader to give a host its turn", fallback=True):
                 await self._loop()
         finally:
-            context.agents.watched = ()
+            context.agents.watched, context.agents.on_lost = (), context.news.set
             for task in (*self._tasks.values(), *self._pointed.values()):
                 task.cancel()
         self._require_finished()
@@ -85,7 +86,6 @@ class Rollout:
         context, idle_since = self._context, self._now()
         while True:
             self._reap()
-            self._look_after_controllers()
             news, self._unsent = self._unsent, []
             self._answer = await context.leader.tell(self._wish(), news, str(self._trouble or ""))
             self._begin_new_turns()
@@ -177,10 +177,13 @@ class Rollout:
         for step in origin.steps(self._context.cloud.upgrade(self._plan), app):
             await Runner(self._context, self._plan.target).run(step)
 
-    def _look_after_controllers(self) -> None:
-        """The cloud depends on the controllers that are not in their turn, so those are watched too."""
+    def _on_lost(self) -> None:
+        """The cloud depends on the controllers that are not in their turn, so those are watched too.
+
+        This must not wait for our leader, which may have been on the lost machine, or may now be on a locked one.
+        """
         context = self._context
-        context.agents.watched = self._controllers
+        context.news.set()
         for name in (name for name in self._controllers if name in context.agents.lost):
             if name not in self._lost_controllers:
                 self._lost_controllers.append(name)
@@ -192,10 +195,12 @@ class Rollout:
 
     async def _bring_back_old(self, app: Application) -> None:
         """Start the old controllers again that the take-over has stopped, unless an upgraded one still serves."""
-        for unit in app.units:
-            flags = self._context.cloud.progress.flags(unit.name)
-            if unit.reachable and unit.name not in self._tasks and flags & {Flag.PAUSED, Flag.DRAINED}:
-                await Host(self._context, self._plan, unit.name, occupied=list(self._tasks)).put_back()
+        context = self._context
+        async with context.handing_over:
+            for unit in app.units:
+                flags = context.cloud.progress.flags(unit.name)
+                if unit.reachable and unit.name not in self._tasks and flags & {Flag.PAUSED, Flag.DRAINED}:
+                    await Host(context, self._plan, unit.name, occupied=list(context.occupied)).put_back()
 
     def _require_finished(self) -> None:
         context, answer = self._context, self._answer

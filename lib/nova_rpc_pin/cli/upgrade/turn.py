@@ -143,9 +143,7 @@ class Turn(Host):
 
     async def _upgrade(self) -> None:
         if self.app.charm != COMPUTE:
-            await self.run(ControlPlane(self.upgrade, self.app).until_healthy(self.unit))
-            await self.look()  # An old controller may have been brought back meanwhile.
-            await self.run(ControlPlane(self.upgrade, self.app).back_in_service(self.unit))
+            await self._upgrade_controller()
             return
         is_left_stopped = self.upgrade.stopped_by_others(self.unit)
         await self.run(computes.steps(self.upgrade, self.app, [self.unit]))
@@ -153,6 +151,17 @@ class Turn(Host):
             await self.look()
             if not self.upgrade.has_target(self.app, self.unit):
                 raise _Ended(Move.FAIL, f"openstack-upgrade has not installed {self._plan.target.name}")
+
+    async def _upgrade_controller(self) -> None:
+        context = self._context
+        context.occupied.add(self.name)
+        try:
+            await self.run(ControlPlane(self.upgrade, self.app).until_healthy(self.unit))
+            async with context.handing_over:
+                await self.look()  # An old controller may have been brought back meanwhile.
+                await self.run(ControlPlane(self.upgrade, self.app).back_in_service(self.unit))
+        finally:
+            context.occupied.discard(self.name)
 
     async def _run_step(self, step: Step) -> None:
         action = step.command

@@ -14,7 +14,7 @@ from ....errors import InputError
 from ....plan.planner import Plan
 from ....plan.steps import Kind, Section, Step
 from ....protocol.rollout.states import Move
-from ....text import counted, printable, some, utc
+from ....text import by_unit, counted, printable, some, utc
 from ... import output
 from ..stops import Stopped
 
@@ -256,4 +256,4 @@ def _what(entry: Entry) -> str:
         return f"{entry.what}{'' if entry.finished else ' (stopped)'}"
     if not entry.units:
         return f"{entry.what}, no unit upgraded"
-    return f"{entry.what}, {counted(len(entry.units))}: {' '.join(entry.units)}"
+    return f"{entry.what}, {counted(len(entry.units))}: {' '.join(sorted(entry.units, key=by_unit))}"
