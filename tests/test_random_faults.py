@@ -24,7 +24,7 @@ from rigs.cloud import Layout
 from rigs.operator import CONTROLLER
 from rigs.simulated import simulated_cloud
 from rigs.simulated.witness import Witness
-from simulation import Broken
+from simulation import Broken, run
 from simulation.dangers import Dangers
 from simulation.ledger import Ledger
 from simulation.run import simulate
@@ -92,33 +92,37 @@ def _without_the_way_on(self, _):
 SAFEGUARDS = {
     "pinning from apt and at service start": (
         1,
-        4,
+        5,
         {guard: {"guard": _unguarded, "before_upgrade": lambda *_: None}},
     ),
     "installed is not running": (
         2,
-        8,
+        14,
         {report.Report: {"outdated": property(lambda _: []), "levels": property(_installed_only)}},
     ),
-    "goal-state's units": (2, 29, {fleets: {"goal_state": _nobody_pending}}),
+    "goal-state's units": (2, 69, {fleets: {"goal_state": _nobody_pending}}),
     "only the operator starts a roll": (3, 2, {leader: {"next_order": _unasked}}),
-    "stop-roll stops it": (3, 71, {requests: {"stop": lambda order, _: order}}),
-    "a turn ends only in health": (4, 3, {health.Watch: {"until": _assumed_healthy}}),
-    "the batch size": (4, 2, {schedule: {"batch_of": lambda *_: 99}}),
-    "a busy host is not restarted": (4, 4, {drain: {"refusal": lambda *_: None}}),
-    "the look just before the stop": (4, 35, {drain: {"proceed": _no_second_look}}),
+    "stop-roll stops it": (3, 112, {requests: {"stop": lambda order, _: order}}),
+    "a turn ends only in health": (4, 5, {health.Watch: {"until": _assumed_healthy}}),
+    "the batch size": (4, 4, {schedule: {"batch_of": lambda *_: 99}}),
+    "a busy host is not restarted": (4, 5, {drain: {"refusal": lambda *_: None}}),
+    "the look just before the stop": (4, 42, {drain: {"proceed": _no_second_look}}),
     "a host is enabled before its turn ends": (
         4,
         1,
         {turns: {"_ends_drain": lambda *_: False}, drain: {"give_up": lambda _: None}},
     ),
-    "the next hook resumes what a dead one paused": (4, 5, {pause.Services: {"recover": _no_recovery}}),
-    "the principal's pause is respected": (5, 10, {pause.Services: {"paused_principals": lambda _: []}}),
+    "the next hook resumes what a dead one paused": (4, 9, {pause.Services: {"recover": _no_recovery}}),
+    "the principal's pause is respected": (5, 12, {pause.Services: {"paused_principals": lambda _: []}}),
     "a restart is owed by what runs": (6, 1, {loaded: {"running": _judged_by_the_disk}}),
-    "a needed cap outlives the charm": (7, 13, {removal: {"_still_needs_pin": lambda *_: False}}),
-    "removal enables a compute": (7, 8, {removal: {"_enable_compute": lambda _: []}}),
+    "a needed cap outlives the charm": (7, 16, {removal: {"_still_needs_pin": lambda *_: False}}),
+    "removal enables a compute": (
+        7,
+        0,
+        {removal: {"_enable_compute": lambda _: []}, run: {"REMOVAL_IN_A_TURN": 0.5}},
+    ),
     "status names what is stopped": (8, 0, {status: {"_with_absentees": lambda shown, _: shown}}),
-    "a halt says how to go on": (9, 0, {Finding: {"halting": _without_the_way_on}}),
+    "a halt says how to go on": (9, 3, {Finding: {"halting": _without_the_way_on}}),
 }
 
 
@@ -126,7 +130,7 @@ def _assert_noticed(story, promise, first, patches):
     with contextlib.ExitStack() as stack, pytest.raises(Broken) as caught:
         for owner, attributes in patches.items():
             stack.enter_context(mock.patch.multiple(owner, **attributes))
-        for seed in range(first, first + 200):
+        for seed in range(first, first + 60):
             print("seed", seed)
             story(seed)
 
@@ -155,11 +159,11 @@ def _stops_without_a_look(self, step, action, original=turn.Turn._drain_and_stop
 OF_THE_COMMAND = {
     "the schemas are synced": (
         10,
-        0,
+        9,
         {controllers.ControlPlane: {"_schema_commands": _no_syncs}, planner: {"schema_syncs": _no_syncs}},
     ),
-    "it names what is out of service": (10, 0, {advice: {"out_of_service": _nobody_is_out}}),
-    "a busy host is not stopped": (4, 0, {turn.Turn: {"_drain_and_stop": _stops_without_a_look}}),
+    "it names what is out of service": (10, 3, {advice: {"out_of_service": _nobody_is_out}}),
+    "a busy host is not stopped": (4, 4, {turn.Turn: {"_drain_and_stop": _stops_without_a_look}}),
     "the budgets": (4, 0, {schedule: {"batch_of": lambda *_: 99}}),
 }
 

@@ -151,7 +151,7 @@ def test_yaml_that_cannot_be_used_is_refused(text, cause):
 
 
 def test_a_yaml_list_of_60_mb_is_refused_before_it_is_loaded(command):
-    done = command("plan", "--to=zed", "-", stdin="model:\n  name: a\napplications:\n" + "- a\n" * 15_000_000)
+    done = command("plan", "--to=zed", "-", stdin="model:\n  a: [" + "a," * 30_000_000 + "]")
 
     assert done.refused("over 3,000,000 values")
 

@@ -23,6 +23,8 @@ from .restart_promises import Budgets, RestartPromises
 from .truth import HUB
 from .users import Users
 
+# The moments in which a compute is disabled are few, and removal must enable it. So each has this further chance.
+REMOVAL_IN_A_TURN = 0.002
 UPGRADES = (
     *[("epoxy", "gazpacho")] * 3,
     ("victoria", "wallaby"),
@@ -89,8 +91,9 @@ class Run:
         users = Users(self.cloud, self.rng, self.say)
         rate, remove_at = self.rng.choice((0, 0.01, 0.02, 0.05)), self.rng.randrange(6000)
         for turn, _ in enumerate(self.operator.careless_upgrade()):
-            # The moments in which a compute is disabled are few, and removal must enable it.
-            if turn == remove_at or (self.cloud.databases.drained() and self.rng.random() < 0.002):
+            if turn == remove_at or (
+                self.cloud.databases.drained() and self.rng.random() < REMOVAL_IN_A_TURN
+            ):
                 self._remove_the_charm()
                 return
             if self.rng.random() < rate:
@@ -156,7 +159,7 @@ class Run:
         if not units and not cloud.jobs.transient:
             self.dangers.check()
         # Now and then time passes with hooks still due, as when the principal holds the machine lock.
-        if (units or jobs) and not (may_idle and self.rng.random() < 0.002):
+        if (units or jobs) and not (may_idle and self.rng.random() < REMOVAL_IN_A_TURN):
             choice = self.rng.choice(units + jobs)
             self._hook(choice) if choice in units else cloud.jobs.step(choice)
         elif (due := cloud.jobs.next_due()) is not None and not (units or jobs):
