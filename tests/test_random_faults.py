@@ -97,7 +97,7 @@ SAFEGUARDS = {
     ),
     "installed is not running": (
         2,
-        14,
+        29,
         {report.Report: {"outdated": property(lambda _: []), "levels": property(_installed_only)}},
     ),
     "goal-state's units": (2, 69, {fleets: {"goal_state": _nobody_pending}}),
@@ -118,8 +118,8 @@ SAFEGUARDS = {
     "a needed cap outlives the charm": (7, 16, {removal: {"_still_needs_pin": lambda *_: False}}),
     "removal enables a compute": (
         7,
-        0,
-        {removal: {"_enable_compute": lambda _: []}, run: {"REMOVAL_IN_A_TURN": 0.5}},
+        5,
+        {removal: {"_enable_compute": lambda _: []}, run: {"REMOVAL_IN_A_TURN": 0.1}},
     ),
     "status names what is stopped": (8, 0, {status: {"_with_absentees": lambda shown, _: shown}}),
     "a halt says how to go on": (9, 3, {Finding: {"halting": _without_the_way_on}}),

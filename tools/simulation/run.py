@@ -159,7 +159,7 @@ class Run:
         if not units and not cloud.jobs.transient:
             self.dangers.check()
         # Now and then time passes with hooks still due, as when the principal holds the machine lock.
-        if (units or jobs) and not (may_idle and self.rng.random() < REMOVAL_IN_A_TURN):
+        if (units or jobs) and not (may_idle and self.rng.random() < 0.002):
             choice = self.rng.choice(units + jobs)
             self._hook(choice) if choice in units else cloud.jobs.step(choice)
         elif (due := cloud.jobs.next_due()) is not None and not (units or jobs):
