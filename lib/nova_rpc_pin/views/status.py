@@ -250,7 +250,8 @@ def _of_roll(order: Order, roll: Roll, inputs: Inputs) -> Status:
     waited_for = [turn for turn in roll.in_state(HostState.DRAINING) if turn.was is HostState.BUSY]
     lists = {
         "in turn": [turn for turn in roll.in_turn if turn not in waited_for],
-        "busy, and left to the end": [*waited_for, *roll.in_state(HostState.BUSY, HostState.STUCK)],
+        "in turn once idle": waited_for,
+        "busy, and left to the end": roll.in_state(HostState.BUSY, HostState.STUCK),
         "failed": roll.in_state(HostState.FAILED),
     }
     parts = [

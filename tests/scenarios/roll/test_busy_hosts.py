@@ -75,7 +75,7 @@ def test_both_ends_of_a_long_migration_go_last_and_do_not_hold_up_their_wave(upg
     migration = operator.cloud.operations.begin("migration", C1, C2, seconds=600)
 
     operator.unpin_until_restarted("nova-compute/3")
-    operator.until(lambda: f"busy, and left to the end: {C1}" in operator.status())
+    operator.until(lambda: f"in turn once idle: {C1} and 1 more" in operator.status())
     operator.cloud.settle()
 
     assert operator.waves() == [[CONTROLLER], [C0], ["nova-compute/3"], [C1, C2]] and not migration.ruined
