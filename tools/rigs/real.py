@@ -20,8 +20,9 @@ from typing import Any, Callable, Iterator, NoReturn
 import jubilant
 import pytest
 
-from nova_rpc_pin.openstack.releases import BY_NAME, name_of, release_id
+from nova_rpc_pin.openstack.releases import BY_NAME, name_of
 from nova_rpc_pin.openstack.table import UBUNTU
+from rigs import judges
 from rigs.cloud import Cloud, Layout, Service
 from rigs.lab.cloud import LabCloud
 
@@ -105,7 +106,7 @@ class RealCloud:
         return f"cloud:{self._series}-{release}"
 
     def channel(self, release: str) -> str:
-        return f"{release_id(BY_NAME[release].number) or release}/stable"
+        return judges.channel(release)
 
     def settle(self, meanwhile: Callable[[], object] = str) -> None:
         def quiet(status: jubilant.Status) -> bool:
@@ -166,9 +167,8 @@ class OnTheLab(RealCloud):
         assert set(ops_test.model.applications) == set(lab.juju.status().apps), (
             "pytest-operator has another model"
         )
-        self.loaded_caps = (
-            lab.loaded_caps
-        )  # The lab's services dump their configuration to files, not the journal.
+        # The lab's services dump their configuration to files, not the journal.
+        self.loaded_caps = lab.loaded_caps
 
 
 @contextlib.contextmanager

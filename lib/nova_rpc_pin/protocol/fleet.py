@@ -35,9 +35,8 @@ class FleetData:
     census: Census | None = None
     unheard: tuple[Finding, ...] = ()  # Silent units, unreadable bags, invalid options.
     links: tuple[str, ...] = ()  # The applications that a hub relation joins to this one now.
-    members_answered: tuple[
-        tuple[str, int], ...
-    ] = ()  # Each member, and the serial that its goal state answers.
+    # Each member, and the serial that its goal state answers.
+    members_answered: tuple[tuple[str, int], ...] = ()
     afresh: bool = True  # Every report and the goal state were read in this very hook.
     app: str = "nova-rpc-pin"
     earlier: tuple[UnitData, ...] = ()  # From the units that run an earlier revision of this charm.

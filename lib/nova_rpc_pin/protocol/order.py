@@ -80,16 +80,14 @@ class Roll:
     deadline: int  # The end of the wait for that check, or for a unit that has no turn.
     turns: Tuple[Turn, ...] = ()
     waves: int = 0  # How often turns have been granted so far.
-    proven: Tuple[
-        Tuple[str, int], ...
-    ] = ()  # For each application, how many of its computes have come through.
+    # For each application, how many of its computes have come through.
+    proven: Tuple[Tuple[str, int], ...] = ()
     cleared: bool = False  # Everything counted was seen to run `release`, so a lifted pin may stay off.
     doubt_auto: bool = True  # An `auto` of unknown age may have cached an older cap.
     batch_size: str = ""  # Overrides the option.
     pause_after: PauseAfter = PauseAfter.NONE
-    pause_due: bool = (
-        False  # No further turn is granted, and the roll pauses once those under way have ended.
-    )
+    # No further turn is granted, and the roll pauses once those under way have ended.
+    pause_due: bool = False
     max_failures: int = 0  # How many computes may fail before the roll halts.
     manual: bool = False
     anyway: Tuple[str, ...] = ()  # Machines to stop though they are busy, or Nova cannot tell.

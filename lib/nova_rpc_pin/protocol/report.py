@@ -129,9 +129,8 @@ class Report:
     series_upgrade: bool = False
     cells_v1: bool = False
     removed: Tuple[str, ...] = ()  # What it uses that some release removes, as `changes.py` names it.
-    stock_filters: bool = (
-        False  # The filters among those are the stock charm's default, which follows the release.
-    )
+    # The filters among those are the stock charm's default, which follows the release.
+    stock_filters: bool = False
     other_pins: Tuple[OtherPin, ...] = ()
     neighbours: Tuple[str, ...] = ()  # The applications of the other principals on its machine.
     ironic_filters: Optional[Tuple[str, ...]] = None  # None unless this compute uses the Ironic driver.

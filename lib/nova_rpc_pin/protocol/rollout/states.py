@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 
 class HostState(str, enum.Enum):
     PENDING = "pending"  # It has not had its turn.
-    DRAINING = (
-        "draining"  # It has the turn. A unit reports a restart only at its end, so it stays here until then.
-    )
+    # It has the turn. A unit reports a restart only at its end, so it stays here until then.
+    DRAINING = "draining"
     DOWN = "down"  # Its services are stopped.
     CHECKING = "checking"  # Its services have started again.
     DONE = "done"  # It is healthy. It keeps its turn until its own report agrees.

@@ -29,9 +29,8 @@ class Agents:
         self.lost: set[str] = set()  # The principals' units.
         self.watched: Collection[str] = ()  # Those to look at even while no call waits for them.
         self.on_lost: Callable[[], None] = lambda: None
-        self._calls: dict[
-            asyncio.Future[Answer], tuple[str, float]
-        ] = {}  # Each one's principal, and its start.
+        # Each call's principal, and its start.
+        self._calls: dict[asyncio.Future[Answer], tuple[str, float]] = {}
         self._missing_since: dict[str, float] = {}
 
     async def run(self, unit: str, action: Action) -> Answer:

@@ -67,9 +67,8 @@ class Display:
         self.turn_seconds: list[float] = []
         self.in_turn: dict[str, str] = {}  # Each unit's phase.
         self.upgraded: set[str] = set()  # In this hop.
-        self.waits: dict[
-            Hashable, tuple[str, float]
-        ] = {}  # What each part of the run waits for, and since when.
+        # What each part of the run waits for, and since when.
+        self.waits: dict[Hashable, tuple[str, float]] = {}
         self._fallbacks: set[Hashable] = set()
         self._numbers: dict[str, int] = {}
         self._total = 0
