@@ -160,7 +160,7 @@ OF_THE_COMMAND = {
     "the schemas are synced": (
         10,
         9,
-        {controllers.ControlPlane: {"_schema_commands": _no_syncs}, planner: {"schema_syncs": _no_syncs}},
+        {controllers.ControlPlane: {"_schema_commands": _no_syncs}, planner: {"unproven_steps": _no_syncs}},
     ),
     "it names what is out of service": (10, 3, {advice: {"out_of_service": _nobody_is_out}}),
     "a busy host is not stopped": (4, 4, {turn.Turn: {"_drain_and_stop": _stops_without_a_look}}),

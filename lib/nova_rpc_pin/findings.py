@@ -180,6 +180,10 @@ class Cause(enum.Enum):
         "{unit} is paused, and every controller must be up",
         "run `juju run {unit} resume`, or if these steps paused it, plan with --rpc-status",
     )
+    PAUSED_ON_NEW_PACKAGES = (
+        "{unit} is paused with the new packages, and the schemas may still be the old ones",
+        "run `juju run {agent} sync-schemas`, and only once that succeeds `juju run {unit} resume`",
+    )
     DRAINED = (
         "{unit} has been drained, and not by this upgrade",
         "finish that work, and run enable-host beside it",

@@ -76,7 +76,10 @@ def unpin_rpc(reconciler: Reconciler, params: Params) -> Results:
 def stop_roll(reconciler: Reconciler, _: Params) -> Results:
     orders, answers = _ask(reconciler, requests.stop, reconciler.projects())
     reconciler.issue(orders)
-    return results.of_stop(answers)
+    told = results.of_stop(answers)
+    if lease.stop(reconciler.host):
+        told["upgrade"] = "if `nova-rpc-pin upgrade` is still running, it stops once its hosts are back"
+    return told
 
 
 def discover_hosts(reconciler: Reconciler, _: Params) -> Results:
@@ -98,6 +101,8 @@ def upgrade_lease(reconciler: Reconciler, params: Params) -> Results:
         return {"result": "given back"}
     held = lease.ask(host, holder, params.get("replaces", ""))
     told = {"holder": held.holder, "renewal": held.renewal, "age": str(int(host.now()) - held.renewed)}
+    if held.holder == holder and held.stopped:
+        told["stopped"] = "true"
     if held.holder == holder and "message" in params:
         try:
             told["answer"] = wire.encode(

@@ -7,7 +7,7 @@ without it, and the run that is alive takes it again within seconds.
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .system import paths, store
 from .system.host import Host
@@ -20,6 +20,7 @@ class Lease:
     holder: str
     renewed: int
     renewals: int = 0
+    stopped: bool = False  # `stop-roll` has been run. Between two rolls, nothing else would tell the holder.
 
     @property
     def renewal(self) -> str:
@@ -40,9 +41,18 @@ def ask(host: Host, holder: str, replaces: str) -> Lease:
             holder,
             lease.holder,
         )
-    lease = Lease(holder, int(host.now()), lease.renewals + 1 if lease else 0)
+    stopped = lease is not None and lease.holder == holder and lease.stopped
+    lease = Lease(holder, int(host.now()), lease.renewals + 1 if lease else 0, stopped)
     store.save(host, paths.LEASE, lease)
     return lease
+
+
+def stop(host: Host) -> bool:
+    """Have the holder stop at its next renewal. Return whether there is one."""
+    lease = store.load(host, paths.LEASE, Lease)
+    if lease:
+        store.save(host, paths.LEASE, replace(lease, stopped=True))
+    return lease is not None
 
 
 def end(host: Host, holder: str) -> None:

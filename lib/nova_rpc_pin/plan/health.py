@@ -30,8 +30,14 @@ def blockers(upgrade: Upgrade, apps: list[Application]) -> Iterator[Finding]:
 def _has_had_its_turn(upgrade: Upgrade, app: Application, unit: Unit) -> bool:
     """Whether the steps can have come as far as this unit."""
     state = upgrade.progress.of(CHARMS[app.charm]) if app.charm in CHARMS else None
-    if state is None or not state.pin:
+    if state is None:
         return False
+    if not state.pin:
+        # An upgrade has given this host up in its turn, and has ended without it.
+        has_missed_the_end = upgrade.needs_restart(app, unit) or Flag.CAPPED in upgrade.progress.flags(
+            unit.name
+        )
+        return has_missed_the_end and upgrade.has_only_stragglers(CHARMS[app.charm])
     before_it = {each.machine for other in upgrade.control_plane for each in upgrade.to_do(other)}
     return app.charm != COMPUTE or before_it <= {unit.machine}
 
@@ -51,12 +57,19 @@ def _of_control_plane(upgrade: Upgrade, app: Application, unit: Unit) -> Iterato
     states = upgrade.progress.projects.values()
     if upgrade.in_flight(unit) or (app.charm == PLACEMENT and any(state.pin for state in states)):
         return
-    cluster = upgrade.status.subordinate(unit, "hacluster")
+    cluster, ours = (upgrade.status.subordinate(unit, charm) for charm in ("hacluster", OURS))
+    if (
+        ours
+        and upgrade.progress.unit(unit.name)
+        and upgrade.is_paused(unit)
+        and upgrade.has_target(app, unit)
+    ):
+        yield Cause.PAUSED_ON_NEW_PACKAGES.of(unit.name, agent=ours.name)
+        return
     if upgrade.is_paused(unit) or (cluster and cluster.health is Health.PAUSED):
         yield Cause.PAUSED.of(cluster.name if cluster and not upgrade.is_paused(unit) else unit.name)
         return
     # Without rpc-status, only our own unit's status shows that a new controller has taken over from this one.
-    ours = upgrade.status.subordinate(unit, OURS)
     if app.name in upgrade.in_doubt and ours and ours.health is Health.MAINTENANCE:
         yield Cause.PAUSED.of(ours.name)
 

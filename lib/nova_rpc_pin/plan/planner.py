@@ -17,7 +17,7 @@ from . import cautions, health
 from .juju_status import CHARMS, COMPUTE, OURS, Application, JujuStatus
 from .progress import Migration, Progress
 from .sections import by_hand, computes, deployment, neighbours, origin, pins, placement, ubuntu
-from .sections.controllers import ControlPlane, schema_syncs
+from .sections.controllers import ControlPlane, unproven_steps
 from .steps import Kind, Section, Step
 from .upgrade import Choices, Upgrade
 
@@ -225,7 +225,7 @@ def _of_one_project(
     units = list(_of_units(upgrade, project, apps))
     if upgrade.charm_can_run:
         first, *rest = [*units, pins.unpin(upgrade, project)]
-        first = first._replace(assumed=[*schema_syncs(upgrade, project), *first.assumed])
+        first = first._replace(assumed=[*unproven_steps(upgrade, project), *first.assumed])
         yield from _after_preparing([*backups, *(pins.pin(upgrade, project, apps) if units else ())], first)
         yield from rest
         return

@@ -91,6 +91,8 @@ def _at_rest(order: Order, inputs: Inputs, bare_metal: FleetState) -> Status:
         status = _of_steady(fleet)
     elif order.pin.release >= fleet.newest:
         status = _before_upgrade(order, order.pin, inputs, bare_metal)
+    elif order.upgrade and not fleet.holds:
+        status = Status("active", f"{pinned_to(order.pin)}, and a host has yet to finish its turn")
     else:
         status = _during_upgrade(order.pin, fleet)
     if order.upgrade:

@@ -1,5 +1,6 @@
 """What the command does when something goes wrong, and what it says then."""
 
+import asyncio
 import json
 import os
 import re
@@ -10,7 +11,7 @@ import pytest
 
 from nova_rpc_pin.cli.upgrade.juju.workstation import Reply
 from nova_rpc_pin.openstack.releases import BY_NAME
-from rigs.operator import CONTROLLER
+from rigs.operator import CONTROLLER, LEADER
 from rigs.principals.charms import POLICY
 from rigs.workstation import HANGS
 
@@ -456,6 +457,134 @@ def test_a_host_that_returns_late_and_old_is_upgraded_in_one_run_which_restarts_
     assert operator.runs(HOSTS[0], *HOSTS[2:]) == others and operator.serves(HOSTS[1])
     assert ("Left out" in ended.out) == is_still_excluded
     operator.assert_finished(but=HOSTS[1:2] * is_still_excluded)
+
+
+@pytest.mark.parametrize("how", ["breaks", "dies"])
+def test_a_host_that_was_given_up_in_its_turn_is_finished_by_one_run_once_it_is_back(cloud, how):
+    operator = cloud(computes=3)
+    if how == "breaks":
+        operator.cloud.break_service(HOSTS[1], "nova-compute")
+    else:
+        operator.once("openstack-upgrade", HOSTS[1], lambda: operator.cloud.power_off(HOSTS[1]))
+    do_as_it_says(operator, operator.go())
+    assert operator.go().code == 0
+    if how == "breaks":
+        operator.cloud.repair_service(HOSTS[1], "nova-compute")
+    else:
+        operator.cloud.power_on(HOSTS[1])
+    operator.configure(excluded_hosts="")
+    operator.cloud.nova.force_down(HOSTS[1], down=False)
+    operator.tick()
+
+    ended = operator.go()
+
+    assert ended.code == 0, ended.err
+    assert operator.serves(HOSTS[1])
+    operator.assert_finished()
+
+
+def test_a_host_that_the_operator_has_drained_after_the_upgrade_stays_so(cloud):
+    operator = cloud(computes=2)
+    operator.go()
+    operator.run("drain-host", operator.ours(HOSTS[1]))
+
+    assert "not by this upgrade" in operator.go().err and not operator.serves(HOSTS[1])
+
+
+@pytest.mark.parametrize("unit, service", [(HOSTS[1], "nova-compute"), (SECOND, "nova-conductor")])
+def test_a_host_that_fails_in_the_unpin_is_named_as_out_of_service(cloud, unit, service):
+    operator = cloud(computes=2)
+    operator.go("--pause-after=computes")
+    operator.cloud.break_service(unit, service)
+
+    assert f"Out of service (unhealthy): {unit}\n" in operator.go().err
+
+
+def test_a_controller_that_was_left_paused_on_new_packages_by_hand_is_to_be_synced_before_it_is_resumed(
+    cloud,
+):
+    operator = cloud(computes=1)
+    operator.run("pin-rpc")
+    operator.run("pause", CONTROLLER)
+    operator.cloud.machine(CONTROLLER).apt.upgrade("gazpacho")
+    operator.tick()
+
+    assert f"{operator.ours(CONTROLLER)} sync-schemas`, and only once that succeeds" in operator.go().err
+
+
+@pytest.mark.parametrize(
+    "action, unit, upgraded", [("pin-rpc", LEADER, 0), ("openstack-upgrade", HOSTS[1], 4)]
+)
+def test_stop_roll_is_heard_before_the_first_turn_and_in_the_last(cloud, action, unit, upgraded):
+    operator = cloud(computes=2)
+    operator.once(action, unit, lambda: operator.cloud.command_line.begin(["run", LEADER, "stop-roll"]))
+
+    ended = operator.go()
+
+    assert ended.err.startswith("nova-rpc-pin: stopped by stop-roll") and len(operator.upgraded()) == upgraded
+    assert not any("unpin-rpc" in words for words in operator.station.calls) and operator.go().code == 0
+
+
+def test_a_signal_during_the_operators_own_command_spares_the_host(cloud):
+    operator = cloud(computes=1)
+
+    def answer(_, of):
+        if of["NOVA_RPC_PIN_UNIT"] == HOSTS[0]:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return Reply(0, "", "")
+
+    async def slowly(command, of, shell=operator.station.shell):
+        reply = await shell(command, of)
+        await asyncio.sleep(120)
+        return reply
+
+    operator.station.shell, operator.station.shell_answers = slowly, answer
+
+    assert operator.go("--before-host=wait").code == 1 and HOSTS[0] not in operator.upgraded()
+
+
+def test_hosts_that_were_put_back_after_a_failure_keep_to_the_budget_in_the_next_run(cloud):
+    operator, out = cloud(), []
+    with operator.cloud.failing(HOSTS[1], "apt-get"), operator.cloud.failing(HOSTS[2], "apt-get"):
+        assert operator.go("--batch-size=2").code == 1
+    operator.cloud.nova.disable(HOSTS[4], "for repairs")
+    operator.tick()
+    operator.station.observers.append(lambda _: out.append(len(operator.cloud.nova.disabled())))
+
+    assert operator.go("--batch-size=2").code == 0 and max(out) == 2
+
+
+def test_when_the_only_new_controller_dies_between_runs_its_advice_brings_the_old_one_back(cloud):
+    operator = cloud(computes=1)
+    operator.station.shell_answers = lambda *_: Reply(1, "", "")
+    assert operator.go("--after-host=false").code == 1
+    operator.cloud.power_off(CONTROLLER)
+    operator.cloud.pass_time(900)
+
+    ended = operator.go()
+    do_as_it_says(operator, ended)
+
+    assert f"Out of service (stopped): {SECOND}\n" in ended.err
+    assert operator.go().code == 0 and operator.serves(SECOND)
+
+
+def test_a_controller_that_dies_in_the_data_migrations_is_noticed_and_another_takes_them(cloud):
+    operator = cloud(computes=1)
+    operator.lead_from(HOSTS[0])
+    operator.once("migrate-data", LEADER, lambda: operator.cloud.power_off(CONTROLLER))
+
+    ended = operator.go()
+    do_as_it_says(operator, ended)
+
+    assert f"{CONTROLLER}: its Juju agent is lost" in ended.err and operator.go().code == 0
+
+
+def test_a_host_that_dies_is_not_stopped_anyway(cloud):
+    operator = cloud(computes=1)
+    operator.lead_from(CONTROLLER)
+    operator.once("drain-host", operator.ours(HOSTS[0]), lambda: operator.cloud.power_off(HOSTS[0]))
+
+    assert f"{HOSTS[0]}: its Juju agent is lost" in operator.go(f"--restart-anyway={HOSTS[0]}").err
 
 
 def test_a_compute_that_is_ahead_does_not_stand_in_for_the_canary(cloud):

@@ -51,7 +51,8 @@ def test_it_runs_the_very_actions_that_the_plan_shows(cloud):
     ran = [
         [word for word in words if not word.startswith(("wait=", "pause-after=", "max-"))] for words in ran
     ]
-    assert ran.pop(-3) == ["nova-rpc-pin/0", "sync-schemas"]  # Before the unpin it makes sure of them again.
+    # Before the unpin it makes sure of the schemas again, and of each of three APIs in each haproxy.
+    assert [ran.pop(-12)[1], *(ran.pop(-3)[1] for _ in range(9))] == ["sync-schemas", *9 * ["enable-host"]]
     assert sorted(ran) == sorted(planned) and [words[1:] for words in ran] == [words[1:] for words in planned]
 
 

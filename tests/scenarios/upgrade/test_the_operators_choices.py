@@ -129,6 +129,52 @@ def test_their_failure_is_the_hosts_and_the_next_run_asks_again(cloud, flag, upg
     assert operator.go().code == 0 and operator.cloud.nova.disabled() == {}
 
 
+def test_every_controller_is_announced_while_it_still_serves_and_can_veto_the_take_over(cloud):
+    operator, seen = cloud(controllers=3, computes=1), []
+    last = "nova-cloud-controller/2"
+
+    def answer(_, of):
+        seen.append(operator.serves(of["NOVA_RPC_PIN_UNIT"]))
+        return Reply(int(len(seen) == 3), "", "")
+
+    operator.station.shell_answers = answer
+
+    vetoed = operator.go("--before-host=silence")
+    assert f"--before-host for {last} exited 1" in vetoed.err and "No host is out" in vetoed.err
+    assert operator.go("--before-host=silence").code == 0 and seen == 7 * [True]
+
+
+def test_a_stop_names_each_busy_or_failed_host_and_those_that_are_left_silenced(cloud):
+    operator = cloud(computes=3)
+    operator.cloud.operations.begin("snapshot", HOSTS[1])
+    operator.cloud.machine(HOSTS[2]).failing.add("apt-get")
+
+    said = operator.go("--max-failures=1", "--before-host=silence", "--after-host=unsilence").err
+
+    assert f"{HOSTS[2]}: openstack-upgrade failed" in said and f"{HOSTS[1]} is still busy with" in said
+    assert f"--restart-anyway={HOSTS[1]}" in said and f"has not, for: {HOSTS[1]} {HOSTS[2]}\n" in said
+
+
+def test_the_unpin_does_not_restart_an_upgraded_host_that_is_left_out(cloud):
+    operator = cloud(computes=2)
+    operator.go("--pause-after=computes")
+    runs = operator.runs(HOSTS[1])
+
+    ended = operator.go(f"--skip={HOSTS[1]}")
+
+    assert f"the pin stays on, since {HOSTS[1]} was left out" in ended.err and operator.runs(HOSTS[1]) == runs
+
+
+def test_what_is_left_out_is_named_before_it_advises_to_give_up_a_dead_host(cloud):
+    operator = cloud(zones=2)
+    operator.cloud.power_off(HOSTS[1])
+
+    said = operator.go("--only=zone1").err
+
+    assert f"since {HOSTS[3]} was left out" in said and "excluded-hosts" not in said
+    assert f"Out of service (lost): {HOSTS[1]}" in said
+
+
 def test_a_summary_of_at_most_ten_lines_comes_first_and_each_host_has_its_number_and_an_estimate(cloud):
     operator = cloud(computes=8, zones=2)
     operator.cloud.nova.disable(HOSTS[3], "for repairs")

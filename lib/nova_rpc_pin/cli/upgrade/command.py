@@ -13,7 +13,7 @@ from ...errors import InputError
 from ...plan import route
 from ...plan.planner import Plan
 from ...plan.steps import Kind
-from ...text import printable
+from ...text import by_unit, printable
 from ...views import plans
 from .. import output
 from . import driver
@@ -39,6 +39,7 @@ def upgrade(options: argparse.Namespace, workstation: Workstation) -> int:
         )
     display = Events(workstation.now) if options.format == "json" else _display(workstation.now)
     with _event_loop(workstation) as loop:
+        context = None
         try:
             context = loop.run_until_complete(_connect(workstation, options.model, display, wishes))
             if not _show(context, whole_plan=options.dry_run) or options.dry_run:
@@ -46,7 +47,7 @@ def upgrade(options: argparse.Namespace, workstation: Workstation) -> int:
             if not (options.yes or _agrees(context.juju.model)):
                 raise Stopped("nothing was changed")
         except Stopped as stop:
-            display.stopped(stop, None)
+            display.stopped(stop, (context and advice.out_of_service(context)) or None)
             return 1
         return loop.run_until_complete(_run(context))
 
@@ -97,7 +98,7 @@ def _show(context: Context, *, whole_plan: bool) -> bool:
     """Return whether there is anything to do. Raises if it cannot begin."""
     cloud, display, wishes = context.cloud, context.display, context.wishes
     plan = cloud.plan(cloud.next_target(wishes.target))
-    driver.require_allowed(plan)
+    driver.require_allowed(context, plan)
     if not _has_work(plan):
         display.page("finished", ["No step remains.", *_afterwards(context, plan)])
         return False
@@ -128,6 +129,9 @@ async def _run(context: Context) -> int:
             await _beside(_with_the_lease(context), display.keep_talking(), _until_set(insisting))
     except (Stopped, InputError) as error:
         stop = error if isinstance(error, Stopped) else Stopped(str(error))
+        if context.announced and context.wishes.after_host:
+            names = " ".join(sorted(context.announced, key=by_unit))
+            stop.advice.insert(0, f"--before-host has run, and --after-host has not, for: {names}")
         if record := display.record(model):
             display.page("record", record)
         display.stopped(stop, advice.out_of_service(context))
@@ -147,6 +151,7 @@ def _afterwards(context: Context, plan: Plan) -> list[str]:
 
 async def _with_the_lease(context: Context) -> None:
     leader = context.leader
+    leader.on_stop_roll = lambda: context.interrupt("stopped by stop-roll")
     await leader.take_lease()
     try:
         await _beside(driver.Driver(context).run(), leader.keep_lease(), context.agents.watch())
@@ -165,8 +170,11 @@ async def _beside(*work: Coroutine[Any, Any, None]) -> None:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
         ended = [task for task in tasks if task.done()]
-        for task in tasks:
-            task.cancel()
+        # Before Python 3.12, `wait_for` can swallow a cancellation that comes together with its result.
+        while running := [task for task in tasks if not task.done()]:
+            for task in running:
+                task.cancel()
+            await asyncio.wait(running, timeout=10)
         await asyncio.gather(*tasks, return_exceptions=True)
     ended[0].result()
 
@@ -182,14 +190,9 @@ def _stopping_on_signals(context: Context) -> Iterator[asyncio.Event]:
     loop, insisting = asyncio.get_running_loop(), asyncio.Event()
 
     def stop(number: int) -> None:
-        if not context.interrupted:
-            context.display.note(
-                "Stopping once the hosts that are down are back. Ctrl-C now leaves them as they are."
-            )
-        elif number == signal.SIGINT:
+        if context.interrupted and number == signal.SIGINT:
             insisting.set()
-        context.interrupted = True
-        context.news.set()
+        context.interrupt("interrupted")
 
     # Under nohup a hangup is ignored, and stays so.
     numbers = [

@@ -24,10 +24,14 @@ class Context:
     leader: Leader
     cloud: Cloud
     display: Display
-    interrupted: bool = False  # A signal has asked the run to stop.
+    interrupted: str = ""  # Why the run is to stop, once a signal or `stop-roll` has asked it to.
     news: asyncio.Event = field(default_factory=asyncio.Event)  # Set when there is something to act on.
     unfinished: set[str] = field(default_factory=set)  # The units that this run may have left out of service.
     restarting: set[str] = field(default_factory=set)  # Those that had their turn when it stopped a restart.
+    unhealthy: set[str] = field(default_factory=set)  # Those that have failed their turn in a restart.
+    announced: set[str] = field(
+        default_factory=set
+    )  # Those that have had --before-host, and not --after-host.
     # The controllers that are down for their turn. Their machines may be locked, so no other step waits for them.
     occupied: set[str] = field(default_factory=set)
     # Held while a take-over or its undoing changes which controllers serve.
@@ -41,6 +45,14 @@ class Context:
         for answer in answers:
             self.cloud.take_in(answer)
         return list(answers)
+
+    def interrupt(self, why: str) -> None:
+        if not self.interrupted:
+            self.interrupted = why
+            self.display.note(
+                "Stopping once the hosts that are down are back. Ctrl-C now leaves them as they are."
+            )
+            self.news.set()
 
     async def wait_for_news(self, seconds: float) -> None:
         try:

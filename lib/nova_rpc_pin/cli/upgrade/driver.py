@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import Sequence
 
+from ...findings import Cause
 from ...openstack.projects import NOVA, PROJECTS, Project
 from ...openstack.table import Release
 from ...plan import planner
@@ -20,7 +21,7 @@ from ...views import plans
 from . import rollout
 from .context import Context
 from .runner import Runner, StepFailed
-from .stops import AGAIN, FIX_THEN_AGAIN, Cut, Paused, Stopped
+from .stops import AGAIN, FIX_THEN_AGAIN, Cut, Paused, Refusal, Stopped
 from .telling import advice
 from .telling.display import RESTART_SECONDS
 
@@ -67,7 +68,7 @@ class Driver:
         self._display.begin_hop(self._cloud.plan(target))
         while True:
             plan = self._cloud.plan(target)
-            require_allowed(plan)
+            require_allowed(self._context, plan)
             sections = self._still_to_run(plan.sections)
             if not sections:
                 return
@@ -82,7 +83,7 @@ class Driver:
 
     def _stop_if_asked(self) -> None:
         if self._context.interrupted:
-            raise Paused("interrupted", AGAIN)
+            raise Paused(self._context.interrupted, AGAIN)
         if self._pause_is_due:
             raise advice.paused(self._wishes)
 
@@ -96,7 +97,7 @@ class Driver:
                 await self._roll(plan, project, section)  # A run was killed at the very end of a turn.
                 return
             self._require_ready_to_unpin(plan, section)
-        before = [step for step in section.assumed if step.kind is Kind.SYNC_SCHEMA]
+        before = [step for step in section.assumed if step.kind in (Kind.SYNC_SCHEMA, Kind.ENABLE)]
         if not section.phase:
             await self._run_section(runner, section, [*before, *section.steps])
             return
@@ -125,7 +126,7 @@ class Driver:
             for at, step in enumerate(steps):
                 try:
                     await runner.run(step)
-                except StepFailed:
+                except (StepFailed, Refusal):
                     await self._restore_strict_mode(runner, steps[at + 1 : at + 2])
                     raise
                 self._ran.add(step)
@@ -152,7 +153,10 @@ class Driver:
         self._pause_is_due = bool(passed) and self._wishes.pause_after is not PauseAfter.NONE
 
     async def _upgrade_placement(self, plan: Plan, runner: Runner, section: Section) -> None:
-        """Nothing reports placement's units, so the leader cannot give them turns. They go one at a time."""
+        """Nothing reports placement's units, so the leader cannot give them turns. They go one at a time.
+
+        No pause follows them, since the next run could not tell that they are done.
+        """
         context, (name,) = self._context, section.units
         if self._wishes.is_out_of_time(context.juju.now(), rollout.turn_seconds(context)):
             raise advice.out_of_time()
@@ -173,7 +177,6 @@ class Driver:
         context.unfinished.discard(name)
         self._display.end_host(name, began, Move.PASS)
         self._ran.update([*pointing, *section.steps])
-        self._pause_is_due = self._wishes.pause_after in (PauseAfter.FIRST, PauseAfter.EACH)
 
     async def _put_placement_back(self, plan: Plan, runner: Runner, name: str) -> None:
         """Its packages are untouched if its application still shows the old release."""
@@ -186,14 +189,16 @@ class Driver:
                 self._context.unfinished.discard(name)
 
 
-def require_allowed(plan: Plan) -> None:
+def require_allowed(context: Context, plan: Plan) -> None:
     if plan.blockers:
         how = (
             f"`nova-rpc-pin plan --to {plan.target.name}` gives the steps." if plan.ubuntu else FIX_THEN_AGAIN
         )
         blockers = plans.blockers(plan)
         more = [f"{len(blockers) - 5} more blockers are in `nova-rpc-pin plan`"] if blockers[5:] else []
-        raise Stopped([f"the upgrade to {plan.target.name} is blocked:", *blockers[:5], *more], how)
+        lost = [finding.unit for finding in plan.blockers if finding.cause is Cause.UNREACHABLE]
+        what = [f"the upgrade to {plan.target.name} is blocked:", *blockers[:5], *more]
+        raise Stopped(what, how, *advice.giving_up(context, lost))
 
 
 def require_ours_to_run(section: Section) -> None:

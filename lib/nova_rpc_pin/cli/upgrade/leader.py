@@ -41,6 +41,7 @@ class Leader:
         self.holder = f"run-{secrets.token_hex(4)}-by-{who[:80]}"
         # One of them may be the leader's own, whose actions then wait.
         self.has_hosts_in_turn: Callable[[], bool] = lambda: False
+        self.on_stop_roll: Callable[[], None] = lambda: None
         self._renewed = 0.0
         self._speaking = asyncio.Lock()
         self._subject: Message | None = None  # The upgrade that the messages are about, while there is one.
@@ -129,6 +130,8 @@ class Leader:
         if not ({"holder", "renewal"} <= found.keys() and str(found.get("age")).isdigit()):
             raise Stopped(f"{self.unit} has given no lease", "Refresh the charm to this command's revision.")
         self._renewed = self._juju.now()
+        if "stopped" in found:
+            self.on_stop_roll()
         return found
 
     # The turns.

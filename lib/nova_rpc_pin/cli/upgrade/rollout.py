@@ -165,7 +165,7 @@ class Rollout:
         """Only the leader knows whether a controller may rest."""
         if self._answer.stage is not Stage.ROLLING or self._trouble:
             return True
-        return app.charm == COMPUTE and (self._context.interrupted or self._is_out_of_time())
+        return app.charm == COMPUTE and (bool(self._context.interrupted) or self._is_out_of_time())
 
     async def _point(self, app: Application) -> None:
         """The first host of an application does this, and the others wait for it."""
@@ -209,15 +209,14 @@ class Rollout:
         causes = [f"{unit}: {self.endings[unit].fault}" for unit in failed]
         if self._trouble:
             raise Stopped(list(dict.fromkeys([*self._trouble.what, *causes])), *self._trouble.advice)
-        if failed:
-            raise Stopped(causes, *advice.for_hosts(context, failed))
-        if answer.stage is Stage.HALTED and busy and answer.left <= len(busy):
-            causes = [f"{unit} is still busy with {self.endings[unit].fault}" for unit in busy]
-            raise Stopped(causes, *advice.for_hosts(context, [], busy))
+        stuck = busy if answer.stage is Stage.HALTED and answer.left <= len(busy) + len(failed) else []
+        if failed or stuck:
+            causes += [f"{unit} is still busy with {self.endings[unit].fault}" for unit in stuck]
+            raise Stopped(causes, *advice.for_hosts(context, failed, stuck))
         if answer.stage is Stage.HALTED:
             raise Stopped(answer.reason)
         if context.interrupted or answer.stopped:
-            raise Paused("interrupted" if context.interrupted else "stopped by stop-roll", AGAIN)
+            raise Paused(context.interrupted or "stopped by stop-roll", AGAIN)
         if answer.left and self._is_out_of_time():
             raise advice.out_of_time()
         if answer.left:

@@ -7,10 +7,11 @@ import json
 from dataclasses import replace
 
 from ...openstack.table import Release
-from ...plan.juju_status import Health
+from ...plan.juju_status import CONTROLLER, Health
 from ...plan.progress import Migration, ProjectState
 from ...plan.steps import Action, Done, Kind, Step
 from ...protocol.order import Goal, Stage
+from ...protocol.rollout.messages import Wish
 from ...text import application_of, some
 from .context import Context
 from .juju.agents import LOST
@@ -92,6 +93,9 @@ class Runner:
 
     async def _unpin(self, step: Step, action: Action) -> None:
         wishes, cloud = self._context.wishes, self._context.cloud
+        await self._context.leader.tell(Wish.WAIT)  # Its answer tells of a `stop-roll` that found no roll.
+        if self._context.interrupted:
+            raise Paused(self._context.interrupted, AGAIN)
         params = {"pause-after": wishes.pause_after.value, "max-failures": str(wishes.max_failures)}
         if wishes.choices.batch_size:
             params["batch-size"] = wishes.choices.batch_size
@@ -144,15 +148,19 @@ class Runner:
 
     async def _stop_roll_if_due(self, state: ProjectState) -> None:
         context = self._context
+        context.unhealthy = set(state.failed)
         if state.stage is Stage.HALTED:
             raise Stopped(state.summary, *advice.for_hosts(context, state.failed, state.stuck))
         if state.stage is Stage.PAUSED:
+            context.restarting.update(state.in_turn)
             raise Paused(state.summary, advice.after_a_pause(context.wishes))
         stop: Stopped | None = None
         if lost := [unit for unit in state.in_turn if unit in context.agents.lost]:
             stop = Stopped([f"{unit}: {LOST}" for unit in lost], *advice.for_hosts(context, lost))
         elif context.interrupted:
-            stop = Paused("interrupted; the units that are restarting come back by themselves", AGAIN)
+            stop = Paused(
+                f"{context.interrupted}; the units that are restarting come back by themselves", AGAIN
+            )
         elif state.goal is Goal.UNPIN and context.wishes.is_out_of_time(self._juju.now(), RESTART_SECONDS):
             stop = advice.out_of_time()
         if stop:
@@ -161,14 +169,26 @@ class Runner:
             raise stop
 
     async def _wait_for_migrations(self, step: Step) -> None:
-        while True:
-            states = (await self._context.leader.glance()).projects.values()
-            for state in (state for state in states if state.migration is Migration.FAILED):
-                raise Stopped(state.summary, FIX_THEN_AGAIN)
-            running = [state for state in states if state.migration is Migration.RUNNING]
-            if not running:
-                return
-            if self._context.interrupted:
-                raise Paused("interrupted; the data migrations go on by themselves", AGAIN)
-            self._display.follow(step, running[0].summary)
-            await self._context.wait_for_news(LOOK_SECONDS)
+        context = self._context
+        apps = context.cloud.status.of_charm(CONTROLLER, "ironic-conductor")
+        runners = [
+            u.name for app in apps for u in app.units if u.reachable and u.name not in context.agents.lost
+        ]
+        context.agents.watched = runners
+        try:
+            while summary := await self._running_migrations():
+                if lost := [unit for unit in runners if unit in context.agents.lost]:
+                    raise Stopped([f"{unit}: {LOST}" for unit in lost], *advice.for_hosts(context, lost))
+                if context.interrupted:
+                    raise Paused(f"{context.interrupted}; the data migrations go on by themselves", AGAIN)
+                self._display.follow(step, summary)
+                await context.wait_for_news(LOOK_SECONDS)
+        finally:
+            context.agents.watched = ()
+
+    async def _running_migrations(self) -> str:
+        """Return what status says of them, or nothing once they have ended. Raises if they have failed."""
+        states = (await self._context.leader.glance()).projects.values()
+        for state in (state for state in states if state.migration is Migration.FAILED):
+            raise Stopped(state.summary, FIX_THEN_AGAIN)
+        return next((state.summary for state in states if state.migration is Migration.RUNNING), "")

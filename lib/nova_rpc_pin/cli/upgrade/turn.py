@@ -126,7 +126,8 @@ class Turn(Host):
             if not self.upgrade.has_target(self.app, self.unit):
                 await point(self.app)
             self._withdraw_if_asked()
-            await self._run_operators_command("--before-host", self._context.wishes.before_host)
+            await self._before_host()
+            self._withdraw_if_asked()
             self._context.unfinished.add(self.name)
             await self._upgrade()
             await self._after_host()
@@ -187,7 +188,8 @@ class Turn(Host):
                     return
                 except StepFailed as failure:
                     busy = str(failure.answer.results.get("busy", ""))
-                    if not busy and (stop == "anyway" or not self._granted.even_if_busy):
+                    may_insist = self._granted.even_if_busy and self.name not in self._context.agents.lost
+                    if not busy and (stop == "anyway" or not may_insist):
                         raise
                 self._withdraw_if_asked()
                 display.follow(step, f"{self.name} to finish with {busy or 'what Nova cannot tell of'}")
@@ -202,34 +204,48 @@ class Turn(Host):
         if self._should_withdraw() and not is_stopped and not upgrade.has_target(self.app, self.unit):
             raise _Ended(Move.WITHDRAW)
 
+    async def _before_host(self) -> None:
+        """The first controller's take-over stops all the others, so their commands run now too."""
+        context, units = self._context, [self.unit]
+        if self.app.charm != COMPUTE:
+            units += ControlPlane(self.upgrade, self.app).old_besides(self.unit)
+            units = [unit for unit in units if unit.name not in context.announced]
+        for unit in units if context.wishes.before_host else ():
+            await self._run_operators_command("--before-host", context.wishes.before_host, unit)
+            context.announced.add(unit.name)
+
     async def _after_host(self) -> None:
+        self._context.announced.discard(self.name)
         try:
-            await self._run_operators_command("--after-host", self._context.wishes.after_host)
+            await self._run_operators_command("--after-host", self._context.wishes.after_host, self.unit)
         except _Ended:
             if self.app.charm == COMPUTE and not self.upgrade.stopped_by_others(self.unit):
                 await self._context.run(self.upgrade.ours("drain-host", [self.unit], wait="1"))
             raise
 
-    async def _run_operators_command(self, flag: str, command: str | None) -> None:
+    async def _run_operators_command(self, flag: str, command: str | None, unit: Unit) -> None:
         if command is None:
             return
-        state = self.upgrade.progress.unit(self.name)
+        state = self.upgrade.progress.unit(unit.name)
         variables = {
-            "NOVA_RPC_PIN_UNIT": self.name,
+            "NOVA_RPC_PIN_UNIT": unit.name,
             "NOVA_RPC_PIN_HOST": state.host if state else "",
-            "NOVA_RPC_PIN_ZONE": self.unit.zone,
+            "NOVA_RPC_PIN_ZONE": unit.zone,
             "NOVA_RPC_PIN_RELEASE": self._plan.target.name,
         }
-        step = Step(Kind.BY_HAND, (self.name,))
-        with self._context.display.waiting_for(step, f"{flag} for {self.name}"):
+        step, what = (
+            Step(Kind.BY_HAND, (unit.name,)),
+            flag if unit.name == self.name else f"{flag} for {unit.name}",
+        )
+        with self._context.display.waiting_for(step, f"{flag} for {unit.name}"):
             try:
                 running = self._context.workstation.shell(command, variables)
                 reply = await asyncio.wait_for(running, _OPERATORS_COMMAND_SECONDS)
             except asyncio.TimeoutError:
-                raise _Ended(Move.FAIL, f"{flag} did not end within 30 minutes") from None
+                raise _Ended(Move.FAIL, f"{what} did not end within 30 minutes") from None
         if reply.code:
             said = cause_in(reply.err) or cause_in(reply.out)
-            raise _Ended(Move.FAIL, f"{flag} exited {reply.code}{f': {said}' if said else ''}")
+            raise _Ended(Move.FAIL, f"{what} exited {reply.code}{f': {said}' if said else ''}")
 
     async def _end_early(self, ending: Ending) -> Ending:
         context = self._context

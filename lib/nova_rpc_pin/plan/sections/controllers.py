@@ -47,12 +47,18 @@ def leader_first(units: list[Unit]) -> list[Unit]:
     return sorted(units, key=lambda unit: (not unit.leader, by_unit(unit.name)))
 
 
-def schema_syncs(upgrade: Upgrade, project: Project) -> Iterator[Step]:
-    """Yield a sync for each application that has an upgraded conductor. Nothing shows that one was made for it."""
+def unproven_steps(upgrade: Upgrade, project: Project) -> Iterator[Step]:
+    """Yield the steps of the upgraded controllers that leave no trace, and must not have been missed.
+
+    Those are the sync of the schemas, and an API's return to the haproxy of a peer that was out of reach then.
+    """
     for app in upgrade.status.of_project(project):
-        units = ControlPlane(upgrade, app).finished_units()
-        if units and app.charm in _SCHEMA_COMMANDS and upgrade.charm_can_run:
+        plane = ControlPlane(upgrade, app)
+        units = plane.finished_units()
+        if units and app.charm in _SCHEMA_COMMANDS:
             yield _step(Kind.SYNC_SCHEMA, units[0], upgrade.ours("sync-schemas", units[:1]))
+        if app.charm in _BEHIND_HAPROXY and len(units) > 1 and not upgrade.to_do(app):
+            yield from (step for unit in units for step in plane.enable(unit))
 
 
 class ControlPlane:
@@ -69,7 +75,7 @@ class ControlPlane:
         upgrade, app, units = self._upgrade, self._app, self._in_order()
         for at, unit in enumerate(units):
             title = f"{unit.name}{', the leader, first' if unit.leader and len(units) > 1 else ''}"
-            if self._old_besides(unit) and not self.finished_units():
+            if self.old_besides(unit) and not self.finished_units():
                 title += ". It then takes over from the others, so go on at once"
             section = Section(title, [*self.until_healthy(unit), *self.back_in_service(unit)], app.name)
             self._planned.append(unit)
@@ -92,7 +98,8 @@ class ControlPlane:
         present = (unit for unit in app.units if not upgrade.is_left_out(app, unit))
         return [unit for unit in present if unit in self._planned or not upgrade.is_unfinished(app, unit)]
 
-    def _old_besides(self, unit: Unit) -> list[Unit]:
+    def old_besides(self, unit: Unit) -> list[Unit]:
+        """Return the old units that this one takes over from."""
         others = (each for each in self._in_order() if each != unit and each not in self._planned)
         return [each for each in others if self._takes_over and self._upgrade.needs_restart(self._app, each)]
 
@@ -101,7 +108,7 @@ class ControlPlane:
         if self._upgrade.needs_restart(self._app, unit) and not self.is_paused_by_its_charms(unit):
             yield from self._drain_and_stop(unit) if self._has_a_compute(unit) else self.drain(unit)
         if self.finished_units():
-            old = self._old_besides(unit)
+            old = self.old_besides(unit)
             for other in old:
                 yield from () if other in self._drained else self.drain(other)
             yield from self._stop_conductors(old)
@@ -110,7 +117,7 @@ class ControlPlane:
 
     def back_in_service(self, unit: Unit) -> Iterator[Step]:
         """Yield the take-over, as far as it is still owed."""
-        old = self._old_besides(unit)
+        old = self.old_besides(unit)
         yield from self._stop_conductors(old)
         yield from self.enable(unit)
         for other in old:

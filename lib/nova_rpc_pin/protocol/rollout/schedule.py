@@ -115,8 +115,9 @@ class Schedule:
         return chosen
 
     def _has_room(self, host: Host, budget: str, turns: int, out: int) -> bool:
-        """A host that is out of service already adds nothing to those that are."""
-        return turns < self._budgets[budget] and (host.is_out or out < self._budgets[budget])
+        """A host that is out of service already adds nothing. One that is only unfinished may well be serving."""
+        others_out = out - host.is_out
+        return turns < self._budgets[budget] and (host.out_of_service or others_out < self._budgets[budget])
 
 
 def place_in_upgrade(*, is_upgraded: bool, is_paused: bool, leads: bool) -> tuple[bool, ...]:

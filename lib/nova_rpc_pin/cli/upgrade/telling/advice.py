@@ -40,16 +40,16 @@ def out_of_time() -> Paused:
 
 def for_hosts(context: Context, failed: Sequence[str], busy: Sequence[str] = ()) -> list[str]:
     """Return the ways on from hosts that have failed, or that stay busy."""
+    anyway = f"add --restart-anyway={','.join(busy)}. That operation may then fail."
     if busy and not failed:
-        return [
-            "Once that has ended, run the same command again.",
-            f"If it is stuck, add --restart-anyway={','.join(busy)}. That operation may then fail.",
-        ]
+        return ["Once that has ended, run the same command again.", f"If it is stuck, {anyway}"]
     status = context.cloud.status
     known = [unit for unit in failed if status.unit(unit)]
     computes = [unit for unit in known if status.application(unit).charm == COMPUTE]
     serving = [unit for unit in computes if _serves_on_old_packages(context, unit)]
     lines = [FIX_THEN_AGAIN]
+    if busy:
+        lines.append(f"If what is busy is stuck, {anyway}")
     if serving:
         lines.append(f"To upgrade the others first, add --skip={','.join(serving)}. The pin then stays on.")
     # An old host that runs counts again, however it is excluded. A controller that fails must be seen to.
@@ -98,20 +98,25 @@ def holding_the_pin(context: Context, plan: Plan) -> list[str]:
     return found
 
 
+def not_chosen(context: Context, plan: Plan) -> list[str]:
+    """Return the computes that `--only` or `--skip` leaves out, and that have yet to be upgraded or restarted."""
+    upgrade, found = context.cloud.upgrade(plan), []
+    for app in upgrade.status.of_charm(COMPUTE):
+        for unit in (unit for unit in app.units if unit.reachable and upgrade.is_left_out(app, unit)):
+            flags = upgrade.progress.flags(unit.name)
+            if Flag.EXCLUDED not in flags and (upgrade.is_unfinished(app, unit) or Flag.CAPPED in flags):
+                found.append(unit.name)
+    return sorted(found, key=by_unit)
+
+
 def against_unpinning(context: Context, plan: Plan) -> Stopped | None:
     """Return why the pin must stay though this run has upgraded every host that it could."""
-    upgrade, target, lost = context.cloud.upgrade(plan), plan.target, holding_the_pin(context, plan)
-    units = ((app, unit) for app in upgrade.status.of_project(NOVA) for unit in app.units)
-    unfinished = (unit.name for app, unit in units if upgrade.is_unfinished(app, unit))
-    skipped = sorted(
-        (name for name in unfinished if Flag.EXCLUDED not in upgrade.progress.flags(name)), key=by_unit
-    )
-    if lost:
+    if skipped := not_chosen(context, plan):
+        why = f"the pin stays on, since {some(skipped, 5)} was left out, and has yet to be upgraded or restarted"
+        return Paused(why, "To go on, run the command without --only and --skip, or for other hosts.")
+    if lost := holding_the_pin(context, plan):
         why = f"the pin must stay, since {some(lost, 5)} is down or out of reach, and may come back"
         return Stopped(why, "Bring it back, and run the same command again.", *giving_up(context, lost))
-    if skipped:
-        why = f"the pin stays on, since {some(skipped, 5)} was left out, and is not yet on {target.name}"
-        return Paused(why, "To go on, run the command for those hosts, or without --only and --skip.")
     return None
 
 
@@ -130,6 +135,8 @@ def out_of_service(context: Context) -> dict[str, str]:
             found[name] = "drained"
         elif name in context.unfinished and (state is None or name in context.display.in_turn):
             found[name] = "in mid-turn"
+        elif name in context.unhealthy:
+            found[name] = "unhealthy"
         elif name in context.restarting:
             found[name] = "restarting"
         elif state and state.out_of_service and name not in context.display.upgraded:

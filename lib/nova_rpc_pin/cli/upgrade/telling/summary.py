@@ -69,6 +69,8 @@ def _of_absent_hosts(upgrade: Upgrade) -> Iterator[str]:
 def _of_the_end(context: Context, plan: Plan) -> Iterator[str]:
     if not any(section.has(Kind.UNPIN) for section in plan.sections):
         yield "Then:          the data migrations run."
+    elif advice.not_chosen(context, plan):
+        yield "Then:          it stops, with the pin on, since --only or --skip leaves out hosts that hold it."
     elif lost := advice.holding_the_pin(context, plan):
         yield f"Then:          it stops, with the pin on, unless {some(lost, 3)} is back or has been given up."
     elif context.wishes.keep_pin:
