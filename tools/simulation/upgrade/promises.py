@@ -59,6 +59,8 @@ class UpgradePromises:
         machine, task = effect.machine, effect.context and effect.context.hook.task
         if not task or task.action not in (*_OF_THE_COMMAND, "enable-host"):
             return
+        if not machine.powered:
+            return  # The power has failed in the middle of an action, and that is what stops the services.
         what = effect.kind, effect.subject
         if effect.kind == "drain":
             self._check_budgets(machine)

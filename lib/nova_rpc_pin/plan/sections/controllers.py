@@ -57,7 +57,7 @@ def unproven_steps(upgrade: Upgrade, project: Project) -> Iterator[Step]:
         units = plane.finished_units()
         if units and app.charm in _SCHEMA_COMMANDS:
             yield _step(Kind.SYNC_SCHEMA, units[0], upgrade.ours("sync-schemas", units[:1]))
-        if app.charm in _BEHIND_HAPROXY and len(units) > 1 and not upgrade.to_do(app):
+        if app.charm in _BEHIND_HAPROXY and len(app.units) > 1:
             yield from (step for unit in units for step in plane.enable(unit))
 
 
