@@ -582,7 +582,7 @@ def test_a_controller_that_dies_in_the_data_migrations_is_noticed_and_another_ta
 def test_a_haproxy_that_has_missed_the_take_over_is_put_right_by_the_next_run(cloud):
     operator = cloud(controllers=3, computes=1)
     operator.lead_from(HOSTS[0])
-    operator.once("check-host", operator.ours(CONTROLLER), lambda: operator.cloud.power_off(THIRD))
+    operator.once("openstack-upgrade", CONTROLLER, lambda: operator.cloud.power_off(THIRD))
     assert f"{THIRD}: its Juju agent is lost" in operator.go().err
     operator.cloud.power_on(THIRD)
     operator.cloud.settle()
