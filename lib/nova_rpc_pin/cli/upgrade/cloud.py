@@ -77,9 +77,8 @@ class Cloud:
                 continue  # The leader has not heard of it.
             own, units = rpc_status.unit_state(entry), self.progress.projects[project].units
             heard = units.get(own.unit, own)
-            flags = own.flags - {Flag.EXCLUDED} | heard.flags & {
-                Flag.EXCLUDED
-            }  # Only the leader knows who counts.
+            # Only the leader knows who counts.
+            flags = (own.flags - {Flag.EXCLUDED}) | (heard.flags & {Flag.EXCLUDED})
             units[own.unit] = replace(heard, release=own.release, flags=flags)
 
     async def look_at(self, application: str) -> None:

@@ -29,9 +29,8 @@ class Context:
     unfinished: set[str] = field(default_factory=set)  # The units that this run may have left out of service.
     restarting: set[str] = field(default_factory=set)  # Those that had their turn when it stopped a restart.
     unhealthy: set[str] = field(default_factory=set)  # Those that have failed their turn in a restart.
-    announced: set[str] = field(
-        default_factory=set
-    )  # Those that have had --before-host, and not --after-host.
+    # Those that have had --before-host, and not --after-host.
+    announced: set[str] = field(default_factory=set)
     # The controllers that are down for their turn. Their machines may be locked, so no other step waits for them.
     occupied: set[str] = field(default_factory=set)
     # Held while a take-over or its undoing changes which controllers serve.

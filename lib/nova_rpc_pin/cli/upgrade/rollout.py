@@ -16,7 +16,6 @@ from ...protocol.rollout.messages import Answer, Granted, News, Start, Wish
 from ...protocol.rollout.states import Move
 from ...text import printable
 from .context import Context
-from .juju.agents import LOST
 from .runner import Runner
 from .stops import AGAIN, Cut, Paused, Stopped
 from .telling import advice
@@ -188,9 +187,7 @@ class Rollout:
             if name not in self._lost_controllers:
                 self._lost_controllers.append(name)
                 context.cloud.mark_as_lost([name])
-                self._trouble = self._trouble or Stopped(
-                    f"{name}: {LOST}", *advice.for_hosts(context, [name])
-                )
+                self._trouble = self._trouble or advice.for_lost(context, [name])
                 self._start(f"after {name}", self._bring_back_old(context.cloud.status.application(name)))
 
     async def _bring_back_old(self, app: Application) -> None:

@@ -156,7 +156,7 @@ class Runner:
             raise Paused(state.summary, advice.after_a_pause(context.wishes))
         stop: Stopped | None = None
         if lost := [unit for unit in state.in_turn if unit in context.agents.lost]:
-            stop = Stopped([f"{unit}: {LOST}" for unit in lost], *advice.for_hosts(context, lost))
+            stop = advice.for_lost(context, lost)
         elif context.interrupted:
             stop = Paused(
                 f"{context.interrupted}; the units that are restarting come back by themselves", AGAIN
@@ -178,7 +178,7 @@ class Runner:
         try:
             while summary := await self._running_migrations():
                 if lost := [unit for unit in runners if unit in context.agents.lost]:
-                    raise Stopped([f"{unit}: {LOST}" for unit in lost], *advice.for_hosts(context, lost))
+                    raise advice.for_lost(context, lost)
                 if context.interrupted:
                     raise Paused(f"{context.interrupted}; the data migrations go on by themselves", AGAIN)
                 self._display.follow(step, summary)

@@ -13,6 +13,7 @@ from ....plan.planner import Plan
 from ....plan.progress import Flag
 from ....protocol.order import PauseAfter
 from ....text import application_of, by_unit, some
+from ..juju.agents import LOST
 from ..stops import AGAIN, FIX_THEN_AGAIN, Paused, Stopped
 from ..wishes import Wishes
 
@@ -57,6 +58,11 @@ def for_hosts(context: Context, failed: Sequence[str], busy: Sequence[str] = ())
         unit for unit in known if unit in context.agents.lost or (unit in computes and unit not in serving)
     ]
     return [*lines, *giving_up(context, gone)]
+
+
+def for_lost(context: Context, units: Sequence[str]) -> Stopped:
+    """Return the stop for units whose agents are lost, with the ways on."""
+    return Stopped([f"{unit}: {LOST}" for unit in units], *for_hosts(context, units))
 
 
 def _serves_on_old_packages(context: Context, unit: str) -> bool:
