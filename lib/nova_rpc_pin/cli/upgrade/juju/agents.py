@@ -45,7 +45,10 @@ class Agents:
         finally:
             del self._calls[call]
             call.cancel()
-        return Answer(LOST) if call.cancelled() else call.result()
+        # The call may hear that its task was cancelled before the call that cancelled it has returned.
+        if call.cancelled() or (call.result().fault and name in self.lost):
+            return Answer(LOST)
+        return call.result()
 
     async def watch(self) -> None:
         """Look for lost agents, for as long as the run lasts. This also notices a controller that is out of reach."""
