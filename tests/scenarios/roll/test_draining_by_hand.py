@@ -136,7 +136,7 @@ def test_an_api_comes_out_of_every_haproxy_once_its_connections_end(deployed):
 
 def test_the_last_api_that_is_up_stays_in(deployed):
     operator = deployed(controllers=2)
-    operator.run("pause", CONTROLLER)
+    operator.cloud.machine(CONTROLLER).systemd.systemctl(["stop", "apache2"])
 
     assert all("no other unit" in answer.message for answer in on_both(operator, "drain-host", api=SECOND))
     assert drained(operator) == [{}, {}] and "enable-host" not in operator.status_beside(SECOND)

@@ -30,6 +30,8 @@ class SimulatedLibrary:
     def pause_unit(self, services: list[str]) -> None:
         self._systemctl(services, "stop", "disable", "mask")
         self._machine.paused.add(self._charm.unit.name)
+        if self._machine.haproxy and not self._machine.running_haproxy:
+            self._machine.haproxy.stop()
 
     def resume_unit(self, services: list[str]) -> None:
         self._machine.paused.discard(self._charm.unit.name)

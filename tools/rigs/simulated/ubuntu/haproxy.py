@@ -15,6 +15,12 @@ class Haproxy:
         self._world = world
         self.states: dict[str, str] = {}  # By server: `drain`, or an operator's `maint`.
         self.connections: dict[str, float] = {}  # When each server's last one ends.
+        self.forgotten: set[str] = set()  # The servers that were out of service when it last stopped.
+
+    def stop(self) -> None:
+        """It keeps a server's state only in its memory."""
+        self.forgotten.update(self.states)
+        self.states.clear()
 
     def status(self, server: str) -> str:
         if self.states.get(server) == "maint":
@@ -35,6 +41,7 @@ class Haproxy:
         if not order or order[1] not in servers:
             return "No such server.\n\n"
         self.states.pop(order[1], None)
+        self.forgotten.discard(order[1])
         if order[2] == "drain":
             self.states[order[1]] = "drain"
         return "\n"

@@ -77,7 +77,7 @@ class SimulatedHost(Host):
         return machine.answer(address.port or 80)
 
     def ask_socket(self, path: str, line: str, timeout: float) -> str | None:
-        haproxy = self._machine.haproxy
+        haproxy = self._machine.running_haproxy
         with self._world.command():
             return haproxy.answer(line) if haproxy and path == SOCKET else None
 

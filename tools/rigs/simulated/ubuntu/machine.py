@@ -82,10 +82,18 @@ class Machine:
             return process
         return None
 
+    @property
+    def running_haproxy(self) -> Haproxy | None:
+        """The stock controller's `pause` stops it too."""
+        is_paused = any(unit.startswith("nova-cloud-controller/") for unit in self.paused)
+        return self.haproxy if self.powered and not is_paused else None
+
     def power_off(self) -> None:
         self.powered = False
         self.jobs.stop(self, "*")
         self.disk.remove_tree("/run")
+        if self.haproxy:
+            self.haproxy.stop()
         with self.world.because("power"):
             self.systemd.lose_power()
 
