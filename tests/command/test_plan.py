@@ -205,7 +205,7 @@ def test_a_cloud_too_old_for_the_charm_gets_manual_steps(plan):
     assert done.json["pins"] == {"compute": "4.13", "scheduler": "4.3"}
     assert "too old for the nova-rpc-pin charm" in done.out and "cells v1 is off" in done.out
     upgraded = [line.split()[-2] for line in commands(done) if line.endswith("openstack-upgrade")]
-    assert upgraded == ["ncc/1", "ncc/0", "kvm/9", "kvm/10", "kvm/2", "gw/0"]
+    assert upgraded == ["ncc/1", "ncc/0", "gw/0", "kvm/9", "kvm/10", "kvm/2"]
     assert r"compute = 4.13\nscheduler = 4.3" in commands(done)[1] and "juju deploy" not in done.out
 
 

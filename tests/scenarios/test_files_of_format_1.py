@@ -23,9 +23,8 @@ from rigs.principals.charms import Ironic
 
 @pytest.fixture
 def operator(stock, monkeypatch):
-    monkeypatch.setattr(
-        Ironic, "renders_in_every_hook", False
-    )  # The story has an ironic.conf that is kept by hand.
+    # The story has an ironic.conf that is kept by hand.
+    monkeypatch.setattr(Ironic, "renders_in_every_hook", False)
     return stock(**dataclasses.asdict(story.LAYOUT))
 
 

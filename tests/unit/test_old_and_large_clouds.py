@@ -81,10 +81,10 @@ def test_a_conductor_group_that_would_be_dropped_blocks(filters, blocked):
     assert ["1.46 for [ironic] conductor_group" in str(each) for each in found.blockers] == [True] * blocked
 
 
-def test_a_gateway_is_upgraded_after_the_computes():
+def test_a_gateway_is_upgraded_before_the_computes():
     nova = [report("gateway/0", "pike", Role.GATEWAY, "nova-api-metadata"), report("compute/0", "pike")]
 
-    assert check("queens", nova).order == ["computes: compute/0", "gateways: gateway/0"]
+    assert check("queens", nova).order == ["gateways: gateway/0", "computes: compute/0"]
 
 
 @pytest.fixture

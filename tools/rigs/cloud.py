@@ -18,9 +18,8 @@ class Settings(Enum):
     """What the lab's Nova runs with. `rigs.lab.settings` has the values."""
 
     STOCK = "stock"  # Unpatched, with the values of Nova and the stock charms.
-    QUICK = (
-        "quick"  # One worker, short timeouts and a quicker poll for replies, so that more stories fit in CI.
-    )
+    # One worker, short timeouts and a quicker poll for replies, so that more stories fit in CI.
+    QUICK = "quick"
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from ..openstack.versions import Level
 from ..protocol.census import STALE_SECONDS
 from ..protocol.fleet import FleetState
 from ..protocol.order import Goal, Order, Orders
-from ..protocol.report import UPGRADE_ORDER, Census, Role
+from ..protocol.report import Census, Role
 from ..text import some
 from . import ironic, machines, troubles
 
@@ -198,10 +198,10 @@ def _upgrade_order(target: Release, *fleets: FleetState) -> list[str]:
                     fleet.cells.get(report.host, ""),
                     report.zone if report.role is Role.COMPUTE else "",
                 )
-                groups[UPGRADE_ORDER.index(report.role), cell, zone].append(report.unit)
+                groups[report.role.rank, report.role, cell, zone].append(report.unit)
     steps = []
-    for (rank, *place), units in sorted(groups.items()):
-        role, where = UPGRADE_ORDER[rank], "".join(f", {part}" for part in place if part)
+    for (_, role, *place), units in sorted(groups.items()):
+        where = "".join(f", {part}" for part in place if part)
         note = " (the leader first, as it syncs the schema)" if role is Role.CONTROLLER else ""
         steps.append(f"{role.value}s{where}{note}: {some(units, 10)}")
     return steps

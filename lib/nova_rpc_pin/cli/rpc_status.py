@@ -132,15 +132,16 @@ def _names(entries: Iterable[Any]) -> tuple[str, ...]:
 def unit_state(entry: Mapping[str, Any]) -> UnitState:
     """A later revision of the charm may have further flags."""
     flags = frozenset(_FLAGS[word] for word in entry["flags"] if word in _FLAGS)
+    if entry.get("counted"):
+        flags -= {Flag.EXCLUDED}  # One that runs an old release counts again.
     return UnitState(
         printable(str(entry["unit"])),
         _number(entry["installed"]),
-        flags - {Flag.EXCLUDED}
-        if entry.get("counted")
-        else flags,  # One that runs an old release counts again.
+        flags,
         printable(str(entry.get("host", ""))),
         _names(entry.get("groups", ())),
         bool(entry.get("out-of-service")),
+        bool(entry.get("disabled")),
     )
 
 

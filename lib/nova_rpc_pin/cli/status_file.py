@@ -40,9 +40,8 @@ def _document(text: str) -> Any:
             # Numbers stay text, as they do in YAML and the table. Converting a long one takes quadratic time.
             return json.JSONDecoder(parse_int=str, parse_float=str).raw_decode(text, start.end())[0]
         except json.JSONDecodeError as error:
-            if not any(
-                line.strip() == "applications:" for line in lines
-            ):  # Else it was a message inside YAML.
+            is_a_message_inside_yaml = any(line.strip() == "applications:" for line in lines)
+            if not is_a_message_inside_yaml:
                 raise InputError(f"its JSON is cut short or damaged, at line {error.lineno}") from None
         except RecursionError:
             raise InputError("its JSON is nested too deeply") from None

@@ -57,7 +57,7 @@ def _of_control_plane(upgrade: Upgrade, app: Application, unit: Unit) -> Iterato
     states = upgrade.progress.projects.values()
     if upgrade.in_flight(unit) or (app.charm == PLACEMENT and any(state.pin for state in states)):
         return
-    cluster, ours = (upgrade.status.subordinate(unit, charm) for charm in ("hacluster", OURS))
+    ours = upgrade.status.subordinate(unit, OURS)
     if (
         ours
         and upgrade.progress.unit(unit.name)
@@ -66,8 +66,8 @@ def _of_control_plane(upgrade: Upgrade, app: Application, unit: Unit) -> Iterato
     ):
         yield Cause.PAUSED_ON_NEW_PACKAGES.of(unit.name, agent=ours.name)
         return
-    if upgrade.is_paused(unit) or (cluster and cluster.health is Health.PAUSED):
-        yield Cause.PAUSED.of(cluster.name if cluster and not upgrade.is_paused(unit) else unit.name)
+    if pauser := upgrade.pauser(unit):
+        yield Cause.PAUSED.of(pauser)
         return
     # Without rpc-status, only our own unit's status shows that a new controller has taken over from this one.
     if app.name in upgrade.in_doubt and ours and ours.health is Health.MAINTENANCE:

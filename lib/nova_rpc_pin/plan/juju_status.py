@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..openstack import charms, releases
 from ..openstack.projects import IRONIC, NOVA, Project
 from ..openstack.table import INTERIM_UBUNTU, UBUNTU, Release
-from ..protocol.report import UPGRADE_ORDER, Role
+from ..protocol.report import Role
 from ..text import application_of, quoted
 
 OURS = "nova-rpc-pin"
@@ -24,7 +24,7 @@ _ROLES = {
     Role.COMPUTE: (COMPUTE, NOVA),
 }
 # The stock charms whose version is that of Nova or Ironic, in the order in which they are upgraded.
-CHARMS = dict(_ROLES[role] for role in UPGRADE_ORDER if role in _ROLES)
+CHARMS = dict(_ROLES[role] for role in Role if role in _ROLES)
 
 
 class Health(enum.Enum):

@@ -30,10 +30,10 @@ class Plan:
     pins: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
-    ubuntu: list[Section] = field(
-        default_factory=list
-    )  # What would unblock it, if that is an upgrade of Ubuntu.
+    # What would unblock it, if that is an upgrade of Ubuntu.
+    ubuntu: list[Section] = field(default_factory=list)
     juju: int = 3  # The major version that its commands are to be spelled for.
+    is_installed: bool = False  # Every unit has the target already, so the source may only be a guess.
 
 
 def from_release(source: Release, target: Release) -> Plan:
@@ -53,6 +53,7 @@ def from_status(status: JujuStatus, progress: Progress, target: Release, choices
     require_nova(status)
     upgrade = Upgrade(status, progress, _source(status, progress, NOVA, target), target, choices)
     plan = Plan(upgrade.source, target, list(_blockers(upgrade)), juju=status.juju[0])
+    plan.is_installed = min(releases(status, progress, NOVA)) == target
     if not plan.blockers:
         plan.pins, plan.warnings = _pins(upgrade), list(_warnings(upgrade))
         plan.sections = list(_sections(upgrade, plan.pins))
@@ -159,8 +160,9 @@ def _applications(upgrade: Upgrade) -> list[Application]:
     return [
         *status.of_project(IRONIC),
         *placement.applications(upgrade),
-        *status.of_project(NOVA),
+        *upgrade.control_plane,
         *upgrade.gateways,
+        *status.of_charm(COMPUTE),
     ]
 
 
@@ -252,9 +254,7 @@ def _of_units(upgrade: Upgrade, project: Project, apps: list[Application]) -> It
     for app in placement.due(upgrade) if project is NOVA else ():
         yield from placement.sections(upgrade, app)
     for app in apps:
-        if app.charm != COMPUTE and app not in upgrade.gateways:
+        if app.charm != COMPUTE:
             yield from ControlPlane(upgrade, app).sections()
     if project is NOVA:
         yield from computes.sections(upgrade)
-        for app in upgrade.gateways:
-            yield from ControlPlane(upgrade, app).sections()

@@ -42,6 +42,7 @@ class UnitState:
     host: str = ""  # Its name in Nova.
     groups: tuple[str, ...] = ()  # The availability zone and the aggregates that it is in.
     out_of_service: bool = False
+    disabled: bool = False  # In Nova, and by someone else.
 
 
 @dataclass(frozen=True)

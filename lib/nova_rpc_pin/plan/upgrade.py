@@ -86,6 +86,13 @@ class Upgrade:
             return unit.health is Health.PAUSED
         return Flag.PRINCIPAL_PAUSED in state.flags
 
+    def pauser(self, unit: Unit) -> str | None:
+        """Return the unit whose `pause` is in force here: this one, or else its hacluster."""
+        if self.is_paused(unit):
+            return unit.name
+        cluster = self.status.subordinate(unit, "hacluster")
+        return cluster.name if cluster and cluster.health is Health.PAUSED else None
+
     def stopped_by_others(self, unit: Unit) -> bool:
         flags = self.progress.flags(unit.name)
         is_stopped = self.is_paused(unit) or Flag.PAUSED in flags or Flag.STOPPED_ON_PURPOSE in flags

@@ -265,6 +265,11 @@ class FleetState:
         is_dead = self.had_time_to_report(report) and not self.conductor_at_fault(rows, report.host)
         return rows.disabled or rows.forced_down or is_dead
 
+    def is_disabled(self, report: Report) -> bool:
+        """Return whether someone else has disabled the compute in Nova."""
+        rows = self._doubtful_computes.get(report.host)
+        return rows is not None and rows.disabled
+
     @cached_property
     def _doubtful_computes(self) -> dict[str, ServiceRows]:
         every = (rows for rows in (self.census.rows if self.census else ()) if rows.binary == "nova-compute")

@@ -117,9 +117,8 @@ def _follow_auto(order: Order, promised: Version | None, inputs: Inputs) -> Orde
     if row and order.auto_reaches and row.cap < order.auto_reaches:
         order = replace(order, old_row=row)
     if row:
-        order = replace(
-            order, settled=min(order.settled, row.release)
-        )  # So the next unpin doubts every `auto`.
+        # The next unpin then doubts every `auto`.
+        order = replace(order, settled=min(order.settled, row.release))
     if risen := inputs.fleet.auto_above_forced_down:
         order = replace(order, auto_rose=max(risen, order.auto_rose or risen))
     if promised and order.auto_reaches and order.auto_reaches < promised:

@@ -14,14 +14,21 @@ from ..openstack.versions import Level, Version
 
 
 class Role(str, enum.Enum):
-    """In the order in which a roll restarts them."""
+    """What a machine does. Upgrades and restarts both go in this order.
 
-    CELL_CONDUCTOR = "cell-conductor"
-    CONTROLLER = "controller"
+    Ironic goes before Nova. Cell conductors go before the top level, since an older one hangs a newer one's boots.
+    """
+
     IRONIC_CONDUCTOR = "ironic-conductor"
     IRONIC_API = "ironic-api"
+    CELL_CONDUCTOR = "cell-conductor"
+    CONTROLLER = "controller"
     GATEWAY = "gateway"
     COMPUTE = "compute"
+
+    @property
+    def rank(self) -> int:
+        return list(Role).index(self)
 
 
 class PinnedBy(str, enum.Enum):
@@ -30,13 +37,6 @@ class PinnedBy(str, enum.Enum):
     APT = "apt"
     PRINCIPAL = "principal"  # Through the library.
 
-
-# The order in which packages are upgraded. Ironic goes before Nova. Cell conductors go before the top level, since
-# an older one hangs a newer one's boots.
-UPGRADE_ORDER = (
-    *(Role.IRONIC_CONDUCTOR, Role.IRONIC_API),
-    *(Role.CELL_CONDUCTOR, Role.CONTROLLER, Role.COMPUTE, Role.GATEWAY),
-)
 
 # This rises whenever an earlier revision could not follow the leader. No turn is granted until every unit has it.
 REVISION = 2

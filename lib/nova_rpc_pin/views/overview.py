@@ -85,6 +85,7 @@ def _unit(report: Report, order: Order, fleet: FleetState, unmapped: set[str]) -
         "agent": report.agent,
         "counted": fleet.counts(report),
         "out-of-service": fleet.is_out_of_service(report),
+        "disabled": fleet.is_disabled(report),
         "groups": fleet.groups.get(report.host, ()),
         "host": report.host,
         "role": report.role.value,

@@ -118,9 +118,8 @@ def test_a_host_that_loses_power_is_named_and_nothing_stays_queued_for_it(operat
     cloud.power_on(DYING)
     cloud.settle()
     state = operator.run("rpc-status", operator.ours(DYING), format="host")["state"]
-    assert (
-        "principal-paused" not in state or "Cancelled" not in said
-    )  # Its pause may have run before it died.
+    # Its pause may have run before it died.
+    assert "principal-paused" not in state or "Cancelled" not in said
 
 
 def test_one_more_run_finishes_the_upgrade(operator, cloud, hop, upgrade, controllers, resident):

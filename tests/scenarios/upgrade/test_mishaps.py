@@ -23,14 +23,19 @@ LOST = Reply(1, "{}\n", "ERROR unable to connect to API: dial tcp 192.0.2.1:1707
 
 
 def do_as_it_says(operator, ended):
-    """Paste the commands that it has printed."""
-    commands = [shlex.split(line) for line in ended.err.splitlines() if re.match("  (juju|openstack) ", line)]
+    commands = paste(operator, ended.err)
+    operator.cloud.settle()
+    return commands
+
+
+def paste(operator, said):
+    """Run the commands that it has printed, and return them."""
+    commands = [shlex.split(line) for line in said.splitlines() if re.match("  (juju|openstack) ", line)]
     for words in commands:
         if words[0] == "juju":
-            operator.juju.cli(*words[1:])
+            assert not operator.cloud.command_line(words[1:]).code
         else:
             operator.cloud.nova.force_down(words[-2])
-    operator.cloud.settle()
     return commands
 
 
@@ -212,6 +217,40 @@ def test_a_failed_dump_leaves_percona_strict(cloud):
     assert ran == ["set-pxc-strict-mode mode=MASTER", "mysqldump", "set-pxc-strict-mode mode=ENFORCING"]
 
 
+def test_a_dump_that_juju_refuses_leaves_percona_strict(cloud):
+    operator = cloud(computes=1)
+    operator.once("mysqldump", "db/0", lambda: Reply(1, "{}\n", "ERROR permission denied\n"))
+    ran = with_a_database(operator, "percona-cluster")
+
+    assert operator.go().code == 1
+    assert ran == ["set-pxc-strict-mode mode=MASTER", "set-pxc-strict-mode mode=ENFORCING"]
+
+
+def test_no_pause_comes_between_placements_units_since_the_next_run_would_begin_them_again(cloud):
+    operator, upgraded = cloud(computes=1), []
+    idle = {"juju-status": {"current": "idle"}, "workload-status": {"current": "active"}}
+    units = {f"placement/{n}": {**idle, "subordinates": {f"nova-rpc-pin/9{n}": idle}} for n in (0, 1)}
+
+    def answer_for_placement(words):
+        if words[0] == "status" and (len(words) == 3 or "placement" in words):
+            status = json.loads(operator.cloud.command_line(["status", "--format=json"]).stdout)
+            version = "15.0.0" if upgraded else "13.0.0"
+            status["applications"]["placement"] = {"charm": "placement", "version": version, "units": units}
+            status["applications"]["nova-rpc-pin"]["subordinate-to"].append("placement")
+            return Reply(0, json.dumps(status), "")
+        if not any(word.startswith(("placement", "nova-rpc-pin/9")) for word in words):
+            return None
+        upgraded.extend(words[4:5] if "openstack-upgrade" in words else ())
+        return Reply(0, json.dumps({"any": {"status": "completed"}}), "")
+
+    operator.station.observers.append(answer_for_placement)
+
+    for _ in range(3):
+        operator.go("--pause-after=each")
+
+    assert upgraded == list(units) and CONTROLLER in operator.upgraded()
+
+
 # Dead machines, and a Juju that is out of reach.
 
 
@@ -235,6 +274,20 @@ def test_a_host_that_dies_in_its_turn_holds_up_no_other_and_is_not_paused_when_i
     operator.cloud.settle()
     assert not operator.cloud.machine(HOSTS[1]).paused
     assert operator.go().code == 0 and operator.cloud.nova.disabled() == {}
+
+
+def test_a_dead_host_is_called_lost_though_its_call_hears_of_the_cancellation_first(cloud):
+    operator = cloud(computes=2)
+    operator.once("pause", HOSTS[1], lambda: operator.cloud.power_off(HOSTS[1]))
+
+    async def slow_to_return(words, juju=operator.station.juju):
+        reply = await juju(words)
+        await asyncio.sleep(2 if words[0] == "cancel-task" else 0)
+        return reply
+
+    operator.station.juju = slow_to_return
+
+    assert operator.go().err.startswith(f"nova-rpc-pin: {HOSTS[1]}: its Juju agent is lost\n")
 
 
 def test_what_a_killed_run_had_queued_for_a_dead_host_is_cancelled_by_the_next(cloud):
@@ -354,6 +407,23 @@ def test_a_signal_during_the_unpin_stops_its_roll(cloud):
     assert ended.code == 1 and "stopped by stop-roll" in operator.status() and operator.go().code == 0
 
 
+def test_a_signal_does_not_wait_for_agents_that_are_slow_over_their_new_options(cloud):
+    operator, signalled = cloud(computes=1), []
+
+    def never_idle(words):
+        if list(words[2:]) != ["--format=json", "nova-compute"]:
+            return None
+        if not signalled:
+            signalled.append(operator.cloud.world.now)
+            os.kill(os.getpid(), signal.SIGINT)
+        return Reply(0, operator.cloud.command_line(words).stdout.replace('"idle"', '"executing"'), "")
+
+    operator.station.observers.append(never_idle)
+
+    assert operator.go().err.startswith("nova-rpc-pin: interrupted\nNo host is out of service.")
+    assert operator.cloud.world.now - signalled[0] < 30
+
+
 def test_a_second_ctrl_c_ends_it_at_once_and_names_what_is_down(cloud):
     operator = cloud()
     for action in ("pause", "openstack-upgrade"):
@@ -421,6 +491,38 @@ def test_with_a_host_that_is_dead_from_the_start_it_upgrades_the_rest_and_gives_
         f"unless {HOSTS[1]} is back or has been given up" in ended.out and "service delete" not in ended.err
     )
     assert len(operator.upgraded()) == 6 and do_as_it_says(operator, ended) and operator.go().code == 0
+
+
+def test_a_host_that_is_dead_from_the_start_takes_one_run_with_the_commands_that_it_gives_at_once(cloud):
+    operator = cloud()
+    operator.cloud.power_off(HOSTS[1])
+    operator.cloud.pass_time(900)
+    said = operator.go("--dry-run").out.rpartition("at any time before the unpin:")[2]
+    operator.once("openstack-upgrade", HOSTS[4], lambda: paste(operator, said))
+
+    ended = operator.go()
+
+    assert ended.code == 0 and said in ended.out, ended.err
+    operator.assert_finished(but=[HOSTS[1]])
+
+
+def test_a_host_that_its_operator_has_disabled_is_named_after_its_upgrade_too(cloud):
+    operator = cloud(computes=2)
+    operator.cloud.nova.disable(HOSTS[0], "for repairs")
+
+    assert f"Out of service (disabled in Nova): {HOSTS[0]}\n" in operator.go().out
+
+
+def test_a_run_that_only_finishes_an_upgrade_names_no_release_that_the_cloud_never_had(cloud):
+    operator = cloud(computes=1)
+    operator.once("migrate-data", LEADER, operator.station.kill)
+    operator.go()
+
+    ended = operator.go()
+
+    assert (
+        ended.code == 0 and "Finishing the upgrade to gazpacho." in ended.out and "flamingo" not in ended.out
+    )
 
 
 def given_up(operator):

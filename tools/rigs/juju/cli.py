@@ -65,7 +65,7 @@ class _Misuse(JujuError):
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, args: Sequence[str], cwd: Path) -> None:
-        super().__init__(add_help=False, allow_abbrev=False)
+        super().__init__("juju", usage="", add_help=False, allow_abbrev=False)
         self.args, self.cwd = list(args), cwd
         self.add_argument("-m", "--model")
 
@@ -359,7 +359,7 @@ class CommandLine:
         action, *words = options.words[len(names) :]
         params = yaml.safe_load((parser.cwd / options.params).read_text()) if options.params else {}
         for key, text in _pairs(words).items():
-            params[key] = yaml.safe_load(text) if text else text
+            params[key] = yaml.load(text, yaml.CSafeLoader) if text else text
         self.model.begin_operation()
         tasks, errors = {}, {}
         for place, name in enumerate(names):

@@ -81,9 +81,8 @@ class Principal(ops.CharmBase):
 
     def __init__(self, framework: ops.Framework):
         super().__init__(framework)
-        self._keeps_its_status = (
-            False  # What an upgrade last said stays until the next hook, and can hide a pause.
-        )
+        # What an upgrade last said stays until the next hook, and can hide a pause.
+        self._keeps_its_status = False
         framework.observe(self.on.install, self._install)
         framework.observe(self.on.config_changed, self._config_changed)
         framework.observe(self.on.upgrade_charm, self._regenerate)

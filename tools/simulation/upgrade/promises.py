@@ -43,6 +43,9 @@ class UpgradePromises:
         named = (flag.partition("=")[2].split(",") for flag in flags if flag.startswith("--restart-anyway"))
         self._anyway |= {self._cloud.machine(unit) for units in named for unit in units}
         self._left_out = {row.machine for row in self._taken_out()} | self.paused_by_operator
+        for machine in self._cloud.world.machines.values():
+            if machine.haproxy:
+                machine.haproxy.forgotten.clear()
 
     def _taken_out(self) -> list[Row]:
         rows = (row for cell in self._cloud.databases.cells.values() for row in cell.rows.values())
@@ -114,8 +117,11 @@ class UpgradePromises:
             raise Broken(10, f"the conductor on {machine} was started on the old schema of {behind}")
 
     def _check_out_of_haproxy(self, machine: Machine) -> None:
-        others = [other for _, other in self._principals() if other.haproxy and other is not machine]
-        if any(other.powered and machine.hostname not in other.haproxy.states for other in others):
+        """A haproxy that restarts between the drain and the stop cannot be helped."""
+        others = filter(
+            None, (other.running_haproxy for _, other in self._principals() if other is not machine)
+        )
+        if any(machine.hostname not in (*haproxy.states, *haproxy.forgotten) for haproxy in others):
             raise Broken(4, f"the API of {machine} was stopped while haproxy sent it requests")
 
     def _check_order(self, machine: Machine) -> None:
@@ -131,7 +137,7 @@ class UpgradePromises:
     def after_run(self, ended: Ended) -> None:
         if ended.code == 0:
             self._check_success(ended)
-        elif ended.code == 1 and "Upgrading from" in ended.out:
+        elif ended.code == 1 and re.search("Upgrading from|Finishing the upgrade", ended.out):
             named = " ".join(line for line in ended.err.splitlines() if line.startswith("Out of service"))
             for unit, machine in self._principals():
                 is_out = any(row.machine is machine for row in self._taken_out()) or machine.paused

@@ -166,11 +166,11 @@ class Rollout:
             return True
         return app.charm == COMPUTE and (bool(self._context.interrupted) or self._is_out_of_time())
 
-    async def _point(self, app: Application) -> None:
-        """The first host of an application does this, and the others wait for it."""
+    def _point(self, app: Application) -> asyncio.Future[None]:
+        """The first host of an application begins this, and the others wait for the same work."""
         if app.name not in self._pointed:
             self._pointed[app.name] = asyncio.ensure_future(self._run_pointing(app))
-        await asyncio.shield(self._pointed[app.name])
+        return self._pointed[app.name]
 
     async def _run_pointing(self, app: Application) -> None:
         for step in origin.steps(self._context.cloud.upgrade(self._plan), app):

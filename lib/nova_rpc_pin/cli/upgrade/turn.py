@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import asyncio
 from dataclasses import replace
-from typing import Awaitable, Callable, Collection, Iterable, NamedTuple
+from typing import Callable, Collection, Iterable, NamedTuple
 
 from ...openstack.releases import BY_NUMBER
 from ...plan.juju_status import COMPUTE, Application, Unit
@@ -22,7 +22,7 @@ from ...protocol.rollout.states import Move
 from .cloud import without
 from .context import Context
 from .juju.client import cause_in
-from .runner import Runner, StepFailed
+from .runner import LOOK_SECONDS, Runner, StepFailed
 from .stops import AGAIN, Cut, Stopped
 
 # A wait for a busy host is made of short ones, so that it can be told of and ended.
@@ -119,12 +119,12 @@ class Turn(Host):
         super().__init__(context, plan, granted.unit)
         self._granted, self._report, self._should_withdraw = granted, report, should_withdraw
 
-    async def take(self, point: Callable[[Application], Awaitable[None]]) -> Ending:
+    async def take(self, point: Callable[[Application], asyncio.Future[None]]) -> Ending:
         """`point` has the application's charm and origin name the target."""
         try:
             await self.look()
             if not self.upgrade.has_target(self.app, self.unit):
-                await point(self.app)
+                await self._wait_for_pointing(point(self.app))
             self._withdraw_if_asked()
             await self._before_host()
             self._withdraw_if_asked()
@@ -137,6 +137,13 @@ class Turn(Host):
             return await self._end_early(Ending(Move.FAIL, self._fault_of(failure)))
         self._context.unfinished.discard(self.name)
         return Ending(Move.PASS)
+
+    async def _wait_for_pointing(self, pointing: asyncio.Future[None]) -> None:
+        """The agents can take many minutes over a refresh, and a run that is stopping need not wait for that."""
+        while not pointing.done():
+            self._withdraw_if_asked()
+            await asyncio.wait([pointing], timeout=LOOK_SECONDS)
+        pointing.result()
 
     def _fault_of(self, failure: StepFailed) -> str:
         """A step of a take-over is run for another unit."""

@@ -105,7 +105,7 @@ class ControlPlane:
 
     def until_healthy(self, unit: Unit) -> Iterator[Step]:
         """The unit is drained even if it has been before, since a haproxy that has restarted forgets that."""
-        if self._upgrade.needs_restart(self._app, unit) and not self.is_paused_by_its_charms(unit):
+        if self._upgrade.needs_restart(self._app, unit) and not self._upgrade.pauser(unit):
             yield from self._drain_and_stop(unit) if self._has_a_compute(unit) else self.drain(unit)
         if self.finished_units():
             old = self.old_besides(unit)
@@ -152,10 +152,6 @@ class ControlPlane:
     def _check(self, unit: Unit, release: Release) -> Iterator[Step]:
         if self._upgrade.charm_can_run and self._app.charm != PLACEMENT:
             yield _step(Kind.CHECK_HOST, unit, self._upgrade.ours("check-host", [unit], release=release.name))
-
-    def is_paused_by_its_charms(self, unit: Unit) -> bool:
-        cluster = self._upgrade.status.subordinate(unit, "hacluster")
-        return self._upgrade.is_paused(unit) or bool(cluster and cluster.health is Health.PAUSED)
 
     def _has_a_compute(self, unit: Unit) -> bool:
         """Only a lone controller may share its machine with one."""

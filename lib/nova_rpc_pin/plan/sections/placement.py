@@ -31,7 +31,7 @@ def is_balanced(app: Application) -> bool:
 
 def sections(upgrade: Upgrade, app: Application) -> Iterator[Section]:
     steps_of = ControlPlane(upgrade, app)
-    paused = [unit for unit in app.units if steps_of.is_paused_by_its_charms(unit)]
+    paused = [unit for unit in app.units if upgrade.pauser(unit)]
     units = leader_first(paused) + leader_first([unit for unit in upgrade.to_do(app) if unit not in paused])
     for at, unit in enumerate(units):
         steps = [

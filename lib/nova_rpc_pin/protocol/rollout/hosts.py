@@ -14,7 +14,6 @@ from ..report import Report, Role
 from .schedule import Host, Limits, Schedule, place_in_upgrade
 from .states import IN_TURN, WAITING, HostState, Move, Turn, moved
 
-_ROLES = list(Role)
 # No pin covers what these send each other, so the first that is upgraded takes over from all the others.
 _TAKE_OVER = (Role.CONTROLLER, Role.CELL_CONDUCTOR)
 
@@ -88,15 +87,14 @@ def _in_order(roll: Roll, fleet: FleetState) -> Iterator[Report]:
     leaders = roll.run.leaders if roll.run else ()
 
     def place(report: Report) -> tuple[object, ...]:
-        role = _ROLES.index(report.role)
         if roll.goal is not Goal.UPGRADE:
-            return (role,)
+            return (report.role.rank,)
         among_peers = place_in_upgrade(
             is_upgraded=report.release >= roll.release,
             is_paused=report.principal_paused,
             leads=report.unit in leaders,
         )
-        return role, application_of(report.unit), among_peers
+        return report.role.rank, application_of(report.unit), among_peers
 
     yield from sorted((report for report in fleet.everyone if report.role is not Role.COMPUTE), key=place)
     yield from (report for report in fleet.everyone if report.role is Role.COMPUTE)

@@ -31,10 +31,8 @@ FOR_REAL_JUJU = (
     "python3-psutil,python3-six,python3-yaml,python3-keystoneauth1,python3-keystoneclient,python3-neutronclient,"
     "python3-novaclient"
 )
-MONGODB, MONGODB_VERSION = (
-    "/opt/lab/mongodb",
-    "5.0.3",
-)  # Under 4.2, Juju bootstraps, and then its watchers fail.
+MONGODB = "/opt/lab/mongodb"
+MONGODB_VERSION = "5.0.3"  # Under 4.2, Juju bootstraps, and then its watchers fail.
 MOD_WSGI = "/opt/lab/mod-wsgi"
 UNWANTED_UNITS = ["console-getty.service", "systemd-logind.service", "timers.target"]
 APT_SETTINGS = """\

@@ -73,7 +73,9 @@ def _serves_on_old_packages(context: Context, unit: str) -> bool:
     return state.release < max(each.release for each in nova.units.values())
 
 
-def giving_up(context: Context, units: Sequence[str]) -> Iterator[str]:
+def giving_up(
+    context: Context, units: Sequence[str], when: str = ", and then the same command again"
+) -> Iterator[str]:
     """Yield every command that it takes to finish without these hosts."""
     nova = context.cloud.progress.of(NOVA)
     if not units or nova is None:
@@ -81,7 +83,7 @@ def giving_up(context: Context, units: Sequence[str]) -> Iterator[str]:
     states = [state for state in map(context.cloud.progress.unit, units) if state]
     to_exclude = [state.unit for state in states if Flag.EXCLUDED not in state.flags]
     computes = (state for state in states if context.cloud.status.application(state.unit).charm == COMPUTE)
-    yield f"To finish without {some(units, 3)}, run the following, and then the same command again:"
+    yield f"To finish without {some(units, 3)}, run the following{when}:"
     if to_exclude:
         names = ",".join(dict.fromkeys([*nova.options.excluded, *to_exclude]))
         model, ours = shlex.quote(context.juju.model), application_of(context.leader.unit)
@@ -144,9 +146,11 @@ def out_of_service(context: Context) -> dict[str, str]:
         elif name in context.unhealthy:
             found[name] = "unhealthy"
         elif name in context.restarting:
-            found[name] = "restarting"
+            found[name] = "in its turn for a restart"
+        elif state and state.disabled:
+            found[name] = "disabled in Nova"
         elif state and state.out_of_service and name not in context.display.upgraded:
-            found[name] = "disabled or down in Nova"
+            found[name] = "down in Nova"
     return found
 
 

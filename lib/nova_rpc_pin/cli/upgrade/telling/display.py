@@ -112,8 +112,10 @@ class Display:
         self.event("note", text)
 
     def begin_hop(self, plan: Plan) -> None:
-        self.hop, self.upgraded, self._numbers = f"{plan.source.name} to {plan.target.name}", set(), {}
-        self.event("hop", f"Upgrading from {self.hop}.", source=plan.source.name, target=plan.target.name)
+        source, target = None if plan.is_installed else plan.source.name, plan.target.name
+        self.hop, self.upgraded, self._numbers = f"{source} to {target}" if source else target, set(), {}
+        message = f"Upgrading from {self.hop}." if source else f"Finishing the upgrade to {target}."
+        self.event("hop", message, source=source, target=target)
 
     def expect(self, sections: Sequence[Section]) -> None:
         waves = [section for section in sections if section.phase]

@@ -21,8 +21,11 @@ def lines(context: Context, plan: Plan) -> list[str]:
     upgrade = context.cloud.upgrade(plan)
     later = [release.name for release in route.onward(plan.target, context.wishes.target)]
     then = f" Then likewise to {', then '.join(later)}." if later else ""
+    what = f"goes from {plan.source.name} to {plan.target.name}"
+    if plan.is_installed:
+        what = f"has the packages of {plan.target.name}, and this run finishes that upgrade"
     found = [
-        f"Nova in {printable(context.juju.model)} goes from {plan.source.name} to {plan.target.name}.{then}",
+        f"Nova in {printable(context.juju.model)} {what}.{then}",
         *_of_the_backup(upgrade, plan),
         *_of_hosts(upgrade, plan),
         *_of_absent_hosts(upgrade),
