@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 from dataclasses import dataclass, replace
 from typing import Callable, MutableMapping, TypeVar
@@ -37,17 +38,21 @@ def unreadable(who: str, error: InputError, cause: Cause) -> Finding:
 
 class Relations:
     def __init__(self, model: ops.Model, endpoints: Endpoints) -> None:
-        def related(name: str) -> list[ops.Relation]:
-            found = model.relations.get(name, [])
-            return sorted(
-                (relation for relation in found if relation.active), key=lambda relation: relation.id
-            )
+        self._model, self._endpoints, self._unit, self._app = model, endpoints, model.unit, model.app
+        self.hub = next(reversed(self._related(endpoints.member)), None)
+        self.members = self._related(endpoints.coordinator)
 
-        self._unit, self._app = model.unit, model.app
-        # A refresh and a rollback can leave a second peer relation. Every unit takes the newest.
-        self.peers = next(reversed(related(endpoints.peers)), None)
-        self.hub = next(reversed(related(endpoints.member)), None)
-        self.members = related(endpoints.coordinator)
+    def _related(self, name: str) -> list[ops.Relation]:
+        active = (relation for relation in self._model.relations.get(name, []) if relation.active)
+        return sorted(active, key=lambda relation: relation.id)
+
+    @functools.cached_property
+    def peers(self) -> ops.Relation | None:
+        """ops lists every unit of a relation as soon as it is asked for, and most hooks of a member need no peer.
+
+        A refresh and a rollback can leave a second peer relation. Every unit takes the newest.
+        """
+        return next(reversed(self._related(self._endpoints.peers)), None)
 
     @property
     def hub_name(self) -> str:
@@ -105,7 +110,7 @@ class Relations:
 
     def publish(self, data: UnitData) -> None:
         """To the hub instead of the peers, if there is one. A report left behind would go stale."""
-        if self.hub and self.peers:
+        if self.hub and REPORT not in self.hub.data[self._unit] and self.peers:
             _set(self.peers.data[self._unit], REPORT, "")
         if relation := self.hub or self.peers:
             _set(relation.data[self._unit], REPORT, wire.encode(data))

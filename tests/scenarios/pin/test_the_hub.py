@@ -25,6 +25,14 @@ def hub(stock):
     return start
 
 
+def test_a_members_hook_does_not_list_its_peers(hub):
+    operator = hub()
+    ours = operator.agent(LAST)
+    operator.cloud.model.update_status([ours])
+
+    assert not ours.is_leader and operator.cloud.step(ours).calls["relation-list"] == 1
+
+
 @pytest.mark.parametrize("cross_model", [False, True])
 def test_a_whole_upgrade(hub, cross_model):
     operator = hub(cross_model)
