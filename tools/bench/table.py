@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.operations import OPERATIONS, RESTARTS
-from bench.upgrades import ideal_unpin
+from bench.upgrades import DRAWS, ideal_unpin, means_without_overhead
 from rigs.timed.charges import RESTART_SECONDS, UPGRADE_SECONDS
 from rigs.traffic import LONG_OPERATIONS
 
@@ -50,9 +50,16 @@ def of_rollout(raw: dict[str, Any]) -> list[Row]:
         return round(statistics.mean(run[key] for run in runs))
 
     how = f"simulated; the mean of {len(runs)} draws"
+    by_our_rules, in_waves = means_without_overhead()
+    overhead = mean("computes_seconds") - mean("computes_limit_seconds")
     return [
         ratio("upgrade_time_vs_limit", mean("seconds"), mean("limit_seconds"), 1.15, "s", how),
-        ratio("computes_time_vs_waves", mean("computes_seconds"), mean("waves_seconds"), 0.6, "s", how),
+        ratio(
+            "computes_time_vs_waves",
+            *(round(by_our_rules + overhead), round(in_waves), 0.6, "s"),
+            f"over {DRAWS} draws, with the {overhead} s of overhead that {len(runs)} simulated ones had; "
+            f"those alone give {mean('computes_seconds') / mean('waves_seconds'):.3f}",
+        ),
         ratio("upgrade_time_vs_serial", mean("seconds"), UNITS * UPGRADE_SECONDS, 0.1, "s", how),
         ratio("juju_calls_2000_vs_200", large["juju_calls"], small["juju_calls"], 12, "calls", "simulated"),
         ratio(

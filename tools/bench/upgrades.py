@@ -31,6 +31,7 @@ from rigs.workstation import SimulatedWorkstation
 
 CONTROLLERS, COMPUTES, ZONES, BUDGET = 3, 300, 3, 30
 SIGMA = 0.5  # The times of the computes' upgrades are log-normal, with the median UPGRADE_SECONDS.
+DRAWS = 2000
 _LIB = Path(__file__).parents[2] / "lib"
 
 
@@ -39,6 +40,7 @@ class Upgrade:
     seconds: float
     limit_seconds: float  # Of the same hosts, in the same order and under the same budgets, with no overhead.
     computes_seconds: float  # From the end of the last controller's turn to that of the last compute's.
+    computes_limit_seconds: float
     waves_seconds: float  # Of the same computes, in whole waves with no overhead and no canary.
     juju_calls: int
     operations: int
@@ -48,8 +50,8 @@ class Upgrade:
 
 def upgrade(source: str, target: str, costs: Costs, seed: int, busy_share: float = 0) -> Upgrade:
     """Time it from the command's start until its end."""
-    rng = random.Random(seed)
-    times = {f"nova-compute/{n}": UPGRADE_SECONDS * rng.lognormvariate(0, SIGMA) for n in range(COMPUTES)}
+    drawn = draw(seed)
+    times = {f"nova-compute/{number}": seconds for number, seconds in enumerate(drawn)}
     with simulated_cloud(Layout(source, target, CONTROLLERS, COMPUTES, ZONES)) as cloud:
         _deploy_a_hub(cloud)
         timed, began = Timed(cloud, costs), cloud.world.now
@@ -66,19 +68,41 @@ def upgrade(source: str, target: str, costs: Costs, seed: int, busy_share: float
         first, last = (
             datetime.strptime(done[at]["time"], "%Y-%m-%dT%H:%M:%SZ") for at in (CONTROLLERS - 1, -1)
         )
-        zones = [list(times.values())[zone::ZONES] for zone in range(ZONES)]
+        zones = _by_zone(drawn)
         return Upgrade(
             round(cloud.world.now - began, 1),
             round(CONTROLLERS * UPGRADE_SECONDS + ideal(zones) + ideal_unpin(), 1),
             (last - first).total_seconds(),
-            round(
-                sum(max(zone[at : at + BUDGET]) for zone in zones for at in range(0, len(zone), BUDGET)), 1
-            ),
+            round(ideal(zones), 1),
+            round(in_waves(zones), 1),
             len(station.calls),
             len(users.operations),
             sum(operation.ruined for operation in users.operations),
             max(Counter(words[4] for words in station.calls if "openstack-upgrade" in words).values()),
         )
+
+
+def draw(seed: int) -> list[float]:
+    """Return the time of each compute's upgrade."""
+    rng = random.Random(seed)
+    return [UPGRADE_SECONDS * rng.lognormvariate(0, SIGMA) for _ in range(COMPUTES)]
+
+
+def _by_zone(times: list[float]) -> list[list[float]]:
+    return [times[zone::ZONES] for zone in range(ZONES)]
+
+
+def in_waves(zones: list[list[float]]) -> float:
+    return sum(max(zone[at : at + BUDGET]) for zone in zones for at in range(0, len(zone), BUDGET))
+
+
+def means_without_overhead() -> tuple[float, float]:
+    """Return the computes' mean time by our rules, and in waves.
+
+    One slow canary moves their ratio by a tenth, so it takes far more draws than can be simulated.
+    """
+    draws = [_by_zone(draw(seed)) for seed in range(DRAWS)]
+    return statistics.mean(map(ideal, draws)), statistics.mean(map(in_waves, draws))
 
 
 def ideal(zones: list[list[float]]) -> float:
