@@ -98,7 +98,7 @@ def test_the_steps_name_this_clouds_units_in_the_right_order(plan):
         *("ha-nova/0 pause", "ours(ncc/1) pause", "ncc/1 pause"),
         "ncc/1 openstack-upgrade",
         "ours(ncc/1) sync-schemas",
-        *("ncc/1 resume", "ours(ncc/1) resume", "ha-nova/0 resume"),
+        *("ncc/1 resume", "ours(ncc/1) drain-host", "ours(ncc/1) resume", "ha-nova/0 resume"),
         "ours(ncc/1) check-host release=bobcat",
         "ours(ncc/0) pause",
         "ours(ncc/0 ncc/1) enable-host api=ncc/1",

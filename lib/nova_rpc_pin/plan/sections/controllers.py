@@ -148,6 +148,16 @@ class ControlPlane:
         for pauser in reversed(pausers):
             if restart or pauser.paused or is_stopped:
                 yield _step(Kind.RESUME, unit, pauser.action("resume"))
+            if pauser is pausers[-1] and self._is_new_among_old(unit):
+                # Its charm has just started its haproxy, which has forgotten the drain.
+                yield _step(Kind.DRAIN, unit, self._upgrade.ours("drain-host", [unit]))
+
+    def _is_new_among_old(self, unit: Unit) -> bool:
+        """Return whether old controllers still serve in place of this one, so that its API must take no request."""
+        flags = self._upgrade.progress.flags
+        old = [other for other in self.old_besides(unit) if other not in self._paused]
+        serving = [other for other in old if Flag.STOPPED not in flags(other.name)]
+        return self._app.charm in _BEHIND_HAPROXY and bool(serving) and not self.finished_units()
 
     def _check(self, unit: Unit, release: Release) -> Iterator[Step]:
         if self._upgrade.charm_can_run and self._app.charm != PLACEMENT:
