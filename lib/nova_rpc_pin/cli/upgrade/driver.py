@@ -65,9 +65,9 @@ class Driver:
 
     async def _hop(self, target: Release) -> None:
         self._ran, self._rolled = set(), set()
-        self._display.begin_hop(self._cloud.plan(target))
+        plan = self._cloud.plan(target)
+        self._display.begin_hop(plan)
         while True:
-            plan = self._cloud.plan(target)
             require_allowed(self._context, plan)
             sections = self._still_to_run(plan.sections)
             if not sections:
@@ -76,6 +76,7 @@ class Driver:
             self._stop_if_asked()
             await self._run_first(plan, sections[0])
             await self._cloud.look()
+            plan = self._cloud.plan(target)
 
     def _still_to_run(self, sections: Sequence[Section]) -> list[Section]:
         left = (section for section in sections if not self._ran.issuperset(section.steps))
