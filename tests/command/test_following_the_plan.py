@@ -105,7 +105,7 @@ def by_target(steps):
 def test_after_any_step_a_new_plan_gives_just_those_that_remain(replan, layout):
     """Between two commands of one numbered step, it may offer again those of that step that leave no trace.
 
-    The archive and the backup are offered until the first unit is drained. The waves may differ, since each new
+    The archive and the backup are offered until the first unit of Nova is drained. The waves may differ, since each new
     plan begins with a canary.
     """
     traceless = {"archive", "check-cloud", "configure", "set-origin", "drain", "sync-schema", "check-host"}
@@ -118,7 +118,8 @@ def test_after_any_step_a_new_plan_gives_just_those_that_remain(replan, layout):
 
         for at, step in enumerate(whole):
             of_this_one = [earlier for earlier in whole[:at] if earlier["step"] == step["step"]]
-            if not any(earlier["kind"] == "drain" for earlier in whole[:at]):
+            drained = [earlier["targets"][0] for earlier in whole[:at] if earlier["kind"] == "drain"]
+            if not any(unit.startswith("nova") for unit in drained):
                 of_this_one += [earlier for earlier in whole[:at] if earlier["kind"] == "archive"]
             remaining, planned, done = by_target(whole[at:]), by_target(steps), by_target(of_this_one)
             for target in {*remaining, *planned}:

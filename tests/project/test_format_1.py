@@ -135,6 +135,15 @@ def test_each_field_has_kept_its_type_and_default_unless_it_is_migrated(name):
     assert {field: todays.get(field) for field in released} == released
 
 
+def test_an_order_with_a_bound_on_auto_opens_as_it_would_without():
+    order = {"serial": 7, "pin": [31, "6.4"], "mixed": True}
+    plain, bounded = (
+        json.dumps({"format": 1, "nova": {**order, **more}}) for more in ({}, {"auto_rose": [33, "6.5"]})
+    )
+
+    assert wire.decode(Orders, bounded) == wire.decode(Orders, plain) != Orders()
+
+
 def test_no_limit_has_shrunk():
     assert all(limit >= SCHEMA["limits"][name] for name, limit in schema.describe()["limits"].items())
 

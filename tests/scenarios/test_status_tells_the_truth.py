@@ -239,6 +239,21 @@ def test_an_auto_that_an_old_row_held_down_is_restarted_though_the_pin_came_afte
     assert operator.in_force() == {"6.5"}
 
 
+def test_an_auto_that_started_before_the_charm_came_and_found_no_cell_is_restarted_under_the_pin(stock):
+    operator = stock()
+    operator.upgrade(CONTROLLER)
+    operator.cloud.cell("cell1").reachable = False
+    operator.cloud.machine(CONTROLLER).systemd.systemctl(["restart", "apache2"])
+    operator.cloud.cell("cell1").reachable = True
+    operator.deploy()
+    assert "6.5" in operator.in_force(CONTROLLER)
+
+    assert "above the cap of epoxy; run pin-rpc" in operator.status()
+    operator.run("pin-rpc")
+
+    assert operator.in_force() == {"6.4"}
+
+
 def test_a_unit_that_has_not_reported_in_the_middle_of_an_upgrade_is_not_called_active(upgraded):
     operator = upgraded(but=C1)
     operator.juju.add_unit("nova-compute")

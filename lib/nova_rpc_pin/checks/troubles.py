@@ -81,9 +81,7 @@ def sends_above_cap(report: Report, order: Order) -> list[str]:
     if not order.mixed or not order.oldest or not order.pin:
         return []
     needed = max(order.pin, order.oldest)
-    return [
-        service.name for service in report.services if service.sends_above(needed.cap, order.auto_at_most)
-    ]
+    return [service.name for service in report.services if service.sends_above(needed.cap)]
 
 
 def above_cap(report: Report, order: Order) -> Finding | None:

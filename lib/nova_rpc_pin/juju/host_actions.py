@@ -7,7 +7,7 @@ from typing import Callable
 from ..checks import upgraded
 from ..errors import InputError
 from ..machine.background import schemas
-from ..machine.restart import maintenance
+from ..machine.restart import maintenance, turns
 from ..machine.restart.drain import Drain
 from ..machine.system.host import HostError
 from ..openstack.projects import PROJECTS
@@ -70,7 +70,10 @@ def _named_unit(text: str, own: str) -> str:
 
 
 def check_host(reconciler: Reconciler, params: Params) -> Results:
-    release, own = parse_release(str(params["release"])), reconciler.own
+    release = parse_release(str(params["release"]))
+    if turns.stop_watching_resumed(reconciler.host):  # This makes the same check.
+        reconciler.follow_orders()
+    own = reconciler.own
     if not own.reports:
         raise HostError(f"{own.unit} has no Nova or Ironic service")
     for name, report in own.reports.items():

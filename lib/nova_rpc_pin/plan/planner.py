@@ -215,9 +215,9 @@ def _has_work(upgrade: Upgrade, project: Project) -> bool:
 
 
 def is_untouched(upgrade: Upgrade) -> bool:
-    """Return whether the databases are still as the old release left them, so that a dump could be gone back to."""
+    """Return whether a dump made now could be gone back to: Nova is still old, and Ironic is not in mid-upgrade."""
     ironic_has_begun = any(map(upgrade.has_begun, upgrade.status.of_project(IRONIC)))
-    return not upgrade.nova_has_begun and not ironic_has_begun
+    return not upgrade.nova_has_begun and not (ironic_has_begun and _has_work(upgrade, IRONIC))
 
 
 def _of_one_project(

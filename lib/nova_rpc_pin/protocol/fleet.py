@@ -347,16 +347,6 @@ class FleetState:
         known = filter(None, map(releases.release_of_row, versions))
         return min(map(NOVA.level, known), default=None)
 
-    @property
-    def auto_above_forced_down(self) -> Level | None:
-        """What `auto` comes to now, if that is above a compute which is forced down, and may return."""
-        computes = [
-            rows for rows in (self.census.rows if self.census else ()) if rows.binary == "nova-compute"
-        ]
-        lowest = min((rows.version for rows in computes if rows.counts_for_auto), default=0)
-        release = releases.release_of_row(lowest) if any(rows.version < lowest for rows in computes) else None
-        return NOVA.level(release) if release else None
-
     @cached_property
     def cells(self) -> dict[str, str]:
         """Each host's cell. The top level belongs to none, whichever database holds its rows."""

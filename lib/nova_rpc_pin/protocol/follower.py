@@ -86,9 +86,7 @@ def restarts_owed(report: Report, order: Order) -> list[str]:
 def above_pin(report: Report, order: Order) -> list[str]:
     if order.pin is None:
         return []
-    return [
-        service.name for service in report.services if service.sends_above(order.pin.cap, order.auto_at_most)
-    ]
+    return [service.name for service in report.services if service.sends_above(order.pin.cap)]
 
 
 def grant_for(report: Report, order: Order, now: float) -> Grant | None:

@@ -1,7 +1,7 @@
 """Open the orders that an earlier release stored.
 
-Format 1 kept a roll as one wave and several lists of machines. Format 2 has one turn for each machine. Every other
-document is still of format 1.
+Format 1 kept a roll as one wave and several lists of machines. Format 2 has one turn for each machine. It lacks an
+order's `auto_rose`, a bound on `auto` that is no longer trusted. Every other document is still of format 1.
 """
 
 from __future__ import annotations

@@ -119,8 +119,6 @@ def _follow_auto(order: Order, promised: Version | None, inputs: Inputs) -> Orde
     if row:
         # The next unpin then doubts every `auto`.
         order = replace(order, settled=min(order.settled, row.release))
-    if risen := inputs.fleet.auto_above_forced_down:
-        order = replace(order, auto_rose=max(risen, order.auto_rose or risen))
     if promised and order.auto_reaches and order.auto_reaches < promised:
         order = replace(order, dip=AutoDrop(inputs.serial, order.auto_reaches))
     return order

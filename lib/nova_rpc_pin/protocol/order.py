@@ -207,8 +207,6 @@ class Order:
     links: Tuple[str, ...] = ()  # Applications joined by a hub relation. While pinned, none is forgotten.
     health_timeout: int = 300
     target: int = 0  # The newest release at the last time that the cloud was mixed.
-    # The most that `auto` has come to while an older compute was forced down.
-    auto_rose: Optional[Level] = None
     pinned_at: int = 0  # When `pin` went on, or was last raised.
     enforced_by: str = ""  # The application whose option `enforce-order` is on.
     conductors: Tuple[Conductor, ...] = ()  # Only while it is.
@@ -219,11 +217,6 @@ class Order:
 
     def with_roll(self, roll: Roll) -> Order:
         return replace(self, upgrade=roll) if roll.goal is Goal.UPGRADE else replace(self, roll=roll)
-
-    @property
-    def auto_at_most(self) -> Level | None:
-        """Of any process that is running now, if the cloud has shown that."""
-        return max(filter(None, (self.uniform, self.auto_rose)), default=None)
 
     @property
     def auto_reaches(self) -> Version | None:

@@ -53,13 +53,12 @@ class Service:
     cap: Optional[Version] = None  # In force. With `auto`, the least that it can have come to, if known.
     auto: bool = False
 
-    def sends_above(self, cap: Version, auto_at_most: Level | None) -> bool:
-        """Nova never shows what `auto` came to, but it cannot exceed what every compute has once run."""
+    def sends_above(self, cap: Version) -> bool:
+        """Nova never shows what `auto` came to. It skips a cell that does not answer, so that may be anything."""
         if not self.running or self.level is None:
             return False
-        if self.auto:
-            return auto_at_most is not None and min(self.level.cap, auto_at_most.cap) > cap
-        return min(self.level.cap, self.cap or self.level.cap) > cap
+        known = None if self.auto else self.cap
+        return min(self.level.cap, known or self.level.cap) > cap
 
     @property
     def is_capped(self) -> bool:

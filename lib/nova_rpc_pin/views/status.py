@@ -101,7 +101,8 @@ def _at_rest(order: Order, inputs: Inputs, bare_metal: FleetState) -> Status:
 
 
 def _of_halted_upgrade(roll: Roll, fleet: FleetState) -> Status:
-    out = [report.unit for report in fleet.counted if report.drained or report.stopped]
+    lost = roll.run.lost if roll.run else ()
+    out = [report.unit for report in fleet.counted if report.unit in lost or fleet.is_out_of_service(report)]
     which = f"{some(out, 3) or 'no host'} out of service"
     if roll.stage is not Stage.HALTED:
         return Status("blocked", str(Cause.ABANDONED.of("", fault=which, action=roll.action)))

@@ -90,6 +90,7 @@ def test_after_a_failed_sync_the_old_controller_goes_on_serving(
 
 def test_a_hangup_lets_the_canary_finish(operator, cloud, hop, upgrade, controllers, resident):
     code, said = upgrade(words=f"upgrade: {CANARY}", deed=lambda command: command.send_signal(signal.SIGHUP))
+    cloud.settle()
 
     assert code == 1 and said.endswith("No host is out of service.\nTo go on, run the same command again.\n")
     assert [releases(cloud, unit) for unit in (*controllers, CANARY, DYING)] == [*3 * [{hop.new}], {hop.old}]
@@ -97,7 +98,9 @@ def test_a_hangup_lets_the_canary_finish(operator, cloud, hop, upgrade, controll
     assert_the_cloud_works(cloud, resident)
 
 
-def test_a_host_that_loses_power_is_named_and_nothing_stays_queued_for_it(operator, cloud, upgrade, resident):
+def test_a_host_that_loses_power_is_named_and_nothing_stays_queued_for_it(
+    operator, cloud, hop, upgrade, resident
+):
     died = []
 
     def pull_the_plug(_):
@@ -118,8 +121,10 @@ def test_a_host_that_loses_power_is_named_and_nothing_stays_queued_for_it(operat
     cloud.power_on(DYING)
     cloud.settle()
     state = operator.run("rpc-status", operator.ours(DYING), format="host")["state"]
-    # Its pause may have run before it died.
-    assert "principal-paused" not in state or "Cancelled" not in said
+    assert f'"installed": "{hop.old}"' in state
+    # Its pause may have begun, or ended, before it died.
+    if "Cancelled" in said and f"upgrade: {DYING}" not in said:
+        assert "principal-paused" not in state
 
 
 def test_one_more_run_finishes_the_upgrade(operator, cloud, hop, upgrade, controllers, resident):

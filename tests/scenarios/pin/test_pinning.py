@@ -148,7 +148,7 @@ def test_a_point_release_pins_nothing(deployed):
     assert operator.pins() == {None} and operator.status() == "active: epoxy on 3 units, not pinned"
 
 
-def test_a_pin_that_came_too_late_blocks_until_pin_rpc_restarts_just_that_unit(stock):
+def test_a_pin_that_came_too_late_blocks_until_pin_rpc_restarts_just_the_upgraded_units(stock):
     operator = stock()
     operator.upgrade(CONTROLLER, FIRST)
     nova = operator.cloud.nova
@@ -158,11 +158,13 @@ def test_a_pin_that_came_too_late_blocks_until_pin_rpc_restarts_just_that_unit(s
 
     operator.deploy()
     assert operator.pin_on(FIRST) == "6.4" and operator.restarted() == []
-    for status in operator.status(), operator.status_beside(FIRST):
-        assert status.startswith(f"blocked: {FIRST}") and status.endswith("run pin-rpc")
+    for unit in CONTROLLER, FIRST:
+        status = operator.status_beside(unit)
+        assert status.startswith(f"blocked: {unit}") and status.endswith("run pin-rpc")
+    assert operator.status().startswith("blocked: ") and "run pin-rpc" in operator.status()
 
     operator.run("pin-rpc")
-    assert operator.restarted() == [FIRST]
+    assert operator.restarted() == [CONTROLLER, FIRST]
     nova.live_migrate(server, LAST)
 
 

@@ -200,6 +200,13 @@ def test_the_databases_are_backed_up_once_whether_or_not_the_pin_was_on(cloud, p
     assert operator.go().code == 0 and ran == ["mysqldump", "the first pause"]
 
 
+def test_novas_databases_are_backed_up_though_ironic_is_ahead(cloud):
+    operator = cloud(computes=1, controllers=1, ironic_conductors=1, ironic_release="gazpacho")
+    ran = with_a_database(operator, "mysql-innodb-cluster")
+
+    assert operator.go().code == 0 and ran == ["mysqldump"]
+
+
 def test_it_says_when_it_makes_no_backup(cloud):
     operator = cloud(computes=1)
 
@@ -276,16 +283,81 @@ def test_a_host_that_dies_in_its_turn_holds_up_no_other_and_is_not_paused_when_i
     assert operator.go().code == 0 and operator.cloud.nova.disabled() == {}
 
 
-def test_a_dead_host_is_called_lost_though_its_call_hears_of_the_cancellation_first(cloud):
-    operator = cloud(computes=2)
-    operator.once("pause", HOSTS[1], lambda: operator.cloud.power_off(HOSTS[1]))
-
+def delay_the_answer_to_a_cancellation(operator, seconds):
     async def slow_to_return(words, juju=operator.station.juju):
         reply = await juju(words)
-        await asyncio.sleep(2 if words[0] == "cancel-task" else 0)
+        await asyncio.sleep(seconds if words[0] == "cancel-task" else 0)
         return reply
 
     operator.station.juju = slow_to_return
+
+
+@pytest.mark.parametrize("delay", [0, 5])
+def test_an_old_controller_serves_again_when_the_new_one_dies_in_the_middle_of_its_take_over(cloud, delay):
+    operator = cloud(computes=1)
+    operator.lead_from(HOSTS[0])
+    operator.once("enable-host", operator.ours(CONTROLLER), lambda: operator.cloud.power_off(CONTROLLER))
+    delay_the_answer_to_a_cancellation(operator, delay)
+
+    ended = operator.go()
+
+    assert operator.serves(SECOND) and SECOND not in ended.err and "could not be put back" not in ended.out
+
+
+@pytest.mark.parametrize("action, unit", [("pin-rpc", LEADER), ("openstack-upgrade", CONTROLLER)])
+def test_a_host_that_was_down_at_the_start_and_comes_back_is_upgraded_by_the_same_run(cloud, action, unit):
+    operator = cloud(computes=2)
+    operator.cloud.power_off(HOSTS[1])
+    operator.cloud.pass_time(120)
+    operator.once(action, unit, lambda: operator.cloud.power_on(HOSTS[1]))
+
+    ended = operator.go()
+
+    assert ended.code == 0, ended.err
+    operator.assert_finished()
+
+
+def test_each_dropped_connection_of_a_long_action_has_its_own_five_minutes(cloud):
+    operator, drops = cloud(computes=1), [60, 400]
+    operator.station.upgrade_seconds = lambda unit: 600 if unit == HOSTS[0] and drops else 60
+
+    async def dropping(words, juju=operator.station.juju):
+        is_dropped = drops and "openstack-upgrade" in words and HOSTS[0] in words
+        try:
+            return await asyncio.wait_for(juju(words), drops.pop(0) if is_dropped else None)
+        except asyncio.TimeoutError:
+            return Reply(1, "{}\n", "ERROR connection is shut down\n")
+
+    operator.station.juju = dropping
+
+    assert operator.go().code == 0 and not drops
+
+
+@pytest.mark.parametrize("action", ["pin-rpc", "upgrade-lease", "unpin-rpc"])
+def test_an_action_that_crashes_because_its_unit_has_ceased_to_lead_is_run_again(cloud, action):
+    operator = cloud(computes=1)
+    results = {"stderr": "ops.model.ModelError: ERROR this unit is not the leader"}
+    task = {"status": "failed", "message": "exit status 1", "results": results}
+    operator.once(action, LEADER, lambda: Reply(1, json.dumps({"nova-rpc-pin/0": task}), ""))
+
+    assert operator.go().code == 0
+
+
+def test_a_host_that_someone_drains_after_its_turn_is_not_put_back_in_silence(cloud):
+    operator = cloud(computes=4)
+    drain = ["run", operator.ours(HOSTS[1]), "drain-host"]
+    operator.once("openstack-upgrade", HOSTS[2], lambda: operator.cloud.command_line.begin(drain))
+
+    ended = operator.go("--batch-size=1")
+
+    assert f"someone has run drain-host beside {HOSTS[1]}" in ended.err and not operator.serves(HOSTS[1])
+    assert f"Out of service (drained): {HOSTS[1]}\n" in ended.err and operator.go().code == 0
+
+
+def test_a_dead_host_is_called_lost_though_its_call_hears_of_the_cancellation_first(cloud):
+    operator = cloud(computes=2)
+    operator.once("pause", HOSTS[1], lambda: operator.cloud.power_off(HOSTS[1]))
+    delay_the_answer_to_a_cancellation(operator, 5)
 
     assert operator.go().err.startswith(f"nova-rpc-pin: {HOSTS[1]}: its Juju agent is lost\n")
 
@@ -297,6 +369,42 @@ def test_what_a_killed_run_had_queued_for_a_dead_host_is_cancelled_by_the_next(c
     assert operator.go().code is None
 
     assert f"Cancelled 1 queued action of {HOSTS[1]}" in operator.go().out
+
+
+def test_a_controller_that_dies_just_before_the_unpin_is_named(cloud):
+    operator = cloud(computes=2)
+    operator.once("unpin-rpc", LEADER, lambda: operator.cloud.power_off(SECOND))
+
+    assert f"Out of service (lost): {SECOND}\n" in operator.go().err
+
+
+def test_nobody_is_advised_to_give_up_a_cells_only_conductor(cloud):
+    operator, conductor = cloud(computes=2, controllers=1, cell2_computes=1), "nova-cell-controller-cell2/0"
+    operator.lead_from(HOSTS[0])
+    operator.once("openstack-upgrade", HOSTS[0], lambda: operator.cloud.power_off(conductor))
+
+    said = operator.go().err
+
+    assert f"{conductor}: its Juju agent is lost" in said and "excluded-hosts" not in said
+
+
+def test_no_ironic_compute_is_restarted_once_ironics_conductor_has_died(cloud):
+    operator = cloud(computes=2, controllers=1, ironic_conductors=1, ironic_computes=1)
+    operator.lead_from(HOSTS[0])
+    operator.once("openstack-upgrade", CONTROLLER, lambda: operator.cloud.power_off("ironic-conductor/0"))
+
+    assert "ironic-conductor/0: its Juju agent is lost" in operator.go().err
+    assert "nova-compute-ironic/0" not in operator.upgraded()
+
+
+def test_the_status_of_a_halted_upgrade_counts_a_dead_host_as_out_of_service(cloud):
+    operator = cloud(computes=2, controllers=1)
+    operator.cloud.power_off(HOSTS[1])
+    operator.cloud.pass_time(900)
+
+    operator.go()
+
+    assert f"({HOSTS[1]} out of service)" in operator.status()
 
 
 def test_the_run_goes_on_when_our_leaders_machine_dies(cloud):

@@ -54,8 +54,11 @@ class Cloud:
 
     async def look(self) -> None:
         """Load the status and the leader's view again."""
-        self.status = await self._juju.status()
+        await self.look_at_agents()
         await self.hear_the_leader()
+
+    async def look_at_agents(self) -> None:
+        self.status = await self._juju.status()
 
     async def hear_the_leader(self) -> None:
         self.progress = await self._leader.progress()

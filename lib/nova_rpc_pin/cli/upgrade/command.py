@@ -106,8 +106,9 @@ def _show(context: Context, *, whole_plan: bool) -> bool:
         whole = route.plan(cloud.status, cloud.progress, wishes.target, wishes.choices)
         display.page("plan", [plans.as_text(plan if whole.blockers else whole, output.width()), ""])
     display.page("summary", summary.lines(context, plan), warnings=plan.warnings)
-    if lost := advice.holding_the_pin(context, plan):
-        display.page("advice", list(advice.giving_up(context, lost, " at any time before the unpin")))
+    lost = advice.holding_the_pin(context, plan)
+    if commands := list(advice.giving_up(context, lost, " at any time before the unpin")):
+        display.page("advice", commands)
     for section in plan.sections:
         driver.require_ours_to_run(section)
     return True

@@ -48,15 +48,16 @@ class Driver:
                 await self._hop(target)
                 finished = target
         except Stopped as stop:
-            await self._tell_the_leader(stop)
+            if not isinstance(stop, Cut):
+                await self._tell_the_leader(stop)
+                with contextlib.suppress(Stopped):
+                    await self._cloud.look_at_agents()  # A host that nothing was waiting for may have died.
             raise
         if target != self._wishes.target or planner.is_unfinished(self._cloud.progress, target):
             raise Stopped(f"the upgrade to {target.name} has not finished", "See `juju status`.")
 
     async def _tell_the_leader(self, stop: Stopped) -> None:
         """An upgrade that has begun must not look as if it were still going on."""
-        if isinstance(stop, Cut):
-            return
         with contextlib.suppress(Stopped):
             if not isinstance(stop, Paused):
                 await self._context.leader.tell(Wish.HALT, reason=str(stop))
@@ -76,6 +77,8 @@ class Driver:
             self._stop_if_asked()
             await self._run_first(plan, sections[0])
             await self._cloud.look()
+            if self._context.agents.welcome_back():
+                self._rolled.clear()
             plan = self._cloud.plan(target)
 
     def _still_to_run(self, sections: Sequence[Section]) -> list[Section]:

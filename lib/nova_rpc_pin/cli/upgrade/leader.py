@@ -30,7 +30,7 @@ _LOOK_SECONDS = 5
 _WAIT_SECONDS = 60
 _SILENCE_SECONDS = 900
 _LEADER_HAS_MOVED = re.compile(
-    "only the leader does this|did not end within|terminated|exit status|cancelled"
+    "only the leader does this|is not the leader|did not end within|terminated|exit status|cancelled"
 )
 
 
@@ -138,8 +138,7 @@ class Leader:
 
     def open(self, project: str, release: int, start: messages.Start) -> None:
         """From now on each message is about this upgrade. The first one begins or continues it."""
-        if not self._subject or (self._subject.project, self._subject.release) != (project, release):
-            self._subject = Message(project, release, self.holder, Wish.WAIT, start)
+        self._subject = Message(project, release, self.holder, Wish.WAIT, start)
 
     async def tell(self, wish: Wish, news: Sequence[News] = (), reason: str = "") -> messages.Answer:
         """Renew the lease, and with it send a message if an upgrade is open."""

@@ -7,7 +7,7 @@ import functools
 from typing import Any
 
 from ...openstack.projects import Project
-from ...plan.juju_status import COMPUTE, Application
+from ...plan.juju_status import CHARMS, COMPUTE, Application
 from ...plan.planner import Plan
 from ...plan.progress import Flag
 from ...plan.sections import computes, origin
@@ -60,7 +60,8 @@ class Rollout:
         self._unsent: list[News] = []
         self._pointed: dict[str, asyncio.Future[None]] = {}
         self._answer = Answer(Stage.CHECKING)
-        apps = (app for app in context.cloud.status.of_project(project) if app.charm != COMPUTE)
+        # Ironic's too, since a compute that starts while no Ironic conductor runs can put its instances in ERROR.
+        apps = (app for app in context.cloud.status.of_charm(*CHARMS) if app.charm != COMPUTE)
         self._controllers = [unit.name for app in apps for unit in app.units if unit.reachable]
         self._lost_controllers: list[str] = []
         self._trouble: Stopped | None = None  # What has gone wrong that is no one host's fault.

@@ -95,7 +95,7 @@ class Host:
             state = self.upgrade.progress.unit(self.name)
             if state is None or not state.release or state.release >= self._plan.target.number:
                 return False
-            if Flag.DRAINED in state.flags:
+            if Flag.DRAINED in state.flags or self._is_stopped_by_a_take_over():
                 await self.run(
                     ControlPlane(self.upgrade, self.app).put_back(self.unit, BY_NUMBER[state.release])
                 )
@@ -105,6 +105,12 @@ class Host:
             self._context.display.note(f"{self.name} could not be put back in service: {error}")
             return False
         return not self.upgrade.progress.flags(self.name) & {Flag.DRAINED, Flag.STOPPED}
+
+    def _is_stopped_by_a_take_over(self) -> bool:
+        """A take-over pauses the old controllers first, and drains them only afterwards."""
+        upgrade, app = self.upgrade, self.app
+        is_paused = Flag.PAUSED in upgrade.progress.flags(self.name)
+        return app.charm != COMPUTE and is_paused and any(upgrade.has_target(app, unit) for unit in app.units)
 
 
 class Turn(Host):
@@ -123,6 +129,11 @@ class Turn(Host):
         """`point` has the application's charm and origin name the target."""
         try:
             await self.look()
+            if self.name in self._context.display.upgraded and self.upgrade.in_flight(self.unit):
+                raise Stopped(
+                    f"someone has run drain-host beside {self.name} since its upgrade",
+                    "Once it may serve again, run the same command again, which puts it back.",
+                )
             if not self.upgrade.has_target(self.app, self.unit):
                 await self._wait_for_pointing(point(self.app))
             self._withdraw_if_asked()

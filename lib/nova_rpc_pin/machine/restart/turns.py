@@ -102,6 +102,17 @@ def watch_resumed(host: Host, project: Project, nova_host: str, timeout: int, st
     store.save(host, paths.turn(project), turn)
 
 
+def stop_watching_resumed(host: Host) -> bool:
+    """End the watch that follows a `resume`, which holds the unit's report back. Return whether there was one."""
+    turns = {project: current(host, project) for project in PROJECTS.values()}
+    watched = [
+        project for project, turn in turns.items() if turn and turn.serial == RESUMED and not turn.outcome
+    ]
+    for project in watched:
+        store.save(host, paths.turn(project), None)
+    return bool(watched)
+
+
 def collect(host: Host, project: Project) -> Turn | None:
     """Collect the watcher's verdict, or see that a watcher is at work, as after a reboot none is."""
     turn = current(host, project)

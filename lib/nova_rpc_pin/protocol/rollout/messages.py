@@ -81,7 +81,8 @@ class Answer:
 def receive(message: Message, order: Order, inputs: Inputs) -> Order:
     roll = order.upgrade
     is_known = roll and roll.run and (roll.run.holder, roll.release) == (message.holder, message.release)
-    if message.start and not is_known:
+    # A run begins its upgrade anew when a host that it had left out has come back.
+    if message.start and not (is_known and roll and roll.run == message.start.run):
         order = _begin(order, message.release, message.start, inputs)
     elif roll and not is_known:
         raise InputError("another run of `nova-rpc-pin upgrade` has taken over this upgrade")

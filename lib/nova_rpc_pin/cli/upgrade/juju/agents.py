@@ -73,6 +73,7 @@ class Agents:
     async def give_up(self, principals: Collection[str]) -> None:
         """Cancel what is queued on these units and on their subordinates, and wait for them no longer."""
         self.lost.update(principals)
+        self.on_lost()
         found = filter(None, map(self._status().unit, principals))
         units = [name for unit in found for name in (unit.name, *(each.name for each in unit.subordinates))]
         try:
@@ -84,7 +85,12 @@ class Agents:
             for call, (name, _) in self._calls.items():
                 if name in principals:
                     call.cancel()
-            self.on_lost()
+
+    def welcome_back(self) -> bool:
+        """Give up no longer the units that the status now shows to be there. Return whether there were any."""
+        returned = {name for name in self.lost if _is_there(self._status().unit(name))}
+        self.lost -= returned
+        return bool(returned)
 
 
 def _is_there(unit: Unit | None) -> bool:

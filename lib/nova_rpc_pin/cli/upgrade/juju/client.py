@@ -26,6 +26,9 @@ _PASSING = re.compile(
     "unable to connect to API|connection is shut down|connection (refused|reset)|open timed out|i/o timeout|"
     "broken pipe|unexpected EOF|upgrade in progress|try again|could not determine leader|no route to host"
 )
+_DROPPED = re.compile("connection is shut down|connection reset|broken pipe|unexpected EOF")
+# A call that has lasted this long before its connection was dropped had reached the controller.
+_CONNECTED_SECONDS = 30
 _TIMED_OUT = re.compile("timed out waiting for results|timeout reached")
 _NOT_QUEUED = re.compile(r"(?:failed to schedule any tasks|could not be scheduled):\n((?:.+\n?)+)")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
@@ -118,6 +121,7 @@ class Juju:
         """`wait` is the time for which the call itself is told to wait."""
         pause, give_up_at = 2, self.now() + wait + PATIENCE_SECONDS
         while not self._cut:
+            began = self.now()
             reply = await self._try(words, max(wait, give_up_at - self.now()))
             if reply and answered(reply):
                 return reply
@@ -126,6 +130,8 @@ class Juju:
             )
             if reply and not _PASSING.search(_complaint(reply)):
                 raise Refusal(why, FIX_THEN_AGAIN)
+            if reply and _DROPPED.search(_complaint(reply)) and self.now() - began > _CONNECTED_SECONDS:
+                pause, give_up_at = 2, self.now() + PATIENCE_SECONDS  # This is a new outage.
             give_up_at = min(give_up_at, self.now() + PATIENCE_SECONDS)
             if not self.is_patient or self.now() + pause >= give_up_at:
                 self._cut = Cut(why, "Once `juju status` answers, run the same command again.")

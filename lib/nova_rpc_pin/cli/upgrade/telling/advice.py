@@ -78,6 +78,7 @@ def giving_up(
 ) -> Iterator[str]:
     """Yield every command that it takes to finish without these hosts."""
     nova = context.cloud.progress.of(NOVA)
+    units = [unit for unit in units if _can_do_without(context, unit)]
     if not units or nova is None:
         return
     states = [state for state in map(context.cloud.progress.unit, units) if state]
@@ -89,6 +90,15 @@ def giving_up(
         model, ours = shlex.quote(context.juju.model), application_of(context.leader.unit)
         yield f"  juju config -m {model} {ours} excluded-hosts={shlex.quote(names)}"
     yield from (f"  {force_down(state.host)}" for state in computes if state.host not in nova.forced_down)
+
+
+def _can_do_without(context: Context, name: str) -> bool:
+    """Nothing works without the last unit of a control plane's application, such as a cell's only conductor."""
+    status = context.cloud.status
+    if status.unit(name) is None or status.application(name).charm == COMPUTE:
+        return True
+    peers = (unit for unit in status.application(name).units if unit.name != name)
+    return any(unit.reachable and unit.name not in context.agents.lost for unit in peers)
 
 
 def holding_the_pin(context: Context, plan: Plan) -> list[str]:
