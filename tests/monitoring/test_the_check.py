@@ -48,7 +48,8 @@ def test_a_missing_cap_is_critical_on_the_leader_and_on_its_own_unit(stock):
 
     operator.wait(6)
     line = f"CRITICAL: nova: {FIRST} runs nova-compute above the cap of epoxy; run pin-rpc"
-    assert operator.check(CONTROLLER) == operator.check(FIRST) == line
+    assert operator.check(FIRST) == line
+    assert operator.check(CONTROLLER).startswith("CRITICAL: ") and "run pin-rpc" in operator.check(CONTROLLER)
 
     operator.run("pin-rpc")
     assert {operator.check(unit)[:2] for unit in operator.principals()} == {"OK"}

@@ -97,6 +97,8 @@ def test_a_pin_of_a_cloud_that_was_mixed_already_blames_no_apt_hook(stock):
     assert operator.history()[1:] == [
         "Pinned to epoxy (6.4), because the cloud was found mixed",
         "Began the restart under the pin, because pin-rpc was run",
+        f"Gave turns in the restart under the pin to: {CONTROLLER}",
+        f"Came through healthy: {CONTROLLER}",
         f"Gave turns in the restart under the pin to: {C0}",
         f"Came through healthy: {C0}",
         "Ended the restart under the pin, because nothing more needs a restart",

@@ -62,11 +62,9 @@ def test_every_stop_start_and_change_in_nova_that_the_command_makes_is_logged_on
             w: done[operator.cloud.machine(unit), w] for w in words.values()
         }
     assert {word for _, word in done} >= {*words.values()}
-    assert (
-        len(re.findall("Drained .* in haproxy", operator.logs()))
-        == operator.logs().count("back in haproxy")
-        > 0
-    )
+    # Each of two APIs comes out of two haproxies. The first comes out of its own again, once that has restarted.
+    assert len(re.findall("Drained .* in haproxy", operator.logs())) == 5
+    assert operator.logs().count("back in haproxy") == 4
 
 
 def test_a_cloud_at_rest_logs_nothing(upgraded):

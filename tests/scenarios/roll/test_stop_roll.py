@@ -74,10 +74,10 @@ def test_it_stops_a_roll_of_pin_rpc_too(stock):
     operator.until(lambda: C0 in operator.restarted())
 
     operator.run("stop-roll")
-    assert operator.status().endswith("run pin-rpc to go on") and operator.restarted() == [C0]
+    assert operator.status().endswith("run pin-rpc to go on") and operator.restarted() == [CONTROLLER, C0]
 
     operator.run("pin-rpc")
-    assert operator.restarted() == [C0, C1] and operator.in_force() == {"6.4"}
+    assert operator.restarted() == [CONTROLLER, C0, C1] and operator.in_force() == {"6.4"}
 
 
 def test_with_no_roll_it_says_so_and_changes_nothing(upgraded):
