@@ -49,7 +49,7 @@ def test_a_missing_cap_is_critical_on_the_leader_and_on_its_own_unit(stock):
     operator.wait(6)
     line = f"CRITICAL: nova: {FIRST} runs nova-compute above the cap of epoxy; run pin-rpc"
     assert operator.check(FIRST) == line
-    assert operator.check(CONTROLLER).startswith("CRITICAL: ") and "run pin-rpc" in operator.check(CONTROLLER)
+    assert operator.check(CONTROLLER) == f"{line} (1 more in rpc-status)"
 
     operator.run("pin-rpc")
     assert {operator.check(unit)[:2] for unit in operator.principals()} == {"OK"}

@@ -248,7 +248,7 @@ def test_an_auto_that_started_before_the_charm_came_and_found_no_cell_is_restart
     operator.deploy()
     assert "6.5" in operator.in_force(CONTROLLER)
 
-    assert "above the cap of epoxy; run pin-rpc" in operator.status()
+    assert "on auto, which may be above the cap of epoxy; run pin-rpc" in operator.status()
     operator.run("pin-rpc")
 
     assert operator.in_force() == {"6.4"}

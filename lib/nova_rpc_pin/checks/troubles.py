@@ -73,7 +73,9 @@ def left_disabled(fleet: FleetState) -> list[Finding]:
 
 
 def all_above_cap(order: Order, fleet: FleetState) -> list[Finding]:
-    return [found for report in fleet.counted if (found := above_cap(report, order))]
+    """Those that certainly are come first."""
+    reports = sorted(fleet.counted, key=lambda report: any(service.auto for service in report.services))
+    return [found for report in reports if (found := above_cap(report, order))]
 
 
 def sends_above_cap(report: Report, order: Order) -> list[str]:
@@ -96,7 +98,10 @@ def above_cap(report: Report, order: Order) -> Finding | None:
     if order.uniform and order.uniform.release >= report.release:
         # The old host has turned up after the upgrade. A pin would restart every other twice for its sake.
         first = f"`nova-rpc-pin upgrade --to {name_of(report.release)}` takes just the old host, or else "
-    return Cause.ABOVE_CAP.of(report.unit, services=", ".join(names), release=needed, first=first)
+    services = ", ".join(names)
+    if all(service.auto for service in report.services if service.name in names):
+        services += " on auto, which may be"
+    return Cause.ABOVE_CAP.of(report.unit, services=services, release=needed, first=first)
 
 
 def _too_far_behind(fleet: FleetState) -> Iterator[Finding]:
