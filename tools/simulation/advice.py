@@ -30,7 +30,9 @@ class Advice:
         target = RELEASES[cloud.layout.target]
         self._target = f"(?:{target.name}|{target.identifier})"  # One that it has never heard of has no name.
         self._rules = {
-            rf"^pinned to {self._target}\b.*": lambda: operator.on_hub("unpin-rpc", project=self._project),
+            rf"^pinned to {self._target}\b(?!.*; run `).*": lambda: operator.on_hub(
+                "unpin-rpc", project=self._project
+            ),
             r"when that has ended, run (\S+), or if it is stuck, run \S+ restart-anyway=(\S+)": self._if_stuck,
             rf"`juju run(?:-action --wait)? ({_UNIT}) (pause|resume)`(?! again)": self._run,
             rf"run pause, then resume, on our unit beside ({_UNIT})": self._restart_by_hand,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Iterator
 
+from nova_rpc_pin.programs.ask_nova import REASONS
 from rigs.juju.context import Context
 from rigs.juju.entities import Unit
 from rigs.simulated.cloud import SimulatedCloud
@@ -86,7 +87,7 @@ class PinPromises:
         if context.hook.kind == "remove" and not context.code and not others_stay:
             machine = self._cloud.world.machines[context.unit.machine.hostname]
             self._check_files_left(machine)
-            self._check_enabled(machine)
+            self._check_enabled(machine, context.unit)
 
     def _check_files_left(self, machine: Machine) -> None:
         left = truth.our_files(machine)
@@ -99,12 +100,16 @@ class PinPromises:
         if self._ledger.oldest_known_to(machine, project) < machine.apt.installed[project].number:
             raise Broken(7, f"removal took the cap from {machine}, which a mixed cloud needs")
 
-    def _check_enabled(self, machine: Machine) -> None:
-        for row in self._cloud.databases.drained():
-            if row.machine is machine and self._cloud.databases.answers(machine):
+    def _check_enabled(self, machine: Machine, unit: Unit) -> None:
+        rows = self._cloud.databases.cells[machine.cell].rows.values()
+        for row in (
+            row for row in rows if row.machine is machine and row.disabled_reason in REASONS.values()
+        ):
+            if self._cloud.databases.answers(machine):
                 raise Broken(7, f"removal left {machine} disabled")
-            if row.machine is machine:
-                row.disabled_reason = None  # As the log tells the operator to.
+            if not any(f"service set --enable {row.host} " in message for _, message in unit.log):
+                raise Broken(7, f"removal could not enable {machine}, and does not say so")
+            row.disabled_reason = None  # As the log tells the operator to.
 
 
 def _release_capped_at(project: str, cap: tuple[int, int]) -> int:

@@ -7,7 +7,7 @@ from typing import Callable
 from ..checks import upgraded
 from ..errors import InputError
 from ..machine.background import schemas
-from ..machine.restart import maintenance, turns
+from ..machine.restart import drain, maintenance, turns
 from ..machine.restart.drain import Drain
 from ..machine.system.host import HostError
 from ..openstack.projects import PROJECTS
@@ -97,9 +97,17 @@ def enable_host(reconciler: Reconciler, params: Params) -> Results:
     maintenance.enable_api(host, unit)
     if unit in (None, own):
         maintenance.end(host)
-    if maintenance.current(host) == before:
+    if maintenance.current(host) == before and not _enable_without_a_note(reconciler, unit):
         return _told(reconciler, "there was nothing to undo here")
     return _told(reconciler, "undid drain-host; what someone else had disabled stays so")
+
+
+def _enable_without_a_note(reconciler: Reconciler, api: str | None) -> bool:
+    """A removal that could not reach Nova has left the compute disabled with our reason, and has left no note."""
+    report = reconciler.own.nova
+    if api is not None or report is None or not report.has(drain.COMPUTE) or not report.may_be_disabled:
+        return False
+    return drain.enable(reconciler.host, report.host, drain.Why.MAINTENANCE)
 
 
 def _told(reconciler: Reconciler, result: str) -> Results:

@@ -172,6 +172,21 @@ def test_removal_puts_everything_back(deployed):
     assert operator.files_of_ours(HOST) == operator.files_of_ours(SECOND) == []
 
 
+def test_a_drain_that_removal_could_not_end_is_ended_by_enable_host_in_the_next_deployment(deployed):
+    operator = deployed()
+    operator.run("drain-host", operator.ours(HOST))
+    operator.cloud.machine(HOST).hung.add("ask_nova.py")
+    operator.remove(APP)
+    operator.cloud.settle()
+    operator.cloud.machine(HOST).hung.clear()
+    operator.deploy()
+    assert list(operator.cloud.nova.disabled()) == [HOST]
+
+    operator.run("enable-host", operator.ours(HOST))
+
+    assert operator.cloud.nova.disabled() == {}
+
+
 def test_the_check_goes_by_what_runs(deployed):
     operator = deployed(options={"health_timeout": 10})
 

@@ -111,13 +111,15 @@ def look(host: Host, drain: Drain, seconds: int, why: Why) -> Drain:
     return replace(drain, busy=busy, fault="", done=not busy or host.now() >= drain.until)
 
 
-def enable(host: Host, nova_host: str, why: Why) -> None:
+def enable(host: Host, nova_host: str, why: Why) -> bool:
+    """Return whether it had been disabled for this reason."""
     try:
         answer = nova.ask(host, _ASK_SECONDS, "enable", COMPUTE, nova_host, why.value)
     except HostError as error:
         raise HostError(f"{COMPUTE} could not be enabled again in Nova ({error})") from None
     if answer.get("changed"):
         logger.info("Enabled %s on %s in Nova, %s.", COMPUTE, nova_host, _WHY_ENABLED[why])
+    return bool(answer.get("changed"))
 
 
 def _started(host: Host) -> int:
