@@ -120,7 +120,7 @@ def _project(pages: list[Mapping[str, Any]]) -> ProjectState:
         uniform=_number(first.get("uniform") or ""),
         is_upgrading=bool(upgrade),
         proven={str(app): int(count) for app, count in upgrade.get("proven", {}).items()},
-        forced_down=_names(first.get("forced-down", ())),
+        still_listed=_names(first.get("excluded-but-listed", ())),
         revision=int(first.get("revision", 1)),
     )
 

@@ -61,7 +61,7 @@ class ProjectState:
     uniform: int = 0  # The newest release that the whole cloud has been seen to run.
     is_upgrading: bool = False  # The leader has an upgrade that has not finished.
     proven: Mapping[str, int] = field(default_factory=dict)  # Its canaries.
-    forced_down: tuple[str, ...] = ()  # The hosts that are marked so in Nova.
+    still_listed: tuple[str, ...] = ()  # The excluded computes that Nova had not forced down when last asked.
     revision: int = REVISION  # The charm's.
 
     @property

@@ -131,6 +131,7 @@ def _roll(roll: Roll | None, fleet: FleetState) -> dict[str, Any] | None:
 
 def describe(status: Status, order: Order, fleet: FleetState, options: Options) -> dict[str, Any]:
     unmapped = {host for rows, host in fleet.rows() if not rows.mapped}
+    listed = {host for rows, host in fleet.rows() if rows.counts_for_auto and fleet.row_is_excluded(host)}
     # Until a roll asks for a new census, a lagging row is only a unit that was upgraded after the last one.
     holds = [hold for hold in fleet.holds if order.roll or hold.cause is not Cause.ROW_LAGGING]
     findings = [
@@ -150,7 +151,7 @@ def describe(status: Status, order: Order, fleet: FleetState, options: Options) 
         "max-share": options.max_share,
         "uniform": name_of(order.uniform.release) if order.uniform else None,
         "excluded-hosts": options.excluded,
-        "forced-down": sorted(host for rows, host in fleet.rows() if rows.forced_down)[:PAGE],
+        "excluded-but-listed": sorted(listed)[:PAGE],
         "pin": {"release": name_of(order.pin.release), "cap": str(order.pin.cap)} if order.pin else None,
         "exceptions": lines(list(dict.fromkeys(findings))),
         "cells": {

@@ -647,6 +647,52 @@ def test_a_dead_host_that_was_given_up_as_status_says_takes_one_run(cloud):
     assert given_up(cloud()).code == 0
 
 
+def excluded_after_the_others_were_upgraded(operator):
+    operator.cloud.power_off(HOSTS[1])
+    operator.cloud.pass_time(900)
+    assert operator.go().code == 1
+    operator.configure(excluded_hosts=HOSTS[1])
+
+
+def test_a_host_that_was_forced_down_after_the_last_look_at_nova_holds_nothing_up(cloud):
+    operator = cloud(computes=3)
+    excluded_after_the_others_were_upgraded(operator)
+    operator.cloud.nova.force_down(HOSTS[1])
+
+    assert operator.go().code == 0
+
+
+def test_a_host_whose_service_was_deleted_is_not_to_be_forced_down(cloud):
+    operator = cloud(computes=3)
+    excluded_after_the_others_were_upgraded(operator)
+    del operator.cloud.databases.cells["cell1"].rows["nova-compute-1", "nova-compute"]
+
+    assert operator.go().code == 0
+
+
+def test_an_excluded_host_that_nova_still_lists_stops_the_unpin_with_the_command_for_that(cloud):
+    operator = cloud(computes=3)
+    excluded_after_the_others_were_upgraded(operator)
+
+    ended = operator.go()
+
+    assert ended.code == 1 and "compute service set --down nova-compute-1 nova-compute" in ended.err
+    operator.cloud.nova.force_down(HOSTS[1])
+    assert operator.go().code == 0
+
+
+def test_a_database_that_cannot_tell_what_is_forced_down_is_named_as_the_cause(cloud):
+    operator = cloud(computes=3)
+    excluded_after_the_others_were_upgraded(operator)
+    operator.cloud.nova.force_down(HOSTS[1])
+    operator.cloud.databases.cells["cell1"].reachable = False
+    operator.cloud.pass_time(900)
+
+    ended = operator.go()
+
+    assert ended.code == 1 and "the database cell1" in ended.err and "--down" not in ended.err
+
+
 @pytest.mark.parametrize("is_still_excluded", [False, True])
 def test_a_host_that_returns_late_and_old_is_upgraded_in_one_run_which_restarts_no_other_compute(
     cloud, is_still_excluded

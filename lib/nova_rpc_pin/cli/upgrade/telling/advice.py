@@ -89,7 +89,9 @@ def giving_up(
         names = ",".join(dict.fromkeys([*nova.options.excluded, *to_exclude]))
         model, ours = shlex.quote(context.juju.model), application_of(context.leader.unit)
         yield f"  juju config -m {model} {ours} excluded-hosts={shlex.quote(names)}"
-    yield from (f"  {force_down(state.host)}" for state in computes if state.host not in nova.forced_down)
+    for state in computes:
+        if state.unit in to_exclude or state.host in nova.still_listed:
+            yield f"  {force_down(state.host)}"
 
 
 def _can_do_without(context: Context, name: str) -> bool:
@@ -109,8 +111,8 @@ def holding_the_pin(context: Context, plan: Plan) -> list[str]:
         for unit in sorted(app.units, key=lambda unit: by_unit(unit.name)):
             state = cloud.progress.unit(unit.name)
             if state and nova and Flag.EXCLUDED in state.flags:
-                is_listed_as_old = app.charm == COMPUTE and state.release < plan.target.number
-                found += [unit.name] if is_listed_as_old and state.host not in nova.forced_down else []
+                is_listed_as_old = state.host in nova.still_listed and state.release < plan.target.number
+                found += [unit.name] if is_listed_as_old else []
             elif not unit.reachable:
                 found.append(unit.name)
     return found
@@ -132,7 +134,9 @@ def against_unpinning(context: Context, plan: Plan) -> Stopped | None:
     if skipped := not_chosen(context, plan):
         why = f"the pin stays on, since {some(skipped, 5)} was left out, and has yet to be upgraded or restarted"
         return Paused(why, "To go on, run the command without --only and --skip, or for other hosts.")
-    if lost := holding_the_pin(context, plan):
+    # What Nova lists of an excluded host is left to the unpin's own check, which asks it anew.
+    flags = context.cloud.progress.flags
+    if lost := [unit for unit in holding_the_pin(context, plan) if Flag.EXCLUDED not in flags(unit)]:
         why = f"the pin must stay, since {some(lost, 5)} is down or out of reach, and may come back"
         return Stopped(why, "Bring it back, and run the same command again.", *giving_up(context, lost))
     return None
