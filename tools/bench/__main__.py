@@ -94,7 +94,8 @@ def measure(say: Callable[[str], None]) -> dict[str, Any]:
 def everything(say: Callable[[str], None]) -> Outcome:
     require_rollingops()
     raw = measure(say)
-    parts = [Outcome(raw, table.rows(raw), table.faults(raw)), only_plan(say), only_upgrade(say)]
+    parts = [Outcome(raw, table.rows(raw), table.faults(raw))]
+    parts += [only_plan(say), only_upgrade(say), only_calls(say)]
     return Outcome(
         {key: value for part in parts for key, value in part.raw.items()},
         [row for part in parts for row in part.rows],
@@ -128,9 +129,8 @@ def only_rollout(say: Callable[[str], None]) -> Outcome:
 
 
 def simulated_upgrades(charged: costs.Costs, say: Callable[[str], None]) -> dict[str, Any]:
-    say("Upgrading 300 simulated hosts, when idle and by two busy hops, and counting calls for 200 and 2,000")
+    say("Upgrading 300 simulated hosts, when idle and by two busy hops")
     with multiprocessing.get_context("fork").Pool(2) as pool:
-        large, small = (pool.apply_async(upgrades.load, [size]) for size in (2000, 200))
         runs = [
             ("yoga", "antelope", charged, 0, 0.2),
             *(("epoxy", "gazpacho", charged, seed) for seed in range(3)),
@@ -140,9 +140,17 @@ def simulated_upgrades(charged: costs.Costs, say: Callable[[str], None]) -> dict
             "upgrade_costs": asdict(charged),
             "upgrades_303": list(map(asdict, idle)),
             "two_busy_hops_303": asdict(busy),
-            "load_200": asdict(small.get()),
-            "load_2000": asdict(large.get()),
         }
+
+
+def only_calls(say: Callable[[str], None]) -> Outcome:
+    raw = {}
+    for units in (200, 2000):
+        say(f"Counting the calls of juju for {units} simulated units")
+        load = upgrades.load(units)
+        say(f"  {load.juju_calls} calls, whose statuses list {load.status_units_read} units")
+        raw[f"load_{units}"] = asdict(load)
+    return Outcome(raw, table.of_calls(raw), [])
 
 
 def only_unpin(say: Callable[[str], None]) -> Outcome:
@@ -174,7 +182,7 @@ def only_juju(judges: Judges, say: Callable[[str], None]) -> Outcome:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench")
     parts = {"operations": only_operations, "plan": only_plan, "unpin": only_unpin}
-    parts.update(rollout=only_rollout, upgrade=only_upgrade)
+    parts.update(calls=only_calls, rollout=only_rollout, upgrade=only_upgrade)
     parser.add_argument("--only", choices=[*parts, "juju"])
     parser.add_argument("--juju")
     parser.add_argument("--stock-charms")

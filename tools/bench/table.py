@@ -39,12 +39,7 @@ def of_plan(seconds: dict[int, float]) -> Row:
 
 
 def of_rollout(raw: dict[str, Any]) -> list[Row]:
-    runs, busy, small, large = (
-        raw["upgrades_303"],
-        raw["two_busy_hops_303"],
-        raw["load_200"],
-        raw["load_2000"],
-    )
+    runs, busy = raw["upgrades_303"], raw["two_busy_hops_303"]
 
     def mean(key: str) -> float:
         return round(statistics.mean(run[key] for run in runs))
@@ -61,12 +56,18 @@ def of_rollout(raw: dict[str, Any]) -> list[Row]:
             f"those alone give {mean('computes_seconds') / mean('waves_seconds'):.3f}",
         ),
         ratio("upgrade_time_vs_serial", mean("seconds"), UNITS * UPGRADE_SECONDS, 0.1, "s", how),
+        Row("busy_hops_operations_lost", busy["operations_lost"], 0, f"of {busy['operations']}, simulated"),
+    ]
+
+
+def of_calls(raw: dict[str, Any]) -> list[Row]:
+    small, large = raw["load_200"], raw["load_2000"]
+    return [
         ratio("juju_calls_2000_vs_200", large["juju_calls"], small["juju_calls"], 12, "calls", "simulated"),
         ratio(
             "status_units_read_2000_vs_200",
             *(large["status_units_read"], small["status_units_read"], 12, "units", "simulated"),
         ),
-        Row("busy_hops_operations_lost", busy["operations_lost"], 0, f"of {busy['operations']}, simulated"),
     ]
 
 

@@ -132,9 +132,9 @@ class Load:
     status_units_read: int
 
 
-def load(computes: int) -> Load:
+def load(units: int) -> Load:
     """Only our leader gets `update-status`: the other units' would cost hours here, and cause no call."""
-    with simulated_cloud(Layout("epoxy", "gazpacho", CONTROLLERS, computes, ZONES)) as cloud:
+    with simulated_cloud(Layout("epoxy", "gazpacho", CONTROLLERS, units - CONTROLLERS, ZONES)) as cloud:
         _deploy_a_hub(cloud)
         model, station, read = cloud.model, SimulatedWorkstation(cloud), []
         model.update_status = functools.partial(model.update_status, [model.unit(LEADER)])
