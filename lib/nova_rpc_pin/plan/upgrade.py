@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, field
 
 from ..openstack import table
@@ -103,6 +104,13 @@ class Upgrade:
 
     def to_do(self, app: Application) -> list[Unit]:
         return [u for u in app.units if self.is_unfinished(app, u) and not self.is_left_out(app, u)]
+
+    def due_before(self, app: Application, project: Project) -> list[Unit]:
+        """Return the units of the control plane that go before this application, and do not yet run the target."""
+        earlier = itertools.takewhile(
+            lambda each: each.charm not in (app.charm, COMPUTE), self.status.of_project(project)
+        )
+        return [unit for each in earlier for unit in self.to_do(each) if self.needs_restart(each, unit)]
 
     def has_only_stragglers(self, project: Project) -> bool:
         """Return whether the whole cloud has run the target, so that what is old has turned up since."""

@@ -633,6 +633,40 @@ def test_a_run_that_only_finishes_an_upgrade_names_no_release_that_the_cloud_nev
     )
 
 
+@pytest.mark.parametrize(
+    "layout, pinned, unseen, later",
+    [
+        ({}, "nova", "nova-cloud-controller", HOSTS[0]),
+        ({"cell2_computes": 1}, "nova", "nova-cell-controller-cell2", CONTROLLER),
+        ({"ironic_conductors": 1}, "ironic", "ironic-conductor", "ironic-api/0"),
+    ],
+)
+def test_no_host_goes_ahead_of_a_conductor_that_the_leader_has_lost_sight_of(
+    cloud, layout, pinned, unseen, later
+):
+    operator = cloud(controllers=1, computes=1, **layout)
+    model = operator.cloud.model
+    model.elect(model.unit(operator.ours(HOSTS[0])))
+    operator.cloud.settle()
+    calls = []
+
+    def cut_before_the_first_turn(words):
+        if not calls and any(word.startswith("message=") for word in words):
+            calls.append(words)
+            model.remove_relation("nova-rpc-pin:juju-info", unseen)
+            operator.cloud.settle()
+            operator.tick()
+
+    operator.station.observers.append(cut_before_the_first_turn)
+
+    ended = operator.go()
+
+    assert ended.code == 1 and f"{unseen}/0 goes before {later}" in ended.err
+    assert operator.cloud.machine(later).apt.installed[pinned].name == "epoxy"
+    operator.integrate("nova-rpc-pin:juju-info", unseen)
+    assert operator.go().code == 0
+
+
 def given_up(operator):
     """Do what status says of a dead host, and upgrade."""
     operator.cloud.power_off(HOSTS[1])

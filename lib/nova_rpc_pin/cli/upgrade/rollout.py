@@ -7,14 +7,14 @@ import functools
 from typing import Any
 
 from ...openstack.projects import Project
-from ...plan.juju_status import CHARMS, COMPUTE, Application
+from ...plan.juju_status import CHARMS, COMPUTE, Application, Unit
 from ...plan.planner import Plan
 from ...plan.progress import Flag
 from ...plan.sections import computes, origin
 from ...protocol.order import Run, Stage
 from ...protocol.rollout.messages import Answer, Granted, News, Start, Wish
 from ...protocol.rollout.states import Move
-from ...text import printable
+from ...text import printable, some
 from .context import Context
 from .runner import Runner
 from .stops import AGAIN, Cut, Paused, Stopped
@@ -137,13 +137,12 @@ class Rollout:
         def report(move: Move, fault: str = "") -> None:
             self._unsent.append(News(granted.machine, granted.serial, move, printable(fault, 250)))
 
-        status = self._context.cloud.status
-        unit = status.unit(granted.unit)
-        if unit is None:
-            self._trouble = Stopped(f"{granted.unit} has joined the cloud during this run", AGAIN)
+        try:
+            app, unit = self._unit_to_take(granted.unit)
+        except Stopped as error:
+            self._trouble = self._trouble or error
             report(Move.WITHDRAW)
             return
-        app = status.application(unit.name)
         should_withdraw = functools.partial(self._should_withdraw, app)
         began = self._display.begin_host(unit.name, computes.phase(app, unit))
         try:
@@ -160,6 +159,20 @@ class Rollout:
         self.endings[unit.name] = ending
         self._display.end_host(unit.name, began, ending.move, ending.fault)
         report(*ending)
+
+    def _unit_to_take(self, name: str) -> tuple[Application, Unit]:
+        """The leader can order only the units whose reports it has, so its grant is held against Juju's status."""
+        upgrade = self._context.cloud.upgrade(self._plan)
+        unit = upgrade.status.unit(name)
+        if unit is None:
+            raise Stopped(f"{name} has joined the cloud during this run", AGAIN)
+        app = upgrade.status.application(name)
+        if not upgrade.has_target(app, unit) and (due := upgrade.due_before(app, self._project)):
+            raise Stopped(
+                f"{some([each.name for each in due], 3)} goes before {name}, and the leader has no report of it",
+                "See in `juju status` that the charm is at work beside it. Then run the same command again.",
+            )
+        return app, unit
 
     def _should_withdraw(self, app: Application) -> bool:
         """Only the leader knows whether a controller may rest."""
