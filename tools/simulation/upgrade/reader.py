@@ -10,6 +10,7 @@ import re
 import shlex
 from typing import TYPE_CHECKING
 
+from rigs.simulated.cloud import UPDATE_STATUS_SECONDS
 from rigs.simulated.ubuntu.machine import Machine
 from rigs.workstation import Ended
 
@@ -87,6 +88,9 @@ class Reader:
             self._run.promises.paused_by_operator.discard(self._cloud.machine(resumed[1]))
         if re.search("fix it|see if it is masked", message) and (unit := re.search(_UNIT, message)):
             self._run.promises.paused_by_operator.discard(self._cloud.machine(unit[0]))
+        if "; wait" in message:
+            self._run.say("operator: waits")
+            self._run.station.advance(self._cloud.world.now + UPDATE_STATUS_SECONDS)
         yield from self._advice.do_as_it_says(re.sub(r"(, |; )?(then|and) run unpin-rpc", "", message))
 
     def _wait_or_insist(self, flag: str, units: list[str]) -> None:
