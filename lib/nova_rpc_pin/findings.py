@@ -40,6 +40,10 @@ class Cause(enum.Enum):
     INVALID_PIN = "{unit}: {where} sets a pin that no service can use", "delete that line"
     LEFTOVER_PIN = "{unit}: {where} has a leftover pin, {value}", "delete that line, then run unpin-rpc"
     ABOVE_CAP = "{unit} runs {services} above the cap of {release}", "{first}run pin-rpc"
+    MAY_BE_AHEAD_OF_CONDUCTOR = (
+        "{unit} runs {release}, which is newer than the conductor on {conductor}, and may be in its cell",
+        "upgrade {conductor}: no pin helps with this",
+    )
     AHEAD_OF_CONDUCTOR = (
         "{unit} runs {release}, which is newer than its conductor on {conductor}",
         "upgrade {conductor}: no pin helps with this",

@@ -128,12 +128,18 @@ def ahead_of_conductors(fleet: FleetState) -> Iterator[Finding]:
     oldest = _oldest_conductors(fleet)
     has_cell_conductors = any(cell != _TOP_LEVEL for cell in oldest)
     for report in fleet.counted:
-        if report.in_control_plane or (has_cell_conductors and report.host not in fleet.cells):
+        if report.in_control_plane:
             continue
-        conductor = oldest.get(fleet.cells.get(report.host, _TOP_LEVEL)) or oldest.get(_TOP_LEVEL)
+        cause = Cause.AHEAD_OF_CONDUCTOR
+        if not has_cell_conductors or report.host in fleet.cells:
+            conductor = oldest.get(fleet.cells.get(report.host, _TOP_LEVEL)) or oldest.get(_TOP_LEVEL)
+        elif not fleet.controllers:  # Then no census will ever tell its cell.
+            cause, conductor = Cause.MAY_BE_AHEAD_OF_CONDUCTOR, min(oldest.values())
+        else:
+            continue
         own = max(running_releases(report), default=0)
         if conductor and own > conductor.release:
-            yield Cause.AHEAD_OF_CONDUCTOR.of(report.unit, release=name_of(own), conductor=conductor.unit)
+            yield cause.of(report.unit, release=name_of(own), conductor=conductor.unit)
 
 
 class _Conductor(NamedTuple):

@@ -15,6 +15,19 @@ def test_one_old_compute_in_another_cell_holds_the_top_level(upgraded):
     operator.cloud.nova.boot(FAR)
 
 
+def test_a_compute_ahead_of_a_cells_conductor_is_named_though_no_controller_can_tell_its_cell(deployed):
+    operator = deployed(**CELLS)
+    operator.cloud.model.remove_relation("nova-rpc-pin:juju-info", "nova-cloud-controller")
+    operator.tick()
+
+    operator.upgrade(CONTROLLER, FAR)
+    operator.tick()
+
+    assert operator.status().startswith(
+        f"blocked: {FAR} runs gazpacho, which is newer than the conductor on {CONDUCTOR}"
+    )
+
+
 def test_an_unreachable_cell_holds_the_pin_and_is_named(upgraded):
     operator = upgraded(**CELLS)
     cell = operator.cloud.databases.cells["cell2"]
