@@ -667,6 +667,15 @@ def test_no_host_goes_ahead_of_a_conductor_that_the_leader_has_lost_sight_of(
     assert operator.go().code == 0
 
 
+def test_a_paused_host_that_has_no_report_is_named_as_out_of_service(cloud):
+    operator = cloud(computes=2)
+    operator.run("pause", HOSTS[1])
+    operator.cloud.model.remove_relation("nova-rpc-pin:juju-info", "nova-compute")
+    operator.tick()
+
+    assert f"Out of service (stopped): {HOSTS[1]}\n" in operator.go().err
+
+
 def given_up(operator):
     """Do what status says of a dead host, and upgrade."""
     operator.cloud.power_off(HOSTS[1])

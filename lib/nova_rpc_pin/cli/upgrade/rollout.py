@@ -97,7 +97,7 @@ class Rollout:
                 why = self._answer.reason or "see `juju status`"
                 self._trouble = Stopped(f"no host has had a turn for 15 minutes: {why}")
             if self._answer.reason:
-                self._display.follow(self, self._answer.reason)
+                self._display.follow(self, f"the leader, which says that {self._answer.reason}")
             is_expected_to_move = self._answer.confirming or not self._tasks
             await context.wait_for_news(_QUICK_SECONDS if is_expected_to_move else _SLOW_SECONDS)
 

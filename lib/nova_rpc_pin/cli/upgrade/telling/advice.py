@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Iterator, Sequence
 from ....findings import force_down
 from ....openstack.projects import NOVA
 from ....openstack.releases import name_of
-from ....plan.juju_status import CHARMS, COMPUTE
+from ....plan.juju_status import CHARMS, COMPUTE, Health
 from ....plan.planner import Plan
 from ....plan.progress import Flag
 from ....protocol.order import PauseAfter
@@ -151,7 +151,7 @@ def out_of_service(context: Context) -> dict[str, str]:
         flags = cloud.progress.flags(name)
         if name in context.agents.lost or (unit and not unit.reachable):
             found[name] = "lost"
-        elif Flag.STOPPED in flags:
+        elif Flag.STOPPED in flags or (state is None and unit and unit.health is Health.PAUSED):
             found[name] = "stopped"
         elif Flag.DRAINED in flags:
             found[name] = "drained"
