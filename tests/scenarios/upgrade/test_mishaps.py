@@ -690,6 +690,22 @@ def test_a_dead_host_that_was_given_up_as_status_says_takes_one_run(cloud):
     assert given_up(cloud()).code == 0
 
 
+def test_an_old_host_that_has_halted_the_unpin_by_coming_back_is_upgraded_in_one_run(cloud):
+    operator = cloud(computes=3)
+    excluded_after_the_others_were_upgraded(operator)
+    operator.cloud.nova.force_down(HOSTS[1])
+    operator.run("unpin-rpc", pause_after="first")
+    operator.cloud.power_on(HOSTS[1])
+    operator.configure(excluded_hosts="")
+    operator.cloud.nova.force_down(HOSTS[1], down=False)
+    operator.tick()
+
+    ended = operator.go()
+
+    assert ended.code == 0, ended.err
+    operator.assert_finished()
+
+
 def excluded_after_the_others_were_upgraded(operator):
     operator.cloud.power_off(HOSTS[1])
     operator.cloud.pass_time(900)

@@ -272,9 +272,18 @@ def obstacle(order: Order, roll: Roll, inputs: Inputs) -> Finding | None:
     fleet = inputs.fleet
     if fleet.unrefreshed:
         return Cause.UNREFRESHED.of(some(fleet.unrefreshed, 3))
-    if roll.goal is Goal.UPGRADE and order.roll:
-        return Cause.ROLL_UNFINISHED.of("", action=order.roll.action)
-    return _out_of_sight(roll, fleet)
+    return _restart_in_the_way(order, roll) or _out_of_sight(roll, fleet)
+
+
+def _restart_in_the_way(order: Order, roll: Roll) -> Finding | None:
+    """An unpin that an old host has halted can only go on once that host is upgraded. Every pin is back on by then."""
+    restart = order.roll
+    if roll.goal is not Goal.UPGRADE or restart is None:
+        return None
+    is_held = (restart.goal, restart.stage, restart.cleared) == (Goal.UNPIN, Stage.HALTED, False)
+    if is_held and restart.release == roll.release:
+        return None
+    return Cause.ROLL_UNFINISHED.of("", action=restart.action)
 
 
 def next_turns(order: Order, roll: Roll, inputs: Inputs) -> list[Report]:
@@ -287,8 +296,8 @@ def against_granting(order: Order, roll: Roll, chosen: Sequence[Report], inputs:
         return inputs.options.faults[0]
     if not chosen:
         return None
-    if roll.goal is Goal.UPGRADE and order.roll:
-        return Cause.ROLL_UNFINISHED.of("", action=order.roll.action)
+    if why := _restart_in_the_way(order, roll):
+        return why
     for report in chosen:
         if hosts.lacks_cover(report, order, roll, inputs.fleet):
             return Cause.NO_COVER.of(report.unit, role=report.role.value, action=roll.action)
