@@ -661,8 +661,8 @@ def test_no_host_goes_ahead_of_a_conductor_that_the_leader_has_lost_sight_of(
 
     ended = operator.go()
 
-    assert ended.code == 1 and f"{unseen}/0 goes before {later}" in ended.err
     assert operator.cloud.machine(later).apt.installed[pinned].name == "epoxy"
+    assert ended.code == 1 and f"{unseen}/0 goes before {later}" in ended.err
     operator.integrate("nova-rpc-pin:juju-info", unseen)
     assert operator.go().code == 0
 
@@ -686,6 +686,18 @@ def given_up(operator):
     return operator.go()
 
 
+def excluded_after_the_others_were_upgraded(operator):
+    operator.cloud.power_off(HOSTS[1])
+    operator.cloud.pass_time(900)
+    assert operator.go().code == 1
+    operator.configure(excluded_hosts=HOSTS[1])
+
+
+def take_back(operator):
+    operator.configure(excluded_hosts="")
+    operator.cloud.nova.force_down(HOSTS[1], down=False)
+
+
 def test_a_dead_host_that_was_given_up_as_status_says_takes_one_run(cloud):
     assert given_up(cloud()).code == 0
 
@@ -696,21 +708,13 @@ def test_an_old_host_that_has_halted_the_unpin_by_coming_back_is_upgraded_in_one
     operator.cloud.nova.force_down(HOSTS[1])
     operator.run("unpin-rpc", pause_after="first")
     operator.cloud.power_on(HOSTS[1])
-    operator.configure(excluded_hosts="")
-    operator.cloud.nova.force_down(HOSTS[1], down=False)
+    take_back(operator)
     operator.tick()
 
     ended = operator.go()
 
     assert ended.code == 0, ended.err
     operator.assert_finished()
-
-
-def excluded_after_the_others_were_upgraded(operator):
-    operator.cloud.power_off(HOSTS[1])
-    operator.cloud.pass_time(900)
-    assert operator.go().code == 1
-    operator.configure(excluded_hosts=HOSTS[1])
 
 
 def test_a_host_that_was_forced_down_after_the_last_look_at_nova_holds_nothing_up(cloud):
@@ -761,8 +765,7 @@ def test_a_host_that_returns_late_and_old_is_upgraded_in_one_run_which_restarts_
     others = operator.runs(HOSTS[0], *HOSTS[2:])
     operator.cloud.power_on(HOSTS[1])
     if not is_still_excluded:
-        operator.configure(excluded_hosts="")
-        operator.cloud.nova.force_down(HOSTS[1], down=False)
+        take_back(operator)
     operator.tick()
     assert "`nova-rpc-pin upgrade --to gazpacho` takes just the old host" in operator.status()
 
@@ -787,8 +790,7 @@ def test_a_host_that_was_given_up_in_its_turn_is_finished_by_one_run_once_it_is_
         operator.cloud.repair_service(HOSTS[1], "nova-compute")
     else:
         operator.cloud.power_on(HOSTS[1])
-    operator.configure(excluded_hosts="")
-    operator.cloud.nova.force_down(HOSTS[1], down=False)
+    take_back(operator)
     operator.tick()
 
     ended = operator.go()

@@ -276,7 +276,7 @@ def obstacle(order: Order, roll: Roll, inputs: Inputs) -> Finding | None:
 
 
 def _restart_in_the_way(order: Order, roll: Roll) -> Finding | None:
-    """An unpin that an old host has halted can only go on once that host is upgraded. Every pin is back on by then."""
+    """An unpin that an old host has halted goes on only once that host is upgraded. The order keeps its pin."""
     restart = order.roll
     if roll.goal is not Goal.UPGRADE or restart is None:
         return None
