@@ -169,19 +169,21 @@ def test_ironic_has_alerts_of_its_own(watched, record):
 def test_the_file_of_a_hung_leader_does_not_go_on_alerting(stock, record):
     operator = stock()
     mishaps.come_too_late(operator)
+    operator.lead_from(LAST)
     prometheus = record(operator)
     prometheus.wait(7)
 
-    operator.stop_hooks(CONTROLLER)
-    operator.lead_from(LAST)
+    operator.stop_hooks(LAST)
+    operator.lead_from(CONTROLLER)
     prometheus.wait(2)
     prometheus.expect(UNCAPPED)
-    operator.run("pause", operator.ours(FIRST))
-    operator.run("resume", operator.ours(FIRST))
+    for unit in (CONTROLLER, FIRST):
+        operator.run("pause", operator.ours(unit))
+        operator.run("resume", operator.ours(unit))
     prometheus.wait(2)
     prometheus.expect()
 
-    assert operator.metrics(CONTROLLER)['problem{project="nova",problem="uncapped"}'] == 1
+    assert operator.metrics(LAST)['problem{project="nova",problem="uncapped"}'] == 1
     assert prometheus.objections() == ""
 
 
