@@ -35,7 +35,7 @@ def troubles(order: Order, fleet: FleetState) -> list[Finding]:
         *all_above_cap(order, fleet),
         *_lasting_holds(fleet),
         *_outages(fleet),
-        *_unwatched(order, fleet),
+        *_unwatched_in_an_upgrade(order, fleet),
         *left_disabled(fleet),
         *_failed_migrations(order, fleet),
     ]
@@ -74,6 +74,9 @@ def left_disabled(fleet: FleetState) -> list[Finding]:
 
 def all_above_cap(order: Order, fleet: FleetState) -> list[Finding]:
     """Those that certainly are come first."""
+    was_finished = order.uniform is not None and order.uniform.release == fleet.newest
+    if was_finished and {hold.cause for hold in fleet.holds} == {Cause.ROW_PAUSED}:
+        return []  # The host that turned up old is upgraded, and only waits to be resumed.
     reports = sorted(fleet.counted, key=lambda report: any(service.auto for service in report.services))
     return [found for report in reports if (found := above_cap(report, order))]
 
@@ -193,15 +196,20 @@ def host_down(report: Report) -> Finding:
     return Cause.HOST_DOWN.of(report.unit)
 
 
-def _unwatched(order: Order, fleet: FleetState) -> Iterator[Finding]:
-    """Once an upgrade is planned or begun, a live service that we cannot pin is a danger."""
+def unwatched(fleet: FleetState, from_version: int = 0) -> Iterator[Finding]:
+    """The live services that we cannot pin, of this service version or a later one."""
     if any(hold.cause is Cause.SILENT for hold in fleet.unit_holds):
         return  # It may be that unit's.
-    newest = max((report.service_version for report in fleet.counted), default=0)
     for rows, host in fleet.rows():
-        matters = rows.alive and (order.pin or rows.version > newest)
+        matters = rows.alive and rows.version >= from_version
         if matters and not fleet.report_of_row(rows, host) and not fleet.row_is_excluded(host):
             yield fleet.row_without_unit(rows, host)
+
+
+def _unwatched_in_an_upgrade(order: Order, fleet: FleetState) -> Iterator[Finding]:
+    """Once an upgrade is planned or begun, such a service is a danger."""
+    newest = max((report.service_version for report in fleet.counted), default=0)
+    return unwatched(fleet, 0 if order.pin else newest + 1)
 
 
 def _failed_migrations(order: Order, fleet: FleetState) -> Iterator[Finding]:

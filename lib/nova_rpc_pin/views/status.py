@@ -129,6 +129,9 @@ def _with_absentees(status: Status, fleet: FleetState) -> Status:
         if kind == "active" and any(report.in_control_plane for report in drained):
             kind = "waiting"
         parts.append(f"out of service until enable-host: {some([report.unit for report in drained])}")
+    if unwatched := next(troubles.unwatched(fleet), None):
+        kind = "waiting" if kind == "active" else kind
+        parts.append(str(unwatched))
     if fleet.excluded:
         parts.append(f"{fleet.excluded} excluded")
     return Status(kind, "; ".join(parts))

@@ -98,6 +98,15 @@ def test_removing_the_relation_while_pinned_lifts_no_pin_on_either_side(hub):
     assert operator.in_force() == {"6.5"}
 
 
+def test_a_hub_that_loses_a_member_while_nothing_is_pinned_does_not_say_that_all_is_well(hub):
+    operator = hub()
+
+    operator.juju.remove_relation(f"{MEMBER}:member", f"{APP}:coordinator")
+    operator.tick()
+
+    assert operator.status().startswith("waiting") and "has no nova-rpc-pin unit" in operator.status()
+
+
 def test_members_that_are_all_new_keep_their_pin_when_the_coordinator_goes_away(hub):
     operator = hub()
     operator.configure(MEMBER, auto_unpin=True)
@@ -146,6 +155,11 @@ def test_a_member_whose_principal_has_been_removed_is_named_and_can_be_excluded(
     operator.configure(excluded_hosts=f"{FIRST},{MEMBER}")
     operator.run("unpin-rpc")
 
+    assert operator.status().startswith(
+        "waiting: gazpacho on 1 unit, not pinned; nova-compute on nova-compute-0"
+    )
+    operator.cloud.machine(FIRST).power_off()
+    operator.cloud.pass_time(600)
     assert operator.status() == "active: gazpacho on 1 unit, not pinned"
 
 

@@ -113,6 +113,21 @@ def test_the_row_of_a_removed_unit_is_named_with_the_command_that_deletes_it(upg
     assert operator.in_force() == {"6.5"}
 
 
+def test_a_compute_without_our_subordinate_is_named_before_anything_is_pinned(stock):
+    operator = stock(computes=1)
+    operator.deploy("nova-cloud-controller")
+    operator.tick()
+
+    assert operator.status() == (
+        "waiting: epoxy on 1 unit, not pinned; nova-compute on nova-compute-0 has no nova-rpc-pin unit; "
+        "add one with `juju integrate nova-rpc-pin <its application>`"
+    )
+
+    operator.integrate(APP, "nova-compute")
+    operator.cloud.settle()
+    assert operator.status() == "active: epoxy on 2 units, not pinned"
+
+
 def test_an_old_compute_without_our_subordinate_holds_the_pin(stock):
     operator = stock(cell2_computes=1, computes=1)
     operator.deploy("nova-cloud-controller", "nova-compute", "nova-cell-controller-cell2")

@@ -777,6 +777,28 @@ def test_a_host_that_returns_late_and_old_is_upgraded_in_one_run_which_restarts_
     operator.assert_finished(but=HOSTS[1:2] * is_still_excluded)
 
 
+def test_a_host_that_returns_old_and_paused_needs_its_resume_and_no_pin(cloud):
+    operator = cloud()
+    operator.run("pause", HOSTS[1])
+    operator.cloud.power_off(HOSTS[1])
+    operator.configure(excluded_hosts=HOSTS[1])
+    operator.cloud.nova.force_down(HOSTS[1])
+    operator.cloud.pass_time(900)
+    assert operator.go().code == 0
+    others = operator.runs(HOSTS[0], *HOSTS[2:])
+    operator.cloud.power_on(HOSTS[1])
+    take_back(operator)
+    operator.tick()
+
+    ended = operator.go()
+
+    for said in (ended.err, operator.status()):
+        assert f"resume it with `juju run {HOSTS[1]} resume`" in said and "run pin-rpc" not in said
+    operator.run("resume", HOSTS[1])
+    assert operator.go().code == 0 and operator.runs(HOSTS[0], *HOSTS[2:]) == others
+    operator.assert_finished()
+
+
 @pytest.mark.parametrize("how", ["breaks", "dies"])
 def test_a_host_that_was_given_up_in_its_turn_is_finished_by_one_run_once_it_is_back(cloud, how):
     operator = cloud(computes=3)
