@@ -61,6 +61,10 @@ class Cause(enum.Enum):
         "{unit} runs {release}, which is too far behind {newest} for any pin",
         "upgrade it to {bridge} now",
     )
+    LEFT_LOCKED = (
+        "the guests of {unit} are still locked, because Nova did not answer",
+        "see that its conductor runs, and they are unlocked within five minutes",
+    )
     LEFT_DISABLED = (
         "{unit} may still be disabled in Nova, which did not answer",
         "see that its conductor runs, and it is enabled again within five minutes",

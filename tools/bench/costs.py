@@ -64,7 +64,7 @@ def _empty_charm(packed: Path, directory: Path) -> Path:
     return directory
 
 
-def _time(cloud: LabCloud, crowd: Crowd, agents: Processes, bare: Unit, look: float) -> Costs:
+def _time(cloud: LabCloud, crowd: Crowd, agents: Processes, bare: Unit, look: dict[str, float]) -> Costs:
     model, leader, follower = crowd.model, crowd.leader, crowd.follower
     records: dict[str, list[Record]] = defaultdict(list)
 
@@ -104,7 +104,7 @@ def _time(cloud: LabCloud, crowd: Crowd, agents: Processes, bare: Unit, look: fl
     census = functools.partial(cloud.machine(CONTROLLER).run, [*paths.RUN_JOB, "census", 0])
     return Costs(
         **{kind: median(kind) for kind in _KINDS},
-        look=look,
+        **look,
         leader_calls=calls,
         call=round((median("leader_afresh") - median("leader")) / (all_calls - calls), 5),
         census=round(statistics.median(timeit.repeat(census, number=1, repeat=2)), 2),

@@ -1,4 +1,4 @@
-"""What a compute's look at Nova costs, from the start of its turn until it may stop: real, on a lab machine."""
+"""What a compute's look at Nova and its fence cost: real, on a lab machine."""
 
 from __future__ import annotations
 
@@ -15,20 +15,27 @@ GUESTS, ROUNDS = 30, 3
 _PROGRAM = f"""
 import sys, time
 sys.path.insert(0, "{paths.JOBS}")
-from nova_rpc_pin.machine.restart import drain
+from nova_rpc_pin.machine.restart import drain, fence
 from nova_rpc_pin.machine.system.host import Host
 
 host, name = Host(), sys.argv[1]
 began = time.monotonic()
 found = drain.look(host, drain.Drain(0, name), 0, drain.Why.TURN)
-print(time.monotonic() - began)
+looked = time.monotonic()
+found = drain.fenced(host, found, drain.Why.TURN, fence.IfBusy.UNLOCK)
+locked = time.monotonic()
+fence.lift(host)
+print(looked - began, locked - looked, time.monotonic() - locked)
 drain.enable(host, name, drain.Why.TURN)
 sys.exit(found.busy or found.fault or None)
 """
 
 
-def measure(cloud: LabCloud) -> float:
+def measure(cloud: LabCloud) -> dict[str, float]:
     cloud.cell("cell1").copy_guest(cloud.nova.boot(COMPUTE), GUESTS - 1)
-    time.sleep(QUIET_SECONDS)
     program = ["/usr/bin/python3", "-ISc", _PROGRAM, host_name(COMPUTE)]
-    return round(statistics.median(float(cloud.machine(COMPUTE).run(program)) for _ in range(ROUNDS)), 2)
+    rounds = []
+    for _ in range(ROUNDS):
+        time.sleep(QUIET_SECONDS + 1)
+        rounds.append(map(float, cloud.machine(COMPUTE).run(program).split()))
+    return dict(zip(("look", "lock", "unlock"), (round(statistics.median(each), 2) for each in zip(*rounds))))

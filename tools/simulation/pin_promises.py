@@ -88,6 +88,7 @@ class PinPromises:
             machine = self._cloud.world.machines[context.unit.machine.hostname]
             self._check_files_left(machine)
             self._check_enabled(machine, context.unit)
+            self._check_unlocked(machine, context.unit)
 
     def _check_files_left(self, machine: Machine) -> None:
         left = truth.our_files(machine)
@@ -99,6 +100,13 @@ class PinPromises:
         """At the moment when removal takes a cap. A hook that dies may be retried only after an upgrade."""
         if self._ledger.oldest_known_to(machine, project) < machine.apt.installed[project].number:
             raise Broken(7, f"removal took the cap from {machine}, which a mixed cloud needs")
+
+    def _check_unlocked(self, machine: Machine, unit: Unit) -> None:
+        if any(guest.host == machine.hostname for guest in self._cloud.guests.fenced()):
+            if self._cloud.databases.answers(machine):
+                raise Broken(7, f"removal left the guests of {machine} locked")
+            if not any("Guests may still be locked" in message for _, message in unit.log):
+                raise Broken(7, f"removal could not unlock the guests of {machine}, and does not say so")
 
     def _check_enabled(self, machine: Machine, unit: Unit) -> None:
         rows = self._cloud.databases.cells[machine.cell].rows.values()

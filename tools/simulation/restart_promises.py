@@ -53,6 +53,8 @@ class RestartPromises:
         service = (effect.machine, effect.subject)
         if effect.kind == "drain":
             self._check_disabled(effect.machine)
+        elif effect.kind == "unlock":
+            self._check_unlocked(effect)
         elif effect.kind == "crash" and truth.noted_as_stopped(*service):
             self._ours_to_start.add(service)  # It fell in its turn, and nobody stopped it.
         elif effect.kind in _STOPS + _STARTS and effect.cause == "charm":
@@ -84,6 +86,8 @@ class RestartPromises:
         self._ours_to_start.add((machine, service))
         if effect.kind != "stop":
             return
+        if service == "nova-compute" and not (task and task.action == "pause"):
+            self._check_fenced(machine)
         if task and task.action in ("pause", "drain-host"):
             self._down.pop((machine, project), None)
             return
@@ -105,6 +109,30 @@ class RestartPromises:
         could_ask = self._ledger.has_controller or self._cloud.databases.answers(machine)
         if ruined and could_ask and machine not in self._ledger.anyway:
             raise Broken(4, f"{machine} was restarted under {ruined[0]}")
+
+    def _check_fenced(self, machine: Machine) -> None:
+        """Whether Nova would answer now says nothing of the moment before, so this goes by its last answer."""
+        open_to_users = [
+            guest.name for guest in self._cloud.guests.on(machine.hostname)[:2] if not guest.locked_by
+        ]
+        may_go_unfenced = not self._ledger.has_controller or machine in self._ledger.anyway
+        if (
+            open_to_users
+            and machine.powered
+            and not (may_go_unfenced and machine in self._cloud.databases.unanswered)
+        ):
+            raise Broken(10, f"nova-compute was stopped on {machine}, with no lock on {open_to_users}")
+
+    def _check_unlocked(self, effect: Effect) -> None:
+        """A lock may go early if the charm is leaving, or if a controller has given its host up."""
+        is_leaving = effect.context and effect.context.hook.kind == "remove"
+        machine = effect.machine
+        if (
+            machine.hostname == effect.subject
+            and not is_leaving
+            and "nova-compute" not in machine.processes()
+        ):
+            raise Broken(10, f"the guests of {machine} were unlocked while nova-compute is down")
 
     def _check_turn(self, effect: Effect, project: str) -> None:
         machine, role = effect.machine, truth.role(effect.machine, project)

@@ -242,6 +242,9 @@ class Run:
                 for name in truth.daemons(machine, project):
                     if not self._runs_free(machine, project, name):
                         return f"{name} on {machine} is masked, or is {machine.processes().get(name)}"
+        present = {machine.hostname for machine in self._machines()}
+        if locked := [guest.name for guest in self.cloud.guests.fenced() if guest.host in present]:
+            return f"{locked} is still locked"
         drained = [row.host for row in self.cloud.databases.drained() if row.machine.powered]
         return f"{drained} is still disabled" if drained else None
 

@@ -37,6 +37,7 @@ def troubles(order: Order, fleet: FleetState) -> list[Finding]:
         *_outages(fleet),
         *_unwatched_in_an_upgrade(order, fleet),
         *left_disabled(fleet),
+        *(Cause.LEFT_LOCKED.of(report.unit) for report in fleet.counted if report.left_locked),
         *_failed_migrations(order, fleet),
     ]
     return list(dict.fromkeys(found))
@@ -49,6 +50,8 @@ def of_unit(report: Report, order: Order) -> list[Finding]:
         found.append(_too_wide("another unit", order.oldest.release, report.release))
     if report.left_disabled:
         found.append(Cause.LEFT_DISABLED.of(report.unit))
+    if report.left_locked:
+        found.append(Cause.LEFT_LOCKED.of(report.unit))
     if uncapped := above_cap(report, order):
         found.append(uncapped)
     return found

@@ -13,6 +13,7 @@ from ..openstack.releases import BY_NAME
 from ..plan.progress import Flag, Migration, Progress, ProjectState, UnitState
 from ..protocol.options import Options, parse_batch_size, parse_names, parse_share
 from ..protocol.order import Goal, Stage
+from ..protocol.rollout.harm import Harm
 from ..text import printable
 from . import status_file
 
@@ -121,12 +122,21 @@ def _project(pages: list[Mapping[str, Any]]) -> ProjectState:
         is_upgrading=bool(upgrade),
         proven={str(app): int(count) for app, count in upgrade.get("proven", {}).items()},
         still_listed=_names(first.get("excluded-but-listed", ())),
+        harmed=harms(first.get("harmed", ())),
         revision=int(first.get("revision", 1)),
     )
 
 
 def _names(entries: Iterable[Any]) -> tuple[str, ...]:
     return tuple(printable(str(entry)) for entry in entries)
+
+
+def harms(entries: Iterable[Mapping[str, Any]]) -> tuple[tuple[str, Harm], ...]:
+    def read(entry: Mapping[str, Any]) -> tuple[str, Harm]:
+        unit, *words = _names(entry[key] for key in ("unit", "guest", "project", "action", "outcome"))
+        return unit, Harm(int(entry["at"]), *words)
+
+    return tuple(map(read, entries))
 
 
 def unit_state(entry: Mapping[str, Any]) -> UnitState:

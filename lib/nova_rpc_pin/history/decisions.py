@@ -49,6 +49,7 @@ def events(change: Change, history: History, now: int) -> list[Event]:
         *_of_packages(change, since=history.last_uniform(project)),
         *_of_releases(change),
         *_of_a_new_pin(change),
+        *_of_harm(change, history),
         *_of_a_roll(change.last.upgrade, change.order.upgrade, change),
         *_of_the_upgrades_end(change),
         *_of_a_roll(change.last.roll, change.order.roll, change),
@@ -133,6 +134,16 @@ def _why_pinned(change: Change, pin: Level) -> str:
         if report.pinned_by and report.pin == pin:
             return f"{_PINNER[report.pinned_by]} pinned {report.unit} before its packages were upgraded"
     return "the cloud was found mixed"
+
+
+def _of_harm(change: Change, history: History) -> Iterator[_Told]:
+    if change.order.harmed == change.last.harmed:
+        return
+    told = {(event.at, event.text) for event in history.events}
+    for unit, harm in change.fleet.harmed:
+        text = printable(f"While {unit} was down, {harm}")
+        if (harm.at, text) not in told:
+            yield _Told(Kind.GUEST_HARMED, text, at=harm.at)
 
 
 def _units(fleet: FleetState, machines: Collection[str]) -> list[str]:

@@ -33,6 +33,7 @@ class Kind(str, enum.Enum):
     WAVE_ENDED = "wave-ended"
     BUSY = "busy"
     HOST_FAILED = "host-failed"
+    GUEST_HARMED = "guest-harmed"
     EXCLUDED = "excluded"
     INCLUDED = "included"
     MIGRATION_BEGAN = "migration-began"

@@ -159,7 +159,9 @@ def rpc_status(reconciler: Reconciler, params: Params) -> Results:
 def own_state(reconciler: Reconciler) -> Results:
     """Return this machine's state as it is now, which the leader hears only later."""
     states = {n: overview.state(r, reconciler.orders.of(n)) for n, r in reconciler.own.reports.items()}
-    return {"state": json.dumps(states)}
+    own = reconciler.own
+    harmed = overview.harms([(own.unit, harm) for harm in own.nova.harmed] if own.nova else [])
+    return {"state": json.dumps(states), **({"harmed": json.dumps(harmed)} if harmed else {})}
 
 
 def _history(reconciler: Reconciler, show: Callable[[History], str]) -> Results:

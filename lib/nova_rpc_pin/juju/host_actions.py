@@ -7,13 +7,14 @@ from typing import Callable
 from ..checks import upgraded
 from ..errors import InputError
 from ..machine.background import schemas
-from ..machine.restart import drain, maintenance, turns
+from ..machine.restart import drain, fence, maintenance, turns
 from ..machine.restart.drain import Drain
 from ..machine.system.host import HostError
 from ..openstack.projects import PROJECTS
 from ..openstack.releases import parse_release
 from ..protocol.options import parse_names
 from ..protocol.order import LAST_WAIT_SECONDS
+from ..protocol.report import Report
 from ..text import quoted
 from ..views.results import Results
 from .actions import Failed, Params, own_state
@@ -35,13 +36,22 @@ def drain_host(reconciler: Reconciler, params: Params) -> Results:
         return _told(reconciler, f"{unit} is idle; nothing was changed")
     maintenance.drain_api(host, unit)
     maintenance.begin(host)
-    found = maintenance.drain_compute(host, compute, wait) if compute else None
-    if found and stop != "anyway":
-        _require_idle(reconciler, found, "run drain-host again, or enable-host to put it back")
+    if compute:
+        _drain_compute(reconciler, compute, wait, stop)
     if not stop:
         return _told(reconciler, f"{unit} is out of service, and idle")
     reconciler.machine.pause()  # In this very hook, so that nothing comes between the last look and the stop.
     return _told(reconciler, f"{unit} is out of service, and stopped until resume")
+
+
+def _drain_compute(reconciler: Reconciler, compute: Report, wait: int, stop: str | None) -> None:
+    found = maintenance.drain_compute(reconciler.host, compute, wait)
+    if stop == "anyway":
+        maintenance.fence_compute(reconciler.host, compute, found, fence.IfBusy.STAY)
+        return
+    if stop and found.idle:
+        found = maintenance.fence_compute(reconciler.host, compute, found, fence.IfBusy.UNLOCK)
+    _require_idle(reconciler, found, "run drain-host again, or enable-host to put it back")
 
 
 def _require_idle(reconciler: Reconciler, found: Drain, then: str) -> None:
@@ -85,6 +95,9 @@ def check_host(reconciler: Reconciler, params: Params) -> Results:
         except HostError as error:
             why = f"{own.unit}: {error}; fix it, then run check-host again"
             raise Failed(why, _told(reconciler, "not healthy")) from None
+    if fault := fence.end_window(reconciler.host):
+        why = f"{own.unit}: {fault}; see to that, then run check-host again"
+        raise Failed(why, _told(reconciler, "healthy, but its guests need attention"))
     return _told(reconciler, f"{own.unit} runs {release.name}, and is healthy")
 
 

@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 _LEVELS: dict[str, int] = {
     Kind.ROLL_HALTED: logging.ERROR,
+    Kind.GUEST_HARMED: logging.WARNING,
     **dict.fromkeys(
         (Kind.PIN_LOWERED, Kind.ROLL_CHECKING, Kind.BUSY, Kind.HOST_FAILED, Kind.EXCLUDED, Kind.CENSUS_MOVED),
         logging.WARNING,

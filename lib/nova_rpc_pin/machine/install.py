@@ -71,7 +71,7 @@ def _each(services: Services) -> Iterator[tuple[Project, str]]:
 
 def _needed(services: Services) -> set[str]:
     drop_ins = (paths.service_conf(project, name) for project, name in _each(services))
-    return {paths.JOBS, paths.ASK_NOVA, paths.RELAY, paths.APT_CONF, *drop_ins}
+    return {paths.JOBS, paths.ASK_NOVA, paths.FENCE_GUESTS, paths.RELAY, paths.APT_CONF, *drop_ins}
 
 
 def _is_whole(host: Host, last: Settings, services: Services) -> bool:

@@ -16,7 +16,7 @@ from ..text import printable
 from .background import census, ironic_api, migrations
 from .observe import Observer
 from .pinning import guard, pins
-from .restart import drain, maintenance, turns
+from .restart import drain, fence, harms, maintenance, turns
 from .restart.pause import Reason, Services
 from .system import packages
 from .system.host import HostError
@@ -35,7 +35,7 @@ class Installation:
         self._services = Services(self._host, self.project)
         self._last = published.of(self.project.name) if published else None
         self._last_census = published.census if published else None
-        self._in_mid_turn = False
+        self._in_mid_turn = self._is_being_watched = False
         self.census: Census | None = None  # To publish, if this machine is the one that takes it.
 
     def act(self, settings: Settings | None) -> None:
@@ -54,6 +54,9 @@ class Installation:
             with self._noting_faults():
                 self._give_up_needless_drain()
                 self._take_census()
+            if not self._is_being_watched:  # A turn's watcher lifts the fence itself.
+                with self._noting_faults():
+                    fence.tend(self._host, self.seen)
 
     def _keep_pin(self, settings: Settings, installed: Installed) -> None:
         if guard.guard(self._host, self.project, settings, installed, self._order, self.seen.services):
@@ -79,7 +82,8 @@ class Installation:
             self._look_again()
 
         turn = turns.collect(self._host, self.project)
-        self._in_mid_turn = draining or (turn is not None and turn.outcome is None)
+        self._is_being_watched = turn is not None and turn.outcome is None
+        self._in_mid_turn = draining or self._is_being_watched
         self.seen = replace(self.seen, turn=turns.outcome_for_the_leader(turn) or reported)
         if self._order.roll is None and not self._in_mid_turn:
             self._services.forget(Reason.UNPROVEN)
@@ -110,6 +114,9 @@ class Installation:
                 drained=maintenance.current(self._host).drained,
                 still_starting=turns.last_progress(self._host, self.project) if self._in_mid_turn else 0,
             )
+            if self.project is NOVA and not self._last_report_stands():
+                left_locked = fence.left_locked(self._host, report)
+                report = replace(report, left_locked=left_locked, harmed=harms.to_report(self._host))
         report = replace(report, problem=report.problem or printable(self.fault))
         if report.problem and self._last:
             report = replace(report, role=self._last.role, host=self._last.host)

@@ -71,12 +71,18 @@ def _with_news_for_the_charm(
 def _in_the_background(host: Host, job: str, words: Sequence[str]) -> Iterator[float]:
     # Late: apt and every service start wait for this file to load.
     from .background import census, ironic_api, migrations
-    from .restart import drain, turns
+    from .restart import drain, fence, turns
 
     if job == "census":
         census.job(host, int(words[0]))
     else:
-        work = {"watch": turns.watch, "probe": ironic_api.job, "migrate": migrations.job, "drain": drain.job}
+        work = {
+            "watch": turns.watch,
+            "probe": ironic_api.job,
+            "migrate": migrations.job,
+            "drain": drain.job,
+            "fence": fence.job,
+        }
         yield from work[job](host, PROJECTS[words[0]], *words[1:])
 
 

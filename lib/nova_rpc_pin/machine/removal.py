@@ -5,11 +5,12 @@ from __future__ import annotations
 import itertools
 from typing import Iterator
 
-from ..openstack.projects import PROJECTS, Project
+from ..openstack.projects import NOVA, PROJECTS, Project
+from ..protocol.report import Role
 from . import install
 from .observe import Observer
 from .pinning import pins
-from .restart import drain, maintenance
+from .restart import drain, fence, maintenance
 from .restart.pause import Reason, Services
 from .system import paths, store, systemd
 from .system.host import Host, HostError
@@ -28,6 +29,7 @@ def depart(host: Host, unit: LocalUnit) -> list[str]:
     capped = _capped_services(host, unit)
     advice = [
         *_of_paused_services(host),
+        *_unlock_guests(host, unit),
         *_enable_compute(host),
         *_end_maintenance(host),
         *_of_data_migrations(host),
@@ -57,6 +59,22 @@ def _of_paused_services(host: Host) -> Iterator[str]:
     notes = (Services(host, project).noted(Reason.OPERATOR, Reason.WAITING) for project in PROJECTS.values())
     if names := " ".join(note.service for note in itertools.chain(*notes) if note.service != APACHE):
         yield f"Still paused. To start: systemctl unmask {names}; systemctl enable --now {names}"
+
+
+def _unlock_guests(host: Host, unit: LocalUnit) -> list[str]:
+    """Return what to do if that fails. A controller acts for the hosts that are dead, since nothing will later."""
+    report = Observer(host, NOVA, unit).observe()
+    try:
+        fence.stop_job(host)
+        fence.lift(host)
+        if report and report.role is Role.CONTROLLER:
+            fence.sweep(host, fence.Sweep.ALL)
+    except HostError as error:
+        find = "`openstack server list --all-projects --locked`"
+        return [
+            f"Guests may still be locked: {error}. Of {find}, unlock those whose reason names this charm."
+        ]
+    return []
 
 
 def _enable_compute(host: Host) -> list[str]:

@@ -10,6 +10,7 @@ from ..openstack.projects import Project
 from ..protocol.options import Options
 from ..protocol.order import Goal, Stage
 from ..protocol.report import REVISION
+from ..protocol.rollout.harm import Harm
 
 
 class Flag(str, enum.Enum):
@@ -62,6 +63,7 @@ class ProjectState:
     is_upgrading: bool = False  # The leader has an upgrade that has not finished.
     proven: Mapping[str, int] = field(default_factory=dict)  # Its canaries.
     still_listed: tuple[str, ...] = ()  # The excluded computes that Nova had not forced down when last asked.
+    harmed: tuple[tuple[str, Harm], ...] = ()  # In the last day, each with its unit.
     revision: int = REVISION  # The charm's.
 
     @property

@@ -191,17 +191,24 @@ def since_last_change(record):  # type: (object) -> float
     return age(record.updated_at or record.created_at)
 
 
+def latest_actions(objects, admin, uuid):  # type: (object, object, str) -> list
+    """Those of one guest, with the newest first."""
+    actions = objects.InstanceActionList
+    latest = {} if actions.VERSION == "1.0" else {"limit": 10}  # Pike has no limit.
+    return actions.get_by_instance_uuid(admin, uuid, **latest)
+
+
 class Compute:
     """One hypervisor's service row, and the operations that are under way on it."""
 
     def __init__(self, files, host):  # type: (list, str) -> None
-        _, context, self._objects = start(files)
+        _, context, self.objects = start(files)
         through_a_conductor()
-        self._admin, self._host = context.get_admin_context(), host
+        self.admin, self._host = context.get_admin_context(), host
 
     def disable(self, reason):  # type: (str) -> dict
         """One that someone else has disabled keeps their reason."""
-        row = self._objects.Service.get_by_compute_host(self._admin, self._host)
+        row = self.objects.Service.get_by_compute_host(self.admin, self._host)
         if row.disabled:
             return {}
         row.disabled, row.disabled_reason = True, reason
@@ -209,7 +216,7 @@ class Compute:
         return {"changed": True}
 
     def enable(self, reason):  # type: (str) -> dict
-        row = self._objects.Service.get_by_compute_host(self._admin, self._host)
+        row = self.objects.Service.get_by_compute_host(self.admin, self._host)
         if not row.disabled or row.disabled_reason != reason:
             return {}
         row.disabled, row.disabled_reason = False, None
@@ -221,11 +228,16 @@ class Compute:
         from nova.compute import rpcapi
 
         call = rpcapi.ComputeAPI
-        limited(CELL_TIMEOUT, lambda: call().set_host_enabled(self._admin, host=self._host, enabled=enabled))
+        limited(CELL_TIMEOUT, lambda: call().set_host_enabled(self.admin, host=self._host, enabled=enabled))
 
     def look(self, uptime):  # type: (float) -> dict
         """The actions take a call for each guest, so the quick questions are asked again after them."""
-        busy = self._quickly() or self._action(uptime) or self._quickly()
+        busy = self._quickly() or self._changed() or self._action(uptime) or self._quickly()
+        return {"busy": busy} if busy else {}
+
+    def last_look(self, uptime):  # type: (float) -> dict
+        """Behind the fence. The locks have changed every guest, and they refuse a script's next operation."""
+        busy = self._action(uptime) or self._quickly()
         return {"busy": busy} if busy else {}
 
     def count_guests(self):  # type: () -> dict
@@ -237,7 +249,7 @@ class Compute:
 
     def _guests(self, **filters):  # type: (**object) -> list
         filters["deleted"] = False
-        return self._objects.InstanceList.get_by_filters(self._admin, filters, expected_attrs=[])
+        return self.objects.InstanceList.get_by_filters(self.admin, filters, expected_attrs=[])
 
     def _unclaimed_build(self):  # type: () -> str | None
         """It may be bound for this host, unless it is so new that the scheduler already knew not to choose it."""
@@ -252,13 +264,17 @@ class Compute:
                 continue
             if guest.task_state or guest.vm_state == "building":
                 return "instance %s (%s)" % (guest.uuid, guest.task_state or "building")
+        return None
+
+    def _changed(self):  # type: () -> str | None
+        for guest in self._guests(host=self._host):
             if since_last_change(guest) < QUIET_SECONDS:
                 return "instance %s (changed just now)" % guest.uuid
         return None
 
     def _migration(self):  # type: () -> str | None
         filters = {"host": self._host, "status": list(MOVING) + ["finished"]}  # To or from this host.
-        for move in self._objects.MigrationList.get_by_filters(self._admin, filters):
+        for move in self.objects.MigrationList.get_by_filters(self.admin, filters):
             if self._is_under_way(move):
                 return "instance %s (%s, %s)" % (move.instance_uuid, move.migration_type, move.status)
         return None
@@ -272,10 +288,8 @@ class Compute:
         return any(guest.task_state for guest in self._guests(uuid=move.instance_uuid))
 
     def _action(self, uptime):  # type: (float) -> str | None
-        actions = self._objects.InstanceActionList
-        latest = {} if actions.VERSION == "1.0" else {"limit": 10}  # Pike has no limit.
         for guest in self._guests(host=self._host):
-            for action in actions.get_by_instance_uuid(self._admin, guest.uuid, **latest):
+            for action in latest_actions(self.objects, self.admin, guest.uuid):
                 if age(action.start_time) >= uptime:
                     continue  # It began before nova-compute did, so it has already been interrupted.
                 if self._is_open(action) or self._may_be_frozen(guest, action):
@@ -283,7 +297,7 @@ class Compute:
         return None
 
     def _events(self, action):  # type: (object) -> list
-        return self._objects.InstanceActionEventList.get_by_action(self._admin, action.id)
+        return self.objects.InstanceActionEventList.get_by_action(self.admin, action.id)
 
     def _is_open(self, action):  # type: (object) -> bool
         if action.action not in TASKLESS:
@@ -403,12 +417,15 @@ def sync(files, scope):  # type: (list, str) -> dict
     }
 
 
-if __name__ == "__main__":
+def answer_one_of(*questions):  # type: (*object) -> None
     gc.set_threshold(100000)  # Looking for garbage takes a fifth of the time that Nova needs to load.
-    questions = (census, cell_rows, rows_report, idle, disable, enable, guests, migrate, sync)
     words = sys.argv[1:]
     question = {each.__name__.replace("_", "-"): each for each in questions}[words[0]]
     answer = question(words[1].split(","), *words[2:])
     sys.stdout.write("\n" + json.dumps(answer) + "\n")
     sys.stdout.flush()
     os._exit(0)  # The messaging and database layers can hang in their exit handlers.
+
+
+if __name__ == "__main__":
+    answer_one_of(census, cell_rows, rows_report, idle, disable, enable, guests, migrate, sync)

@@ -17,6 +17,7 @@ from ..openstack.versions import Level
 from ..text import by_unit
 from .order import Order
 from .report import UNUSABLE, Census, Report, Role, ServiceRows, UnitData
+from .rollout.harm import Harm
 
 MAX_UNITS = 2000
 # A service that has just started has this long to report, before a census can show it as down.
@@ -109,6 +110,12 @@ class FleetState:
     @cached_property
     def controllers(self) -> list[Report]:
         return [report for report in self.counted if report.role is Role.CONTROLLER]
+
+    @cached_property
+    def harmed(self) -> list[tuple[str, Harm]]:
+        """The guests that the reports name, each with its unit, and the latest first."""
+        found = ((report.unit, harm) for report in self.everyone for harm in report.harmed)
+        return sorted(found, key=lambda each: -each[1].at)
 
     @cached_property
     def upgraded(self) -> list[Report]:

@@ -48,6 +48,7 @@ def next_order(
     order = ask_for_census(order, inputs)
     order = _follow_migration(order, fleet)
     order = _with_enforcement(order, inputs)
+    order = replace(order, harmed=len(fleet.harmed))
     order = _date_the_pin(order, last, inputs.now)
     if replace(order, upgrade=last.upgrade) == last:
         return order  # An upgrade's turns are no news to the units.

@@ -210,6 +210,7 @@ class Order:
     pinned_at: int = 0  # When `pin` went on, or was last raised.
     enforced_by: str = ""  # The application whose option `enforce-order` is on.
     conductors: Tuple[Conductor, ...] = ()  # Only while it is.
+    harmed: int = 0  # How many harmed guests the reports name. A rise has the history name them.
 
     @property
     def rolls(self) -> list[Roll]:

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Optional, Tuple
 
 from ..openstack.versions import Level, Version
+from .rollout.harm import Harm
 
 
 class Role(str, enum.Enum):
@@ -139,6 +140,8 @@ class Report:
     migration: Optional[Outcome] = None
     heard: int = 0  # The serial of its own exclusion, once it has seen that, which shows that it is alive.
     left_disabled: bool = False  # We may have disabled this compute, and could not enable it again.
+    left_locked: bool = False  # nova-compute runs, and we could not unlock its guests.
+    harmed: Tuple[Harm, ...] = ()  # The guests that its windows have harmed in the last day.
     drained: bool = False  # By the action drain-host, until enable-host.
     changed: int = 0  # When the rest of this last changed, by the machine's own clock.
 

@@ -29,9 +29,11 @@ HELP = {
     "roll_waves": "How often the roll has granted turns.",
     "problem": "1 while the cloud has this problem, and else 0.",
     "problem_unit": "1 for each of the first units that have this problem.",
+    "harmed_guest": "1 for each of the latest guests that a host's window has harmed in the last day.",
 }
 PHASES = ("steady", "pinned", "ready", "unpinning")
 _UNITS_NAMED = 10
+_GUESTS_NAMED = 100
 
 
 class Sample(NamedTuple):
@@ -69,6 +71,9 @@ def of_cloud(project: str, order: Order, fleet: FleetState, found: Sequence[Prob
     for roll in order.rolls[:1]:
         yield from _of_roll(project, order, roll, fleet)
     yield from _of_problems(project, found)
+    for unit, harm in fleet.harmed[:_GUESTS_NAMED]:
+        about = {"guest": harm.guest, "tenant": harm.project, "action": harm.action, "outcome": harm.outcome}
+        yield sample("harmed_guest", 1, project=project, unit=unit, **about)
 
 
 def _phase(order: Order, fleet: FleetState) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import math
 from typing import Any, Iterator, Sequence
 
@@ -16,14 +17,16 @@ from ..protocol.order import Order, Roll
 from ..protocol.report import REVISION, UNUSABLE, Report, Service
 from ..protocol.requests import migration_runners
 from ..protocol.rollout import hosts, stages
+from ..protocol.rollout.harm import Harm
 from ..protocol.rollout.states import IN_TURN, HostState
-from ..text import some
+from ..text import counted, some
 from .status import Status, progress_by_cell
 
 # Beyond this many, units that are alike share a row of the table, and findings of one cause share a line.
 FOLD_ABOVE = 20
 # An action's result reaches Juju as one argument of a command, which Linux limits to 128 KiB.
 PAGE = 200
+_HARMS_LISTED = 100
 _IN_A_ROLL = {
     **dict.fromkeys(IN_TURN, "has the turn"),
     HostState.BUSY: "was busy",
@@ -77,6 +80,11 @@ def state(report: Report, order: Order) -> dict[str, Any]:
         "installed": name_of(report.release) if report.installed else "unknown",
         "flags": [flag.value for flag, holds in flags.items() if holds],
     }
+
+
+def harms(found: Sequence[tuple[str, Harm]]) -> list[dict[str, Any]]:
+    """Each comes with its unit."""
+    return [{"unit": unit, **dataclasses.asdict(harm)} for unit, harm in found[:_HARMS_LISTED]]
 
 
 def _unit(report: Report, order: Order, fleet: FleetState, unmapped: set[str]) -> dict[str, Any]:
@@ -154,6 +162,7 @@ def describe(status: Status, order: Order, fleet: FleetState, options: Options) 
         "excluded-but-listed": sorted(listed)[:PAGE],
         "pin": {"release": name_of(order.pin.release), "cap": str(order.pin.cap)} if order.pin else None,
         "exceptions": lines(list(dict.fromkeys(findings))),
+        "harmed": harms(fleet.harmed),
         "cells": {
             cell: {"upgraded": done, "units": size} for cell, (done, size) in progress_by_cell(fleet).items()
         },
@@ -191,6 +200,8 @@ def table(description: dict[str, Any]) -> str:
         for name, cell in description["cells"].items():
             head.append(f"{name}: {cell['upgraded']}/{cell['units']} on the newest release")
     head += [f"- {line}" for line in description["exceptions"]]
+    if harmed := description["harmed"]:
+        head.append(f"- {counted(len(harmed), 'guest')} harmed in the last day: see the history")
     rows = [[column.upper() for column in _COLUMNS], *_rows(description["units"])]
     return "\n".join([*head, "", *_aligned(rows)])
 

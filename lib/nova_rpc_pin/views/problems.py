@@ -16,7 +16,7 @@ from ..protocol.fleet import FleetState
 from ..protocol.order import Order, Stage
 from ..protocol.report import Report
 from ..protocol.rollout import hosts
-from ..text import counted
+from ..text import counted, some
 from .status import Status
 
 # The only heartbeat is `update-status`. Juju's longest interval is an hour, which it varies by a fifth.
@@ -37,6 +37,7 @@ class Kind(str, enum.Enum):
 
     UNCAPPED = "uncapped"
     HALTED = "halted"
+    HARMED = "harmed"
     UNREADABLE = "unreadable"
     BLOCKED = "blocked"  # For any other reason.
     LEFT_ON = "left_on"
@@ -55,6 +56,7 @@ class Alert(NamedTuple):
 ALERTS = {
     Kind.UNCAPPED: Alert(Severity.CRITICAL, 5),
     Kind.HALTED: Alert(Severity.CRITICAL, 5),
+    Kind.HARMED: Alert(Severity.WARNING, 1),
     Kind.UNREADABLE: Alert(Severity.WARNING, 30),  # A new unit is silent while its machine is installed.
     Kind.BLOCKED: Alert(Severity.WARNING, 30),
     Kind.LEFT_ON: Alert(Severity.WARNING, 24 * 60),  # An operator may let the new release run for a while.
@@ -76,6 +78,7 @@ def of_cloud(order: Order, fleet: FleetState, status: Status) -> list[Problem]:
         _of_findings(Kind.UNCAPPED, uncapped),
         _of_findings(Kind.UNREADABLE, unreadable),
         _halted(order, fleet, status) or _blocked(order, fleet, status, {*uncapped, *unreadable}),
+        _harmed(fleet),
         _left_on(order, fleet),
     )
     return [problem for problem in found if problem]
@@ -126,6 +129,13 @@ def _blocked(order: Order, fleet: FleetState, status: Status, told: set[Finding]
     if not found:
         return Problem(Kind.BLOCKED, (), status.message)
     return _of_findings(Kind.BLOCKED, [finding for finding in found if finding not in told])
+
+
+def _harmed(fleet: FleetState) -> Problem | None:
+    if not fleet.harmed:
+        return None
+    message = some([f"while {unit} was down, {harm}" for unit, harm in fleet.harmed])
+    return Problem(Kind.HARMED, tuple(dict.fromkeys(unit for unit, _ in fleet.harmed)), message)
 
 
 def _left_on(order: Order, fleet: FleetState) -> Problem | None:

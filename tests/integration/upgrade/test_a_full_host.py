@@ -1,5 +1,6 @@
 """A hypervisor with hundreds of guests is looked at in time, through oslo.messaging as it was released."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -39,3 +40,17 @@ def test_one_attach_among_them_all_is_seen(operator, cloud, guest):
         cloud.release(HOST, "attach_volume")
         attach.result()
     assert refused.failed and refused.results["busy"] == f"instance {guest} (attach_volume)"
+
+
+def test_a_full_host_is_fenced_and_unlocked_in_time(operator, cloud, guest):
+    ours, cell = operator.ours(HOST), cloud.cell("cell1")
+    began = time.monotonic()
+
+    operator.run("drain-host", ours, stop="if-idle", wait=60)
+    assert cell.locked_guests() == GUESTS
+    print(f"The drain, the fence and the stop took {time.monotonic() - began:.0f} s.")
+
+    # A nova-compute with this many guests takes minutes to start, and removal unlocks them without it.
+    operator.remove("nova-rpc-pin")
+    cloud.settle()
+    assert cell.locked_guests() == 0

@@ -45,6 +45,9 @@ class LabCell:
         """In the database alone, which is all that a look at their host reads. Each real boot takes seconds."""
         self._server.execute(COPY_GUEST.format(guest=guest, copies=copies))
 
+    def locked_guests(self) -> int:
+        return int(self._server.execute("select count(*) from nova.instances where locked"))
+
     def add_old_data(self) -> None:
         """Guests from before Nova recorded their zone."""
         self._server.execute("update nova.instances set availability_zone = null")

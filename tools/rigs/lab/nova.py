@@ -78,6 +78,9 @@ class LabNova:
         headers = {**HEADERS, "OpenStack-API-Version": f"compute {microversion}"}
         return self._api.request("GET", "/v2.1/servers", None, headers)
 
+    def request_as(self, token: str, method: str, path: str, body: object = None) -> Response:
+        return self._api.request(method, f"/v2.1{path}", body, {**self._headers, "X-Auth-Token": token})
+
     def boot(self, unit: str | None = None) -> str:
         spec = {"name": "guest", "flavorRef": FLAVOR, "imageRef": IMAGE, "networks": "none"}
         if unit and self.modern:
@@ -109,19 +112,22 @@ class LabNova:
 
     def attach_volume(self, server: str) -> None:
         volume = str(uuid.uuid4())
-
-        def attached() -> bool:
-            return self._ask_neighbour(f"/volume/v3/admin/volumes/{volume}")["volume"]["status"] == "in-use"
-
         body = {"volumeAttachment": {"volumeId": volume}}
-        self._operate("volume attach", server, "os-volume_attachments", body, attached)
+        self._operate(
+            "volume attach", server, "os-volume_attachments", body, lambda: self.is_attached(volume)
+        )
+
+    def is_attached(self, volume: str) -> bool:
+        return self._ask_neighbour(f"/volume/v3/admin/volumes/{volume}")["volume"]["status"] == "in-use"
+
+    def image_status(self, image: str) -> str:
+        return self._ask_neighbour(f"/image/v2/images/{image}")["status"]
 
     def snapshot(self, server: str) -> None:
         body = {"createImage": {"name": "snapshot"}}
         reply = self._operate("snapshot", server, "action", body, lambda: self._rests(server, "ACTIVE"))
-        image = self._ask_neighbour(f"/image/v2/images/{json.loads(reply.text)['image_id']}")
-        if image["status"] != "active":
-            raise OperationFailed(f"snapshot failed: the image is {image['status']}")
+        if (status := self.image_status(json.loads(reply.text)["image_id"])) != "active":
+            raise OperationFailed(f"snapshot failed: the image is {status}")
 
     def live_migrate(self, server: str, unit: str | None = None) -> None:
         host, earlier = unit and host_name(unit), self._migrations(server)
@@ -188,9 +194,10 @@ class LabNova:
         return {unit_name(s["host"]): s["disabled_reason"] for s in services if s["status"] == "disabled"}
 
     def last_heartbeat(self, unit: str) -> str:
-        return self._get(f"/os-services?binary=nova-compute&host={host_name(unit)}")["services"][0][
-            "updated_at"
-        ]
+        return self._compute_row(unit)["updated_at"]
+
+    def is_up(self, unit: str) -> bool:
+        return self._compute_row(unit)["state"] == "up"
 
     def has_disabled_trait(self, unit: str) -> bool:
         (provider,) = self._ask_placement(f"/resource_providers?name={host_name(unit)}")["resource_providers"]
@@ -206,10 +213,13 @@ class LabNova:
         return json.loads(Endpoint(self._api.box, GATEWAY, 5000).request("GET", path).text)
 
     def _compute_service(self, unit: str) -> str:
+        return f"/os-services/{self._compute_row(unit)['id']}"
+
+    def _compute_row(self, unit: str) -> dict:
         services = self._get(f"/os-services?binary=nova-compute&host={host_name(unit)}")["services"]
         if not services:
             raise OperationFailed(f"Nova has no compute service on {host_name(unit)}")
-        return f"/os-services/{services[0]['id']}"
+        return services[0]
 
     def _rests(self, server: str, status: str, host: str | None = None) -> bool:
         state = self._get(f"/servers/{server}")["server"]
@@ -245,7 +255,7 @@ class LabNova:
                 symptom = str(error)
             if not symptom and look % LOOKS_PER_INQUEST:
                 continue
-            cause = refusals.of(reply.request_id) or self._failed_event(server, reply.request_id)
+            cause = refusals.of(reply.request_id) or self.failed_event(server, reply.request_id)
             if cause or symptom:
                 raise OperationFailed(f"{name} failed: {'; '.join(filter(None, (symptom, cause)))}")
         state = self._get(f"/servers/{server}")["server"]
@@ -254,7 +264,7 @@ class LabNova:
             f"the server is {state['status']}, with the task {state['OS-EXT-STS:task_state']}"
         )
 
-    def _failed_event(self, server: str, request_id: str) -> str | None:
+    def failed_event(self, server: str, request_id: str) -> str | None:
         # There is no record while the server has no cell yet, or once it is deleted.
         reply = self._call("GET", f"/servers/{server}/os-instance-actions/{request_id}", also=404)
         for event in json.loads(reply.text).get("instanceAction", {}).get("events", ()):

@@ -63,7 +63,8 @@ class SimulatedCloud:
         self.world = World()
         self.jobs = Jobs(self.world)
         self.operations = Operations(self.world)
-        self.databases = Databases(self.operations)
+        self.databases = Databases(self.world, self.operations)
+        self.guests = self.databases.guests
         self.nova = SimulatedNova(self.world, self.databases)
         self.ironic = SimulatedIronic(self.world, self.databases.ironic)
         model.provision = self._provision

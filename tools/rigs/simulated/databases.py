@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 from nova_rpc_pin.machine.system.host import Result
 from nova_rpc_pin.programs.ask_nova import REASONS
 
+from .guests import Guests
 from .operations import Operations
 from .releases import Release, Rpc
 from .ubuntu.processes import Process
+from .world import World
 
 if TYPE_CHECKING:
     from .ubuntu.machine import Machine
@@ -84,10 +86,11 @@ class Database:
 
 
 class Databases:
-    def __init__(self, operations: Operations) -> None:
-        self._operations = operations
+    def __init__(self, world: World, operations: Operations) -> None:
+        self._operations, self.guests = operations, Guests(world, operations, self)
         self.api, self.ironic = Database("api"), Database("ironic")
         self.cells = {name: Database(name) for name in ("cell0", "cell1")}
+        self.unanswered: set[Machine] = set()  # The computes whose last question got no answer.
         self.mapped: set[str] = set()
         self.aggregates: list[dict[str, Any]] = []  # Each has `hosts`, and a `zone` or None.
         self.checks = {"Cells v2": "Success", "Placement API": "Success"}  # Or Warning, or Failure.
@@ -190,6 +193,10 @@ class Databases:
             raise NotImplementedError(f"ask_nova.py {question}")
         return Result(0, f"\n{json.dumps(answer)}\n")
 
+    def fence_guests(self, machine: Machine, question: str, arguments: list[str]) -> Result:
+        """What `fence_guests.py` would print."""
+        return Result(0, f"\n{json.dumps(self.guests.ask(machine, question, arguments))}\n")
+
     def _sync(self, machine: Machine, scope: str) -> list[dict[str, Any]]:
         cells = list(self.cells.values()) if scope == "cloud" else [self.cells[machine.cell]]
         synced = []
@@ -223,7 +230,9 @@ class Databases:
     def _of_compute(self, machine: Machine, question: str, host: str, reason: str) -> dict[str, Any]:
         row = self.cells[machine.cell].rows.get((host, "nova-compute"))
         if not (row and self.answers(machine)):
+            self.unanswered.add(machine)
             return {"fault": "no answer in 15 s"}
+        self.unanswered.discard(machine)
         if question == "enable":
             if row.disabled_reason == reason:
                 row.disabled_reason = None

@@ -32,6 +32,8 @@ class Costs:
     call: float  # One more call of a hook tool, such as the reading of a databag.
     census: float  # The job that reads Nova's database.
     look: float  # Loading Nova, disabling a compute, letting that settle, and finding it idle.
+    lock: float  # Loading Nova again, locking the guests, and the last look.
+    unlock: float  # Unlocking them, and finding what was harmed.
     peak_rss: int  # Bytes, of any of these hooks or of `rpc-status`.
     failed_actions: tuple[str, ...]
 
@@ -51,6 +53,7 @@ class Timed:
         self._cloud, self._costs = cloud, costs
         self.real = RealCosts(sum(bool(unit.principal) for unit in cloud.model.units.values()))
         self._idle_from: dict[object, float] = {}
+        self._fenced: set[object] = set()  # For a restart, whose watcher unlocks the guests.
         self._stopped: dict[object, float] = {}
         # A simulated hook acts as it begins, where a real one acts towards its end. The health check ends
         # with a time in which the service must stay up, which is part of the way from stop to healthy.
@@ -101,16 +104,27 @@ class Timed:
     def _of_asking_nova(self, action: str | None) -> float:
         """The others load Nova and make a few calls, as a census does. A sync loads it for each of four commands."""
         census = self._costs.census
-        of_action = {"drain-host": self._costs.look, "check-host": census, "enable-host": census}
+        costs = self._costs
+        of_action = {
+            "drain-host": costs.look + costs.lock,
+            "check-host": census + costs.unlock,
+            "enable-host": census,
+        }
         return {**of_action, "sync-schemas": 4 * census}.get(action, 0)
 
     def _observe(self, effect: Effect) -> None:
         costs, machine = self._costs, effect.machine
         if effect.kind == "drain" and effect.context and not _action(effect.context):
             machine.host.sleep(costs.look)
+        elif effect.kind == "lock" and effect.context and not _action(effect.context):
+            self._fenced.add(machine)
+            machine.host.sleep(costs.lock)
         elif effect.kind == "launch":
             # Starting a job is charged as a bare hook, on top of the hook that asked for it.
             delay = costs.census if "census" in effect.subject else costs.bare
+            if "-watch-" in effect.subject and machine in self._fenced:
+                self._fenced.remove(machine)
+                delay += costs.unlock
             if "drain" in effect.subject:  # For a busy host. The job loads Nova, and so does the last look.
                 delay = 2 * costs.census
             job = self._cloud.jobs.transient[machine, effect.subject]

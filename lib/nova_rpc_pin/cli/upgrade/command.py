@@ -154,6 +154,7 @@ def _afterwards(context: Context, plan: Plan) -> list[str]:
 
 async def _with_the_lease(context: Context) -> None:
     leader = context.leader
+    leader.on_harm = context.display.name_harmed
     leader.on_stop_roll = lambda: context.interrupt("stopped by stop-roll")
     await leader.take_lease()
     try:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import json
 from dataclasses import dataclass, field
 
 from ...plan.steps import Action
+from .. import rpc_status
 from .cloud import Cloud
 from .juju.agents import Agents
 from .juju.client import Answer, Juju
@@ -43,6 +45,7 @@ class Context:
         answers = await asyncio.gather(*(self.agents.run(unit, action) for unit in action.units))
         for answer in answers:
             self.cloud.take_in(answer)
+            self.display.name_harmed(rpc_status.harms(json.loads(answer.results.get("harmed", "[]"))))
         return list(answers)
 
     def interrupt(self, why: str) -> None:

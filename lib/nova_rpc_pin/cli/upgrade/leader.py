@@ -17,6 +17,7 @@ from ...plan.progress import Progress
 from ...plan.steps import Action
 from ...protocol import wire
 from ...protocol.rollout import messages
+from ...protocol.rollout.harm import Harm
 from ...protocol.rollout.messages import Message, News, Wish
 from ...text import printable
 from .. import rpc_status
@@ -42,6 +43,7 @@ class Leader:
         # One of them may be the leader's own, whose actions then wait.
         self.has_hosts_in_turn: Callable[[], bool] = lambda: False
         self.on_stop_roll: Callable[[], None] = lambda: None
+        self.on_harm: Callable[[Sequence[tuple[str, Harm]]], None] = lambda _: None
         self._renewed = 0.0
         self._speaking = asyncio.Lock()
         self._subject: Message | None = None  # The upgrade that the messages are about, while there is one.
@@ -70,11 +72,16 @@ class Leader:
     async def progress(self) -> Progress:
         first = await self._page(1)
         others = [await self._page(number) for number in range(2, rpc_status.count(first) + 1)]
-        return rpc_status.read([first, *others])
+        return self._heard(rpc_status.read([first, *others]))
 
     async def glance(self) -> Progress:
         """Return the leader's view of the cloud in one call. It lists only some of the units."""
-        return rpc_status.read_first(await self._page(1))
+        return self._heard(rpc_status.read_first(await self._page(1)))
+
+    def _heard(self, progress: Progress) -> Progress:
+        for state in progress.projects.values():
+            self.on_harm(state.harmed)
+        return progress
 
     async def _page(self, number: int) -> rpc_status.Page:
         results = await self.ask(Action("rpc-status", (), (("format", "json"), ("page", str(number)))))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 from dataclasses import replace
 
 from ...protocol.order import Assignment
 from ...protocol.report import Census
+from ..restart import fence
 from ..system import nova, paths, store, systemd
 from ..system.host import Host, HostError
 from . import REFRESH_SECONDS
@@ -42,6 +44,9 @@ def job(host: Host, serial: int) -> None:
         except HostError as error:
             logger.error("Could not map the unmapped hosts: %s.", error)  # The census will still list them.
     found = nova.take_census(host, serial)
+    if not found.fault and not store.last_orders(host).checking:
+        with contextlib.suppress(HostError):  # The census names a cell that does not answer.
+            fence.sweep(host, fence.Sweep.FORSAKEN)
     if order.roll is None:
         # A roll need not wait for nova-status.
         code, says = nova.upgrade_check(host)

@@ -3,9 +3,10 @@
 The scheduler goes on choosing a host for a minute after it has stopped, and nova-compute, as it starts, fails or
 drops the work that it finds unfinished. So:
 
-1. The hook disables the service in Nova, with a reason that marks this as ours, and looks. An idle host restarts now.
-2. For a busy one a job waits. Disabling stops only the scheduler, so the hook looks once more, just before the stop.
-3. The service is enabled again before the turn is reported, whether or not it was restarted.
+1. The hook disables the service in Nova, with a reason that marks this as ours, and looks. An idle host goes on now.
+2. For a busy one a job waits. Disabling stops only the scheduler, so the hook looks once more.
+3. Its guests are locked, and the last look is taken behind that fence (`fence.py`), just before the stop.
+4. The service is enabled again before the turn is reported, whether or not it was restarted.
 
 `drain-host` takes the same look, and with `stop` the same last look. It waits in the action itself, in place of a job.
 """
@@ -24,10 +25,11 @@ from ...protocol.report import Outcome
 from ...text import printable
 from ..system import nova, paths, store, systemd
 from ..system.host import Host, HostError
+from . import fence
 
 logger = logging.getLogger(__name__)
 
-COMPUTE = "nova-compute"
+COMPUTE = fence.COMPUTE
 _JOB = "drain"
 _ASK_SECONDS = 75  # For Nova's code to load, and for each of its calls to time out.
 _POLL_SECONDS = 15  # The job's longest wait inside one question.
@@ -42,6 +44,8 @@ class Why(str, enum.Enum):
     MAINTENANCE = "maintenance"
 
 
+# How long the owners of its guests are told that a host is usually down.
+_USUAL_MINUTES = {Why.TURN: 10, Why.MAINTENANCE: 30}
 _WHY_DISABLED = {Why.TURN: "for its turn in the roll", Why.MAINTENANCE: "because drain-host was run"}
 _WHY_ENABLED = {Why.TURN: "because its turn is over", Why.MAINTENANCE: "because its maintenance is over"}
 
@@ -79,6 +83,9 @@ def proceed(host: Host, grant: Grant) -> Drain:
         drain = new  # The job may be about to enable the service, so only the job may disable it again.
     elif drain.done and drain.idle:
         drain = look(host, drain, 0, Why.TURN)
+    if drain.done and not refusal(drain, grant):
+        if_busy = fence.IfBusy.STAY if grant.even_if_busy else fence.IfBusy.UNLOCK
+        drain = fenced(host, drain, Why.TURN, if_busy)
     store.save(host, paths.DRAIN, drain)
     if not drain.done:
         _launch(host)
@@ -98,7 +105,7 @@ def refusal(drain: Drain, grant: Grant) -> Outcome | None:
 def look(host: Host, drain: Drain, seconds: int, why: Why) -> Drain:
     """Disable the compute if this drain does that, wait up to this long for it to fall idle, and say what was found."""
     question = "disable" if drain.disables else "idle"
-    words = (drain.nova_host, str(seconds), str(_started(host)), why.value)
+    words = (drain.nova_host, str(seconds), str(systemd.started(host, COMPUTE)), why.value)
     try:
         answer = nova.ask(host, seconds + _ASK_SECONDS, question, COMPUTE, *words)
     except HostError as error:
@@ -111,6 +118,19 @@ def look(host: Host, drain: Drain, seconds: int, why: Why) -> Drain:
     return replace(drain, busy=busy, fault="", done=not busy or host.now() >= drain.until)
 
 
+def fenced(host: Host, drain: Drain, why: Why, if_busy: fence.IfBusy) -> Drain:
+    """Put up the fence around a compute that is about to stop, and say what the last look found."""
+    if drain.fault:
+        return drain  # Nova is silent, and the operator has allowed the stop all the same.
+    try:
+        busy = fence.put_up(host, drain.nova_host, _USUAL_MINUTES[why], if_busy)
+    except HostError as error:
+        fault = printable(f"its guests could not be locked: {error}")
+        return replace(drain, busy="", fault=fault, done=host.now() >= drain.until)
+    stops_now = not busy or if_busy is fence.IfBusy.STAY
+    return replace(drain, busy=busy, done=stops_now or host.now() >= drain.until)
+
+
 def enable(host: Host, nova_host: str, why: Why) -> bool:
     """Return whether it had been disabled for this reason."""
     try:
@@ -120,12 +140,6 @@ def enable(host: Host, nova_host: str, why: Why) -> bool:
     if answer.get("changed"):
         logger.info("Enabled %s on %s in Nova, %s.", COMPUTE, nova_host, _WHY_ENABLED[why])
     return bool(answer.get("changed"))
-
-
-def _started(host: Host) -> int:
-    """When nova-compute did, or 0."""
-    process = systemd.main_process(host, COMPUTE)
-    return int(process.started) if process else 0
 
 
 def give_up(host: Host) -> None:

@@ -80,17 +80,18 @@ class Watch:
         `on_progress` is called each time that a compute which is still starting is given longer.
         """
         self._compute = self._computes_process()
-        fault = yield from self._attempts(deadline)
+        fault = yield from self.attempts(deadline)
         while fault and self._is_still_starting(overdue=self._host.now() - deadline):
             on_progress()
-            fault = yield from self._attempts(self._host.now() + _EXTENSION_SECONDS)
+            fault = yield from self.attempts(self._host.now() + _EXTENSION_SECONDS)
         if fault:
             logger.error("The health check has failed: %s.", printable(fault))
         else:
             logger.info("The health check has passed for %s.", ", ".join(self._names))
         return fault
 
-    def _attempts(self, deadline: float) -> Generator[float, None, str]:
+    def attempts(self, deadline: float) -> Generator[float, None, str]:
+        """As `until`, but with no extra time, and no line in the log."""
         host, names = self._host, self._names
         binaries = [name for name in names if name in _HAVE_ROWS]
         while True:

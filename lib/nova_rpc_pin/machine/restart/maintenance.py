@@ -14,7 +14,7 @@ from ...openstack.projects import Project
 from ...protocol.report import Report
 from ..system import haproxy, paths, store
 from ..system.host import Host, HostError
-from . import drain, health
+from . import drain, fence, health
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +49,13 @@ def drain_compute(host: Host, report: Report, seconds: int) -> drain.Drain:
     if report.may_be_disabled:
         _save(host, replace(current(host), disabled_host=report.host))
     return _look(host, report, drain.Drain(0, report.host, disables=report.may_be_disabled), seconds)
+
+
+def fence_compute(host: Host, report: Report, found: drain.Drain, if_busy: fence.IfBusy) -> drain.Drain:
+    """Lock the guests of a compute that is about to stop, and return what the last look finds."""
+    if report.runs(drain.COMPUTE):
+        return drain.fenced(host, found, drain.Why.MAINTENANCE, if_busy)
+    return replace(drain.fenced(host, found, drain.Why.MAINTENANCE, fence.IfBusy.STAY), busy="")
 
 
 def look_at_compute(host: Host, report: Report) -> drain.Drain:

@@ -4,6 +4,7 @@ A hook may die anywhere. The next one, whether Juju's retry or our own wake-up, 
 `Installation.act`:
 
     during the drain          `drain.json` has the grant, so the drain goes on, or is undone if the grant has gone
+    behind the fence          the drain goes on likewise, and `fence.tend` unlocks the guests meanwhile
     between stop and start    each service was noted before it was masked, and `recover` in `pause.py` starts it
     before the turn is saved  the turn is taken again, but what has restarted no longer owes a restart
     after that                the turn's serial uses the grant up, and `collect` sees that a watcher is at work
@@ -23,7 +24,7 @@ from ...protocol.report import Outcome, Service
 from ...text import printable, utc
 from ..system import paths, store, systemd
 from ..system.host import Host, HostError
-from . import drain, health
+from . import drain, fence, health
 from .pause import Reason, Services
 
 logger = logging.getLogger(__name__)
@@ -146,6 +147,8 @@ def watch(host: Host, project: Project) -> Generator[float, None, None]:
     if turn.watched and not turn.failure:
         watching = health.Watch(host, project, turn.watched, turn.nova_host)
         fault = yield from watching.until(turn.deadline, lambda: _note_progress(host, project, turn))
+        if not fault and drain.COMPUTE in turn.watched and current(host, project) == turn:
+            fault = fence.end_window(host)
         verdict = Outcome(turn.serial, fault=printable(fault))
     if current(host, project) != turn:
         return

@@ -44,8 +44,16 @@ def files_of(host: Host, service: str) -> str:
 
 def ask(host: Host, seconds: int, question: str, service: str, *arguments: str) -> dict[str, Any]:
     """Run `ask_nova.py` with the files of this service."""
-    program = [*interpreter(host), paths.ASK_NOVA, question, files_of(host, service), *arguments]
-    result = run_as(host, "nova", program, seconds)
+    return _answer(host, seconds, [paths.ASK_NOVA, question, files_of(host, service), *arguments])
+
+
+def ask_of_guests(host: Host, seconds: int, question: str, service: str, *arguments: str) -> dict[str, Any]:
+    """Run `fence_guests.py` with the files of this service."""
+    return _answer(host, seconds, [paths.FENCE_GUESTS, question, files_of(host, service), *arguments])
+
+
+def _answer(host: Host, seconds: int, program: Sequence[str]) -> dict[str, Any]:
+    result = run_as(host, "nova", [*interpreter(host), *program], seconds)
     try:
         answer = json.loads(result.out.strip().rpartition("\n")[2])
     except ValueError:

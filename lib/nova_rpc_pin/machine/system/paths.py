@@ -7,6 +7,7 @@ from ...openstack.projects import Project
 PROGRAMS = "/usr/local/lib/nova-rpc-pin"
 JOBS = f"{PROGRAMS}/jobs.pyz"
 ASK_NOVA = f"{PROGRAMS}/ask_nova.py"
+FENCE_GUESTS = f"{PROGRAMS}/fence_guests.py"
 RELAY = f"{PROGRAMS}/relay.py"
 RUN_JOB = ("/usr/bin/python3", "-IS", JOBS)
 APT_CONF = "/etc/apt/apt.conf.d/50nova-rpc-pin"
@@ -16,6 +17,8 @@ ETC = "/etc/nova-rpc-pin"
 SETTINGS = f"{ETC}/settings.json"
 LOCAL_UNITS = f"{ETC}/units"
 DRAIN = f"{ETC}/drain.json"
+FENCE = f"{ETC}/fence.json"
+HARMS = f"{ETC}/harms.json"
 MAINTENANCE = f"{ETC}/maintenance.json"
 DIRECTORIES = f"{ETC}/directories.json"
 

@@ -84,6 +84,12 @@ def main_process(host: Host, name: str) -> Process | None:
     return next(iter(host.family(unit.pid)), None) if unit and unit.running else None
 
 
+def started(host: Host, name: str) -> int:
+    """Return when the service's process started, or 0 if it has none."""
+    process = main_process(host, name)
+    return int(process.started) if process else 0
+
+
 def control(host: Host, *words: str) -> None:
     if host.run(["systemctl", *words], 120).code:
         raise HostError(f"systemctl {' '.join(words)} failed")

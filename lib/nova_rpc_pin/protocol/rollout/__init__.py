@@ -8,6 +8,7 @@ for turns, carries them out, and reports back.
     schedule.py   Which hosts may begin next. `plan` prints the same schedule.
     hosts.py      What the units' reports and Nova's database say of each host.
     outcomes.py   How turns end, as the units and the command report it.
+    harm.py       What a turn has done to a guest.
     stages.py     The stage of the roll as a whole: checking, rolling, paused or halted.
     messages.py   What the command and the leader say to each other.
 """

@@ -5,11 +5,18 @@ import re
 import sys
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl
 
 ADDRESS, COMPUTE = sys.argv[1:]
 URL = f"http://{ADDRESS}:5000"
 PROJECT = "1" * 32
 TOKEN = "admin"  # Placement's noauth2 takes this one for an administrator's.
+# The project and the roles of each token.
+USERS = {
+    TOKEN: (PROJECT, ("admin", "member", "reader", "service")),
+    "tenant": (PROJECT, ("member", "reader")),
+    "other-admin": ("3" * 32, ("admin", "member", "reader")),
+}
 ENDPOINTS = {
     "identity": URL,
     "compute": COMPUTE,
@@ -53,7 +60,9 @@ def keystone_versions(_):
 
 
 @route("GET POST", "/v3/auth/tokens")
-def token(_):
+def token(request):
+    name = request.get("subject", TOKEN)
+    project, roles = USERS[name]
     domain = {"id": "default", "name": "Default"}
     catalog = [
         {
@@ -70,9 +79,9 @@ def token(_):
         "token": {
             "methods": ["password"],
             "expires_at": "2999-01-01T00:00:00.000000Z",
-            "user": {"id": "2" * 32, "name": "admin", "domain": domain},
-            "project": {"id": PROJECT, "name": "admin", "domain": domain},
-            "roles": [{"id": role, "name": role} for role in ("admin", "member", "reader", "service")],
+            "user": {"id": "2" * 32, "name": name, "domain": domain},
+            "project": {"id": project, "name": "admin", "domain": domain},
+            "roles": [{"id": role, "name": role} for role in roles],
             "catalog": catalog,
         }
     }
@@ -179,8 +188,12 @@ def create_attachment(body):
 
 
 @route("GET", f"{VOLUME}/attachments")
-def list_attachments(_):
-    return {"attachments": list(attachments.values())}
+def list_attachments(request):
+    def is_wanted(found):
+        filters = {"instance_id": found.get("instance"), "volume_id": found["volume_id"]}
+        return all(request.get(key, value) == value for key, value in filters.items())
+
+    return {"attachments": list(filter(is_wanted, list(attachments.values())))}
 
 
 @route("GET PUT", rf"{VOLUME}/attachments/([\w-]+)")
@@ -203,11 +216,18 @@ def delete_attachment(_, key):
 class Handler(BaseHTTPRequestHandler):
     def answer(self):
         body = self.read_body()
+        if self.command == "GET":  # It has no body, so its parameters stand for one.
+            body = dict(parse_qsl(self.path.partition("?")[2]), subject=self.subject)
         for methods, path, answer in routes:
             match = path.fullmatch(self.path.partition("?")[0])
             if match and self.command in methods:
                 return self.reply(200, answer(body, *match.groups()))
         return self.reply(404, {"error": {"message": f"The lab has no {self.command} {self.path}"}})
+
+    @property
+    def subject(self):
+        """The token that a service is checking, or the one that it gets when it logs in."""
+        return self.headers.get("X-Subject-Token", TOKEN)
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
 
@@ -225,7 +245,7 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(content)))
-        self.send_header("X-Subject-Token", TOKEN)
+        self.send_header("X-Subject-Token", self.subject)
         self.end_headers()
         self.wfile.write(content)
 

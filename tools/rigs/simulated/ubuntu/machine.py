@@ -133,10 +133,11 @@ class Machine:
             command = arguments[3:] if arguments[0] == "-k" else arguments[1:]
             hangs = any(word.rpartition("/")[2] in self.hung for word in command)
             return Result(124, "") if hangs else self.run(command, timeout)
-        if program == "python3" and arguments[0].endswith("/ask_nova.py"):
+        if program == "python3" and arguments[0].endswith(("/ask_nova.py", "/fence_guests.py")):
             if arguments[0] not in self.disk.files:
                 return Result(2, "")
-            return self.databases.ask_nova(self, arguments[1], arguments[3:])
+            answer = getattr(self.databases, arguments[0].rpartition("/")[2][: -len(".py")])
+            return answer(self, arguments[1], arguments[3:])
         commands = {
             "apt-get": lambda: self.apt.apt_get(arguments),
             "goal-state": lambda: self.hook_tool(argv),

@@ -13,6 +13,7 @@ from typing import Callable, Hashable, Iterator, Sequence
 from ....errors import InputError
 from ....plan.planner import Plan
 from ....plan.steps import Kind, Section, Step
+from ....protocol.rollout.harm import Harm
 from ....protocol.rollout.states import Move
 from ....text import by_unit, counted, printable, some, utc
 from ... import output
@@ -72,6 +73,7 @@ class Display:
         self._fallbacks: set[Hashable] = set()
         self._numbers: dict[str, int] = {}
         self._total = 0
+        self._harmed: dict[tuple[str, Harm], str] = {}  # With the sentence that tells of each.
         self._spoke = now()
 
     # What every kind of display has its own way of showing.
@@ -110,6 +112,14 @@ class Display:
 
     def note(self, text: str) -> None:
         self.event("note", text)
+
+    def name_harmed(self, harmed: Sequence[tuple[str, Harm]]) -> None:
+        """Each comes with its unit, and is named once."""
+        for unit, harm in harmed:
+            if (unit, harm) not in self._harmed:
+                message = self._harmed[unit, harm] = f"While {unit} was down, {harm}."
+                facts = {"guest": harm.guest, "project": harm.project, "action": harm.action}
+                self.event("guest-harmed", message, unit=unit, outcome=harm.outcome, **facts)
 
     def begin_hop(self, plan: Plan) -> None:
         source, target = None if plan.is_installed else plan.source.name, plan.target.name
@@ -225,7 +235,8 @@ class Display:
             for entry in self.entries
         ]
         head = f"Nova in {model}, from {_moment(began)} to {_moment(ended)} UTC, in {duration(ended - began)}"
-        return ["", head, *rows]
+        harms = [f"{_moment(harm.at)}  {'harmed':>8}  {text}" for (_, harm), text in self._harmed.items()]
+        return ["", head, *rows, *harms]
 
 
 class Events(Display):

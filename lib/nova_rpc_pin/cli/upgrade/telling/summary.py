@@ -59,6 +59,7 @@ def _of_hosts(upgrade: Upgrade, plan: Plan) -> Iterator[str]:
         widest = max(map(len, of_computes))
         pace = "one at a time" if widest == 1 else f"at most {widest} at once, after a canary"
         yield f"Computes:      {counted(len(names))}{where}; {pace}. Their guests keep running."
+        yield "Guests:        locked while their host is down, so Nova refuses their owners' operations with 409."
 
 
 def _of_absent_hosts(upgrade: Upgrade) -> Iterator[str]:

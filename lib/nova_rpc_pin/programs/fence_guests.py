@@ -1,0 +1,289 @@
+"""Lock a hypervisor's guests for the time that it is down, unlock them, and find out what that time did to them.
+
+This runs and answers as `ask_nova.py` does. A lock is the one that Nova's API sets for an administrator, so the API
+refuses the guest's owner with 409. Its mark, in the guest's system metadata, lets any machine find it again.
+"""
+
+import calendar
+import time
+
+import ask_nova
+
+REASON_PREFIX = "nova-rpc-pin: "
+REASON = (
+    REASON_PREFIX + "locked at %s UTC for maintenance of its host, which usually takes under %s minutes. "
+    "The server keeps running, and is unlocked afterwards."
+)
+# Nova finds system metadata only by its exact value, so the mark and its terms are separate keys.
+MARK = {"nova_rpc_pin_fence": "locked"}
+TERMS = "nova_rpc_pin_fence_terms"  # When the lock began, when it lapses, and the guest's host.
+# Each guest takes two calls of the conductor, or three as it is unlocked.
+TIMEOUT = 150
+# For a request that had passed the API's check of the lock to show as a task.
+IN_FLIGHT_SECONDS = 1
+# For nova-compute to work through the requests that were queued while it was down.
+QUEUE_SECONDS = 20
+
+
+def seconds_of(moment):  # type: (object) -> int
+    return calendar.timegm(moment.utctimetuple())
+
+
+def terms_of(guest):  # type: (object) -> tuple
+    since, until, host = guest.system_metadata.get(TERMS, "0 0 ").split(" ", 2)
+    return int(since), int(until), host
+
+
+class Guests:
+    """Those of one cell."""
+
+    def __init__(self, objects, admin):  # type: (object, object) -> None
+        self._objects, self._admin = objects, admin
+
+    def find(self, **filters):  # type: (**object) -> list
+        """Deleted ones too, unless a filter leaves them out."""
+        return list(self._objects.InstanceList.get_by_filters(self._admin, filters, expected_attrs=[]))
+
+    def marked(self, **filters):  # type: (**object) -> list
+        return self.find(system_metadata=MARK, deleted=False, **filters)
+
+    def read(self, uuid):  # type: (str) -> object | None
+        """A save replaces all of a guest's system metadata, so each change begins with a fresh copy."""
+        filters = {"uuid": uuid, "deleted": False}
+        found = self._objects.InstanceList.get_by_filters(
+            self._admin, filters, expected_attrs=["system_metadata"]
+        )
+        return found[0] if len(found) else None
+
+    def actions(self, uuid):  # type: (str) -> list
+        """The newest first."""
+        return list(ask_nova.latest_actions(self._objects, self._admin, uuid))
+
+    def events(self, action):  # type: (object) -> list
+        return list(self._objects.InstanceActionEventList.get_by_action(self._admin, action.id))
+
+    def lock(self, uuid, terms, reason):  # type: (str, str, str) -> bool
+        """Return whether this has locked it. One that has a task is left alone, since that may save it too."""
+        guest = self.read(uuid)
+        if guest is None or guest.locked or guest.task_state:
+            return False
+        guest.locked, guest.locked_by = True, "admin"
+        guest.system_metadata.update(MARK, locked_reason=reason, **{TERMS: terms})
+        return save_unless_overtaken(guest, expected_task_state=[None])
+
+    def unlock(self, uuid, actions):  # type: (str, list) -> bool
+        """Return whether this has unlocked it. `actions` are those since our lock, of which Nova records none."""
+        guest = self.read(uuid)
+        if guest is None:
+            return False
+        is_ours = guest.locked_by == "admin" and all(action.action != "lock" for action in actions)
+        if is_ours:
+            guest.locked, guest.locked_by = False, None
+        if guest.system_metadata.get("locked_reason", "").startswith(REASON_PREFIX):
+            del guest.system_metadata["locked_reason"]
+        for key in list(MARK) + [TERMS]:
+            guest.system_metadata.pop(key, None)
+        return save_unless_overtaken(guest) and is_ours
+
+    def actions_since(self, uuid, since):  # type: (str, int) -> list
+        return [action for action in self.actions(uuid) if seconds_of(action.start_time) >= since]
+
+
+def save_unless_overtaken(guest, **expected):  # type: (object, **object) -> bool
+    """Return False if an operation has begun on the guest, or has deleted it, since it was read."""
+    from nova import exception
+
+    try:
+        guest.save(**expected)
+    except (exception.UnexpectedTaskStateError, exception.InstanceNotFound):
+        return False
+    return True
+
+
+def on_a_hypervisor(files):  # type: (list) -> Guests
+    _, context, objects = ask_nova.start(files)
+    ask_nova.through_a_conductor()
+    return Guests(objects, context.get_admin_context())
+
+
+def lock(files, host, started, minutes, lease, if_busy):  # type: (list, str, str, str, str, str) -> dict
+    """Lock the host's guests, and take the last look. Unless `if_busy` is `stay`, a busy host is unlocked again.
+
+    The answer has a line for each guest, which `unlock` takes back: its UUID, and the words that describe it.
+    """
+    compute = ask_nova.Compute(files, host)
+    guests, now = Guests(compute.objects, compute.admin), int(time.time())
+    terms = "%d %d %s" % (now, now + int(lease), host)
+    reason = REASON % (time.strftime("%Y-%m-%d %H:%M", time.gmtime(now)), minutes)
+
+    def work():  # type: () -> dict
+        here = guests.find(host=host, deleted=False)
+        locked = [guest.uuid for guest in here if guests.lock(guest.uuid, terms, reason)]
+        if locked:
+            time.sleep(IN_FLIGHT_SECONDS)
+        answer = compute.last_look(time.time() - int(started))
+        here = guests.find(host=host, deleted=False)
+        if "busy" in answer and if_busy != "stay":
+            for uuid in locked:
+                guests.unlock(uuid, guests.actions_since(uuid, now))
+            return answer
+        # An operation may have kept its guest from being locked, and have ended since.
+        locked += [g.uuid for g in here if not g.locked and guests.lock(g.uuid, terms, reason)]
+        return dict(
+            answer, locked=len(locked), guests=[line_of(guest, guest.uuid in locked) for guest in here]
+        )
+
+    return ask_nova.limited(TIMEOUT, work)
+
+
+def line_of(guest, is_locked_by_us):  # type: (object, bool) -> str
+    words = (("locked", is_locked_by_us), ("error", guest.vm_state == "error"), ("busy", guest.task_state))
+    return " ".join([guest.uuid] + [word for word, holds in words if holds])
+
+
+def renew(files, host, lease):  # type: (list, str, str) -> dict
+    """Let the locks of this host last longer, since its machine is alive and nova-compute is still down."""
+    guests = on_a_hypervisor(files)
+
+    def work():  # type: () -> dict
+        for guest in filter(None, (guests.read(each.uuid) for each in guests.marked(host=host))):
+            guest.system_metadata[TERMS] = "%d %d %s" % (terms_of(guest)[0], time.time() + int(lease), host)
+            save_unless_overtaken(guest, expected_task_state=[None])
+        return {}
+
+    return ask_nova.limited(TIMEOUT, work)
+
+
+def unlock(files, host, since, *lines):  # type: (list, str, str, *str) -> dict
+    """Unlock what `lock` has locked, wherever it is now, and say what has become of the guests since then."""
+    guests = on_a_hypervisor(files)
+    before = {line.split()[0]: line.split()[1:] for line in lines}
+
+    def work():  # type: () -> dict
+        found = guests.find(host=host, deleted=False) + (guests.find(uuid=list(before)) if before else [])
+        ours = {guest.uuid for guest in guests.marked(host=host)}
+        ours.update(uuid for uuid in before if "locked" in before[uuid])
+        windows, unlocked = [], 0
+        for guest in {guest.uuid: guest for guest in found}.values():
+            window = Window(guests, guest, before.get(guest.uuid), int(since))
+            windows.append(window)
+            unlocked += guest.uuid in ours and guests.unlock(guest.uuid, window.actions)
+        deadline = time.time() + QUEUE_SECONDS
+        harms = [window.harm(deadline) for window in windows]
+        return {"unlocked": unlocked, "harmed": [harm for harm in harms if harm]}
+
+    return ask_nova.limited(TIMEOUT + QUEUE_SECONDS, work)
+
+
+class Window:
+    """What was asked of one guest while its host was down. It is read before the guest is unlocked."""
+
+    def __init__(self, guests, guest, words, since):  # type: (Guests, object, list | None, int) -> None
+        """`words` are None for a guest of which nothing was noted at the stop."""
+        self._guests, self._guest, self._since = guests, guest, since
+        every = guests.actions(guest.uuid)
+        self.actions = [action for action in every if seconds_of(action.start_time) >= since]
+        self._was_busy = "busy" in (words or ())
+        self._was_in_error = not self.actions if words is None else "error" in words
+        self._interrupted = every[len(self.actions) :][:1] if self._was_busy else []
+
+    def harm(self, deadline):  # type: (float) -> dict | None
+        if self._guest.deleted:
+            return self._harm_of_deletion()
+        if self.actions:
+            self._wait_for_its_task(deadline)
+        failed, is_stuck = self._failed_action(), False
+        is_in_error = self._guest.vm_state == "error" and not self._was_in_error
+        if failed and self._guest.task_state and not self._was_busy:
+            is_stuck = self._has_ended(failed) and not self._clear_task()
+        if is_stuck or is_in_error:
+            return self._told(failed, "stuck" if is_stuck else "error")
+        return self._told(failed, "failed") if failed else None
+
+    def _harm_of_deletion(self):  # type: () -> dict | None
+        """The API deletes a guest by itself if it takes the host for dead, and then no event is recorded."""
+        deletes = [action for action in self.actions + self._interrupted if action.action == "delete"]
+        if any(self._guests.events(action) for action in deletes):
+            return None
+        return dict(self._told(None, "deleted"), action="delete")
+
+    def _wait_for_its_task(self, deadline):  # type: (float) -> None
+        while True:
+            self._guest = self._guests.read(self._guest.uuid) or self._guest
+            asked = {action.id for action in self.actions}
+            self.actions = [action for action in self._guests.actions(self._guest.uuid) if action.id in asked]
+            if not self._guest.task_state or time.time() >= deadline:
+                return
+            time.sleep(1)
+
+    def _failed_action(self):  # type: () -> object | None
+        """An operation that the stop has interrupted leaves its event open for good."""
+        for action in self.actions + self._interrupted:
+            if (
+                action.message == "Error"
+                and seconds_of(action.updated_at or action.start_time) >= self._since
+            ):
+                return action
+        for action in self._interrupted:
+            if any(not event.finish_time for event in self._guests.events(action)):
+                return action
+        return None
+
+    def _has_ended(self, action):  # type: (object) -> bool
+        """Whether the guest's task can only be that of this action, at which nothing is at work any more."""
+        is_latest = self._guests.actions(self._guest.uuid)[0].id == action.id
+        ends = [event.finish_time for event in self._guests.events(action)]
+        return is_latest and all(end and ask_nova.age(end) >= ask_nova.SETTLE_SECONDS for end in ends)
+
+    def _clear_task(self):  # type: () -> bool
+        """As `reset-state` would. The guest stays in ERROR, from which its owner can now reboot or delete it."""
+        guest, task = self._guest, self._guest.task_state
+        if guest.vm_state != "error":
+            return False
+        guest.task_state = None
+        return save_unless_overtaken(guest, expected_task_state=[task])
+
+    def _told(self, action, outcome):  # type: (object, str) -> dict
+        return {
+            "guest": self._guest.uuid,
+            "project": self._guest.project_id,
+            "action": action.action if action else "",
+            "outcome": outcome,
+            "was_busy": self._was_busy,
+        }
+
+
+def sweep(files, which):  # type: (list, str) -> dict
+    """On a controller, unlock in every cell what is `forsaken` by its host, or else `all` that we have locked."""
+    _, context, objects = ask_nova.start(files)
+    admin = context.get_admin_context()
+
+    def of_cell(cell):  # type: (object) -> dict
+        with context.target_cell(admin, cell) as there:
+            guests = Guests(objects, there)
+            marked = guests.marked()
+            rows = (
+                objects.ServiceList.get_by_binary(there, "nova-compute", include_disabled=True)
+                if marked
+                else ()
+            )
+            dead = {row.host for row in rows if row.forced_down}
+            unlocked = 0
+            for guest in filter(None, (guests.read(each.uuid) for each in marked)):
+                since, until, host = terms_of(guest)
+                if which == "all" or until < time.time() or host != guest.host or host in dead:
+                    unlocked += guests.unlock(guest.uuid, guests.actions_since(guest.uuid, since))
+        return {"unlocked": unlocked}
+
+    found = ask_nova.limited(ask_nova.CELL_TIMEOUT, lambda: {"cells": objects.CellMappingList.get_all(admin)})
+    if "fault" in found:
+        return found
+    answers = [ask_nova.limited(2 * ask_nova.CELL_TIMEOUT, of_cell, cell) for cell in found["cells"]]
+    return {
+        "unlocked": sum(answer.get("unlocked", 0) for answer in answers),
+        "unfinished": any("fault" in answer for answer in answers),
+    }
+
+
+if __name__ == "__main__":
+    ask_nova.answer_one_of(lock, renew, unlock, sweep)

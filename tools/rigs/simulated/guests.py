@@ -1,0 +1,149 @@
+"""Guests and their locks, and what becomes of an operation that is asked while its host is down.
+
+The outcomes are those that `K=fence` sees on real Nova. `ask` answers as `fence_guests.py` does.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from rigs.cloud import OperationFailed
+
+from .operations import Operations
+from .world import Effect, World
+
+if TYPE_CHECKING:
+    from .databases import Databases
+    from .ubuntu.machine import Machine
+
+PROJECT = "tenant-1"
+_PAST_A_LOCK = ("createImage",)
+# Any other operation waits for its host, and then succeeds.
+_IN_A_WINDOW = {
+    "resize": "error",
+    "rebuild": "error",
+    "createImage": "failed",
+    "snapshot": "failed",
+    "migration": "failed",
+    "pause": "failed",
+    "delete": "deleted",
+}
+
+
+@dataclass(eq=False)
+class Guest:
+    name: str
+    host: str
+    locked_by: str | None = None  # `owner`, or `fence`.
+    fenced_on: str = ""
+    lapses: float = 0
+    harms: list[tuple[float, str, str]] = field(default_factory=list)  # The time, action and outcome of each.
+
+
+class Guests:
+    """Each compute has two from the start, and the owner of the second keeps it locked."""
+
+    def __init__(self, world: World, operations: Operations, databases: Databases) -> None:
+        self._world, self._operations, self._databases = world, operations, databases
+        self.all: list[Guest] = []
+        self._settled: set[str] = set()
+        world.observers.append(self._on_effect)
+
+    def on(self, host: str) -> list[Guest]:
+        if host not in self._settled:
+            self._settled.add(host)
+            self.all += [Guest(f"{host}-a", host), Guest(f"{host}-b", host, "owner")]
+        return [guest for guest in self.all if guest.host == host]
+
+    def fenced(self) -> list[Guest]:
+        return [guest for guest in self.all if guest.locked_by == "fence"]
+
+    def request(self, guest: Guest, action: str) -> None:
+        """As its owner."""
+        if guest.locked_by and action not in _PAST_A_LOCK:
+            raise OperationFailed(f"409: Instance {guest.name} is locked")
+        self.request_as_admin(guest, action)
+
+    def request_as_admin(self, guest: Guest, action: str) -> None:
+        if not self._world.machines[guest.host].serving("nova-compute") and action in _IN_A_WINDOW:
+            guest.harms.append((self._world.now, action, _IN_A_WINDOW[action]))
+
+    def _on_effect(self, effect: Effect) -> None:
+        if (effect.kind, effect.subject) == ("stop", "nova-compute"):
+            for operation in self._operations.last_ruined:
+                harm = (effect.time, operation.kind, _IN_A_WINDOW.get(operation.kind, "failed"))
+                self.on(effect.machine.hostname)
+                self.all.append(Guest(operation.guest, effect.machine.hostname, harms=[harm]))
+
+    def ask(self, machine: Machine, question: str, arguments: list[str]) -> dict[str, Any]:
+        if question == "sweep":
+            return self._sweep(machine, *arguments)
+        if not self._databases.answers(machine):
+            self._databases.unanswered.add(machine)
+            return {"fault": "no answer in 150 s"}
+        return {"lock": self._lock, "renew": self._renew, "unlock": self._unlock}[question](
+            machine, *arguments
+        )
+
+    def _lock(self, machine: Machine, host: str, _: str, __: str, lease: str, if_busy: str) -> dict[str, Any]:
+        locked = [guest for guest in self.on(host) if not guest.locked_by]
+        for guest in locked:
+            guest.locked_by, guest.fenced_on, guest.lapses = "fence", host, self._world.now + int(lease)
+        machine.effect("lock", host)
+        under_way = self._operations.on(host)
+        answer: dict[str, Any] = {"busy": str(under_way[0])} if under_way else {}
+        if under_way and if_busy != "stay":
+            self._lift(machine, locked)
+            return answer
+        lines = [f"{guest.name}{' locked' * (guest in locked)}" for guest in self.on(host)]
+        return {**answer, "locked": len(locked), "guests": lines + [f"{op.guest} busy" for op in under_way]}
+
+    def _renew(self, _: Machine, host: str, lease: str) -> dict[str, Any]:
+        for guest in self.fenced():
+            if guest.host == host:
+                guest.lapses = self._world.now + int(lease)
+        return {}
+
+    def _unlock(self, machine: Machine, host: str, since: str, *lines: str) -> dict[str, Any]:
+        before = {line.split()[0]: line.split()[1:] for line in lines}
+        found = [guest for guest in self.all if guest.host == host or guest.name in before]
+        harmed = [
+            {
+                "guest": guest.name,
+                "project": PROJECT,
+                "action": action,
+                "outcome": outcome,
+                "was_busy": "busy" in before.get(guest.name, ()),
+            }
+            for guest in found
+            for at, action, outcome in guest.harms[-1:]
+            if at >= int(since)
+        ]
+        return {"unlocked": self._lift(machine, found), "harmed": harmed}
+
+    def _sweep(self, machine: Machine, which: str) -> dict[str, Any]:
+        if not self._databases.api.reachable:
+            return {"fault": "DBConnectionError"}
+        cells = [cell for cell in self._databases.cells.values() if cell.reachable]
+        rows = {row.host: row for cell in cells for row in cell.rows.values() if row.binary == "nova-compute"}
+        due = [
+            guest
+            for guest in self.fenced()
+            if guest.host in rows
+            and (
+                which == "all"
+                or guest.lapses < self._world.now
+                or guest.host != guest.fenced_on
+                or rows[guest.host].forced_down
+            )
+        ]
+        return {"unlocked": self._lift(machine, due), "unfinished": len(cells) < len(self._databases.cells)}
+
+    def _lift(self, machine: Machine, guests: list[Guest]) -> int:
+        ours = [guest for guest in guests if guest.locked_by == "fence"]
+        for guest in ours:
+            guest.locked_by = None
+        for host in sorted({guest.fenced_on for guest in ours}):
+            machine.effect("unlock", host)
+        return len(ours)

@@ -1,0 +1,140 @@
+"""One user's operations on a guest, each followed to its outcome. None is retried."""
+
+from __future__ import annotations
+
+import enum
+import json
+import time
+import uuid
+from dataclasses import dataclass
+from http.client import HTTPException
+from typing import Any, Callable, NamedTuple
+
+from rigs.lab.nova import FLAVOR, IMAGE, OTHER_FLAVOR, LabNova
+from rigs.lab.system.web import Response
+
+# The tokens that the lab's Keystone knows. The first two are of the project that owns every guest.
+TENANT, ADMIN, OTHER_ADMIN = "tenant", "admin", "other-admin"
+_PATIENCE_SECONDS = 420
+# A guest may be at rest for a while, with its request still in the queue of a host that is starting.
+_AT_REST_SECONDS = 60
+
+
+class Outcome(str, enum.Enum):
+    DONE = "done"
+    REFUSED = "refused"  # With 409, so that the user knows, and nothing has changed.
+    UNANSWERED = "unanswered"  # With any other error, or none.
+    DROPPED = "dropped"  # It was accepted, and never done.
+    DAMAGED = "damaged"  # The guest is in ERROR, or its task never ends.
+
+
+class Kind(NamedTuple):
+    needs: str  # The guest's status before.
+    gives: str  # And after.
+    action: str  # Nova's name for it.
+    body: dict[str, Any] | None = None
+
+
+KINDS = {
+    "reboot": Kind("ACTIVE", "ACTIVE", "reboot", {"reboot": {"type": "SOFT"}}),
+    "hard reboot": Kind("ACTIVE", "ACTIVE", "reboot", {"reboot": {"type": "HARD"}}),
+    "stop": Kind("ACTIVE", "SHUTOFF", "stop", {"os-stop": None}),
+    "start": Kind("SHUTOFF", "ACTIVE", "start", {"os-start": None}),
+    "pause": Kind("ACTIVE", "PAUSED", "pause", {"pause": None}),
+    "unpause": Kind("PAUSED", "ACTIVE", "unpause", {"unpause": None}),
+    "resize": Kind("ACTIVE", "VERIFY_RESIZE", "resize"),
+    "confirm": Kind("VERIFY_RESIZE", "ACTIVE", "confirmResize", {"confirmResize": None}),
+    "rebuild": Kind("ACTIVE", "ACTIVE", "rebuild", {"rebuild": {"imageRef": IMAGE}}),
+    "attach": Kind("ACTIVE", "ACTIVE", "attach_volume"),
+    "delete": Kind("ACTIVE", "GONE", "delete"),
+    "snapshot": Kind("ACTIVE", "ACTIVE", "createImage", {"createImage": {"name": "snapshot"}}),
+    "console": Kind("ACTIVE", "ACTIVE", "", {"os-getConsoleOutput": {"length": 5}}),
+}
+
+
+@dataclass(frozen=True)
+class State:
+    status: str
+    task: str | None = None
+    host: str | None = None
+    flavor: str = ""
+    locked: bool = False
+    reason: str | None = None
+
+
+class User:
+    def __init__(self, nova: LabNova, token: str) -> None:
+        self._nova, self._token = nova, token
+
+    def act(self, server: str, body: dict[str, Any]) -> Response:
+        return self._nova.request_as(self._token, "POST", f"/servers/{server}/action", body)
+
+    def state(self, server: str) -> State:
+        """Only an administrator sees its host."""
+        reply = self._nova.request_as(self._token, "GET", f"/servers/{server}")
+        if reply.status == 404:
+            return State("GONE")
+        if reply.status != 200:
+            raise HTTPException(f"the API answered {reply.status}")
+        shown = json.loads(reply.text)["server"]
+        return State(
+            shown["status"],
+            shown["OS-EXT-STS:task_state"],
+            shown.get("OS-EXT-SRV-ATTR:host"),
+            shown["flavor"]["original_name"],
+            shown["locked"],
+            shown["locked_reason"],
+        )
+
+    def send(self, kind: str, server: str) -> tuple[Response, Callable[[], bool]]:
+        """Return the API's answer, and a check of what the guest's status does not show."""
+        if kind == "delete":
+            return self._nova.request_as(self._token, "DELETE", f"/servers/{server}"), lambda: True
+        if kind == "attach":
+            volume = str(uuid.uuid4())
+            body = {"volumeAttachment": {"volumeId": volume}}
+            reply = self._nova.request_as(
+                self._token, "POST", f"/servers/{server}/os-volume_attachments", body
+            )
+            return reply, lambda: self._nova.is_attached(volume)
+        if kind == "resize":
+            other = OTHER_FLAVOR if self.state(server).flavor == FLAVOR else FLAVOR
+            return self.act(server, {"resize": {"flavorRef": other}}), lambda: True
+        reply = self.act(server, KINDS[kind].body)
+        if kind == "snapshot":
+            return reply, lambda: self._nova.image_status(json.loads(reply.text)["image_id"]) == "active"
+        return reply, lambda: not self._nova.failed_event(server, reply.request_id)
+
+    def perform(self, kind: str, server: str) -> tuple[Outcome, str]:
+        """Return the outcome, and what shows it."""
+        try:
+            reply, also = self.send(kind, server)
+        except (OSError, HTTPException) as error:
+            return Outcome.UNANSWERED, repr(error)
+        if reply.status >= 400:
+            outcome = Outcome.REFUSED if reply.status == 409 else Outcome.UNANSWERED
+            return outcome, f"{reply.status} {reply.text.strip()[:200]}"
+        if kind == "console":
+            return Outcome.DONE, ""
+        return self.follow(server, KINDS[kind].gives, also)
+
+    def follow(
+        self, server: str, status: str, also: Callable[[], bool] = lambda: True
+    ) -> tuple[Outcome, str]:
+        began = last_at_work = time.monotonic()
+        state = None
+        while (now := time.monotonic()) < began + _PATIENCE_SECONDS:
+            time.sleep(1 if now < began + 6 else 3)
+            try:
+                state = self.state(server)
+            except (OSError, HTTPException):
+                continue  # That is no fault of this operation's.
+            if state.status == "ERROR":
+                break
+            if state.task or state.status == "BUILD":
+                last_at_work = now
+            elif state.status == status and also():
+                return Outcome.DONE, ""
+            elif now > last_at_work + _AT_REST_SECONDS:
+                return Outcome.DROPPED, str(state)
+        return Outcome.DAMAGED, str(state)
