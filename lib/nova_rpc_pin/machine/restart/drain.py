@@ -125,8 +125,7 @@ def fenced(host: Host, drain: Drain, why: Why, if_busy: fence.IfBusy) -> Drain:
     try:
         busy = fence.put_up(host, drain.nova_host, _USUAL_MINUTES[why], if_busy)
     except HostError as error:
-        fault = printable(f"its guests could not be locked: {error}")
-        return replace(drain, busy="", fault=fault, done=host.now() >= drain.until)
+        return replace(drain, busy="", fault=printable(f"its guests could not be locked: {error}"))
     stops_now = not busy or if_busy is fence.IfBusy.STAY
     return replace(drain, busy=busy, done=stops_now or host.now() >= drain.until)
 
