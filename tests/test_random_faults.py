@@ -13,7 +13,7 @@ from nova_rpc_pin.findings import Finding
 from nova_rpc_pin.juju import fleets
 from nova_rpc_pin.machine import removal
 from nova_rpc_pin.machine.pinning import guard, loaded, pins
-from nova_rpc_pin.machine.restart import drain, health, pause, turns
+from nova_rpc_pin.machine.restart import drain, fence, health, pause, turns
 from nova_rpc_pin.plan import planner
 from nova_rpc_pin.plan.sections import controllers
 from nova_rpc_pin.protocol import leader, report, requests
@@ -81,7 +81,17 @@ def _unguarded(host, project, settings, installed, order, running=None, in_a_hoo
 def _no_second_look(host, grant, proceed=drain.proceed):
     last = drain.current(host)
     done = last and last.serial == grant.serial and last.done and not last.given_up
-    return last if done else proceed(host, grant)
+    if not done:
+        return proceed(host, grant)
+    if not drain.refusal(last, grant):
+        drain.fenced(host, last, drain.Why.TURN, fence.IfBusy.STAY)
+    return last
+
+
+def _lifts_at_once(host, *rest, put_up=fence.put_up):
+    busy = put_up(host, *rest)
+    fence.lift(host)
+    return busy
 
 
 def _without_the_way_on(self, _):
@@ -123,6 +133,9 @@ SAFEGUARDS = {
     ),
     "status names what is stopped": (8, 0, {status: {"_with_absentees": lambda shown, _: shown}}),
     "a halt says how to go on": (9, 3, {Finding: {"halting": _without_the_way_on}}),
+    "guests are locked": (11, 0, {fence: {"put_up": lambda *_: ""}}),
+    "guests stay locked through the stop": (11, 0, {fence: {"put_up": _lifts_at_once}}),
+    "guests are unlocked": (6, 0, {fence: {"lift": lambda _: None, "sweep": lambda *_: None}}),
 }
 
 
@@ -165,6 +178,7 @@ OF_THE_COMMAND = {
     "it names what is out of service": (10, 3, {advice: {"out_of_service": _nobody_is_out}}),
     "a busy host is not stopped": (4, 4, {turn.Turn: {"_drain_and_stop": _stops_without_a_look}}),
     "the budgets": (4, 0, {schedule: {"batch_of": lambda *_: 99}}),
+    "guests are locked": (11, 0, {fence: {"put_up": lambda *_: ""}}),
 }
 
 

@@ -24,7 +24,7 @@ from rigs.juju.status import status
 from rigs.operator import APP, LEADER, Operator
 from rigs.simulated import simulated_cloud
 from rigs.simulated.cloud import SimulatedCloud
-from rigs.simulated.operations import Operation
+from rigs.simulated.openstack.operations import Operation
 from rigs.timed.charges import RESTART_SECONDS, UPGRADE_SECONDS, Costs, Timed
 from rigs.timed.workstation import TimedWorkstation
 from rigs.workstation import SimulatedWorkstation

@@ -86,7 +86,7 @@ class RestartPromises:
         self._ours_to_start.add((machine, service))
         if effect.kind != "stop":
             return
-        if service == "nova-compute" and not (task and task.action == "pause"):
+        if service == "nova-compute" and task and task.action == "drain-host":
             self._check_fenced(machine)
         if task and task.action in ("pause", "drain-host"):
             self._down.pop((machine, project), None)
@@ -94,6 +94,7 @@ class RestartPromises:
         self._check_asked(effect, project)
         if service == "nova-compute":
             self._check_idle(machine)
+            self._check_fenced(machine)
         self._check_turn(effect, project)
         self._down.setdefault((machine, project), set()).add(service)
 
@@ -121,7 +122,7 @@ class RestartPromises:
             and machine.powered
             and not (may_go_unfenced and machine in self._cloud.databases.unanswered)
         ):
-            raise Broken(10, f"nova-compute was stopped on {machine}, with no lock on {open_to_users}")
+            raise Broken(11, f"nova-compute was stopped on {machine}, with no lock on {open_to_users}")
 
     def _check_unlocked(self, effect: Effect) -> None:
         """A lock may go early if the charm is leaving, or if a controller has given its host up."""
@@ -132,7 +133,7 @@ class RestartPromises:
             and not is_leaving
             and "nova-compute" not in machine.processes()
         ):
-            raise Broken(10, f"the guests of {machine} were unlocked while nova-compute is down")
+            raise Broken(11, f"the guests of {machine} were unlocked while nova-compute is down")
 
     def _check_turn(self, effect: Effect, project: str) -> None:
         machine, role = effect.machine, truth.role(effect.machine, project)

@@ -48,6 +48,7 @@ Promises, and what keeps each
                                                                               `cli/upgrade/telling/advice.py`
 10. When the command succeeds, the schemas are current, and every host        `plan/sections/controllers.py`,
     serves on the new release or is named.                                    `cli/upgrade/driver.py`
+11. A compute's guests are locked for its turn, and any harm to one is named. `machine/restart/fence.py`
 
 docs/reference/glossary.md explains the few words that are ours.
 """

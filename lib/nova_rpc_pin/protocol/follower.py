@@ -132,4 +132,4 @@ def still_at_fault(report: Report, order: Order) -> bool:
     if roll is None or turn is None or turn not in roll.blamed or report.changed <= roll.halted:
         return True
     stuck = turn.state is HostState.STUCK and restarts_owed(report, order)
-    return bool(report.stopped or report.left_disabled or stuck)
+    return bool(report.stopped or report.left_disabled or report.left_locked or stuck)

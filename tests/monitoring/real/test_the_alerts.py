@@ -102,6 +102,26 @@ def test_a_halted_roll(watched, record):
     assert prometheus.objections() == ""
 
 
+def test_each_harmed_guest_is_named_for_a_day(watched, record):
+    operator = watched()
+    prometheus = record(operator)
+    operator.run("drain-host", operator.ours(FIRST), stop="if-idle")
+    guest = operator.cloud.guests.on("nova-compute-0")[0]
+    operator.cloud.guests.request(guest, "createImage")
+
+    for action in ("resume", "enable-host"):
+        operator.run(action, operator.ours(FIRST))
+    prometheus.wait(3)
+
+    prometheus.expect(alert("GuestHarmed", project="nova"))
+    about = {"guest": guest.name, "tenant": "tenant-1", "action": "createImage", "outcome": "failed"}
+    labels = ",".join(f'{key}="{value}"' for key, value in about.items())
+    prometheus.expect_of(f'count(ALERTS{{unit="{FIRST}",{labels}}})', [{"labels": "{}", "value": 1}])
+    prometheus.wait_hours(26)
+    prometheus.expect()
+    assert prometheus.objections() == ""
+
+
 def test_a_pin_left_on_through_a_change_of_leader(watched, record):
     operator = watched()
     prometheus = record(operator)

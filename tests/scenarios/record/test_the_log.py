@@ -25,9 +25,11 @@ def test_a_computes_whole_upgrade(upgraded):
         "INFO Nova's packages have gone from epoxy to gazpacho.",
         f"INFO Took Nova's pin off the disk, because the leader has seen everything run gazpacho. {FILES}",
         "INFO Disabled nova-compute on nova-compute-0 in Nova, for its turn in the roll.",
+        "INFO Locked 1 guest on nova-compute-0, until nova-compute is back.",
         "INFO Stopped and masked nova-compute, for this machine's turn in the roll.",
         "INFO Started nova-compute, for this machine's turn in the roll.",
         "INFO The health check has passed for nova-compute.",
+        "INFO Unlocked 1 guest of nova-compute-0.",
         "INFO Enabled nova-compute on nova-compute-0 in Nova, because its turn is over.",
     ]
 

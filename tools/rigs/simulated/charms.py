@@ -19,7 +19,7 @@ from rigs.monitors import charms as monitors
 from rigs.principals import metadata
 from rigs.principals.charms import CHARMS
 
-from .nova import SimulatedNova
+from .openstack.nova import SimulatedNova
 from .principals import SimulatedComputeApi, SimulatedLibrary
 from .ubuntu.host import PrincipalHost
 from .ubuntu.machine import Machine

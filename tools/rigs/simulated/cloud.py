@@ -19,10 +19,10 @@ from rigs.juju.in_process import InProcess, Killed, bystander
 from rigs.juju.model import Model
 
 from . import charms
-from .databases import Database, Databases
-from .ironic import SimulatedIronic
-from .nova import SimulatedNova
-from .operations import Operations
+from .openstack.databases import Database, Databases
+from .openstack.ironic import SimulatedIronic
+from .openstack.nova import SimulatedNova
+from .openstack.operations import Operations
 from .releases import RELEASES
 from .ubuntu.haproxy import Haproxy
 from .ubuntu.host import PrincipalHost, no_real_host

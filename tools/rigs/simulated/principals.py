@@ -11,7 +11,7 @@ import ops
 from rigs.juju.entities import Task
 from rigs.principals.charms import POLICY, POLICY_SCRIPT, Principal
 
-from .nova import SimulatedNova
+from .openstack.nova import SimulatedNova
 from .releases import RELEASES
 from .ubuntu.machine import Machine
 

@@ -8,7 +8,7 @@ from typing import Iterator, Sequence
 from nova_rpc_pin.programs.ask_nova import REASONS
 from rigs.juju.entities import Unit
 from rigs.simulated.cloud import SimulatedCloud
-from rigs.simulated.databases import Row
+from rigs.simulated.openstack.databases import Row
 from rigs.simulated.releases import RELEASES
 from rigs.simulated.ubuntu.machine import Machine
 from rigs.simulated.world import Effect

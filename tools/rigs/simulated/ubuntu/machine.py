@@ -12,7 +12,7 @@ from rigs.juju.in_process import Killed
 from rigs.juju.model import Model
 from rigs.juju.tools import call_tool
 
-from ..databases import Databases
+from ..openstack.databases import Databases
 from ..releases import Release
 from ..world import Actor, World
 from .apt import Apt

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from rigs.cloud import OperationFailed
 
+from ..releases import Release
+from ..ubuntu.processes import Process
+from ..world import World
 from .databases import Database
-from .releases import Release
-from .ubuntu.processes import Process
-from .world import World
 
 
 class SimulatedIronic:

@@ -7,7 +7,7 @@ import itertools
 import math
 from dataclasses import dataclass
 
-from .world import Effect, World
+from ..world import Effect, World
 
 
 @dataclass(eq=False)

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from rigs.cloud import OperationFailed
 
+from ..world import Effect, World
 from .operations import Operations
-from .world import Effect, World
 
 if TYPE_CHECKING:
+    from ..ubuntu.machine import Machine
     from .databases import Databases
-    from .ubuntu.machine import Machine
 
 PROJECT = "tenant-1"
 _PAST_A_LOCK = ("createImage",)

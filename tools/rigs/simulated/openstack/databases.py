@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 from nova_rpc_pin.machine.system.host import Result
 from nova_rpc_pin.programs.ask_nova import REASONS
 
+from ..releases import Release, Rpc
+from ..ubuntu.processes import Process
+from ..world import World
 from .guests import Guests
 from .operations import Operations
-from .releases import Release, Rpc
-from .ubuntu.processes import Process
-from .world import World
 
 if TYPE_CHECKING:
-    from .ubuntu.machine import Machine
+    from ..ubuntu.machine import Machine
 
 _HAVE_ROWS = ("nova-compute", "nova-conductor", "nova-scheduler")
 

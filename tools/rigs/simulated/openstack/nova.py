@@ -11,9 +11,9 @@ from typing import Iterable
 
 from rigs.cloud import OperationFailed
 
+from ..ubuntu.processes import APACHE, Process
+from ..world import World
 from .databases import Databases, Row
-from .ubuntu.processes import APACHE, Process
-from .world import World
 
 
 class SimulatedNova:
