@@ -74,6 +74,23 @@ pause:
 resume:
   description: Unmask, start and check what `pause` stopped, and reload apache2 gracefully.
   additionalProperties: false
+fetch-packages:
+  description: >-
+    Download the packages of an upgrade while this unit still serves, and install none of them. Fails if the archive
+    lacks the release, apt cannot resolve the upgrade, or the disk has no room for it.
+  params:
+    release:
+      type: [string, number]
+      description: Such as caracal or 2024.1.
+    origin:
+      type: string
+      description: The openstack-origin that the principal will upgrade from, such as cloud:jammy-caracal or distro.
+    download:
+      type: boolean
+      default: true
+      description: With false, it only checks that the archive has the release.
+  required: [release, origin]
+  additionalProperties: false
 drain-host:
   description: >-
     Take a unit out of service, until enable-host. A compute is disabled in Nova, and the action fails, naming the
@@ -91,8 +108,8 @@ drain-host:
       type: string
       enum: [if-idle, anyway]
       description: >-
-        Also stop the services, as `pause` does, straight after the last look. "anyway" stops a compute that is
-        still busy, whose operation may then fail.
+        Also lock a compute's guests, and stop the services, as `pause` does, straight after the last look. "anyway"
+        stops a compute that is still busy, whose operation may then fail.
     api:
       type: string
       description: >-
@@ -105,7 +122,9 @@ sync-schemas:
     Beside a cell's conductor or Ironic's it is that one's own.
   additionalProperties: false
 check-host:
-  description: Fail unless this unit runs the release, under the cap that it needs, and is healthy. Changes nothing.
+  description: >-
+    Fail unless this unit runs the release, under the cap that it needs, and is healthy. Then unlock the guests that
+    drain-host has locked, and fail once if any of them was damaged meanwhile.
   params:
     release:
       type: [string, number]

@@ -6,10 +6,11 @@ from typing import Callable
 
 from ..checks import upgraded
 from ..errors import InputError
-from ..machine.background import schemas
+from ..machine.background import downloads, schemas
 from ..machine.restart import drain, fence, maintenance, turns
 from ..machine.restart.drain import Drain
 from ..machine.system.host import HostError
+from ..openstack import charms
 from ..openstack.projects import PROJECTS
 from ..openstack.releases import parse_release
 from ..protocol.options import parse_names
@@ -19,6 +20,23 @@ from ..text import quoted
 from ..views.results import Results
 from .actions import Failed, Params, own_state
 from .reconciler import Reconciler
+
+
+def fetch_packages(reconciler: Reconciler, params: Params) -> Results:
+    release, pocket = parse_release(str(params["release"])), charms.pocket(params["origin"])
+    host, own = reconciler.host, reconciler.own
+    if not own.reports:
+        raise HostError(f"{own.unit} has no Nova or Ironic service")
+    due = {PROJECTS[name]: report for name, report in own.reports.items() if report.release < release.number}
+    if not due:
+        return {"result": f"{own.unit} needs no packages for {release.name}"}
+    try:
+        if params.get("download", True):
+            return {"result": downloads.fetch(host, due, release, pocket)}
+        downloads.require_offered(host, due, release, pocket)
+    except HostError as error:
+        raise HostError(f"{own.unit} cannot be upgraded: {error}") from None
+    return {"result": f"the archives have {release.name}"}
 
 
 def drain_host(reconciler: Reconciler, params: Params) -> Results:
@@ -129,6 +147,7 @@ def _told(reconciler: Reconciler, result: str) -> Results:
 
 
 ACTIONS: dict[str, Callable[[Reconciler, Params], Results]] = {
+    "fetch-packages": fetch_packages,
     "drain-host": drain_host,
     "sync-schemas": sync_schemas,
     "check-host": check_host,

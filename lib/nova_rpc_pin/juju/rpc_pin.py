@@ -34,7 +34,15 @@ _LEADERS_ACTIONS = (
     "migrate-data",
     "upgrade-lease",
 )
-_MACHINES_ACTIONS = ("pause", "resume", "drain-host", "sync-schemas", "check-host", "enable-host")
+_MACHINES_ACTIONS = (
+    "pause",
+    "resume",
+    "fetch-packages",
+    "drain-host",
+    "sync-schemas",
+    "check-host",
+    "enable-host",
+)
 _ACTIONS = (*_LEADERS_ACTIONS, *_MACHINES_ACTIONS, "rpc-status")
 _HOOKS = {
     "install": Occasion.NEW_CHARM,

@@ -71,7 +71,8 @@ def _each(services: Services) -> Iterator[tuple[Project, str]]:
 
 def _needed(services: Services) -> set[str]:
     drop_ins = (paths.service_conf(project, name) for project, name in _each(services))
-    return {paths.JOBS, paths.ASK_NOVA, paths.FENCE_GUESTS, paths.RELAY, paths.APT_CONF, *drop_ins}
+    programs = (paths.JOBS, paths.ASK_NOVA, paths.FENCE_GUESTS, paths.FETCH_PACKAGES, paths.RELAY)
+    return {*programs, paths.APT_CONF, *drop_ins}
 
 
 def _is_whole(host: Host, last: Settings, services: Services) -> bool:
@@ -81,8 +82,8 @@ def _is_whole(host: Host, last: Settings, services: Services) -> bool:
 
 @functools.lru_cache(maxsize=None)
 def _programs() -> dict[str, str]:
-    for_nova = {f"{paths.PROGRAMS}/{file.name}": file.read_text() for file in _PACKAGE.glob("programs/*.py")}
-    return {paths.JOBS: _archive().decode(errors="surrogateescape"), **dict(sorted(for_nova.items()))}
+    alone = {f"{paths.PROGRAMS}/{file.name}": file.read_text() for file in _PACKAGE.glob("programs/*.py")}
+    return {paths.JOBS: _archive().decode(errors="surrogateescape"), **dict(sorted(alone.items()))}
 
 
 def _archive() -> bytes:

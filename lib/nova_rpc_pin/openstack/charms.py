@@ -5,6 +5,9 @@ From the charm guide, the charms' build recipes and openstack/releases. Charmhub
 
 from __future__ import annotations
 
+import re
+
+from ..errors import InputError
 from .releases import BY_NAME, release_id
 from .table import Release
 
@@ -20,6 +23,16 @@ def channel(release: Release) -> str | None:
     if not FIRST_WITH_TRACK <= release <= LAST_WITH_TRACK:
         return None
     return f"{release_id(release.number) or release.name}/{'stable' if release >= FIRST_STABLE else 'edge'}"
+
+
+def pocket(origin: str) -> str:
+    """Return the suite of the Cloud Archive that an `openstack-origin` adds to apt's sources. `distro` adds none."""
+    origin = origin.strip().lower()
+    if found := re.fullmatch(r"cloud:([a-z]+)-([a-z]+)", origin):
+        return f"{found[1]}-updates/{found[2]}"
+    if origin != "distro":
+        raise InputError("origin must be distro, or like cloud:jammy-caracal")
+    return ""
 
 
 def release_of(charm: str, major: int) -> int | None:

@@ -16,7 +16,7 @@ from ..text import some
 from . import cautions, health
 from .juju_status import CHARMS, COMPUTE, OURS, Application, JujuStatus
 from .progress import Migration, Progress
-from .sections import by_hand, computes, deployment, neighbours, origin, pins, placement, ubuntu
+from .sections import by_hand, computes, deployment, neighbours, origin, packages, pins, placement, ubuntu
 from .sections.controllers import ControlPlane, unproven_steps
 from .steps import Kind, Section, Step
 from .upgrade import Choices, Upgrade
@@ -194,10 +194,11 @@ def _sections(upgrade: Upgrade, values: dict[str, str]) -> Iterator[Section]:
         yield from pins.look(upgrade)
     yield from neighbours.before(upgrade)
     projects = [project for project in (IRONIC, NOVA) if _has_work(upgrade, project)]
-    backups = list(pins.backups(upgrade)) if projects and is_untouched(upgrade) else []
+    is_first = projects and is_untouched(upgrade)
+    preparations = [*packages.check_archives(upgrade), *pins.backups(upgrade)] if is_first else []
     for project in projects:
-        yield from _of_one_project(upgrade, project, backups, values)
-        backups = []
+        yield from _of_one_project(upgrade, project, preparations, values)
+        preparations = []
     if not upgrade.charm_can_run:
         yield from by_hand.migrate(upgrade)
     elif projects or not pins.has_migrated(upgrade):
@@ -221,18 +222,19 @@ def is_untouched(upgrade: Upgrade) -> bool:
 
 
 def _of_one_project(
-    upgrade: Upgrade, project: Project, backups: list[Step], values: dict[str, str]
+    upgrade: Upgrade, project: Project, preparations: list[Step], values: dict[str, str]
 ) -> Iterator[Section]:
     apps = [*upgrade.status.of_project(project), *(upgrade.gateways if project is NOVA else ())]
     units = list(_of_units(upgrade, project, apps))
     if upgrade.charm_can_run:
         first, *rest = [*units, pins.unpin(upgrade, project)]
         first = first._replace(assumed=[*unproven_steps(upgrade, project), *first.assumed])
-        yield from _after_preparing([*backups, *(pins.pin(upgrade, project, apps) if units else ())], first)
+        pinning = pins.pin(upgrade, project, apps) if units else ()
+        yield from _after_preparing([*preparations, *pinning], first)
         yield from rest
         return
     has_pin = project is NOVA or IRONIC.option in values
-    yield from pins.titled(backups)
+    yield from pins.titled(preparations)
     yield from by_hand.pin(upgrade, project, apps, values) if has_pin else ()
     yield from units
     yield from by_hand.unpin(upgrade, project, apps) if has_pin else ()

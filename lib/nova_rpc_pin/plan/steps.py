@@ -33,6 +33,7 @@ class Kind(enum.Enum):
 
     DEPLOY = "deploy", Done.REPORTED
     OTHER_SERVICES = "upgrade-other-services", Done.SHOWS_RELEASE
+    CHECK_ARCHIVE = "check-package-archive", Done.SUCCEEDED
     ARCHIVE = "archive", Done.ARCHIVED
     BACK_UP = "back-up", Done.SUCCEEDED
     CHECK = "check-cloud", Done.SUCCEEDED
@@ -40,6 +41,7 @@ class Kind(enum.Enum):
     CONFIGURE = "configure", Done.SUCCEEDED
     REFRESH = "refresh", Done.SUCCEEDED
     SET_ORIGIN = "set-origin", Done.AGENTS_IDLE
+    FETCH = "fetch-packages", Done.SUCCEEDED
     DRAIN = "drain", Done.IDLE
     PAUSE = "pause", Done.STOPPED
     UPGRADE = "upgrade", Done.INSTALLED

@@ -2,6 +2,7 @@
 
 import signal
 import time
+from contextlib import ExitStack
 
 import pytest
 
@@ -54,11 +55,36 @@ def assert_the_cloud_works(cloud, resident):
     cloud.nova.delete(cloud.nova.boot(LAST))
 
 
+def test_a_release_that_the_archive_lacks_is_found_before_anything_changes(operator, cloud, hop, upgrade):
+    before = operator.runs(*operator.units("nova-cloud-controller"), *hop.computes)
+
+    with cloud.archive_without(hop.new):
+        code, said = upgrade()
+
+    assert code == 1 and "cannot be upgraded: E: " in said and f"-updates/{hop.new}" in said
+    assert operator.runs(*operator.units("nova-cloud-controller"), *hop.computes) == before
+    assert operator.status().endswith("not pinned")
+
+
+def test_a_held_package_is_found_while_its_host_serves(operator, cloud, upgrade, controllers):
+    before = operator.runs(*controllers)
+
+    cloud.machine(controllers[1]).run(["apt-mark", "hold", "python3-nova"])
+    code, said = upgrade()
+    cloud.machine(controllers[1]).run(["apt-mark", "unhold", "python3-nova"])
+
+    assert code == 1 and f"{controllers[1]} cannot be upgraded: apt would keep python3-nova back" in said
+    assert operator.runs(*controllers) == before and "No host is out of service." in said
+
+
 def test_a_failed_apt_is_named_and_its_controller_is_put_back(
     operator, cloud, hop, upgrade, controllers, resident
 ):
-    with cloud.archive_without(hop.new):
-        code, said = upgrade()
+    with ExitStack() as outage:
+        code, said = upgrade(
+            words=f"drain: {controllers[0]}",
+            deed=lambda _: outage.enter_context(cloud.archive_without(hop.new)),
+        )
 
     assert code == 1 and f"{controllers[0]}: openstack-upgrade failed: E: " in said
     assert f"-updates/{hop.new}" in said and "No host is out of service." in said

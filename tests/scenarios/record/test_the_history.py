@@ -133,7 +133,9 @@ def test_a_busy_host_and_the_override(upgraded):
     history = operator.history()
     assert history.count(f"{C1} was not restarted, because it was busy with {operation}") == 2
     assert history[-5] == f"Went on with the unpin (restart-anyway={C1}), because unpin-rpc was run"
-    assert f"While {C1} was down, guest {operation.guest} of project tenant-1 has lost its snapshot" in history
+    assert (
+        f"While {C1} was down, guest {operation.guest} of project tenant-1 has lost its snapshot" in history
+    )
 
 
 def test_a_pause_a_stop_and_a_change_of_mind(upgraded):

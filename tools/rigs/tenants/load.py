@@ -129,11 +129,17 @@ class Load:
             self.operations.append(Operation("boot", "", False, sent, Outcome.DAMAGED, str(error)))
 
     def _set_free(self, server: str) -> None:
-        with contextlib.suppress(OSError, HTTPException):
-            state = self._admin.state(server)
-            if not state.task and any(kind.needs == state.status for kind in KINDS.values()):
-                with self._choosing:
-                    self._free[server] = state.host, state.status
+        """The API may be down, or the guest still at work on a request that got no answer."""
+        while True:
+            with contextlib.suppress(OSError, HTTPException):
+                state = self._admin.state(server)
+                if not state.task:
+                    break
+            if self._over.wait(2):
+                return
+        if any(kind.needs == state.status for kind in KINDS.values()):
+            with self._choosing:
+                self._free[server] = state.host, state.status
 
     def judge(self, told: str) -> dict[str, Any]:
         """Return what the load has suffered. `told` is all that the operator was shown."""

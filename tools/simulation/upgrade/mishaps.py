@@ -44,7 +44,7 @@ class Mishaps:
         unit = self._rng.choice(self._run.operator.principals())
         if self._rng.random() < 0.5:
             unit = self._rng.choice(list(self._cloud.model.app("nova-cloud-controller").units.values()))
-        command = self._rng.choice(("apt-get", "nova-manage db sync", "nova-manage api_db sync"))
+        command = self._rng.choice(("apt-get", "download", "nova-manage db sync", "nova-manage api_db sync"))
         self._cloud.machine(unit.name).failing.symmetric_difference_update({command})
         return f"{command} fails, or no longer, on {unit}"
 

@@ -26,7 +26,7 @@ from .telling import advice
 from .telling.display import RESTART_SECONDS
 
 _POINTING = (Kind.CONFIGURE, Kind.REFRESH, Kind.SET_ORIGIN)
-_PREPARING = (Kind.ARCHIVE, Kind.BACK_UP)
+_PREPARING = (Kind.CHECK_ARCHIVE, Kind.ARCHIVE, Kind.BACK_UP)
 
 
 class Driver:
@@ -106,7 +106,7 @@ class Driver:
             await self._run_section(runner, section, [*before, *section.steps])
             return
         if before := [*before, *(step for step in section.steps if step.kind in _PREPARING)]:
-            await self._run_section(runner, Section("Prepare the databases", before), before)
+            await self._run_section(runner, Section("Prepare the upgrade", before), before)
         project = CHARMS.get(self._cloud.status.application(section.units[0]).charm)
         if project:
             await self._roll(plan, project, section)

@@ -13,7 +13,7 @@ from ...openstack.releases import BY_NUMBER
 from ...plan.juju_status import COMPUTE, Application, Unit
 from ...plan.planner import Plan
 from ...plan.progress import Flag
-from ...plan.sections import computes
+from ...plan.sections import computes, packages
 from ...plan.sections.controllers import ControlPlane
 from ...plan.steps import Action, Kind, Step
 from ...plan.upgrade import Upgrade
@@ -137,6 +137,8 @@ class Turn(Host):
             if not self.upgrade.has_target(self.app, self.unit):
                 await self._wait_for_pointing(point(self.app))
             self._withdraw_if_asked()
+            await self._fetch()
+            self._withdraw_if_asked()
             await self._before_host()
             self._withdraw_if_asked()
             self._context.unfinished.add(self.name)
@@ -155,6 +157,12 @@ class Turn(Host):
             self._withdraw_if_asked()
             await asyncio.wait([pointing], timeout=LOOK_SECONDS)
         pointing.result()
+
+    async def _fetch(self) -> None:
+        if self.app.charm == COMPUTE:
+            await self.run(packages.fetch(self.upgrade, self.app, [self.unit]))
+        else:
+            await self.run(ControlPlane(self.upgrade, self.app).fetch(self.unit))
 
     def _fault_of(self, failure: StepFailed) -> str:
         """A step of a take-over is run for another unit."""

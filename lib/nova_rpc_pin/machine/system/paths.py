@@ -8,6 +8,7 @@ PROGRAMS = "/usr/local/lib/nova-rpc-pin"
 JOBS = f"{PROGRAMS}/jobs.pyz"
 ASK_NOVA = f"{PROGRAMS}/ask_nova.py"
 FENCE_GUESTS = f"{PROGRAMS}/fence_guests.py"
+FETCH_PACKAGES = f"{PROGRAMS}/fetch_packages.py"
 RELAY = f"{PROGRAMS}/relay.py"
 RUN_JOB = ("/usr/bin/python3", "-IS", JOBS)
 APT_CONF = "/etc/apt/apt.conf.d/50nova-rpc-pin"

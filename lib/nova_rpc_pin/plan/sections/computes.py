@@ -18,7 +18,7 @@ from ..juju_status import COMPUTE, Application, Unit
 from ..progress import Flag
 from ..steps import Action, Kind, Section, Step
 from ..upgrade import Upgrade
-from . import origin
+from . import origin, packages
 
 
 def sections(upgrade: Upgrade) -> Iterator[Section]:
@@ -30,7 +30,8 @@ def sections(upgrade: Upgrade) -> Iterator[Section]:
             title = f"{title}, which someone has paused"
         elif not upgrade.charm_can_run:
             title = f"{title}. {DRAIN_BY_HAND}"
-        section = Section(title, list(steps(upgrade, app, units)), phase(app, units[0]))
+        of_wave = [*packages.fetch(upgrade, app, units), *steps(upgrade, app, units)]
+        section = Section(title, of_wave, phase(app, units[0]))
         yield origin.titled(section) if app.name in pointed else origin.first_of(upgrade, app, section)
         pointed.add(app.name)
 

@@ -23,7 +23,7 @@ from ..juju_status import COMPUTE, CONTROLLER, PLACEMENT, Application, Health, U
 from ..progress import Flag
 from ..steps import Action, Kind, Section, Step
 from ..upgrade import Upgrade
-from . import origin
+from . import origin, packages
 
 # Each unit of these has a haproxy in front of them all.
 _BEHIND_HAPROXY = (CONTROLLER, "ironic-api", PLACEMENT)
@@ -77,7 +77,8 @@ class ControlPlane:
             title = f"{unit.name}{', the leader, first' if unit.leader and len(units) > 1 else ''}"
             if self.old_besides(unit) and not self.finished_units():
                 title += ". It then takes over from the others, so go on at once"
-            section = Section(title, [*self.until_healthy(unit), *self.back_in_service(unit)], app.name)
+            steps = [*self.fetch(unit), *self.until_healthy(unit), *self.back_in_service(unit)]
+            section = Section(title, steps, app.name)
             self._planned.append(unit)
             yield origin.titled(section) if at else origin.first_of(upgrade, app, section)
 
@@ -102,6 +103,11 @@ class ControlPlane:
         """Return the old units that this one takes over from."""
         others = (each for each in self._in_order() if each != unit and each not in self._planned)
         return [each for each in others if self._takes_over and self._upgrade.needs_restart(self._app, each)]
+
+    def fetch(self, unit: Unit) -> Iterator[Step]:
+        """The take-over stops the other old units too, so they fetch their packages now."""
+        units = [each for each in (unit, *self.old_besides(unit)) if each not in self._paused]
+        return packages.fetch(self._upgrade, self._app, units)
 
     def until_healthy(self, unit: Unit) -> Iterator[Step]:
         """The unit is drained even if it has been before, since a haproxy that has restarted forgets that."""

@@ -19,8 +19,7 @@ def steps(upgrade: Upgrade, app: Application) -> Iterator[Step]:
     if channel and _can_refresh(upgrade, app) and (app.channel != channel or app.from_charm_store):
         switch = f" --switch ch:{app.charm}" if app.from_charm_store else ""
         yield Step(Kind.REFRESH, (app.name,), f"juju refresh {app.name}{switch} --channel {channel}")
-    origin = _origin(upgrade, app)
-    yield Step(Kind.SET_ORIGIN, (app.name,), f"juju config {app.name} openstack-origin={origin}")
+    yield Step(Kind.SET_ORIGIN, (app.name,), f"juju config {app.name} openstack-origin={of(upgrade, app)}")
 
 
 def titled(section: Section) -> Section:
@@ -42,7 +41,7 @@ def _can_refresh(upgrade: Upgrade, app: Application) -> bool:
     return upgrade.status.juju >= (2, 9) and (bool(app.channel) or app.from_charm_store)
 
 
-def _origin(upgrade: Upgrade, app: Application) -> str:
+def of(upgrade: Upgrade, app: Application) -> str:
     target = upgrade.target
     series = app.series or (target.ubuntu or upgrade.source.ubuntu)[0]
     is_ubuntus_own = series in target.ubuntu[1:] or series in INTERIM_UBUNTU

@@ -48,6 +48,7 @@ def _any_unit(app: Application) -> str:
 def titled(steps: list[Step]) -> Iterator[Section]:
     """Of these only the pin leaves a trace, so they are one section."""
     sentences = {
+        Kind.CHECK_ARCHIVE: "See that the package archives have the release",
         Kind.ARCHIVE: "Archive the deleted rows, again until nothing was archived",
         Kind.BACK_UP: "Back up the databases, and copy the dump off that unit",
         Kind.CHECK: "Check, and go on only if that passes",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Iterable, Mapping
 
 from nova_rpc_pin.machine.pinning.enforce import OutOfOrder
 from nova_rpc_pin.machine.system.host import Result
@@ -28,6 +28,7 @@ class Apt:
     def __init__(self, machine: Machine, archive: Mapping[str, Release]) -> None:
         self.installed: dict[str, Release] = {}  # By project.
         self.replaces_conf = False  # Whether an upgrade brings a new nova.conf, which --force-confnew takes.
+        self.lacks: set[str] = set()  # The releases that its archive does not have.
         self._daemons: list[str] = []
         self._machine, self._archive = machine, archive
 
@@ -43,7 +44,7 @@ class Apt:
         verb, *packages = (word for word in arguments if not word.startswith("-"))
         sources = "".join(self._machine.disk.texts("/etc/apt/sources.list.d", ".list"))
         pocket = re.search(r"-updates/(\w+)", sources)
-        if not pocket or pocket[1] not in self._archive:
+        if not pocket or pocket[1] not in self._archive or pocket[1] in self.lacks:
             return Result(
                 100, f"E: The repository '{sources[4:].strip()} Release' does not have a Release file.\n"
             )
@@ -59,6 +60,27 @@ class Apt:
             except OutOfOrder:
                 return Result(100, "")
         return Result(0, "")
+
+    def look_ahead(self, question: str, pocket: str, *_: str) -> dict[str, Any]:
+        """Answer as `fetch_packages.py` does. Ubuntu's own archive has only what is installed."""
+        name = pocket.rpartition("/")[2]
+        if pocket and (name not in self._archive or name in self.lacks):
+            return {"fault": f"E: The repository '{pocket} Release' does not have a Release file."}
+        versions = {
+            f"python3-{project}": self._archive.get(name, installed).package_version(project)
+            for project, installed in self.installed.items()
+        }
+        if question == "offered":
+            return {
+                "versions": {package: [version] for package, version in versions.items()},
+                "unreached": "",
+            }
+        if question == "resolve":
+            return {"versions": versions, "removed": []}
+        if "download" in self._machine.failing:
+            return {"fault": "E: You don't have enough free space in /var/cache/apt/archives/."}
+        self._machine.effect("download", name)
+        return {}
 
     def dpkg_query(self, arguments: list[str]) -> Result:
         project = "ironic" if "ironic" in arguments[-1] else "nova"

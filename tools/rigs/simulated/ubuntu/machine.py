@@ -43,7 +43,7 @@ class Machine:
         self.cell = "cell1"
         self.top_level = False  # Whether it has the API database, and through it every cell's.
         self.powered = True
-        self.failing: set[str] = set()  # Command lines of `nova-manage`, or `apt-get`.
+        self.failing: set[str] = set()  # Command lines of `nova-manage`, `apt-get`, or its `download`.
         self.paused: set[str] = set()  # The principal units whose own `unit-paused` flag is set.
         self.hung: set[str] = set()  # Commands that never return, such as `nova-status` or `ask_nova.py`.
         self.guests = 0  # nova-compute goes through them as it starts.
@@ -138,6 +138,8 @@ class Machine:
                 return Result(2, "")
             answer = getattr(self.databases, arguments[0].rpartition("/")[2][: -len(".py")])
             return answer(self, arguments[1], arguments[3:])
+        if program == "python3" and arguments[1].endswith("/fetch_packages.py"):
+            return Result(0, json.dumps(self.apt.look_ahead(*arguments[2:])))
         commands = {
             "apt-get": lambda: self.apt.apt_get(arguments),
             "goal-state": lambda: self.hook_tool(argv),

@@ -74,7 +74,7 @@ class Display:
         self._numbers: dict[str, int] = {}
         self._total = 0
         self._harmed: dict[tuple[str, Harm], str] = {}  # With the sentence that tells of each.
-        self._spoke = now()
+        self._spoke, self._began = now(), int(now())
 
     # What every kind of display has its own way of showing.
 
@@ -117,7 +117,8 @@ class Display:
         """Each comes with its unit, and is named once."""
         for unit, harm in harmed:
             if (unit, harm) not in self._harmed:
-                message = self._harmed[unit, harm] = f"While {unit} was down, {harm}."
+                when = "Before this run, while" if harm.at < self._began else "While"
+                message = self._harmed[unit, harm] = f"{when} {unit} was down, {harm}."
                 facts = {"guest": harm.guest, "project": harm.project, "action": harm.action}
                 self.event("guest-harmed", message, unit=unit, outcome=harm.outcome, **facts)
 

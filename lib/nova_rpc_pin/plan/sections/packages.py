@@ -1,0 +1,40 @@
+"""The steps that find a fault in a unit's packages while it still serves, and take the download out of its window."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from ..juju_status import CHARMS, Application, Unit
+from ..progress import Flag
+from ..steps import Action, Kind, Step
+from ..upgrade import Upgrade
+from . import origin
+
+
+def check_archives(upgrade: Upgrade) -> Iterator[Step]:
+    """One unit asks for each application, before anything is changed."""
+    for app in (*upgrade.status.of_charm(*CHARMS), *upgrade.gateways):
+        if units := _still_serving(upgrade, app, upgrade.to_do(app)):
+            yield Step(Kind.CHECK_ARCHIVE, (app.name,), _action(upgrade, app, units[:1], download="false"))
+
+
+def fetch(upgrade: Upgrade, app: Application, units: list[Unit]) -> Iterator[Step]:
+    if due := _still_serving(upgrade, app, units):
+        yield Step(Kind.FETCH, tuple(unit.name for unit in due), _action(upgrade, app, due))
+
+
+def _still_serving(upgrade: Upgrade, app: Application, units: list[Unit]) -> list[Unit]:
+    """One that is down gains nothing from this, and may be in the middle of its upgrade."""
+
+    def is_down(unit: Unit) -> bool:
+        return upgrade.is_paused(unit) or bool(
+            upgrade.progress.flags(unit.name) & {Flag.STOPPED, Flag.PAUSED}
+        )
+
+    due = [unit for unit in units if not upgrade.has_target(app, unit) and not is_down(unit)]
+    return due if upgrade.charm_can_run else []
+
+
+def _action(upgrade: Upgrade, app: Application, units: list[Unit], **params: str) -> Action:
+    where = origin.of(upgrade, app)
+    return upgrade.ours("fetch-packages", units, release=upgrade.target.name, origin=where, **params)
