@@ -109,6 +109,7 @@ def test_after_any_step_a_new_plan_gives_just_those_that_remain(replan, layout):
     plan begins with a canary.
     """
     traceless = {"archive", "check-cloud", "configure", "set-origin", "drain", "sync-schema", "check-host"}
+    traceless |= {"check-package-archive", "fetch-packages"}
     with simulated_cloud(layout) as cloud:
         operator = Witness(cloud)
         for step in replan(operator):
@@ -120,7 +121,7 @@ def test_after_any_step_a_new_plan_gives_just_those_that_remain(replan, layout):
             of_this_one = [earlier for earlier in whole[:at] if earlier["step"] == step["step"]]
             drained = [earlier["targets"][0] for earlier in whole[:at] if earlier["kind"] == "drain"]
             if not any(unit.startswith("nova") for unit in drained):
-                of_this_one += [earlier for earlier in whole[:at] if earlier["kind"] == "archive"]
+                of_this_one += [earlier for earlier in whole[:at] if earlier["kind"].endswith("archive")]
             remaining, planned, done = by_target(whole[at:]), by_target(steps), by_target(of_this_one)
             for target in {*remaining, *planned}:
                 again = planned[target][: max(0, len(planned[target]) - len(remaining[target]))]
@@ -172,4 +173,4 @@ def test_computes_on_another_ubuntu_get_a_member_of_their_own(command, monkeypat
         cloud.settle()
 
         assert Witness(cloud).status() == "active: bobcat on 3 units, not pinned"
-        assert "nova-rpc-pin/leader pre-upgrade-check" in first_step()[2]
+        assert "nova-rpc-pin/leader pre-upgrade-check" in first_step()[-2]

@@ -10,6 +10,7 @@ import yaml
 from nova_rpc_pin.cli import status_file
 
 TABLE = (Path(__file__).parent / "status.txt").read_text()
+FETCH = "fetch-packages release=bobcat origin=cloud:jammy-bobcat"
 
 
 def document(version="27.4.0", channel="2023.1/stable", juju="3.6.8", ubuntu="22.04"):
@@ -88,12 +89,14 @@ def test_the_steps_name_this_clouds_units_in_the_right_order(plan):
         "juju deploy ./nova-rpc-pin.charm --base ubuntu@22.04",
         "juju integrate nova-rpc-pin:juju-info ncc",
         "juju integrate nova-rpc-pin:juju-info kvm",
+        *(f"ours({unit}) {FETCH} download=false" for unit in ("ncc/0", "kvm/2")),
         "ncc/1 archive-data",
         "nova-rpc-pin/leader pre-upgrade-check target=bobcat",
         "nova-rpc-pin/leader pin-rpc",
         "juju config ncc action-managed-upgrade=true",
         "juju refresh ncc --channel 2023.2/stable",
         "juju config ncc openstack-origin=cloud:jammy-bobcat",
+        f"ours(ncc/1 ncc/0) {FETCH}",
         "ours(ncc/0 ncc/1) drain-host api=ncc/1",
         *("ha-nova/0 pause", "ours(ncc/1) pause", "ncc/1 pause"),
         "ncc/1 openstack-upgrade",
@@ -115,6 +118,7 @@ def test_the_steps_name_this_clouds_units_in_the_right_order(plan):
             line
             for host in ("kvm/9", "kvm/10", "kvm/2")
             for line in (
+                f"ours({host}) {FETCH}",
                 f"ours({host}) drain-host stop=if-idle",
                 *(f"{host} pause", f"{host} openstack-upgrade", f"{host} resume", f"ours({host}) resume"),
                 *(f"ours({host}) check-host release=bobcat", f"ours({host}) enable-host"),

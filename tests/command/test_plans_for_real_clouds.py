@@ -43,6 +43,7 @@ def test_computes_go_in_waves_inside_one_zone_after_a_canary(plan):
     assert waves == [[0], [3, 6], [1, 4], [7], [2, 5], [8]]
     of_a_wave = [step for step in done.json["typed_steps"] if step["targets"] == ["kvm/3", "kvm/6"]]
     assert [(step["kind"], step["done_when"]) for step in of_a_wave] == [
+        ("fetch-packages", "command-succeeded"),
         *2 * [("drain", "drained-and-idle")],
         ("pause", "paused"),
         ("upgrade", "release-installed"),
@@ -175,7 +176,7 @@ def test_neutron_and_ceph_may_follow_nova_but_not_be_left_a_release_behind(plan)
 def test_the_databases_are_archived_and_backed_up_before_the_pin(plan, charm, actions):
     done = plan(yoga().add("db", charm, "8.0.35", "8.0/stable", ["0/lxd/1"]), "zed")
 
-    assert [line.split(maxsplit=4)[4] for line in done.json["steps"][1].splitlines()[1:]] == [
+    assert [line.split(maxsplit=4)[4] for line in done.json["steps"][1].splitlines()[3:]] == [
         *("archive-data", *actions, "pre-upgrade-check target=zed", "pin-rpc")
     ]
 
@@ -428,7 +429,7 @@ def test_a_placement_unit_that_was_left_paused_is_resumed(plan, saved):
 
     done = plan(cloud, "zed", saved(before_nova(cloud)))
 
-    assert commands(done)[1] == "juju run --wait=1h inventory/0 resume"  # After the archive.
+    assert commands(done)[3] == "juju run --wait=1h inventory/0 resume"  # After the preparations.
 
 
 SAVED = {
@@ -450,7 +451,7 @@ def test_with_rpc_status_only_the_remaining_units_get_steps(plan, saved, how):
     done = plan(half_done(), "zed", saved(SAVED[how](rpc_status(["kvm/2", "kvm/5", "kvm/7"]))))
 
     assert done.json["from"] == "yoga" and targets(done, "upgrade") == [["kvm/7"], ["kvm/2", "kvm/5"]]
-    assert commands(done)[0] == "juju run --wait=1h pin/10 drain-host stop=if-idle"
+    assert commands(done)[1] == "juju run --wait=1h pin/10 drain-host stop=if-idle"
 
 
 @pytest.mark.parametrize(

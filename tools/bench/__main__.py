@@ -14,7 +14,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Callable, NamedTuple
 
-from bench import costs, hub, juju, operations, rolls, table, upgrades
+from bench import costs, hub, juju, rolls, table, upgrades
+from bench.loads import restarts, tenants
 from nova_rpc_pin import files
 from nova_rpc_pin.protocol.fleet import MAX_UNITS
 from rigs.cloud import Layout
@@ -41,7 +42,7 @@ class Outcome(NamedTuple):
 
 def send_operations(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, Any]:
     Operator(cloud).deploy()
-    sent = operations.measure(cloud, say)
+    sent = restarts.measure(cloud, say)
     say(f"  {len(sent['lost'])} of {sent['sent']} were lost, in {sent['seconds']:.0f} s")
     return sent
 
@@ -49,7 +50,7 @@ def send_operations(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, An
 def in_the_lab(
     say: Callable[[str], None], wait_for_quiet: Callable[[], None]
 ) -> tuple[dict[str, Any], dict[str, costs.Costs]]:
-    with lab_cloud(operations.LAYOUT, say) as cloud:
+    with lab_cloud(restarts.LAYOUT, say) as cloud:
         sent = send_operations(cloud, say)
         sent["peak_rss"] = max(r.peak_rss for r in cloud.agents.records if r.unit.startswith(f"{APP}/"))
         wait_for_quiet()
@@ -95,7 +96,7 @@ def everything(say: Callable[[str], None]) -> Outcome:
     require_rollingops()
     raw = measure(say)
     parts = [Outcome(raw, table.rows(raw), table.faults(raw))]
-    parts += [only_plan(say), only_upgrade(say), only_calls(say)]
+    parts += [only_plan(say), only_upgrade(say), only_operations(say), only_calls(say)]
     return Outcome(
         {key: value for part in parts for key, value in part.raw.items()},
         [row for part in parts for row in part.rows],
@@ -110,18 +111,7 @@ def only_plan(say: Callable[[str], None]) -> Outcome:
 
 
 def only_upgrade(say: Callable[[str], None]) -> Outcome:
-    with lab_cloud(operations.LAYOUT, say) as cloud:
-        Operator(cloud).deploy()
-        say("Upgrading with one command, under load")
-        sent = operations.during_the_command(cloud)
-        say(f"  {len(sent['lost'])} of {sent['sent']} were lost, in {sent['seconds']:.0f} s")
-        charged = costs.measure(cloud, {"peers_303": FLEETS["peers_303"]}, say)["peers_303"]
-    raw = {"upgrade_operations": sent, **simulated_upgrades(charged, say)}
-    return Outcome(raw, [*table.of_rollout(raw), table.of_the_command(sent)], table.losses(sent))
-
-
-def only_rollout(say: Callable[[str], None]) -> Outcome:
-    with lab_cloud(operations.LAYOUT, say) as cloud:
+    with lab_cloud(restarts.LAYOUT, say) as cloud:
         Operator(cloud).deploy()
         charged = costs.measure(cloud, {"peers_303": FLEETS["peers_303"]}, say)["peers_303"]
     raw = simulated_upgrades(charged, say)
@@ -155,7 +145,7 @@ def only_calls(say: Callable[[str], None]) -> Outcome:
 
 def only_unpin(say: Callable[[str], None]) -> Outcome:
     require_rollingops()
-    with lab_cloud(operations.LAYOUT, say) as cloud:
+    with lab_cloud(restarts.LAYOUT, say) as cloud:
         Operator(cloud).deploy()
         hooks = costs.measure(
             cloud, {name: FLEETS[name] for name in ("peers_303", "peers_1000", "hub_1000")}, say
@@ -166,7 +156,23 @@ def only_unpin(say: Callable[[str], None]) -> Outcome:
 
 
 def only_operations(say: Callable[[str], None]) -> Outcome:
-    with lab_cloud(operations.LAYOUT, say) as cloud:
+    with lab_cloud(restarts.LAYOUT, say) as cloud:
+        Operator(cloud).deploy()
+        sent = tenants.through_an_upgrade(cloud, say)
+    window = only_window(say)
+    rows = [*table.of_tenants(sent), *window.rows]
+    return Outcome({"tenants": sent, **window.raw}, rows, table.tenants_faults(sent))
+
+
+def only_window(say: Callable[[str], None]) -> Outcome:
+    with lab_cloud(tenants.TWO_HOSTS, say) as cloud:
+        Operator(cloud).deploy()
+        seconds = tenants.windows(cloud, say)
+    return Outcome({"windows": seconds}, [table.of_window(seconds)], [])
+
+
+def only_restarts(say: Callable[[str], None]) -> Outcome:
+    with lab_cloud(restarts.LAYOUT, say) as cloud:
         sent = send_operations(cloud, say)
     return Outcome({"operations": sent}, [table.operations_lost(sent)], table.operation_faults(sent))
 
@@ -182,7 +188,7 @@ def only_juju(judges: Judges, say: Callable[[str], None]) -> Outcome:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench")
     parts = {"operations": only_operations, "plan": only_plan, "unpin": only_unpin}
-    parts.update(calls=only_calls, rollout=only_rollout, upgrade=only_upgrade)
+    parts.update(calls=only_calls, restarts=only_restarts, upgrade=only_upgrade, window=only_window)
     parser.add_argument("--only", choices=[*parts, "juju"])
     parser.add_argument("--juju")
     parser.add_argument("--stock-charms")

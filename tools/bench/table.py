@@ -6,7 +6,8 @@ import statistics
 from dataclasses import dataclass
 from typing import Any
 
-from bench.operations import OPERATIONS, RESTARTS
+from bench.loads.restarts import OPERATIONS, RESTARTS
+from bench.loads.tenants import AIMED
 from bench.upgrades import DRAWS, ideal_unpin, means_without_overhead
 from rigs.timed.charges import RESTART_SECONDS, UPGRADE_SECONDS
 from rigs.traffic import LONG_OPERATIONS
@@ -18,16 +19,16 @@ UNITS = 303
 class Row:
     key: str
     value: float
-    limit: float
+    limit: float | None
     how: str
 
     @property
     def met(self) -> bool:
-        return self.value <= self.limit
+        return self.limit is None or self.value <= self.limit
 
     def __str__(self) -> str:
-        verdict = "ok" if self.met else "MISSED"
-        return f"{self.key:<29} {self.value:>7g}  at most {self.limit:<6g} {verdict:<7} {self.how}"
+        verdict = "" if self.limit is None else f"at most {self.limit:<6g} {'ok' if self.met else 'MISSED'}"
+        return f"{self.key:<32} {self.value:>7g}  {verdict:<22} {self.how}"
 
 
 def ratio(key: str, ours: float, other: float, limit: float, unit: str, how: str) -> Row:
@@ -71,8 +72,35 @@ def of_calls(raw: dict[str, Any]) -> list[Row]:
     ]
 
 
-def of_the_command(sent: dict[str, Any]) -> Row:
-    return Row("upgrade_operations_lost", len(sent["lost"]), 0, f"of {sent['sent']}, on real Nova")
+def of_tenants(sent: dict[str, Any]) -> list[Row]:
+    outcomes = sent["outcomes"]
+    how = (
+        f"under {sent['sent']} operations on real Nova, {sum(sent['aimed'].values())} of them inside windows"
+    )
+    return [
+        Row("guests_damaged", len(sent["guests_damaged"]), 0, how),
+        Row(
+            "operations_dropped_unreported",
+            len(sent["dropped_unreported"]),
+            0,
+            f"of {outcomes['dropped']} dropped",
+        ),
+        Row("locks_left", len(sent["locks_left"]), 0, "after the unpin"),
+        Row("operations_refused", outcomes["refused"], None, "with 409"),
+        Row("operations_unanswered", outcomes["unanswered"], None, "with another error, or none"),
+    ]
+
+
+def tenants_faults(sent: dict[str, Any]) -> list[str]:
+    found = [f"The command exited {sent['exit_code']}"] if sent["exit_code"] else []
+    if (aimed := sum(sent["aimed"].values())) < AIMED:
+        found.append(f"Only {aimed} operations were sent inside windows, of {AIMED}")
+    return found
+
+
+def of_window(seconds: dict[str, float]) -> Row:
+    how = f"on real Nova, with a download and an install of {seconds['slow']} s each"
+    return ratio("window_vs_pause_upgrade_resume", seconds["ours"], seconds["by_hand"], 0.6, "s", how)
 
 
 def of_unpin(raw: dict[str, Any]) -> list[Row]:

@@ -967,10 +967,10 @@ def test_a_compute_that_its_operator_has_stopped_by_hand_is_upgraded_and_not_sta
 def test_a_lone_controller_whose_apt_fails_is_put_back_without_the_policy_and_the_cause_is_given(cloud, juju):
     operator = cloud(controllers=1, computes=1, juju=juju)
 
-    with operator.cloud.archive_without("gazpacho"):
+    with operator.cloud.failing(CONTROLLER, "apt-get"):
         ended = operator.go()
 
-    assert f"{CONTROLLER}: openstack-upgrade failed: E: The repository" in ended.err
+    assert f"{CONTROLLER}: openstack-upgrade failed: E: You don't have enough" in ended.err
     assert operator.serves(CONTROLLER) and operator.cloud.read(CONTROLLER, POLICY) is None
     assert "No host is out of service." in ended.err and operator.cloud.nova.boot()
     assert operator.go().code == 0
@@ -978,7 +978,7 @@ def test_a_lone_controller_whose_apt_fails_is_put_back_without_the_policy_and_th
 
 def test_before_the_point_of_no_return_unpin_rpc_ends_a_failed_upgrade_and_restarts_nothing(cloud):
     operator = cloud(computes=1)
-    with operator.cloud.archive_without("gazpacho"):
+    with operator.cloud.failing(CONTROLLER, "apt-get"):
         assert operator.go().code == 1
     runs = operator.runs(*operator.principals())
 

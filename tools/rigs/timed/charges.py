@@ -102,7 +102,10 @@ class Timed:
         return seconds + self._of_asking_nova(action)
 
     def _of_asking_nova(self, action: str | None) -> float:
-        """The others load Nova and make a few calls, as a census does. A sync loads it for each of four commands."""
+        """The others load Nova and make a few calls, as a census does. A sync loads it for each of four commands.
+
+        The look at the packages is charged likewise. Their download is part of the time of `openstack-upgrade`.
+        """
         census = self._costs.census
         costs = self._costs
         of_action = {
@@ -110,7 +113,7 @@ class Timed:
             "check-host": census + costs.unlock,
             "enable-host": census,
         }
-        return {**of_action, "sync-schemas": 4 * census}.get(action, 0)
+        return {**of_action, "sync-schemas": 4 * census, "fetch-packages": census}.get(action, 0)
 
     def _observe(self, effect: Effect) -> None:
         costs, machine = self._costs, effect.machine

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Iterator
 
+from ...text import by_unit
 from ..juju_status import CHARMS, Application, Unit
 from ..progress import Flag
 from ..steps import Action, Kind, Step
@@ -14,7 +15,9 @@ from . import origin
 def check_archives(upgrade: Upgrade) -> Iterator[Step]:
     """One unit asks for each application, before anything is changed."""
     for app in (*upgrade.status.of_charm(*CHARMS), *upgrade.gateways):
-        if units := _still_serving(upgrade, app, upgrade.to_do(app)):
+        if units := _still_serving(
+            upgrade, app, sorted(upgrade.to_do(app), key=lambda unit: by_unit(unit.name))
+        ):
             yield Step(Kind.CHECK_ARCHIVE, (app.name,), _action(upgrade, app, units[:1], download="false"))
 
 

@@ -28,7 +28,6 @@ class Apt:
     def __init__(self, machine: Machine, archive: Mapping[str, Release]) -> None:
         self.installed: dict[str, Release] = {}  # By project.
         self.replaces_conf = False  # Whether an upgrade brings a new nova.conf, which --force-confnew takes.
-        self.lacks: set[str] = set()  # The releases that its archive does not have.
         self._daemons: list[str] = []
         self._machine, self._archive = machine, archive
 
@@ -44,7 +43,7 @@ class Apt:
         verb, *packages = (word for word in arguments if not word.startswith("-"))
         sources = "".join(self._machine.disk.texts("/etc/apt/sources.list.d", ".list"))
         pocket = re.search(r"-updates/(\w+)", sources)
-        if not pocket or pocket[1] not in self._archive or pocket[1] in self.lacks:
+        if not pocket or pocket[1] not in self._archive:
             return Result(
                 100, f"E: The repository '{sources[4:].strip()} Release' does not have a Release file.\n"
             )
@@ -64,7 +63,7 @@ class Apt:
     def look_ahead(self, question: str, pocket: str, *_: str) -> dict[str, Any]:
         """Answer as `fetch_packages.py` does. Ubuntu's own archive has only what is installed."""
         name = pocket.rpartition("/")[2]
-        if pocket and (name not in self._archive or name in self.lacks):
+        if pocket and name not in self._archive:
             return {"fault": f"E: The repository '{pocket} Release' does not have a Release file."}
         versions = {
             f"python3-{project}": self._archive.get(name, installed).package_version(project)

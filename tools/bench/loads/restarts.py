@@ -11,24 +11,12 @@ from rigs.lab import settings
 from rigs.lab.cloud import LabCloud
 from rigs.lab.system.shell import wait_for
 from rigs.operator import Operator
-from rigs.terminal import terminal
 from rigs.traffic import Traffic
 
 LAYOUT = Layout(controllers=2, computes=3, settings=Settings.STOCK)
 OPERATIONS, RESTARTS = 1500, 20  # The least of each that makes a run count.
-LOGS = Path(__file__).parents[2] / "build/bench-logs"
+LOGS = Path(__file__).parents[3] / "build/bench-logs"
 TOPICS = ("conductor", "scheduler")
-
-
-def during_the_command(cloud: LabCloud) -> dict[str, Any]:
-    """Have `nova-rpc-pin upgrade` take a cloud that has our charm all the way, under load."""
-    began = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    with terminal(cloud) as shell, Traffic(cloud) as traffic:
-        shell.run(f"nova-rpc-pin upgrade --to {cloud.layout.target} --yes")
-    cloud.settle()
-    if traffic.losses():
-        cloud.keep_logs(LOGS / began)
-    return {"began": began, "seconds": traffic.now(), **traffic.summary(), "lost": traffic.losses()}
 
 
 def restart(cloud: LabCloud, controller: str) -> None:

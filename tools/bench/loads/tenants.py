@@ -1,0 +1,104 @@
+"""What a whole upgrade by the command does to tenants on real Nova, and how long it keeps a host from them."""
+
+from __future__ import annotations
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Callable
+
+from bench.loads.restarts import LOGS
+from rigs.cloud import Layout, Settings
+from rigs.lab.cloud import LabCloud
+from rigs.lab.system.machine import Machine
+from rigs.lab.system.shell import wait_for
+from rigs.operator import CONTROLLER, Operator
+from rigs.tenants.load import Load
+from rigs.tenants.user import TENANT, Outcome, User
+from rigs.terminal import terminal
+
+GUESTS_ON_A_HOST = 8
+AIMED = 100  # The fewest operations inside windows that make a run count.
+
+TWO_HOSTS = Layout(computes=2, settings=Settings.STOCK)
+# The lab's own packages are nearly empty, so one more takes this long to download, and as long to install.
+SLOW_SECONDS = 120
+_KIBIBYTES_A_SECOND = 100
+_SLOW_PACKAGE = f"""\
+set -e
+mkdir -p /srv/slow /root/slow/DEBIAN && cd /srv/slow
+build() {{
+    printf 'Package: slow\\nVersion: %s\\nArchitecture: all\\nMaintainer: lab\\nDescription: slow\\n' $1 \\
+        >/root/slow/DEBIAN/control
+    dpkg-deb -Znone --build /root/slow slow.deb
+}}
+build 1 && dpkg --install slow.deb
+head --bytes={SLOW_SECONDS * _KIBIBYTES_A_SECOND}K /dev/urandom >/root/slow/ballast
+printf '#!/bin/sh\\nsleep {SLOW_SECONDS}\\n' >/root/slow/DEBIAN/postinst && chmod 755 /root/slow/DEBIAN/postinst
+build 2
+cp /root/slow/DEBIAN/control Packages
+printf 'Filename: ./slow.deb\\nSize: %s\\nSHA256: %.64s\\n' $(stat -c %s slow.deb) "$(sha256sum slow.deb)" >>Packages
+echo 'deb [trusted=yes] http://127.0.0.1:8099 ./' >/etc/apt/sources.list.d/slow.list
+echo 'Acquire::http::Dl-Limit "{_KIBIBYTES_A_SECOND}";' >/etc/apt/apt.conf.d/99slow
+"""
+
+
+def through_an_upgrade(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, Any]:
+    """Upgrade and unpin a cloud that has our charm, under a load that aims at every window."""
+    began, seed = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), int(time.time())
+    load = Load(cloud, Operator(cloud).units("nova-compute"), seed)
+    load.boot_guests(GUESTS_ON_A_HOST)
+    say("Upgrading with one command, while tenants aim at every window")
+    line = f"nova-rpc-pin upgrade --to {cloud.layout.target} --yes"
+    with terminal(cloud) as shell, load, shell.start(line) as command:
+        told = command.stdout.read()
+    cloud.settle()
+    found = load.judge(told)
+    if found["failures"] or command.returncode:
+        cloud.keep_logs(LOGS / began)
+    return {"began": began, "seed": seed, "exit_code": command.returncode, "told": told.splitlines(), **found}
+
+
+def windows(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, float]:
+    """Return how long a guest cannot be operated, on a host that the command takes and on one that is done by hand."""
+    operator, target = Operator(cloud), cloud.layout.target
+    ours, theirs = operator.units("nova-compute")
+    guests = {unit: [cloud.nova.boot(unit) for _ in range(GUESTS_ON_A_HOST)] for unit in (ours, theirs)}
+    operator.run("pin-rpc")
+    operator.upgrade(CONTROLLER)
+    operator.configure("nova-compute", openstack_origin=cloud.origin(target))
+    for unit in guests:
+        _slow_down(cloud.machine(unit))
+    say("Upgrading two hosts whose download takes as long as their install")
+    user = User(cloud.nova, TENANT)
+    line = f"nova-rpc-pin upgrade --to {target} --only {ours} --pause-after computes --yes"
+    with terminal(cloud) as shell, shell.start(line) as command, ThreadPoolExecutor(1) as pool:
+        locked = pool.submit(_seconds_locked, user, guests[ours][0], command.poll)
+        wait_for("the command to begin its host", lambda: "in turn" in operator.status(), 1)
+        by_hand = _seconds_by_hand(operator, theirs, user, guests[theirs][0])
+        told = command.stdout.read()
+    assert f"{ours} is upgraded" in told, told
+    return {"ours": round(locked.result(), 1), "by_hand": round(by_hand, 1), "slow": SLOW_SECONDS}
+
+
+def _slow_down(machine: Machine) -> None:
+    machine.run(["sh", "-c", _SLOW_PACKAGE])
+    machine.launch("slow", ["python3", "-m", "http.server", "--bind=127.0.0.1", "-d", "/srv/slow", 8099])
+
+
+def _seconds_locked(user: User, guest: str, exit_code: Callable[[], int | None]) -> float:
+    """The lock begins before nova-compute stops, and ends after it has answered."""
+    moments = []
+    while exit_code() is None:
+        if user.state(guest).locked:
+            moments.append(time.monotonic())
+        time.sleep(0.5)
+    return moments[-1] - moments[0] + 0.5
+
+
+def _seconds_by_hand(operator: Operator, unit: str, user: User, guest: str) -> float:
+    """From the stock `pause` until nova-compute answers a request for the guest's console."""
+    began = time.monotonic()
+    for action in ("pause", "openstack-upgrade", "resume"):
+        operator.cloud.juju.cli("run", "--wait=1h", unit, action)
+    assert any(user.perform("console", guest)[0] is Outcome.DONE for _ in range(5))
+    return time.monotonic() - began
