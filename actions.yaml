@@ -121,6 +121,11 @@ sync-schemas:
     Bring the database schemas up to this unit's release. Beside a controller those are the API's and every cell's.
     Beside a cell's conductor or Ironic's it is that one's own.
   additionalProperties: false
+reboot-host:
+  description: >-
+    Reboot a compute that drain-host has stopped, unless it has a guest. It reboots only once until enable-host, so
+    run it again to see whether it is back.
+  additionalProperties: false
 check-host:
   description: >-
     Fail unless this unit runs the release, under the cap that it needs, and is healthy. Then unlock the guests that

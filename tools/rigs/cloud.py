@@ -33,7 +33,7 @@ class Layout:
 
     release: str = "epoxy"
     target: str = "gazpacho"
-    controllers: int = 1  # More than one go behind haproxy.
+    controllers: int = 1  # Each has a haproxy in front of them all.
     computes: int = 3
     zones: int = 1  # Computes take zone1, zone2, ... in turn.
     examples: int = 0

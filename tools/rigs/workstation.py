@@ -18,12 +18,14 @@ from typing import Callable, Iterator, Mapping, Sequence
 
 from nova_rpc_pin.cli import arguments
 from nova_rpc_pin.cli.upgrade import command
-from nova_rpc_pin.cli.upgrade.juju.workstation import Reply, Workstation
+from nova_rpc_pin.cli.upgrade.juju.workstation import OpenStack, Reply, Response, Workstation
 from rigs.juju.cli import Pending
 from rigs.juju.entities import Machine, Task, Unit
 from rigs.simulated.cloud import UPDATE_STATUS_SECONDS, SimulatedCloud
+from rigs.simulated.openstack.api import USER
 
 CALL_SECONDS = 1
+REQUEST_SECONDS = 0.3
 UPGRADE_SECONDS = 60
 # An observer returns this for a call that never ends.
 HANGS = Reply(-1, "", "")
@@ -104,7 +106,7 @@ class SimulatedWorkstation(Workstation):
 
     async def juju(self, words: Sequence[str]) -> Reply:
         await asyncio.sleep(self.seconds_of(words))
-        reply = self._observed(words)
+        reply = self.observed(words)
         if reply is HANGS:
             await asyncio.Future()
         if reply:
@@ -115,6 +117,9 @@ class SimulatedWorkstation(Workstation):
             begun = begun.reply(ended=await self._has_ended(begun))
         return Reply(*begun)
 
+    def openstack(self, cloud: str | None) -> OpenStack:
+        return _SimulatedOpenStack(self)
+
     async def shell(self, command: str, variables: Mapping[str, str]) -> Reply:
         await asyncio.sleep(CALL_SECONDS)
         self.shell_calls.append((command, variables))
@@ -124,7 +129,7 @@ class SimulatedWorkstation(Workstation):
         """Return what this call takes, apart from the action that it waits for."""
         return CALL_SECONDS
 
-    def _observed(self, words: Sequence[str]) -> Reply | None:
+    def observed(self, words: Sequence[str]) -> Reply | None:
         replies = (observer(words) for observer in list(self.observers) if not self._is_dead)
         reply = next(filter(None, replies), None)
         return HANGS if self._is_dead else reply
@@ -209,6 +214,20 @@ class SimulatedWorkstation(Workstation):
             self._locked_until[unit.machine] = world.now + seconds
         if seconds and task:
             self._ends[task] = world.now + seconds
+
+
+class _SimulatedOpenStack(OpenStack):
+    user = USER
+
+    def __init__(self, station: SimulatedWorkstation) -> None:
+        self._station = station
+
+    async def request(self, service: str, method: str, path: str, body: object = None) -> Response:
+        """The workstation's observers see it as the words of a call, and any answer of theirs means that it hangs."""
+        await asyncio.sleep(REQUEST_SECONDS)
+        if self._station.observed([service, method, path]):
+            await asyncio.Future()
+        return Response(*self._station.cloud.api.answer(method, path, body))
 
 
 class _Selector(selectors.SelectSelector):

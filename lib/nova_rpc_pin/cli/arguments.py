@@ -20,6 +20,7 @@ _UPGRADE = """\
   nova-rpc-pin upgrade --to caracal --dry-run
   nova-rpc-pin upgrade --to caracal --model openstack --batch-size 5 --pause-after canary
   nova-rpc-pin upgrade --to caracal --only zone1 --until 05:00 --after-host ./check-guests
+  nova-rpc-pin upgrade --to caracal --empty-hosts --os-cloud admin --reboot
 """
 _EXPLAIN = """\
   nova-rpc-pin explain /var/log/nova/nova-compute.log
@@ -70,6 +71,20 @@ def _add_choices_of_upgrade(upgrading: argparse.ArgumentParser) -> None:
     )
     for flag, when in (("--before-host", "before each host is drained"), ("--after-host", "once it is back")):
         add(flag, metavar="COMMAND", help=f"a shell command to run {when}; its failure is the host's")
+    add("--empty-hosts", action="store_true", help="live-migrate each compute's guests away before it stops")
+    add(
+        "--unmovable",
+        choices=("keep", "cold", "skip-host"),
+        help="leave a guest that cannot move live where it is (the default), move it cold, or skip its host",
+    )
+    add(
+        "--abort-after",
+        type=_count,
+        metavar="SECONDS",
+        help="abort a live migration with no progress (default 600)",
+    )
+    add("--reboot", action="store_true", help="reboot each compute that is empty, before it returns")
+    add("--os-cloud", metavar="NAME", help="the cloud in clouds.yaml (default: the OS_* variables)")
     add("--format", choices=("text", "json"), default="text", help="json gives one event on each line")
     add("--yes", "-y", action="store_true", help="do not ask")
     add("--dry-run", action="store_true", help="show the plan, and change nothing")

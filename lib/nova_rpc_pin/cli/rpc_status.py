@@ -123,6 +123,7 @@ def _project(pages: list[Mapping[str, Any]]) -> ProjectState:
         proven={str(app): int(count) for app, count in upgrade.get("proven", {}).items()},
         still_listed=_names(first.get("excluded-but-listed", ())),
         harmed=harms(first.get("harmed", ())),
+        guests=None if first.get("guests") is None else int(first["guests"]),
         revision=int(first.get("revision", 1)),
     )
 

@@ -7,7 +7,7 @@ from typing import Callable
 from ..checks import upgraded
 from ..errors import InputError
 from ..machine.background import downloads, schemas
-from ..machine.restart import drain, fence, maintenance, turns
+from ..machine.restart import drain, fence, maintenance, reboot, turns
 from ..machine.restart.drain import Drain
 from ..machine.system.host import HostError
 from ..openstack import charms
@@ -20,6 +20,9 @@ from ..text import quoted
 from ..views.results import Results
 from .actions import Failed, Params, own_state
 from .reconciler import Reconciler
+
+# The longest that the only controller's API stays closed for the sake of operations that are under way.
+_CLOSED_SECONDS = 600
 
 
 def fetch_packages(reconciler: Reconciler, params: Params) -> Results:
@@ -54,8 +57,12 @@ def drain_host(reconciler: Reconciler, params: Params) -> Results:
         return _told(reconciler, f"{unit} is idle; nothing was changed")
     maintenance.drain_api(host, unit)
     maintenance.begin(host)
+    unfinished = maintenance.finish_operations(host, own.nova, min(wait, _CLOSED_SECONDS)) if own.nova else ""
     if compute:
         _drain_compute(reconciler, compute, wait, stop)
+    if unfinished and not stop:
+        told = _told(reconciler, f"{unit} is out of service, but the cloud is still busy with {unfinished}")
+        return {**told, "unfinished": unfinished}
     if not stop:
         return _told(reconciler, f"{unit} is out of service, and idle")
     reconciler.machine.pause()  # In this very hook, so that nothing comes between the last look and the stop.
@@ -95,6 +102,21 @@ def _named_unit(text: str, own: str) -> str:
     if len(names) != 1 or not names[0].startswith(f"{application}/"):
         raise InputError(f"api: {quoted(text)} is not one unit of {application}")
     return names[0]
+
+
+def reboot_host(reconciler: Reconciler, _: Params) -> Results:
+    host, own = reconciler.host, reconciler.own
+    if not own.nova or not own.nova.has(drain.COMPUTE):
+        raise HostError(f"{own.unit} is no compute")
+    if reboot.is_done(host):
+        return {"result": f"{own.unit} has rebooted", "reboot": "done"}
+    if why := reboot.occupants(host, own.nova):
+        raise Failed(f"{own.unit} is not rebooted, since {why}", {"not-empty": why})
+    reboot.ask(host)
+    return {
+        "result": f"{own.unit} is about to reboot; run reboot-host again to see if it has",
+        "reboot": "due",
+    }
 
 
 def check_host(reconciler: Reconciler, params: Params) -> Results:
@@ -150,6 +172,7 @@ ACTIONS: dict[str, Callable[[Reconciler, Params], Results]] = {
     "fetch-packages": fetch_packages,
     "drain-host": drain_host,
     "sync-schemas": sync_schemas,
+    "reboot-host": reboot_host,
     "check-host": check_host,
     "enable-host": enable_host,
 }

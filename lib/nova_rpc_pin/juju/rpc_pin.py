@@ -40,6 +40,7 @@ _MACHINES_ACTIONS = (
     "fetch-packages",
     "drain-host",
     "sync-schemas",
+    "reboot-host",
     "check-host",
     "enable-host",
 )

@@ -43,6 +43,10 @@ def _steps(host: Host, argv: Sequence[str], stdin: str) -> Iterator[float]:
         return  # The charm has been removed.
     if job == "wake":
         yield from _wake(host)
+    elif job == "reboot":
+        from .restart import reboot
+
+        _not_run(host, [unit.agent for unit in store.local_units(host)][:1], reboot.COMMAND)
     elif job == "starting":
         _starting(host, settings, PROJECTS[words[0]], words[1])
     elif job == "in-order":
@@ -122,11 +126,11 @@ def _starting(host: Host, settings: store.Settings, project: Project, service: s
 
 
 def _wake(host: Host) -> Iterator[float]:
-    agents = _not_woken(host, [unit.agent for unit in store.local_units(host)])
+    agents = _not_run(host, [unit.agent for unit in store.local_units(host)], _HOOK)
     for seconds in _WAKE_RETRY_SECONDS:
         if agents:
             yield seconds
-            agents = _not_woken(host, agents)
+            agents = _not_run(host, agents, _HOOK)
     if agents:
         fault = f"juju-exec failed {len(_WAKE_RETRY_SECONDS) + 1} times for {', '.join(agents)}"
         logger.warning("A wake-up failed, so its work has waited for the next hook: %s.", fault)
@@ -134,10 +138,11 @@ def _wake(host: Host) -> Iterator[float]:
         raise HostError(fault)
 
 
-def _not_woken(host: Host, agents: list[str]) -> list[str]:
+def _not_run(host: Host, agents: list[str], line: str) -> list[str]:
+    """Have these agents run a command in their turn at the machine's lock. Return those for which that has failed."""
     command = "/usr/bin/juju-exec" if host.modified("/usr/bin/juju-exec") is not None else "/usr/bin/juju-run"
     try:
-        return [agent for agent in agents if host.run([command, agent, _HOOK], 6 * 3600).code]
+        return [agent for agent in agents if host.run([command, agent, line], 6 * 3600).code]
     except HostError:
         return agents
 

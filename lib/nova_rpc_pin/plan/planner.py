@@ -34,6 +34,7 @@ class Plan:
     ubuntu: list[Section] = field(default_factory=list)
     juju: int = 3  # The major version that its commands are to be spelled for.
     is_installed: bool = False  # Every unit has the target already, so the source may only be a guess.
+    impact: str | None = None  # What it means for the guests, if any compute is to be upgraded.
 
 
 def from_release(source: Release, target: Release) -> Plan:
@@ -56,7 +57,7 @@ def from_status(status: JujuStatus, progress: Progress, target: Release, choices
     plan.is_installed = min(releases(status, progress, NOVA)) == target
     if not plan.blockers:
         plan.pins, plan.warnings = _pins(upgrade), list(_warnings(upgrade))
-        plan.sections = list(_sections(upgrade, plan.pins))
+        plan.sections, plan.impact = list(_sections(upgrade, plan.pins)), computes.impact(upgrade)
     elif all(blocker.cause is Cause.NOT_PACKAGED for blocker in plan.blockers):
         plan.ubuntu = list(ubuntu.sections(upgrade, _applications(upgrade)))
     return plan

@@ -64,6 +64,7 @@ class ProjectState:
     proven: Mapping[str, int] = field(default_factory=dict)  # Its canaries.
     still_listed: tuple[str, ...] = ()  # The excluded computes that Nova had not forced down when last asked.
     harmed: tuple[tuple[str, Harm], ...] = ()  # In the last day, each with its unit.
+    guests: int | None = None  # On all hypervisors, at the last census.
     revision: int = REVISION  # The charm's.
 
     @property

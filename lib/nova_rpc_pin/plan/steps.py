@@ -42,10 +42,12 @@ class Kind(enum.Enum):
     REFRESH = "refresh", Done.SUCCEEDED
     SET_ORIGIN = "set-origin", Done.AGENTS_IDLE
     FETCH = "fetch-packages", Done.SUCCEEDED
+    EMPTY = "empty-host", Done.IDLE
     DRAIN = "drain", Done.IDLE
     PAUSE = "pause", Done.STOPPED
     UPGRADE = "upgrade", Done.INSTALLED
     SYNC_SCHEMA = "sync-schema", Done.SUCCEEDED
+    REBOOT = "reboot", Done.SUCCEEDED
     RESUME = "resume", Done.STARTED
     CHECK_HOST = "check-host", Done.HEALTHY
     CHECK_VERSION = "check-version", Done.SHOWS_RELEASE

@@ -142,6 +142,10 @@ def census(files):  # type: (list) -> dict
             ]
         return answer
 
+    def count(cell):  # type: (object) -> dict
+        with context.target_cell(admin, cell) as there:
+            return {"guests": sum(node.running_vms or 0 for node in objects.ComputeNodeList.get_all(there))}
+
     def every_cell():  # type: () -> dict
         aggregates = objects.AggregateList.get_all(admin)
         return {
@@ -153,7 +157,41 @@ def census(files):  # type: (list) -> dict
     if "fault" in found:
         return found
     cells = [dict(limited(CELL_TIMEOUT, read, cell), name=cell.name or cell.uuid) for cell in found["cells"]]
+    for answer, cell in zip(cells, found["cells"]):
+        if "fault" not in answer:  # The count is only shown, so a failure of it is no fault of the cell.
+            answer["guests"] = limited(CELL_TIMEOUT, count, cell).get("guests")
     return dict(found, cells=cells)
+
+
+def cloud_idle(files, seconds):  # type: (list, str) -> dict
+    """On a controller, wait until no guest of any cell has a task, or name one that has. A stuck task is passed over."""
+    _, context, objects = start(files)
+    from nova.compute import task_states
+
+    admin = context.get_admin_context()
+    tasks = [value for name, value in vars(task_states).items() if name.isupper() and isinstance(value, str)]
+
+    def look():  # type: () -> dict
+        for request in objects.BuildRequestList.get_all(admin):
+            if age(request.created_at) < CLAIM_SECONDS:
+                return {"busy": "instance %s (on its way to a host)" % request.instance_uuid}
+        for cell in objects.CellMappingList.get_all(admin):
+            with context.target_cell(admin, cell) as there:
+                for filters in ({"task_state": tasks}, {"vm_state": "building"}):
+                    found = objects.InstanceList.get_by_filters(
+                        there, dict(filters, deleted=False), expected_attrs=[]
+                    )
+                    for guest in (guest for guest in found if since_last_change(guest) < STUCK_SECONDS):
+                        return {"busy": "instance %s (%s)" % (guest.uuid, guest.task_state or "building")}
+        return {}
+
+    deadline = time.time() + int(seconds)
+    time.sleep(min(SETTLE_SECONDS, int(seconds)))  # For the operations that set no task.
+    while True:
+        answer = limited(LOOK_TIMEOUT, look)
+        if "busy" not in answer or time.time() >= deadline:
+            return answer
+        time.sleep(1)
 
 
 class ShortSleeps:
@@ -428,4 +466,4 @@ def answer_one_of(*questions):  # type: (*object) -> None
 
 
 if __name__ == "__main__":
-    answer_one_of(census, cell_rows, rows_report, idle, disable, enable, guests, migrate, sync)
+    answer_one_of(census, cloud_idle, cell_rows, rows_report, idle, disable, enable, guests, migrate, sync)

@@ -235,6 +235,7 @@ class Census:
     busy: Tuple[str, ...] = ()  # Only earlier revisions fill this in: now each compute looks for itself.
     upgrade_check: Optional[int] = None  # The exit code of `nova-status upgrade check`.
     upgrade_check_says: str = ""
+    guests: Optional[int] = None  # On all hypervisors, unless a cell could not say.
 
 
 @dataclass(frozen=True)

@@ -162,6 +162,7 @@ def describe(status: Status, order: Order, fleet: FleetState, options: Options) 
         "excluded-but-listed": sorted(listed)[:PAGE],
         "pin": {"release": name_of(order.pin.release), "cap": str(order.pin.cap)} if order.pin else None,
         "exceptions": lines(list(dict.fromkeys(findings))),
+        "guests": fleet.census.guests if fleet.census else None,
         "harmed": harms(fleet.harmed),
         "cells": {
             cell: {"upgraded": done, "units": size} for cell, (done, size) in progress_by_cell(fleet).items()

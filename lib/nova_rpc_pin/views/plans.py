@@ -29,6 +29,7 @@ def as_json(plan: Plan) -> str:
         "pins": plan.pins,
         "blockers": blockers(plan),
         "warnings": _warnings(plan),
+        "guests": plan.impact,
         "steps": _texts(plan.sections, plan.juju),
         "typed_steps": [
             _typed(step, number, plan.juju)
@@ -90,5 +91,6 @@ def verdict(plan: Plan, width: int | None) -> list[str]:
         f"{plan.source.name} to {plan.target.name}: {'blocked' if plan.blockers else 'allowed'}",
         *items("Blockers", blockers(plan)),
         *items("Pins", [f"[{sections[option]}] {option} = {value}" for option, value in plan.pins.items()]),
+        *items("Guests", [plan.impact] if plan.impact else []),
         *items("Warnings", _warnings(plan)),
     ]

@@ -253,3 +253,26 @@ def test_a_removal_that_cannot_unlock_says_how_to(stopped):
     stopped.cloud.settle()
 
     assert "Guests may still be locked" in stopped.logs() and "server list --all-projects" in stopped.logs()
+
+
+@pytest.mark.parametrize("seconds, is_waited_for", [(400, True), (4000, False)])
+def test_the_only_controller_closes_its_api_and_lets_operations_end_before_its_conductor_stops(
+    cloud, seconds, is_waited_for
+):
+    operator = cloud(controllers=1, computes=1)
+    simulated, seen = operator.cloud, []
+    haproxy = simulated.machine("nova-cloud-controller/0").haproxy
+
+    def observe(effect):
+        if (effect.kind, effect.subject) == ("stop", "nova-conductor"):
+            seen.append((list(haproxy.states.values()), len(simulated.operations.on("nova-compute-0"))))
+
+    def snapshot():
+        simulated.operations.begin("snapshot", "nova-compute/0", seconds=seconds)
+
+    simulated.world.observers.append(observe)
+    operator.once("drain-host", operator.ours("nova-cloud-controller/0"), snapshot)
+    ended = operator.go("--pause-after=first")
+
+    assert seen == [(["drain"], 0 if is_waited_for else 1)] and haproxy.states == {}
+    assert ("stops though the cloud is still busy with instance guest-1" in ended.out) != is_waited_for

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 import os
 import shutil
 import signal
@@ -151,6 +152,29 @@ class LabCloud:
     def juju_program(self, directory: Path) -> ContextManager[object]:
         return self.agents.program(directory)
 
+    def in_the_network(self) -> ContextManager[None]:
+        """What is started within the block reaches the cloud's APIs, and nothing outside the lab."""
+        return self._box.in_the_network()
+
+    def clouds_yaml(self) -> str:
+        """Return an administrator's, in which the cloud is named `lab`."""
+        auth = {
+            "auth_url": f"http://{network.GATEWAY}:5000/v3",
+            "username": "admin",
+            "password": "in-the-lab",
+        }
+        scope = {"project_name": "admin", "user_domain_name": "Default", "project_domain_name": "Default"}
+        return json.dumps({"clouds": {"lab": {"auth": {**auth, **scope}}}})
+
+    def finish_reboot(self, unit: str) -> bool:
+        """A container that reboots only halts. Start this one again if it has, and return whether it had."""
+        machine = self.machine(unit)
+        if not machine.has_halted:
+            return False
+        self.agents.switch_off(machine)
+        self.power_on(unit)
+        return True
+
     def elect(self, unit: str) -> None:
         self.agents.elect(unit)
 
@@ -221,7 +245,7 @@ class LabCloud:
             return not self._jobs() and self.agents.still_at(mark)
 
         wait_for("the nova-rpc-pin jobs to end", quiet, 0.3, self._jobs, patience=2400)
-        if self.layout.controllers > 1:
+        if self.layout.controllers:
             wait_for("haproxy's checks", self._haproxy_has_caught_up, 0.5)
 
     def _haproxy_has_caught_up(self) -> bool:

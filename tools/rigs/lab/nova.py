@@ -204,6 +204,23 @@ class LabNova:
         traits = self._ask_placement(f"/resource_providers/{provider['uuid']}/traits")["traits"]
         return "COMPUTE_STATUS_DISABLED" in traits
 
+    def reserve_memory(self, unit: str, leaving: int | None) -> None:
+        """Take all but so many MiB of this compute's room, or with None give it back."""
+        path = f"/allocations/{uuid.uuid5(uuid.NAMESPACE_URL, unit)}"
+        placement = Endpoint(self._api.box, GATEWAY, 8778)
+        headers = {**HEADERS, "OpenStack-API-Version": "placement 1.6"}
+        if leaving is None:
+            assert placement.request("DELETE", path, None, headers).status == 204
+            return
+        (provider,) = self._ask_placement(f"/resource_providers?name={host_name(unit)}")["resource_providers"]
+        own = f"/resource_providers/{provider['uuid']}"
+        memory = self._ask_placement(f"{own}/inventories")["inventories"]["MEMORY_MB"]
+        free = int((memory["total"] - memory["reserved"]) * memory["allocation_ratio"])
+        free -= self._ask_placement(f"{own}/usages")["usages"]["MEMORY_MB"]
+        taken = {"resource_provider": {"uuid": provider["uuid"]}, "resources": {"MEMORY_MB": free - leaving}}
+        reply = placement.request("PUT", path, {"allocations": [taken]}, headers)
+        assert reply.status == 204, reply.text
+
     def _ask_placement(self, path: str) -> dict:
         placement = Endpoint(self._api.box, GATEWAY, 8778)
         headers = {**HEADERS, "OpenStack-API-Version": "placement 1.6"}

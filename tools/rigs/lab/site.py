@@ -43,8 +43,8 @@ def controller_address(number: int) -> str:
 
 
 def compute_api(layout: Layout) -> tuple[str, int]:
-    """Where users reach Nova: at the virtual address of several controllers, or at a lone one's API."""
-    return (GATEWAY, PUBLIC_PORT) if layout.controllers > 1 else (controller_address(0), API_PORT)
+    """Where users reach Nova: at the virtual address of several controllers, or at a lone one's haproxy."""
+    return GATEWAY if layout.controllers > 1 else controller_address(0), PUBLIC_PORT
 
 
 def database(name: str, cell: str = "cell1") -> str:

@@ -33,6 +33,12 @@ CONFIG = {
             "default": False,
             "description": "Upgrade on the openstack-upgrade action, and not when the origin changes.",
         },
+        "enable-live-migration": {
+            "type": "boolean",
+            "default": False,
+            "description": "Only a compute has it.",
+        },
+        "enable-resize": {"type": "boolean", "default": False, "description": "Only a compute has it."},
         "debug": {"type": "boolean", "default": False, "description": "Rewrites the file and restarts."},
     }
 }

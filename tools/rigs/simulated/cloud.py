@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import shlex
 import shutil
 import tempfile
@@ -19,6 +20,7 @@ from rigs.juju.in_process import InProcess, Killed, bystander
 from rigs.juju.model import Model
 
 from . import charms
+from .openstack.api import SimulatedApi
 from .openstack.databases import Database, Databases
 from .openstack.ironic import SimulatedIronic
 from .openstack.nova import SimulatedNova
@@ -26,7 +28,7 @@ from .openstack.operations import Operations
 from .releases import RELEASES
 from .ubuntu.haproxy import Haproxy
 from .ubuntu.host import PrincipalHost, no_real_host
-from .ubuntu.jobs import Jobs
+from .ubuntu.jobs import Job, Jobs
 from .ubuntu.machine import WSGI_PORTS, Machine
 from .ubuntu.monitored import MonitoredSystemd
 from .ubuntu.processes import APACHE
@@ -74,8 +76,11 @@ class SimulatedCloud:
             lambda unit: bind(unit.charm.name, self.world.machines[unit.machine.hostname]),
             skip=bystander if shortcut else None,
             around=self._running,
-            shell=lambda unit, line: PrincipalHost(self.machine(unit.name).host).run(shlex.split(line)),
+            shell=self._shell,
         )
+        self.api = SimulatedApi(self.world, self.databases, self.operations)
+        self.boot_seconds = 180.0
+        self.world.observers.append(self._reboot_if_asked)
         self.command_line = CommandLine(self.hooks, charms.STORE)
         self.juju = Juju(self.command_line, self.settle)
 
@@ -241,6 +246,23 @@ class SimulatedCloud:
             for job in self.jobs.due():
                 self.jobs.step(job)
         raise TimeoutError(f"hooks and jobs keep waking each other: {list(self.jobs.transient)}")
+
+    def _shell(self, unit: entities.Unit, line: str) -> str:
+        host = PrincipalHost(self.machine(unit.name).host)
+        return "".join(host.run(shlex.split(command)) for command in line.split(" && "))
+
+    def _reboot_if_asked(self, effect: Effect) -> None:
+        if effect.kind != "reboot":
+            return
+        machine, due = effect.machine, self.world.now + self.boot_seconds
+        unit = next(name for name in self.model.units if self.machine(name) is machine)
+
+        def boot() -> Iterator[float]:
+            self.power_on(unit)
+            yield from ()
+
+        self.power_off(unit)
+        self.jobs.transient[machine, "boot"] = Job(machine, "boot", boot(), due, math.inf)
 
     @contextlib.contextmanager
     def _running(self, context: Context) -> Iterator[None]:

@@ -13,7 +13,6 @@ from dataclasses import asdict, dataclass
 from http.client import HTTPException
 from typing import Any, Sequence
 
-from rigs.cloud import OperationFailed
 from rigs.lab.cloud import LabCloud
 from rigs.lab.hosts import host_name
 
@@ -50,6 +49,7 @@ class Load:
         self._threads: list[threading.Thread] = []
 
     def boot_guests(self, for_each_host: int) -> None:
+        self._admin.lift_quota()
         with ThreadPoolExecutor(len(self._computes)) as pool:
             for server in pool.map(self._cloud.nova.boot, [*self._computes] * for_each_host):
                 self.adopt(server)
@@ -123,10 +123,10 @@ class Load:
 
     def _replace(self) -> None:
         sent = time.strftime("%H:%M:%S", time.gmtime())
-        try:
-            self.adopt(self._cloud.nova.boot())
-        except OperationFailed as error:
-            self.operations.append(Operation("boot", "", False, sent, Outcome.DAMAGED, str(error)))
+        server, outcome, detail = self._tenant.boot()
+        self.operations.append(Operation("boot", server, False, sent, outcome, detail))
+        if server:
+            self.adopt(server)
 
     def _set_free(self, server: str) -> None:
         """The API may be down, or the guest still at work on a request that got no answer."""
@@ -145,12 +145,15 @@ class Load:
         """Return what the load has suffered. `told` is all that the operator was shown."""
         states = {server: self._admin.state(server) for server in self._guests}
         damaged = {server for server, state in states.items() if state.status == "ERROR" or state.task}
-        damaged |= {each.server or each.sent for each in self._with(Outcome.DAMAGED)}
+        damaged |= {each.server for each in self._with(Outcome.DAMAGED)}
         lines = told.splitlines()
         unreported = [
             asdict(each)
             for each in self._with(Outcome.DROPPED)
-            if not any(each.server in line and KINDS[each.kind].action in line for line in lines)
+            if not any(
+                each.server in line and (KINDS[each.kind].action if each.kind in KINDS else "create") in line
+                for line in lines
+            )
         ]
         return {
             "sent": len(self.operations),

@@ -118,6 +118,24 @@ class User:
             return Outcome.DONE, ""
         return self.follow(server, KINDS[kind].gives, also)
 
+    def boot(self) -> tuple[str, Outcome, str]:
+        """Return the new guest, if the API has accepted it, and the outcome as `perform` does."""
+        spec = {"name": "guest", "flavorRef": FLAVOR, "imageRef": IMAGE, "networks": "none"}
+        try:
+            reply = self._nova.request_as(self._token, "POST", "/servers", {"server": spec})
+        except (OSError, HTTPException) as error:
+            return "", Outcome.UNANSWERED, repr(error)
+        if reply.status >= 400:
+            return "", Outcome.UNANSWERED, f"{reply.status} {reply.text.strip()[:200]}"
+        server = json.loads(reply.text)["server"]["id"]
+        return (server, *self.follow(server, "ACTIVE"))
+
+    def lift_quota(self) -> None:
+        """Only an administrator may. Nova's default is ten guests."""
+        body = {"quota_class_set": {"instances": -1, "cores": -1}}
+        reply = self._nova.request_as(self._token, "PUT", "/os-quota-class-sets/default", body)
+        assert reply.status == 200, reply.text
+
     def follow(
         self, server: str, status: str, also: Callable[[], bool] = lambda: True
     ) -> tuple[Outcome, str]:

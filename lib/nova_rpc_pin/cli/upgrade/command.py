@@ -19,6 +19,9 @@ from .. import output
 from . import driver
 from .cloud import Cloud, leader_of
 from .context import Context
+from .emptying import checks
+from .emptying.api import Api
+from .emptying.room import Room
 from .juju.agents import Agents
 from .juju.client import Juju
 from .juju.workstation import Workstation
@@ -38,11 +41,12 @@ def upgrade(options: argparse.Namespace, workstation: Workstation) -> int:
             "nobody can be asked, since standard input is no terminal or the format is json: add --yes"
         )
     display = Events(workstation.now) if options.format == "json" else _display(workstation.now)
+    api = Api(workstation.openstack(options.os_cloud), workstation.now) if wishes.empty_hosts else None
     with _event_loop(workstation) as loop:
         context = None
         try:
-            context = loop.run_until_complete(_connect(workstation, options.model, display, wishes))
-            if not _show(context, whole_plan=options.dry_run) or options.dry_run:
+            context = loop.run_until_complete(_connect(workstation, options.model, display, wishes, api))
+            if not loop.run_until_complete(_show(context, whole_plan=options.dry_run)) or options.dry_run:
                 return 0
             if not (options.yes or _agrees(context.juju.model)):
                 raise Stopped("nothing was changed")
@@ -77,7 +81,9 @@ def _display(now: Callable[[], float]) -> Display:
     return Bars(now)
 
 
-async def _connect(workstation: Workstation, model: str | None, display: Display, wishes: Wishes) -> Context:
+async def _connect(
+    workstation: Workstation, model: str | None, display: Display, wishes: Wishes, api: Api | None
+) -> Context:
     juju = Juju(workstation, display.note)
     try:
         await juju.connect(model)
@@ -91,10 +97,10 @@ async def _connect(workstation: Workstation, model: str | None, display: Display
     await cloud.hear_the_leader()
     wishes.require_known_names(status, cloud.progress)
     agents = Agents(juju, lambda: cloud.status, display.note)
-    return Context(wishes, workstation, juju, agents, leader, cloud, display)
+    return Context(wishes, workstation, juju, agents, leader, cloud, display, api and Room(api))
 
 
-def _show(context: Context, *, whole_plan: bool) -> bool:
+async def _show(context: Context, *, whole_plan: bool) -> bool:
     """Return whether there is anything to do. Raises if it cannot begin."""
     cloud, display, wishes = context.cloud, context.display, context.wishes
     plan = cloud.plan(cloud.next_target(wishes.target))
@@ -102,10 +108,15 @@ def _show(context: Context, *, whole_plan: bool) -> bool:
     if not _has_work(plan):
         display.page("finished", ["No step remains.", *_afterwards(context, plan)])
         return False
+    survey = context.room and await checks.at_the_start(context, context.room, cloud.upgrade(plan))
     if whole_plan:
         whole = route.plan(cloud.status, cloud.progress, wishes.target, wishes.choices)
         display.page("plan", [plans.as_text(plan if whole.blockers else whole, output.width()), ""])
-    display.page("summary", summary.lines(context, plan), warnings=plan.warnings)
+    if whole_plan and survey and survey.unmovable:
+        display.page(
+            "unmovable", summary.of_unmovable(context, survey), guests=summary.unmovable_facts(survey)
+        )
+    display.page("summary", summary.lines(context, plan, survey), warnings=plan.warnings)
     lost = advice.holding_the_pin(context, plan)
     if commands := list(advice.giving_up(context, lost, " at any time before the unpin")):
         display.page("advice", commands)

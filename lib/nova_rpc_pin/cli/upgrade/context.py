@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from ...plan.steps import Action
 from .. import rpc_status
 from .cloud import Cloud
+from .emptying.room import Room
 from .juju.agents import Agents
 from .juju.client import Answer, Juju
 from .juju.workstation import Workstation
@@ -26,6 +27,7 @@ class Context:
     leader: Leader
     cloud: Cloud
     display: Display
+    room: Room | None = None  # With --empty-hosts.
     interrupted: str = ""  # Why the run is to stop, once a signal or `stop-roll` has asked it to.
     news: asyncio.Event = field(default_factory=asyncio.Event)  # Set when there is something to act on.
     unfinished: set[str] = field(default_factory=set)  # The units that this run may have left out of service.
@@ -45,6 +47,10 @@ class Context:
         answers = await asyncio.gather(*(self.agents.run(unit, action) for unit in action.units))
         for answer in answers:
             self.cloud.take_in(answer)
+            if unfinished := answer.results.get("unfinished"):
+                self.display.note(
+                    f"The only controller stops though the cloud is still busy with {unfinished}."
+                )
             self.display.name_harmed(rpc_status.harms(json.loads(answer.results.get("harmed", "[]"))))
         return list(answers)
 

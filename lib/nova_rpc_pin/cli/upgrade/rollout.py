@@ -16,6 +16,7 @@ from ...protocol.rollout.messages import Answer, Granted, News, Start, Wish
 from ...protocol.rollout.states import Move
 from ...text import printable, some
 from .context import Context
+from .emptying.turn import EmptyingTurn
 from .runner import Runner
 from .stops import AGAIN, Cut, Paused, Stopped
 from .telling import advice
@@ -24,8 +25,6 @@ from .turn import Ending, Host, Turn
 # The leader is asked at once when a turn ends. These are the waits while none does, and while it is expected to move.
 _SLOW_SECONDS, _QUICK_SECONDS = 15, 1
 _IDLE_SECONDS = 900
-# Until one host has shown how long a turn takes.
-_GUESSED_TURN_SECONDS = 600
 
 
 def open_upgrade(context: Context, plan: Plan, project: Project) -> None:
@@ -46,7 +45,7 @@ def open_upgrade(context: Context, plan: Plan, project: Project) -> None:
 
 def turn_seconds(context: Context) -> float:
     """Return how long the next turn is taken to last, which is as long as the longest so far."""
-    return max(context.display.turn_seconds, default=_GUESSED_TURN_SECONDS)
+    return max(context.display.turn_seconds, default=computes.TURN_SECONDS)
 
 
 class Rollout:
@@ -144,9 +143,10 @@ class Rollout:
             report(Move.WITHDRAW)
             return
         should_withdraw = functools.partial(self._should_withdraw, app)
+        kind = EmptyingTurn if self._context.room and app.charm == COMPUTE else Turn
         began = self._display.begin_host(unit.name, computes.phase(app, unit))
         try:
-            ending = await Turn(self._context, self._plan, granted, report, should_withdraw).take(self._point)
+            ending = await kind(self._context, self._plan, granted, report, should_withdraw).take(self._point)
         except Cut:
             raise
         except Stopped as error:

@@ -26,7 +26,7 @@ from .runner import LOOK_SECONDS, Runner, StepFailed
 from .stops import AGAIN, Cut, Stopped
 
 # A wait for a busy host is made of short ones, so that it can be told of and ended.
-_DRAIN_SECONDS = 20
+DRAIN_SECONDS = 20
 _OPERATORS_COMMAND_SECONDS = 1800
 
 
@@ -35,7 +35,7 @@ class Ending(NamedTuple):
     fault: str = ""
 
 
-class _Ended(Exception):
+class EndsEarly(Exception):
     def __init__(self, move: Move, fault: str = "") -> None:
         self.ending = Ending(move, fault)
 
@@ -144,7 +144,7 @@ class Turn(Host):
             self._context.unfinished.add(self.name)
             await self._upgrade()
             await self._after_host()
-        except _Ended as ended:
+        except EndsEarly as ended:
             return await self._end_early(ended.ending)
         except StepFailed as failure:
             return await self._end_early(Ending(Move.FAIL, self._fault_of(failure)))
@@ -177,7 +177,7 @@ class Turn(Host):
         if is_left_stopped:
             await self.look()
             if not self.upgrade.has_target(self.app, self.unit):
-                raise _Ended(Move.FAIL, f"openstack-upgrade has not installed {self._plan.target.name}")
+                raise EndsEarly(Move.FAIL, f"openstack-upgrade has not installed {self._plan.target.name}")
 
     async def _upgrade_controller(self) -> None:
         context = self._context
@@ -206,7 +206,7 @@ class Turn(Host):
         until, stop = now() + self._granted.wait, "if-idle"
         with display.waiting_for(step):
             while True:
-                wait = max(1, min(_DRAIN_SECONDS, round(until - now())))
+                wait = max(1, min(DRAIN_SECONDS, round(until - now())))
                 try:
                     await self._runner.act(
                         step, replace(action, params=(("stop", stop), ("wait", str(wait))))
@@ -220,7 +220,7 @@ class Turn(Host):
                 self._withdraw_if_asked()
                 display.follow(step, f"{self.name} to finish with {busy or 'what Nova cannot tell of'}")
                 if now() >= until and not self._granted.even_if_busy:
-                    raise _Ended(Move.POSTPONE, busy)
+                    raise EndsEarly(Move.POSTPONE, busy)
                 stop = "anyway" if now() >= until else stop
 
     def _withdraw_if_asked(self) -> None:
@@ -228,7 +228,7 @@ class Turn(Host):
         upgrade = self.upgrade
         is_stopped = upgrade.in_flight(self.unit) and Flag.STOPPED in upgrade.progress.flags(self.name)
         if self._should_withdraw() and not is_stopped and not upgrade.has_target(self.app, self.unit):
-            raise _Ended(Move.WITHDRAW)
+            raise EndsEarly(Move.WITHDRAW)
 
     async def _before_host(self) -> None:
         """The first controller's take-over stops all the others, so their commands run now too."""
@@ -244,7 +244,7 @@ class Turn(Host):
         self._context.announced.discard(self.name)
         try:
             await self._run_operators_command("--after-host", self._context.wishes.after_host, self.unit)
-        except _Ended:
+        except EndsEarly:
             if self.app.charm == COMPUTE and not self.upgrade.stopped_by_others(self.unit):
                 await self._context.run(self.upgrade.ours("drain-host", [self.unit], wait="1"))
             raise
@@ -268,10 +268,10 @@ class Turn(Host):
                 running = self._context.workstation.shell(command, variables)
                 reply = await asyncio.wait_for(running, _OPERATORS_COMMAND_SECONDS)
             except asyncio.TimeoutError:
-                raise _Ended(Move.FAIL, f"{what} did not end within 30 minutes") from None
+                raise EndsEarly(Move.FAIL, f"{what} did not end within 30 minutes") from None
         if reply.code:
             said = cause_in(reply.err) or cause_in(reply.out)
-            raise _Ended(Move.FAIL, f"{what} exited {reply.code}{f': {said}' if said else ''}")
+            raise EndsEarly(Move.FAIL, f"{what} exited {reply.code}{f': {said}' if said else ''}")
 
     async def _end_early(self, ending: Ending) -> Ending:
         context = self._context

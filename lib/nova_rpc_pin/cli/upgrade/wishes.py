@@ -12,11 +12,14 @@ from ...errors import InputError
 from ...openstack.releases import parse_release
 from ...openstack.table import Release
 from ...plan.juju_status import CHARMS, COMPUTE, JujuStatus
+from ...plan.moves import Unmovable
 from ...plan.progress import Progress
 from ...plan.upgrade import Choices
 from ...protocol.options import MAX_EXCLUDED, parse_batch_size
 from ...protocol.order import PauseAfter, Selection, names_of
 from ...text import printable, quoted
+
+_ABORT_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,19 @@ class Wishes:
     until: float | None
     before_host: str | None
     after_host: str | None
+    empty_hosts: bool
+    unmovable: Unmovable
+    abort_after: int  # The seconds for which a live migration may make no progress.
+    reboot: bool
 
     @classmethod
     def parse(cls, options: argparse.Namespace, now: float) -> Wishes:
         size = None if options.batch_size is None else parse_batch_size(options.batch_size)
+        for flag in ("unmovable", "abort-after", "reboot", "os-cloud"):
+            if not options.empty_hosts and getattr(options, flag.replace("-", "_")) not in (None, False):
+                raise InputError(f"--{flag} needs --empty-hosts")
+        if options.abort_after == 0:
+            raise InputError("--abort-after must be at least 1")
         keep_pin = options.pause_after == "computes"
         return cls(
             parse_release(options.to),
@@ -45,6 +57,10 @@ class Wishes:
             None if options.until is None else _moment(options.until, now),
             options.before_host,
             options.after_host,
+            options.empty_hosts,
+            Unmovable(options.unmovable or Unmovable.KEEP),
+            options.abort_after or _ABORT_SECONDS,
+            options.reboot,
         )
 
     def require_known_names(self, status: JujuStatus, progress: Progress) -> None:

@@ -32,7 +32,8 @@ def _says_nothing_new(census: Census, published: Census) -> bool:
     if census.taken - published.taken >= _REPUBLISH_SECONDS:
         return False
     # Whether a dead row is a dead host, or a service that had only just started, goes by the time.
-    return replace(census, taken=published.taken) == published and all(rows.alive for rows in census.rows)
+    is_alike = replace(census, taken=published.taken, guests=published.guests) == published
+    return is_alike and all(rows.alive for rows in census.rows)
 
 
 def job(host: Host, serial: int) -> None:

@@ -12,7 +12,8 @@ from typing import Tuple
 
 from ...openstack.projects import Project
 from ...protocol.report import Report
-from ..system import haproxy, paths, store
+from ...text import printable
+from ..system import haproxy, nova, paths, store
 from ..system.host import Host, HostError
 from . import drain, fence, health
 
@@ -20,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 # Longer than this, a connection is one that its client keeps open for nothing.
 _CONNECTION_SECONDS = 30
+_ASK_SECONDS = 90
 # The stock controller charm writes this while apt runs, and leaves it if apt fails. No package can then start Nova.
 _POLICY = "/usr/sbin/policy-rc.d"
 
@@ -30,6 +32,7 @@ class Maintenance:
     disabled_host: str = ""  # The compute that we may have disabled.
     servers: Tuple[str, ...] = ()  # Those that we have drained in haproxy, as `backend/server`.
     lacked_policy: bool = False  # The machine had no policy-rc.d when it was drained.
+    reboot_asked: bool = False
 
 
 def current(host: Host) -> Maintenance:
@@ -78,17 +81,31 @@ def drain_api(host: Host, unit: str) -> bool:
         others = [other for other in servers if other.backend == server.backend and other is not server]
         if others and server.in_service and not any(other.in_service for other in others):
             raise HostError(f"no other unit's {server.backend} is up in haproxy: bring one back first")
-    # Draining the only server would end the service sooner, and spare no request.
-    spare = [s for s in its if any(other.backend == s.backend and other is not s for other in servers)]
-    due = [server.address for server in spare if not server.held]
+    due = [server.address for server in its if not server.held]
     if due:
         noted = current(host)
         _save(host, replace(noted, servers=tuple(sorted({*noted.servers, *due}))))
     for address in due:
         haproxy.set_state(host, address, "drain")
         logger.info("Drained %s in haproxy, because drain-host was run.", address)
-    _wait_for_connections(host, {server.address for server in spare})
-    return bool(spare)
+    _wait_for_connections(host, {server.address for server in its})
+    return bool(its)
+
+
+def finish_operations(host: Host, report: Report, seconds: int) -> str:
+    """Once the API of the only controller is closed, wait for the whole cloud. Return what is still under way.
+
+    Every operation needs a conductor, so one that outlasts this controller's is dropped, or ruins its guest.
+    """
+    servers = haproxy.servers(host)
+    is_alone = bool(servers) and all(haproxy.is_of(server.address, report.unit) for server in servers)
+    if not is_alone or not report.runs("nova-conductor"):
+        return ""
+    try:
+        answer = nova.ask(host, seconds + _ASK_SECONDS, "cloud-idle", "nova-conductor", str(seconds))
+    except HostError as error:
+        return f"what Nova cannot tell of ({error})"
+    return printable(str(answer.get("busy", "")), 120)
 
 
 def _wait_for_connections(host: Host, addresses: set[str]) -> None:
@@ -126,6 +143,8 @@ def enable_api(host: Host, unit: str | None) -> None:
 def end(host: Host) -> None:
     """This machine's own part. If it raises, the note stays for the next try."""
     noted = current(host)
+    if noted.reboot_asked:
+        host.remove(paths.REBOOT_DUE)  # One that has yet to begin never does.
     if noted.lacked_policy and "nova-" in (host.read(_POLICY) or ""):
         host.remove(_POLICY)
         logger.info("Removed %s, which a failed upgrade had left behind.", _POLICY)

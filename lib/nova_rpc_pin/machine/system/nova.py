@@ -70,7 +70,7 @@ def take_census(host: Host, serial: int) -> Census:
     try:
         answer = ask(host, _CENSUS_TIMEOUT, "census", "nova-conductor")
         cells = answer["cells"]
-        rows = _grouped(cells)
+        rows, guests = _grouped(cells), [cell.get("guests") for cell in cells]
         return Census(
             serial,
             taken,
@@ -80,6 +80,7 @@ def take_census(host: Host, serial: int) -> Census:
             ),
             rows=rows,
             groups=_groups(answer["aggregates"], rows),
+            guests=None if None in guests else int(sum(guests)),
         )
     except HostError as error:
         return Census(serial, taken, fault=str(error))

@@ -33,6 +33,7 @@ UNIFORM = f"{CACHE}/uniform"  # Changes only with what `auto` can be known to re
 # What is true only until the next boot.
 RUN = "/run/nova-rpc-pin"
 LEASE = f"{RUN}/lease.json"
+REBOOT_DUE = f"{RUN}/reboot-due"
 WAKE_DUE = f"{RUN}/wake-due"
 ORDER_SEEN = f"{RUN}/order-seen"  # Written by each hook that reads an order which is to be enforced.
 

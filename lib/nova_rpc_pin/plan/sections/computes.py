@@ -10,6 +10,7 @@ import itertools
 import re
 from typing import Iterator
 
+from ...openstack.projects import NOVA
 from ...protocol.order import FIRST_WAIT_SECONDS
 from ...protocol.rollout.schedule import Host, Schedule
 from ...protocol.rollout.states import HostState
@@ -19,6 +20,9 @@ from ..progress import Flag
 from ..steps import Action, Kind, Section, Step
 from ..upgrade import Upgrade
 from . import origin, packages
+
+# What a turn is taken to last, until one host has shown it.
+TURN_SECONDS = 600
 
 
 def sections(upgrade: Upgrade) -> Iterator[Section]:
@@ -34,6 +38,22 @@ def sections(upgrade: Upgrade) -> Iterator[Section]:
         section = Section(title, of_wave, phase(app, units[0]))
         yield origin.titled(section) if app.name in pointed else origin.first_of(upgrade, app, section)
         pointed.add(app.name)
+
+
+def impact(upgrade: Upgrade) -> str | None:
+    """The census counts only the whole cloud's guests, so the hosts that are left are taken to have their share."""
+    apps, nova = upgrade.status.of_charm(COMPUTE), upgrade.progress.of(NOVA)
+    left = sum(len(upgrade.to_do(app)) for app in apps)
+    if not left or not upgrade.charm_can_run:
+        return None
+    who = f"The guests of {counted(left, 'host')} are"
+    if nova and nova.guests is not None:
+        count = round(nova.guests * left / sum(len(app.units) for app in apps))
+        who = f"About {counted(count, 'guest')} on {counted(left, 'host')} {'is' if count == 1 else 'are'}"
+    return (
+        f"{who} locked, each for about {TURN_SECONDS // 60} minutes, and for about 1 more in the unpin. "
+        "Nova refuses their owners' operations meanwhile."
+    )
 
 
 def phase(app: Application, unit: Unit) -> str:

@@ -30,7 +30,7 @@ class StandIns(Principals):
 
     def prepare(self, machine: Machine, app: str) -> None:
         super().prepare(machine, app)
-        if app == site.CONTROLLER and self.layout.controllers > 1:
+        if app == site.CONTROLLER:
             machine.write("/etc/haproxy/haproxy.cfg", balancer.of_a_controller(self.layout.controllers))
 
     def deploy(self) -> None:

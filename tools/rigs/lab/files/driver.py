@@ -15,6 +15,7 @@ from nova.virt import fake
 
 CONF = nova.conf.CONF
 Fake = getattr(fake, "FakeDriverWithoutFakeNodes", fake.FakeDriver)
+aborted = set()  # The guests whose live migration is to be given up.
 
 
 def wait_while_held(operation, instance):
@@ -23,7 +24,7 @@ def wait_while_held(operation, instance):
         return
     mark = os.path.join(CONF.state_path, "-".join(["held", operation, instance.uuid, str(os.getpid())]))
     open(mark, "w").close()
-    while os.path.exists(hold):
+    while os.path.exists(hold) and instance.uuid not in aborted:
         time.sleep(0.2)
     os.remove(mark)
 
@@ -77,9 +78,19 @@ class Driver(Fake):
         Fake.finish_migration(self, context, migration, instance, *args, **kwargs)
         self._take_in(instance)
 
-    def live_migration(self, context, instance, *args, **kwargs):
+    def live_migration(
+        self, context, instance, dest, post, recover, block_migration=False, migrate_data=None
+    ):
+        """An abort ends it as libvirt's driver does. Nova's own fake ignores one."""
         wait_while_held("live_migration", instance)
-        Fake.live_migration(self, context, instance, *args, **kwargs)
+        if instance.uuid in aborted:
+            aborted.remove(instance.uuid)
+            recover(context, instance, dest, migrate_data, migration_status="cancelled")
+        else:
+            Fake.live_migration(self, context, instance, dest, post, recover, block_migration, migrate_data)
+
+    def live_migration_abort(self, instance):
+        aborted.add(instance.uuid)
 
     def post_live_migration(self, context, instance, block_device_info, migrate_data=None):
         """Nova's own fake leaves the guest on the host that it came from."""

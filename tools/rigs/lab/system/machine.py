@@ -85,6 +85,10 @@ class Machine:
     def on(self) -> bool:
         return bool(self._init)
 
+    @property
+    def has_halted(self) -> bool:
+        return self.on and self._nspawn.poll() is not None
+
     def power_on(self) -> None:
         if self.on:
             return

@@ -13,7 +13,7 @@ from ..releases import Release, Rpc
 from ..ubuntu.processes import Process
 from ..world import World
 from .guests import Guests
-from .operations import Operations
+from .operations import Operation, Operations
 
 if TYPE_CHECKING:
     from ..ubuntu.machine import Machine
@@ -187,6 +187,8 @@ class Databases:
         elif question == "census":
             cells = [self._census(cell, machine.apt.installed["nova"]) for cell in self.cells.values()]
             answer = {"cells": cells, "aggregates": self.aggregates}
+        elif question == "cloud-idle":
+            answer = self._cloud_idle(machine, int(arguments[0]))
         elif question == "migrate":
             answer = {"codes": {name: cell.migrate() for name, cell in self.cells.items()}}
         else:
@@ -214,6 +216,19 @@ class Databases:
         """A roll's job asks again and again. An action asks once."""
         ends = max((operation.ends for operation in self._operations.on(host)), default=0)
         machine.host.sleep(max(0, min(seconds, ends - machine.world.now)))
+
+    def _cloud_idle(self, machine: Machine, seconds: int) -> dict[str, Any]:
+        def under_way() -> list[Operation]:
+            return [each for host in self._hosts() for each in self._operations.on(host)]
+
+        ends = max((operation.ends for operation in under_way()), default=0)
+        machine.host.sleep(max(0, min(seconds, ends - machine.world.now)))
+        return {"busy": str(left[0])} if (left := under_way()) else {}
+
+    def _hosts(self) -> list[str]:
+        return [
+            host for cell in self.cells.values() for host, binary in cell.rows if binary == "nova-compute"
+        ]
 
     def _rows_report(self, machine: Machine, host: str, seconds: str, *binaries: str) -> dict[str, Any]:
         rows = [self.cells[machine.cell].rows.get((host, binary)) for binary in binaries]
@@ -262,4 +277,10 @@ class Databases:
             }
             for row in cell.rows.values()
         ]
-        return {"name": cell.name, "schema_current": cell.schema == release.number, "rows": rows}
+        guests = sum(len(self.guests.on(row["host"])) for row in rows if row["binary"] == "nova-compute")
+        return {
+            "name": cell.name,
+            "schema_current": cell.schema == release.number,
+            "rows": rows,
+            "guests": guests,
+        }

@@ -39,6 +39,9 @@ class Guest:
     fenced_on: str = ""
     lapses: float = 0
     harms: list[tuple[float, str, str]] = field(default_factory=list)  # The time, action and outcome of each.
+    memory: int = 2048
+    status: str = "ACTIVE"
+    specs: dict[str, str] = field(default_factory=dict)
 
 
 class Guests:
@@ -47,14 +50,28 @@ class Guests:
     def __init__(self, world: World, operations: Operations, databases: Databases) -> None:
         self._world, self._operations, self._databases = world, operations, databases
         self.all: list[Guest] = []
-        self._settled: set[str] = set()
+        self._by_host: dict[str, list[Guest]] = {}
         world.observers.append(self._on_effect)
 
     def on(self, host: str) -> list[Guest]:
-        if host not in self._settled:
-            self._settled.add(host)
-            self.all += [Guest(f"{host}-a", host), Guest(f"{host}-b", host, "owner")]
-        return [guest for guest in self.all if guest.host == host]
+        if host not in self._by_host:
+            self._by_host[host] = [Guest(f"{host}-a", host), Guest(f"{host}-b", host, "owner")]
+            self.all += self._by_host[host]
+        return list(self._by_host[host])
+
+    def add(self, guest: Guest) -> Guest:
+        self._by_host[guest.host] = [*self.on(guest.host), guest]
+        self.all.append(guest)
+        return guest
+
+    def remove(self, guest: Guest) -> None:
+        self._by_host[guest.host].remove(guest)
+        self.all.remove(guest)
+
+    def move(self, guest: Guest, host: str) -> None:
+        self.remove(guest)
+        guest.host = host
+        self.add(guest)
 
     def fenced(self) -> list[Guest]:
         return [guest for guest in self.all if guest.locked_by == "fence"]
@@ -73,8 +90,7 @@ class Guests:
         if (effect.kind, effect.subject) == ("stop", "nova-compute"):
             for operation in self._operations.last_ruined:
                 harm = (effect.time, operation.kind, _IN_A_WINDOW.get(operation.kind, "failed"))
-                self.on(effect.machine.hostname)
-                self.all.append(Guest(operation.guest, effect.machine.hostname, harms=[harm]))
+                self.add(Guest(operation.guest, effect.machine.hostname, harms=[harm]))
 
     def ask(self, machine: Machine, question: str, arguments: list[str]) -> dict[str, Any]:
         if question == "sweep":

@@ -150,6 +150,8 @@ class Machine:
             "nova-status": lambda: self.databases.nova_status(self),
             "relation-get": lambda: self.hook_tool(argv),
             "runuser": lambda: self.run(arguments[arguments.index("--") + 1 :], timeout),
+            "sleep": lambda: Result(0, ""),
+            "test": lambda: Result(int(arguments[-1] not in self.disk.files), ""),
             "systemd-run": lambda: self.jobs.systemd_run(self, arguments),
         }
         if program not in commands:

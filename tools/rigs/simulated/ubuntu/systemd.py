@@ -70,6 +70,9 @@ class Systemd:
             self.daemon_reload()
             self._machine.effect(verb, "")
             return Result(0, "")
+        if verb == "reboot":
+            self._machine.effect(verb, "")
+            return Result(0, "")
         # A list, because systemctl goes on to the next unit after a failure.
         done = [self._control(verb, name) for name in names]
         return Result(0 if all(done) else 1, "")

@@ -19,7 +19,15 @@ LOOK_SECONDS = 15
 # Every agent looks lost for a moment after the controller has restarted.
 _CONFIRM_SECONDS = 30
 # These would take a host down, or put it back unchecked, if they ran when it returns.
-_ACTIONS_OF_A_TURN = ("drain-host", "pause", "openstack-upgrade", "sync-schemas", "resume", "enable-host")
+_ACTIONS_OF_A_TURN = (
+    "drain-host",
+    "pause",
+    "openstack-upgrade",
+    "sync-schemas",
+    "reboot-host",
+    "resume",
+    "enable-host",
+)
 LOST = "its Juju agent is lost"
 
 
@@ -28,6 +36,7 @@ class Agents:
         self._juju, self._status, self._note = juju, status, note
         self.lost: set[str] = set()  # The principals' units.
         self.watched: Collection[str] = ()  # Those to look at even while no call waits for them.
+        self.in_turn: set[str] = set()  # Likewise, while their own turns wait for something other than Juju.
         self.on_lost: Callable[[], None] = lambda: None
         # Each call's principal, and its start.
         self._calls: dict[asyncio.Future[Answer], tuple[str, float]] = {}
@@ -62,7 +71,7 @@ class Agents:
     async def _look(self) -> None:
         now = self._juju.now()
         slow = {name for name, began in self._calls.values() if now - began >= LOOK_SECONDS}
-        names = sorted({*slow, *self.watched} - self.lost)
+        names = sorted({*slow, *self.watched, *self.in_turn} - self.lost)
         seen = await self._juju.status(*names) if names else None
         missing = [name for name in names if seen and not _is_there(seen.principal(name))]
         self._missing_since = {name: self._missing_since.get(name, now) for name in missing}

@@ -70,6 +70,10 @@ class Juju:
         """Run one of a plan's commands."""
         await self._call(self._in_model(*shlex.split(spelled(line, self.major))[1:]))
 
+    async def is_switched_on(self, application: str, option: str) -> bool:
+        reply = await self._call(self._in_model("config", application, option))
+        return reply.out.strip().lower() == "true"
+
     async def run(self, unit: str, action: Action, seconds: int = ACTION_SECONDS) -> Answer:
         """Run the action on one unit. Juju's exit code says nothing of how that has fared."""
         params = (f"{key}={value}" for key, value in action.params)

@@ -8,7 +8,7 @@ import os
 import signal
 import subprocess
 import time
-from typing import Mapping, NamedTuple, Sequence
+from typing import Any, Mapping, NamedTuple, Sequence
 
 from ....errors import InputError
 
@@ -17,6 +17,21 @@ class Reply(NamedTuple):
     code: int
     out: str
     err: str
+
+
+class Response(NamedTuple):
+    status: int  # 0 if none has come.
+    body: Mapping[str, Any] = {}
+    fault: str = ""
+
+
+class OpenStack:
+    """The cloud's public APIs, as the operator."""
+
+    user = ""  # Our account's ID, once a request has been made.
+
+    async def request(self, service: str, method: str, path: str, body: object = None) -> Response:
+        raise NotImplementedError
 
 
 class Workstation:
@@ -33,6 +48,13 @@ class Workstation:
             raise InputError(
                 f"cannot run `juju` ({error.strerror}): run this where your Juju client is"
             ) from None
+
+    def openstack(self, cloud: str | None) -> OpenStack:
+        try:
+            from ..emptying.sdk import Sdk
+        except ImportError:
+            raise InputError("--empty-hosts needs openstacksdk: pip install '.[upgrade]'") from None
+        return Sdk(cloud)
 
     async def shell(self, command: str, variables: Mapping[str, str]) -> Reply:
         """Run the operator's own command. What it is about comes in variables, so that no name becomes a word of it."""

@@ -42,8 +42,11 @@ def out_of_time() -> Paused:
 def for_hosts(context: Context, failed: Sequence[str], busy: Sequence[str] = ()) -> list[str]:
     """Return the ways on from hosts that have failed, or that stay busy."""
     anyway = f"add --restart-anyway={','.join(busy)}. That operation may then fail."
+    if context.wishes.empty_hosts:
+        anyway += " A guest that cannot leave then stays on its host, locked."
     if busy and not failed:
-        return ["Once that has ended, run the same command again.", f"If it is stuck, {anyway}"]
+        once = "Once those hosts can be emptied" if context.wishes.empty_hosts else "Once that has ended"
+        return [f"{once}, run the same command again.", f"If it is stuck, {anyway}"]
     status = context.cloud.status
     known = [unit for unit in failed if status.unit(unit)]
     computes = [unit for unit in known if status.application(unit).charm == COMPUTE]

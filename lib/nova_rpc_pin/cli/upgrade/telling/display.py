@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Callable, Hashable, Iterator, Sequence
 
 from ....errors import InputError
+from ....plan.moves import Guest, Way
 from ....plan.planner import Plan
 from ....plan.steps import Kind, Section, Step
 from ....protocol.rollout.harm import Harm
@@ -74,6 +75,9 @@ class Display:
         self._numbers: dict[str, int] = {}
         self._total = 0
         self._harmed: dict[tuple[str, Harm], str] = {}  # With the sentence that tells of each.
+        self._remarks: list[
+            tuple[float, str, str]
+        ] = []  # The time, kind and sentence of each, for the record.
         self._spoke, self._began = now(), int(now())
 
     # What every kind of display has its own way of showing.
@@ -87,10 +91,12 @@ class Display:
         self._show(name, printable(message, 2000), facts)
 
     def _show(self, name: str, message: str, facts: dict[str, object]) -> None:
-        if name == "step" and len(self.in_turn) > 1:
+        if name in ("step", "guest-moved") and len(self.in_turn) > 1:
             return  # The steps of many hosts would bury what matters.
         self._spoke = self.now()
-        self.line(f"{_moment(self.now())}  {'  ' if name in ('step', 'status') else ''}{message}")
+        self.line(
+            f"{_moment(self.now())}  {'  ' if name in ('step', 'status', 'guest-moved') else ''}{message}"
+        )
 
     def page(self, name: str, lines: Sequence[str], **facts: object) -> None:
         """Show several lines that belong together."""
@@ -121,6 +127,22 @@ class Display:
                 message = self._harmed[unit, harm] = f"{when} {unit} was down, {harm}."
                 facts = {"guest": harm.guest, "project": harm.project, "action": harm.action}
                 self.event("guest-harmed", message, unit=unit, outcome=harm.outcome, **facts)
+
+    def guest_moved(self, unit: str, guest: Guest, way: Way) -> None:
+        message = f"The {guest} has left {unit}, by a {way.value} migration."
+        self.event("guest-moved", message, unit=unit, guest=guest.id, project=guest.project, way=way.value)
+        if way is Way.COLD:
+            self._remarks.append((self.now(), "cold", message))
+
+    def guest_kept(self, unit: str, guest: Guest, reason: str) -> None:
+        message = f"The {guest} stays on {unit}, since {reason}."
+        self.event("guest-kept", message, unit=unit, guest=guest.id, project=guest.project, reason=reason)
+        self._remarks.append((self.now(), "kept", message))
+
+    def not_rebooted(self, unit: str, reason: str) -> None:
+        message = f"{unit} is not rebooted, since {printable(reason)}."
+        self.event("not-rebooted", message, unit=unit)
+        self._remarks.append((self.now(), "skipped", message))
 
     def begin_hop(self, plan: Plan) -> None:
         source, target = None if plan.is_installed else plan.source.name, plan.target.name
@@ -236,8 +258,8 @@ class Display:
             for entry in self.entries
         ]
         head = f"Nova in {model}, from {_moment(began)} to {_moment(ended)} UTC, in {duration(ended - began)}"
-        harms = [f"{_moment(harm.at)}  {'harmed':>8}  {text}" for (_, harm), text in self._harmed.items()]
-        return ["", head, *rows, *harms]
+        remarks = [*self._remarks, *((harm.at, "harmed", text) for (_, harm), text in self._harmed.items())]
+        return ["", head, *rows, *(f"{_moment(at)}  {kind:>8}  {text}" for at, kind, text in remarks)]
 
 
 class Events(Display):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Iterator
 
 from ....plan import planner, route
 from ....plan.juju_status import COMPUTE, CONTROLLER
+from ....plan.moves import Unmovable
 from ....plan.planner import Plan
 from ....plan.sections import computes
 from ....plan.steps import Kind
@@ -15,9 +16,10 @@ from . import advice
 
 if TYPE_CHECKING:
     from ..context import Context
+    from ..emptying.checks import Survey
 
 
-def lines(context: Context, plan: Plan) -> list[str]:
+def lines(context: Context, plan: Plan, survey: Survey | None) -> list[str]:
     upgrade = context.cloud.upgrade(plan)
     later = [release.name for release in route.onward(plan.target, context.wishes.target)]
     then = f" Then likewise to {', then '.join(later)}." if later else ""
@@ -28,6 +30,7 @@ def lines(context: Context, plan: Plan) -> list[str]:
         f"Nova in {printable(context.juju.model)} {what}.{then}",
         *_of_the_backup(upgrade, plan),
         *_of_hosts(upgrade, plan),
+        *_of_guests(context, plan, survey),
         *_of_absent_hosts(upgrade),
         *_of_the_end(context, plan),
     ]
@@ -59,7 +62,44 @@ def _of_hosts(upgrade: Upgrade, plan: Plan) -> Iterator[str]:
         widest = max(map(len, of_computes))
         pace = "one at a time" if widest == 1 else f"at most {widest} at once, after a canary"
         yield f"Computes:      {counted(len(names))}{where}; {pace}. Their guests keep running."
-        yield "Guests:        locked while their host is down, so Nova refuses their owners' operations with 409."
+
+
+def _of_guests(context: Context, plan: Plan, survey: Survey | None) -> Iterator[str]:
+    if plan.impact is None:
+        return
+    if not context.wishes.empty_hosts:
+        yield f"Guests:        {plan.impact}"
+        return
+    then = " Each empty host is rebooted." if context.wishes.reboot else ""
+    if survey is None:
+        yield f"Guests:        They are live-migrated off each host before it stops.{then}"
+        return
+    moving = (
+        f"{survey.guests - len(survey.unmovable)} of {survey.guests} are live-migrated off their hosts first."
+    )
+    others = f" --dry-run says what becomes of the other {len(survey.unmovable)}." if survey.unmovable else ""
+    yield f"Guests:        {moving}{others}{then}"
+
+
+def of_unmovable(context: Context, survey: Survey) -> list[str]:
+    policy, found = context.wishes.unmovable, []
+    for unit, guest, obstacle in survey.unmovable:
+        fate = "It stays there, locked while the host is down."
+        if policy is Unmovable.SKIP_HOST:
+            fate = "Its host is left out."
+        elif policy is Unmovable.COLD and obstacle.allows_cold:
+            fate = (
+                "It is moved cold." if guest.status == "SHUTOFF" else "It is moved cold, which restarts it."
+            )
+        found.append(f"  - {guest} on {unit}: {obstacle.reason}. {fate}")
+    return ["Guests that cannot move live:", *found, ""]
+
+
+def unmovable_facts(survey: Survey) -> list[dict[str, object]]:
+    return [
+        {"unit": unit, "guest": guest.id, "project": guest.project, "reason": obstacle.reason}
+        for unit, guest, obstacle in survey.unmovable
+    ]
 
 
 def _of_absent_hosts(upgrade: Upgrade) -> Iterator[str]:

@@ -1,0 +1,195 @@
+"""What emptying a host asks of Nova's and placement's public APIs."""
+
+from __future__ import annotations
+
+import asyncio
+import collections
+from typing import Any, Callable, Mapping, NamedTuple
+from urllib.parse import quote, urlencode
+
+from ....plan.moves import MEMORY, Group, Guest
+from ....text import printable
+from ..juju.workstation import OpenStack, Response
+from ..stops import FIX_THEN_AGAIN, Stopped
+
+# As long as a controller takes to restart.
+_PATIENCE_SECONDS = 300
+_PAUSE_SECONDS = 10
+_ENDED = ("completed", "confirmed", "reverted", "cancelled", "error", "failed", "done")
+
+
+class Service(NamedTuple):
+    zone: str
+    is_enabled: bool
+    is_up: bool
+
+
+class Progress(NamedTuple):
+    """Of a live migration that is under way."""
+
+    id: int
+    bytes_left: int | None  # None until the copy has begun.
+
+
+class Api:
+    def __init__(self, openstack: OpenStack, now: Callable[[], float]) -> None:
+        self._openstack, self._now = openstack, now
+        self.is_patient = False  # Until something is at stake, an error that may pass is not tried again.
+
+    # The hosts.
+
+    async def services(self) -> dict[str, Service]:
+        """Return each nova-compute by its host. One whose cell does not answer has little but that name."""
+        return {
+            each["host"]: Service(
+                each.get("zone", ""), each["status"] == "enabled", each.get("state") == "up"
+            )
+            for each in (await self._get("compute", "/os-services?binary=nova-compute"))["services"]
+        }
+
+    async def providers(self) -> dict[str, str]:
+        """Return the resource provider of each hypervisor, by its host. Ironic's nodes cannot be moved."""
+        found = await self._pages("/os-hypervisors/detail?", "hypervisors")
+        return {each["service"]["host"]: each["id"] for each in found if each["hypervisor_type"] != "ironic"}
+
+    async def free(self) -> dict[str, dict[str, int]]:
+        """Return what each provider has left, in one call. Placement leaves out those with no memory left."""
+        found = await self._get("placement", f"/allocation_candidates?resources={MEMORY}:1")
+        return {
+            provider: {name: each["capacity"] - each["used"] for name, each in summary["resources"].items()}
+            for provider, summary in found["provider_summaries"].items()
+        }
+
+    # The guests.
+
+    async def all_guests(self) -> dict[str, list[Guest]]:
+        """Return them by host, with only the memory that each needs."""
+        found = collections.defaultdict(list)
+        for server in await self._pages("/servers/detail?all_tenants=1&", "servers"):
+            if "flavor" in server:  # Otherwise its cell does not answer.
+                found[server["OS-EXT-SRV-ATTR:host"]].append(_guest(server, {}))
+        return found
+
+    async def guests_on(self, host: str, provider: str) -> list[Guest]:
+        servers = await self._pages(f"/servers/detail?all_tenants=1&{urlencode({'host': host})}&", "servers")
+        held = (await self._get("placement", f"/resource_providers/{provider}/allocations"))["allocations"]
+        # Some releases take the filter for a pattern, so that compute-1 also finds compute-10.
+        return [_guest(server, held) for server in servers if server["OS-EXT-SRV-ATTR:host"] == host]
+
+    async def guest(self, guest: str) -> Guest | None:
+        """Return None once it is deleted."""
+        server = (await self._get("compute", f"/servers/{quote(guest)}", may_be_gone=True)).get("server")
+        return _guest(server, {}) if server and "flavor" in server else None
+
+    async def groups(self) -> list[Group]:
+        found: list[Group] = []
+        while page := await self._groups_from(len(found)):
+            found += page
+        return found
+
+    async def _groups_from(self, offset: int) -> list[Group]:
+        page = await self._get("compute", f"/os-server-groups?all_projects=True&offset={offset}")
+        return [
+            Group(
+                each["policy"], frozenset(each["members"]), int(each["rules"].get("max_server_per_host", 1))
+            )
+            for each in page["server_groups"]
+        ]
+
+    # The migrations.
+
+    async def act(self, guest: str, action: Mapping[str, Any]) -> str:
+        """Return why Nova has refused, if it has. A request with no answer is not repeated: the guest will tell."""
+        response = await self._openstack.request("compute", "POST", f"/servers/{quote(guest)}/action", action)
+        _require_allowed(response)
+        return _complaint(response) if 400 <= response.status < 500 else ""
+
+    async def progress(self, guest: str) -> Progress | None:
+        found = await self._get("compute", f"/servers/{quote(guest)}/migrations", may_be_gone=True)
+        for each in found.get("migrations", ()):
+            left = (each["memory_remaining_bytes"] or 0) + (each["disk_remaining_bytes"] or 0)
+            return Progress(each["id"], left if each["memory_total_bytes"] else None)
+        return None
+
+    async def abort(self, guest: str, migration: int) -> None:
+        """Nova refuses if the migration has just ended, which the guest then shows."""
+        path = f"/servers/{quote(guest)}/migrations/{migration}"
+        _require_allowed(await self._openstack.request("compute", "DELETE", path))
+
+    async def own_migrations(self, host: str) -> list[str]:
+        """Return the guests whose migration from this host was begun with our account, and has not ended."""
+        found = await self._get("compute", f"/os-migrations?{urlencode({'source_compute': host})}")
+        return [
+            each["instance_uuid"]
+            for each in found["migrations"]
+            if each["migration_type"] in ("live-migration", "migration")
+            and each["user_id"] == self._openstack.user
+            and each["status"] not in _ENDED
+        ]
+
+    async def cause_of_failure(self, guest: str) -> str:
+        """Return what Nova has recorded of the guest's last migration."""
+        path = f"/servers/{quote(guest)}/os-instance-actions"
+        actions = (await self._get("compute", path, may_be_gone=True)).get("instanceActions", ())
+        for action in [each for each in actions if each["action"] in ("live-migration", "migrate")][:1]:
+            events = (await self._get("compute", f"{path}/{action['request_id']}"))["instanceAction"][
+                "events"
+            ]
+            for event in (event for event in events if event["result"] == "Error"):
+                return printable(str(event.get("details") or event["event"]), 120).rstrip(". ")
+        return "Nova has recorded no cause"
+
+    # The requests.
+
+    async def _pages(self, path: str, key: str) -> list[dict[str, Any]]:
+        """`path` ends where a further parameter can follow."""
+        page = await self._get("compute", path.rstrip("?&"))
+        found = list(page[key])
+        while page[key] and page.get(f"{key}_links"):
+            page = await self._get("compute", f"{path}marker={found[-1]['id']}")
+            found += page[key]
+        return found
+
+    async def _get(self, service: str, path: str, *, may_be_gone: bool = False) -> Mapping[str, Any]:
+        give_up_at = self._now() + _PATIENCE_SECONDS
+        while not 200 <= (response := await self._openstack.request(service, "GET", path)).status < 300:
+            _require_allowed(response)
+            if response.status == 404 and may_be_gone:
+                return {}
+            may_pass = not 400 <= response.status < 500 or response.status == 429
+            if not (may_pass and self.is_patient and self._now() < give_up_at):
+                why = f"the {service} API has failed at {path.partition('?')[0]}: {_complaint(response)}"
+                raise Stopped(why, FIX_THEN_AGAIN)
+            await asyncio.sleep(_PAUSE_SECONDS)
+        return response.body
+
+
+def _require_allowed(response: Response) -> None:
+    if response.status in (401, 403):
+        raise Stopped(
+            f"OpenStack refuses these credentials: {_complaint(response)}",
+            "--empty-hosts needs an administrator's, from OS_* variables or from clouds.yaml with --os-cloud.",
+        )
+
+
+def _complaint(response: Response) -> str:
+    """Nova puts its message under the name of the error, and placement in a list."""
+    for entry in response.body.values():
+        first = entry[0] if isinstance(entry, list) and entry else entry
+        if isinstance(first, dict) and (text := first.get("message") or first.get("detail")):
+            return printable(str(text), 160).rstrip(". ")
+    return response.fault or f"status {response.status}"
+
+
+def _guest(server: Mapping[str, Any], allocations: Mapping[str, Any]) -> Guest:
+    """While a guest moves, placement has its room under the migration's name."""
+    flavor = server["flavor"]
+    return Guest(
+        server["id"],
+        printable(server["tenant_id"]),
+        server["OS-EXT-SRV-ATTR:host"] or "",
+        printable(server["status"]),
+        printable(server["OS-EXT-STS:task_state"] or ""),
+        flavor.get("extra_specs", {}),
+        allocations.get(server["id"], {}).get("resources", {MEMORY: flavor["ram"]}),
+    )

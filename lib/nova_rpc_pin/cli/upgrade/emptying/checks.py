@@ -1,0 +1,123 @@
+"""Find out whether the hosts can be emptied and rebooted, and which guests will not move live."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Iterator, Mapping, Sequence
+
+from ....plan import moves
+from ....plan.juju_status import CHARMS, COMPUTE
+from ....plan.moves import MEMORY, Attempts, Group, Guest, Obstacle, Unmovable
+from ....plan.progress import UnitState
+from ....plan.upgrade import Upgrade
+from ....text import application_of, by_unit, counted, printable, some
+from ..stops import Stopped
+from .room import Room
+
+if TYPE_CHECKING:
+    from ..context import Context
+
+
+@dataclass(frozen=True)
+class Survey:
+    guests: int  # On the hosts that are still to be upgraded.
+    unmovable: list[tuple[str, Guest, Obstacle]]  # Each with its unit.
+
+
+async def at_the_start(context: Context, room: Room, upgrade: Upgrade) -> Survey | None:
+    """A host that an earlier run has left half done comes first, and the API may be down until then."""
+    if context.wishes.reboot:
+        _require_machines_of_their_own(upgrade)
+    units = (unit for app in upgrade.status.of_charm(*CHARMS) for unit in app.units if unit.reachable)
+    if any(map(upgrade.in_flight, units)) or not _still_to_do(upgrade):
+        return None
+    return await survey(context, room, upgrade)
+
+
+async def survey(context: Context, room: Room, upgrade: Upgrade) -> Survey:
+    """Raises `Stopped` unless the hosts can be emptied."""
+    units, services = _still_to_do(upgrade), await room.api.services()
+    if unknown := [unit.host for unit in units if unit.host not in services]:
+        why = f"the cloud that these OpenStack credentials are for has no compute {some(unknown, 3)}"
+        raise Stopped(why, "Use those of the cloud in this model.")
+    providers = await room.api.providers()
+    units = [unit for unit in units if unit.host in providers]
+    await _require_migration(context, sorted({application_of(unit.unit) for unit in units}))
+    guests, groups = await room.api.all_guests(), await room.api.groups()
+    unmovable = [each for unit in units for each in _unmovable(unit, guests[unit.host], groups)]
+    room.providers = providers
+    anyway, free = (
+        context.wishes.units_to_stop_anyway(upgrade.status, upgrade.progress),
+        await room.api.free(),
+    )
+
+    def memory_of(unit: UnitState) -> int:
+        used = sum(guest.needs[MEMORY] for guest in guests[unit.host])
+        return used + free.get(providers[unit.host], {}).get(MEMORY, 0)
+
+    largest = {
+        services[unit.host].zone: unit for unit in sorted(units, key=memory_of) if unit.unit not in anyway
+    }
+    await _require_room(context, room, upgrade, largest, groups)
+    return Survey(sum(len(guests[unit.host]) for unit in units), unmovable)
+
+
+def _still_to_do(upgrade: Upgrade) -> list[UnitState]:
+    apps = upgrade.status.of_charm(COMPUTE)
+    names = (unit.name for app in apps for unit in upgrade.to_do(app) if upgrade.needs_restart(app, unit))
+    return [state for state in map(upgrade.progress.unit, sorted(names, key=by_unit)) if state]
+
+
+def _unmovable(
+    unit: UnitState, guests: Sequence[Guest], groups: Sequence[Group]
+) -> Iterator[tuple[str, Guest, Obstacle]]:
+    ids = {guest.id for guest in guests}
+    groups = [group for group in groups if group.members & ids]
+    for guest in guests:
+        if obstacle := moves.obstacle(guest, ids, groups):
+            yield unit.unit, guest, obstacle
+
+
+async def _require_migration(context: Context, apps: Sequence[str]) -> None:
+    options = ["enable-live-migration", *["enable-resize"] * (context.wishes.unmovable is Unmovable.COLD)]
+    for app in apps:
+        if off := [option for option in options if not await context.juju.is_switched_on(app, option)]:
+            settings = " ".join(f"{option}=true" for option in off)
+            raise Stopped(
+                f"the guests of {app} cannot move, since its option {off[0]} is off",
+                f"Run `juju config {app} {settings}` at a quiet time, since that "
+                "restarts nova-compute on all its hosts. Or leave out --empty-hosts.",
+            )
+
+
+async def _require_room(
+    context: Context, room: Room, upgrade: Upgrade, largest: Mapping[str, UnitState], groups: Sequence[Group]
+) -> None:
+    """The guests of a zone must fit on its other hosts while its largest one is empty."""
+    for zone, unit in largest.items():
+        guests = await room.guests_on(unit.host)
+        leaving, _ = Attempts(context.wishes.unmovable).sort(guests, groups)
+        found = await room.assign(upgrade, unit, list(leaving), groups, {})
+        if found.without_room and not room.booked:
+            room.providers = None
+            count = counted(len(found.without_room), "guest")
+            raise Stopped(
+                f"the zone {printable(zone)} has no room for {count} of {unit.unit}",
+                "Make room there, and run the same command again.",
+                f"Or add --restart-anyway={unit.unit}, which leaves such guests on their host, locked.",
+            )
+
+
+def _require_machines_of_their_own(upgrade: Upgrade) -> None:
+    """Nothing here knows how many of Ceph's disks, or of a database's members, may be down at once."""
+    units = (upgrade.status.unit(state.unit) for state in _still_to_do(upgrade))
+    machines = {unit.machine: unit.name for unit in units if unit and unit.machine}
+    shared = [
+        f"{unit.name} (beside {machines[machine]})"
+        for app in upgrade.status.applications
+        for unit in app.units
+        if machines.get(machine := unit.machine.partition("/")[0], unit.name) != unit.name
+    ]
+    if shared:
+        why = f"--reboot would also take down {some(shared, 3)}"
+        raise Stopped(why, "Leave out --reboot, or take such hosts in a run without it, with --only.")

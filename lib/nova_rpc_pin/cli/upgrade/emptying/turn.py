@@ -1,0 +1,262 @@
+"""A compute's turn in which its guests are moved away before it stops, and in which it may be rebooted.
+
+The host first waits for room, while it still serves. It is then disabled in Nova, and its guests leave one at a time.
+From there on it is any compute's turn, so a guest that has stayed is behind the fence.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Callable, Sequence
+
+from ....plan import moves
+from ....plan.juju_status import Application
+from ....plan.moves import Assignment, Attempts, Group, Guest, Obstacle, Unmovable, Way
+from ....plan.planner import Plan
+from ....plan.progress import Flag, UnitState
+from ....plan.steps import Kind, Step
+from ....protocol.rollout.messages import Granted
+from ....protocol.rollout.states import Move
+from ....text import counted
+from ..context import Context
+from ..juju.agents import LOST
+from ..runner import LOOK_SECONDS, StepFailed
+from ..stops import Cut, Stopped
+from ..turn import DRAIN_SECONDS, Ending, EndsEarly, Turn
+from . import checks
+from .migration import Migration, Outcome, Result
+from .room import Room
+
+_REBOOT_SECONDS = 1800
+_ASK_SECONDS = 60
+
+
+class EmptyingTurn(Turn):
+    def __init__(
+        self,
+        context: Context,
+        plan: Plan,
+        granted: Granted,
+        report: Callable[[Move], None],
+        should_withdraw: Callable[[], bool],
+    ) -> None:
+        super().__init__(context, plan, granted, report, should_withdraw)
+        assert context.room is not None
+        self._room: Room = context.room
+        self._groups: Sequence[Group] = ()
+        self._attempts = Attempts(context.wishes.unmovable)
+        self._staying: dict[Guest, str] = {}  # With the reason.
+        self._may_reboot = context.wishes.reboot
+
+    @property
+    def _state(self) -> UnitState:
+        return self.upgrade.progress.unit(self.name) or UnitState(self.name, 0)
+
+    @property
+    def _is_stopped(self) -> bool:
+        return Flag.STOPPED in self._state.flags
+
+    @property
+    def _is_past_emptying(self) -> bool:
+        is_down = self._is_stopped and self.upgrade.in_flight(self.unit)
+        return is_down or not self.upgrade.needs_restart(self.app, self.unit)
+
+    async def take(self, point: Callable[[Application], asyncio.Future[None]]) -> Ending:
+        try:
+            return await super().take(point)
+        except Cut:
+            raise
+        except Stopped:
+            # Nova's API has failed. That must not leave a host disabled that could serve.
+            if self.name in self._context.unfinished and not self._is_stopped and await self.put_back():
+                self._context.unfinished.discard(self.name)
+            raise
+        finally:
+            self._room.booked.pop(self._state.host, None)
+
+    async def _before_host(self) -> None:
+        if self._is_past_emptying:
+            self._room.booked[
+                self._state.host
+            ] = {}  # It will bring room, as any host that is under way does.
+        else:
+            with self._context.display.waiting_for(
+                self, f"room for the guests of {self.name}", fallback=True
+            ):
+                async with self._room.queue:
+                    await self._wait_for_room()
+        await super()._before_host()
+
+    async def _upgrade(self) -> None:
+        display, watched = self._context.display, self._context.agents.in_turn
+        if (
+            not self._is_past_emptying
+            and not self._is_stopped
+            and self._state.host in (self._room.providers or ())
+        ):
+            step = Step(Kind.EMPTY, (self.name,))
+            display.step(step)
+            watched.add(self.name)
+            try:
+                with display.waiting_for(step):
+                    await self._empty(step)
+            finally:
+                watched.discard(self.name)
+        for guest, reason in self._staying.items():
+            display.guest_kept(self.name, guest, reason)
+        await super()._upgrade()
+
+    # The room.
+
+    async def _wait_for_room(self) -> None:
+        room = self._room
+        room.api.is_patient = True
+        self._withdraw_if_asked()
+        if room.providers is None:
+            await checks.survey(self._context, room, self.upgrade)
+        while True:
+            self._groups = await room.api.groups()
+            guests = list(await self._guests_to_move())
+            found = await self._assign(guests)
+            if not room.is_worth_waiting(self._state.host, found):
+                self._book(guests, found)
+                return
+            under_way = set(room.booked)
+            while under_way <= room.booked.keys():  # Until one of those turns has ended.
+                self._withdraw_if_asked()
+                await asyncio.sleep(1)
+
+    async def _assign(self, guests: Sequence[Guest]) -> Assignment:
+        return await self._room.assign(
+            self.upgrade, self._state, guests, self._groups, self._attempts.refused
+        )
+
+    def _book(self, guests: Sequence[Guest], found: Assignment) -> None:
+        if found.without_room and not self._granted.even_if_busy:
+            count = counted(len(found.without_room), "guest")
+            raise EndsEarly(Move.POSTPONE, f"{count} that no other host has room for")
+        self._attempts.note_unplaced(found)
+        self._room.book(self._state.host, guests, found)
+
+    async def _guests_to_move(self) -> dict[Guest, Way]:
+        """Return those that are to leave the host as it is now, and note those that stay."""
+        guests = await self._room.guests_on(self._state.host)
+        leaving, self._staying = self._attempts.sort(guests, self._groups)
+        if self._is_stopped:
+            leaving, self._staying = {}, dict.fromkeys(guests, "nova-compute is stopped there")
+        if self._context.wishes.unmovable is Unmovable.SKIP_HOST and not self._granted.even_if_busy:
+            for guest, reason in self._staying.items():
+                raise EndsEarly(Move.POSTPONE, f"{guest}, which cannot move since {reason}")
+        return leaving
+
+    # The emptying.
+
+    async def _empty(self, step: Step) -> None:
+        now = self._context.juju.now
+        busy = await self._disable(step, 1)
+        await self._require_same_cloud()
+        await self._see_earlier_moves_through(step)
+        until, has_waited = now() + self._granted.wait, False
+        while True:
+            self._withdraw_if_asked()
+            due = await self._guests_to_move()
+            if guest := next((guest for guest in due if not guest.is_busy), None):
+                await self._move(step, guest, due)
+                until, has_waited = now() + self._granted.wait, False
+            elif not busy and (has_waited or not due):
+                return
+            elif has_waited and now() >= until:
+                if self._granted.even_if_busy:
+                    return
+                raise EndsEarly(Move.POSTPONE, busy)
+            else:
+                self._context.display.follow(step, f"{self.name} to finish with {busy or 'an operation'}")
+                busy, has_waited = await self._disable(step, DRAIN_SECONDS), True
+
+    async def _disable(self, step: Step, wait: int) -> str:
+        """Return what the host is still busy with after this long, such as a new guest that is on its way there."""
+        try:
+            await self._runner.act(step, self.upgrade.ours("drain-host", [self.unit], wait=str(wait)))
+        except StepFailed as failure:
+            if not failure.answer.results.get("busy"):
+                raise
+            return str(failure.answer.results["busy"])
+        return ""
+
+    async def _require_same_cloud(self) -> None:
+        """Another cloud, such as a copy for tests, may have hosts of the same names."""
+        service = (await self._room.api.services()).get(self._state.host)
+        if service is None or service.is_enabled:
+            why = f"{self.name} has been disabled, and the cloud of these OpenStack credentials does not show that"
+            raise Stopped(why, "Use those of the cloud in this model.")
+
+    async def _see_earlier_moves_through(self, step: Step) -> None:
+        """A run that was killed may have left one."""
+        for guest_id in await self._room.api.own_migrations(self._state.host):
+            guest = await self._room.api.guest(guest_id)
+            if guest and guest.status in ("MIGRATING", "RESIZE", "VERIFY_RESIZE"):
+                way = Way.LIVE if guest.status == "MIGRATING" else Way.COLD
+                self._note_outcome(guest, way, "", await self._migration(step, guest).follow())
+
+    async def _move(self, step: Step, guest: Guest, due: dict[Guest, Way]) -> None:
+        room, host = self._room, self._state.host
+        booking = room.booked[host].get(guest.id)
+        if booking is None or booking.destination in room.booked:
+            self._book(list(due), await self._assign(list(due)))
+            return
+        outcome = await self._migration(step, guest).run(due[guest], booking.destination)
+        del room.booked[host][guest.id]
+        self._note_outcome(guest, due[guest], booking.destination, outcome)
+
+    def _migration(self, step: Step, guest: Guest) -> Migration:
+        context = self._context
+
+        def require_host() -> None:
+            if self.name in context.agents.lost:
+                raise EndsEarly(Move.FAIL, LOST)
+
+        context.display.follow(step, f"guest {guest.id} to leave {self.name}")
+        abort_after, now = context.wishes.abort_after, context.juju.now
+        return Migration(self._room.api, guest.id, self._state.host, abort_after, now, require_host)
+
+    def _note_outcome(self, guest: Guest, way: Way, destination: str, outcome: Outcome) -> None:
+        if outcome.result is Result.DAMAGED:
+            raise EndsEarly(Move.FAIL, f"{guest} needs attention: {outcome.cause}")
+        # The API refuses what it knows to be unsafe, such as a vTPM that the guest's image has asked for.
+        allows_cold = way is Way.LIVE and outcome.result is not Result.REFUSED and moves.can_move_cold(guest)
+        if outcome.result is Result.MOVED:
+            self._context.display.guest_moved(self.name, guest, way)
+        elif outcome.result is Result.ABORTED:
+            self._attempts.give_up(guest, Obstacle(outcome.cause, allows_cold))
+        elif outcome.result is not Result.DELETED:
+            why = Obstacle(f"its {way.value} migration has failed: {outcome.cause}", allows_cold)
+            self._attempts.note_failure(guest, destination, why)
+
+    # The reboot.
+
+    async def _run_step(self, step: Step) -> None:
+        if step.kind is Kind.RESUME and self._may_reboot:
+            self._may_reboot = False
+            await self._reboot()
+        await super()._run_step(step)
+
+    async def _reboot(self) -> None:
+        """The unit itself refuses unless it is empty. Its agent is away meanwhile, so that is not held against it."""
+        context, action = self._context, self.upgrade.ours("reboot-host", [self.unit])
+        step = Step(Kind.REBOOT, (self.name,), action)
+        context.display.step(step)
+        with context.display.waiting_for(step):
+            try:
+                answer = await self._runner.act(step, action)
+            except StepFailed as failure:
+                if "not-empty" not in failure.answer.results:
+                    raise
+                context.display.not_rebooted(self.name, str(failure.answer.results["not-empty"]))
+                return
+            give_up_at = context.juju.now() + _REBOOT_SECONDS
+            while answer.results.get("reboot") != "done":
+                if context.juju.now() > give_up_at:
+                    await context.agents.give_up([self.name])
+                    raise EndsEarly(Move.FAIL, "it has not come back within 30 minutes of its reboot")
+                await asyncio.sleep(2 * LOOK_SECONDS)
+                answer = await context.juju.run(action.units[0], action, _ASK_SECONDS)

@@ -1,0 +1,48 @@
+"""Reboot a compute that has no guests, once, between its `drain-host` and its `resume`.
+
+The request is noted on disk, and marked under /run. So a note without its mark shows that the machine has booted since.
+"""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import replace
+
+from ...protocol.report import Report
+from ...text import counted
+from ..system import paths, store, systemd
+from ..system.host import Host, HostError
+from . import fence, maintenance
+
+logger = logging.getLogger(__name__)
+
+_DOMAINS = "/run/libvirt/qemu"  # It has an XML file for each domain that runs.
+_JOB_SECONDS = 3600
+# This runs as a hook does, with the machine's lock, so that the reboot cuts no charm's hook short.
+COMMAND = f"test -e {paths.REBOOT_DUE} && systemctl reboot && sleep 300"
+
+
+def is_done(host: Host) -> bool:
+    return maintenance.current(host).reboot_asked and host.modified(paths.REBOOT_DUE) is None
+
+
+def occupants(host: Host, report: Report) -> str:
+    """Return why the compute does not count as empty, if it does not. Raises unless `drain-host` has stopped it."""
+    if not maintenance.current(host).drained or report.runs(fence.COMPUTE):
+        raise HostError(f"{report.unit} has not been stopped: run drain-host stop=if-idle first")
+    noted = fence.current(host)
+    if noted is None:
+        return "Nova could not say which guests it has"
+    if noted.guests:
+        return f"it still has {counted(len(noted.guests), 'guest')}"
+    domains = [name for name in host.names(_DOMAINS) if name.endswith(".xml")]
+    return f"libvirt still runs {counted(len(domains), 'domain')} there" if domains else ""
+
+
+def ask(host: Host) -> None:
+    host.write(paths.REBOOT_DUE, "")
+    noted = maintenance.current(host)
+    if not noted.reboot_asked:
+        store.save(host, paths.MAINTENANCE, replace(noted, reboot_asked=True))
+        logger.info("Rebooting this machine, because reboot-host was run.")
+    systemd.launch(host, "reboot", _JOB_SECONDS, "reboot")

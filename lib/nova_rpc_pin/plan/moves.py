@@ -1,0 +1,207 @@
+"""Which guests can leave a host, in which way, and where each should go.
+
+Nova's scheduler has the last word on every destination. These rules keep us from asking for what it would refuse, and
+they do the work of its weighers, which a named destination passes by.
+"""
+
+from __future__ import annotations
+
+import collections
+import enum
+from dataclasses import dataclass, field
+from typing import Collection, Counter, Iterable, Mapping, NamedTuple, Sequence
+
+MEMORY = "MEMORY_MB"
+_ATTEMPTS = 3  # For each guest and way, each to another host.
+_SWITCHED_OFF = ("", "0", "false", "no", "off")
+
+
+class Unmovable(str, enum.Enum):
+    """What becomes of a guest that cannot move live."""
+
+    KEEP = "keep"
+    COLD = "cold"
+    SKIP_HOST = "skip-host"
+
+
+class Way(str, enum.Enum):
+    LIVE = "live"
+    COLD = "cold"
+
+
+@dataclass(frozen=True)
+class Guest:
+    id: str
+    project: str
+    host: str
+    status: str
+    task: str = ""
+    specs: Mapping[str, str] = field(default_factory=dict, compare=False)  # The extra specs of its flavor.
+    needs: Mapping[str, int] = field(default_factory=dict, compare=False)  # By placement's resource class.
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.task) or self.status == "BUILD"
+
+    def __str__(self) -> str:
+        return f"guest {self.id} of project {self.project}"
+
+
+class Group(NamedTuple):
+    """A server group."""
+
+    policy: str
+    members: frozenset[str]
+    most_on_a_host: int = 1
+
+
+class Obstacle(NamedTuple):
+    """Why a guest cannot move live."""
+
+    reason: str
+    allows_cold: bool = False
+
+
+_BY_SPEC = {
+    # Only its owner may read the key of a vTPM, so after a cold migration by anyone else the guest would not start.
+    "hw:tpm_version": Obstacle("it has a vTPM"),
+    "accel:device_profile": Obstacle("it has an accelerator"),
+    "hw:mem_encryption": Obstacle("its memory is encrypted", allows_cold=True),
+    "pci_passthrough:alias": Obstacle("it has a PCI device", allows_cold=True),
+    "resources:VGPU": Obstacle("it has a vGPU", allows_cold=True),
+}
+
+
+def obstacle(guest: Guest, neighbours: Collection[str], groups: Iterable[Group]) -> Obstacle | None:
+    """`neighbours` are all the guests of its host. A busy guest's status says nothing yet."""
+    together = (group.members for group in groups if group.policy == "affinity" and guest.id in group.members)
+    if any(len(members.intersection(neighbours)) > 1 for members in together):
+        return Obstacle("its affinity group must stay on one host")
+    found = [why for spec, why in _BY_SPEC.items() if guest.specs.get(spec, "").lower() not in _SWITCHED_OFF]
+    if not guest.is_busy and guest.status not in ("ACTIVE", "PAUSED"):
+        found.insert(0, Obstacle(f"its status is {guest.status}", allows_cold=True))
+    if not found:
+        return None
+    return Obstacle(found[0].reason, can_move_cold(guest) and all(why.allows_cold for why in found))
+
+
+def can_move_cold(guest: Guest) -> bool:
+    return guest.is_busy or guest.status in ("ACTIVE", "SHUTOFF")
+
+
+class Destination(NamedTuple):
+    """A host that is in service, in the same availability zone."""
+
+    host: str
+    free: Mapping[str, int]
+    is_alike: bool  # It is of the same application as the source, and in the same aggregates.
+    is_upgraded: bool
+
+
+@dataclass
+class Assignment:
+    hosts: dict[str, str] = field(default_factory=dict)  # The destination of each guest that has one.
+    without_room: list[Guest] = field(default_factory=list)
+    refused: list[Guest] = field(default_factory=list)  # They have failed to move to every host with room.
+    barred: list[Guest] = field(default_factory=list)  # Their anti-affinity group is on every host with room.
+    moves_twice: bool = False  # Some guest would go to a host that has yet to be upgraded.
+    leaves_its_kind: bool = False  # Some would go to a host of another application or aggregate.
+
+
+def assign(
+    guests: Iterable[Guest],
+    destinations: Sequence[Destination],
+    groups: Sequence[Group],
+    homes: Mapping[str, str],
+    refused: Mapping[str, Collection[str]],
+) -> Assignment:
+    """Choose a host for each guest, the largest first.
+
+    `homes` has the hosts of the groups' members, and `refused` the hosts to which each guest has failed to move.
+    """
+    free = {each.host: collections.Counter(each.free) for each in destinations}
+    homes, found = dict(homes), Assignment()
+    for guest in sorted(guests, key=lambda guest: -guest.needs.get(MEMORY, 0)):
+        roomy = [each for each in destinations if _fits(guest, free[each.host])]
+        untried = [each for each in roomy if each.host not in refused.get(guest.id, ())]
+        group = next((group for group in groups if guest.id in group.members), Group("", frozenset()))
+        peers = collections.Counter(homes.get(member) for member in group.members - {guest.id})
+        allowed = [
+            each
+            for each in untried
+            if group.policy != "anti-affinity" or peers[each.host] < group.most_on_a_host
+        ]
+        if not roomy:
+            found.without_room.append(guest)
+        elif not untried:
+            found.refused.append(guest)
+        elif not allowed:
+            found.barred.append(guest)
+        else:
+            best = _best(allowed, group, peers, free)
+            found.hosts[guest.id] = homes[guest.id] = best.host
+            found.moves_twice |= not best.is_upgraded
+            found.leaves_its_kind |= not best.is_alike
+            free[best.host].subtract(guest.needs)
+    return found
+
+
+def _fits(guest: Guest, free: Counter[str]) -> bool:
+    return all(free[resource] >= amount for resource, amount in guest.needs.items())
+
+
+def _best(
+    allowed: Sequence[Destination], group: Group, peers: Counter[str | None], free: Mapping[str, Counter[str]]
+) -> Destination:
+    """A group's wish comes before ours to move each guest only once, since the guest stays where we leave it."""
+    attraction = {"affinity": 1, "soft-affinity": 1, "soft-anti-affinity": -1}.get(group.policy, 0)
+
+    def merit(each: Destination) -> tuple[bool, int, bool, int]:
+        return each.is_alike, attraction * peers[each.host], each.is_upgraded, free[each.host][MEMORY]
+
+    return max(allowed, key=merit)
+
+
+class Attempts:
+    """What one turn has found out about its guests by trying to move them."""
+
+    def __init__(self, unmovable: Unmovable) -> None:
+        self._unmovable = unmovable
+        self.refused: dict[str, list[str]] = collections.defaultdict(list)  # The hosts that each has tried.
+        self._last_failures: dict[str, Obstacle] = {}
+        self._obstacles: dict[str, Obstacle] = {}
+
+    def sort(
+        self, guests: Sequence[Guest], groups: Sequence[Group]
+    ) -> tuple[dict[Guest, Way], dict[Guest, str]]:
+        """Of all the guests of a host, return those that are to leave, and those that stay with the reason."""
+        ids, leaving, staying = {guest.id for guest in guests}, {}, {}
+        groups = [group for group in groups if group.members & ids]
+        for guest in guests:
+            found = self._obstacles.get(guest.id) or obstacle(guest, ids, groups)
+            if found is None:
+                leaving[guest] = Way.LIVE
+            elif found.allows_cold and self._unmovable is Unmovable.COLD:
+                leaving[guest] = Way.COLD
+            else:
+                staying[guest] = found.reason
+        return leaving, staying
+
+    def note_failure(self, guest: Guest, destination: str, why: Obstacle) -> None:
+        self.refused[guest.id].append(destination)
+        self._last_failures[guest.id] = why
+        if len(self.refused[guest.id]) >= _ATTEMPTS:
+            self.give_up(guest, why)
+
+    def note_unplaced(self, found: Assignment) -> None:
+        for guest in found.refused:
+            self.give_up(guest, self._last_failures[guest.id])
+        for guest in found.barred:
+            self.give_up(guest, Obstacle("its anti-affinity group has a member on every host with room"))
+        for guest in found.without_room:
+            self.give_up(guest, Obstacle("no other host has room for it"))
+
+    def give_up(self, guest: Guest, why: Obstacle) -> None:
+        """A cold migration, if one follows, may try the same hosts again."""
+        self._obstacles[guest.id] = why
+        self.refused.pop(guest.id, None)
