@@ -94,7 +94,8 @@ fetch-packages:
 drain-host:
   description: >-
     Take a unit out of service, until enable-host. A compute is disabled in Nova, and the action fails, naming the
-    operation, unless it falls idle in time. It then stays disabled: run this again to go on waiting.
+    operation, unless it falls idle in time. It then stays disabled: run this again to go on waiting. The only
+    controller of a cloud closes its API, and waits up to ten minutes for the operations that are under way.
   params:
     wait:
       type: integer

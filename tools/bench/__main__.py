@@ -14,7 +14,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Callable, NamedTuple
 
-from bench import costs, hub, juju, rolls, table, upgrades
+from bench import costs, emptying, hub, juju, rolls, table, upgrades
 from bench.loads import restarts, tenants
 from nova_rpc_pin import files
 from nova_rpc_pin.protocol.fleet import MAX_UNITS
@@ -96,7 +96,7 @@ def everything(say: Callable[[str], None]) -> Outcome:
     require_rollingops()
     raw = measure(say)
     parts = [Outcome(raw, table.rows(raw), table.faults(raw))]
-    parts += [only_plan(say), only_upgrade(say), only_operations(say), only_calls(say)]
+    parts += [only_plan(say), only_upgrade(say), only_operations(say), only_emptying(say), only_calls(say)]
     return Outcome(
         {key: value for part in parts for key, value in part.raw.items()},
         [row for part in parts for row in part.rows],
@@ -143,6 +143,12 @@ def only_calls(say: Callable[[str], None]) -> Outcome:
     return Outcome(raw, table.of_calls(raw), [])
 
 
+def only_emptying(say: Callable[[str], None]) -> Outcome:
+    say("Emptying and upgrading 300 simulated hosts")
+    found = asdict(emptying.measure())
+    return Outcome({"emptying": found}, table.of_emptying(found), [])
+
+
 def only_unpin(say: Callable[[str], None]) -> Outcome:
     require_rollingops()
     with lab_cloud(restarts.LAYOUT, say) as cloud:
@@ -187,7 +193,7 @@ def only_juju(judges: Judges, say: Callable[[str], None]) -> Outcome:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench")
-    parts = {"operations": only_operations, "plan": only_plan, "unpin": only_unpin}
+    parts = {"emptying": only_emptying, "operations": only_operations, "plan": only_plan, "unpin": only_unpin}
     parts.update(calls=only_calls, restarts=only_restarts, upgrade=only_upgrade, window=only_window)
     parser.add_argument("--only", choices=[*parts, "juju"])
     parser.add_argument("--juju")

@@ -103,6 +103,21 @@ def of_window(seconds: dict[str, float]) -> Row:
     return ratio("window_vs_pause_upgrade_resume", seconds["ours"], seconds["by_hand"], 0.6, "s", how)
 
 
+def of_emptying(found: dict[str, Any]) -> list[Row]:
+    how = (
+        f"simulated, in {found['seconds'] / 3600:.1f} hours; the most for one is {found['most_for_a_guest']}"
+    )
+    return [
+        ratio("migrations_per_guest", found["migrations"], found["guests"], 1.3, "guests", how),
+        Row(
+            "guests_locked_when_emptying",
+            found["guests_locked"],
+            0,
+            "so none could have an operation refused",
+        ),
+    ]
+
+
 def of_unpin(raw: dict[str, Any]) -> list[Row]:
     peers = raw["hooks"]["peers_1000"]
     leader = max(peers, raw["hooks"]["hub_1000"], key=lambda costs: costs["leader"] / costs["bare"])

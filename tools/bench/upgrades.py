@@ -53,7 +53,7 @@ def upgrade(source: str, target: str, costs: Costs, seed: int, busy_share: float
     drawn = draw(seed)
     times = {f"nova-compute/{number}": seconds for number, seconds in enumerate(drawn)}
     with simulated_cloud(Layout(source, target, CONTROLLERS, COMPUTES, ZONES)) as cloud:
-        _deploy_a_hub(cloud)
+        deploy_a_hub(cloud)
         timed, began = Timed(cloud, costs), cloud.world.now
         timed.upgrade_seconds = lambda unit: times.get(unit, UPGRADE_SECONDS)
         users = _Users(cloud, timed, round(busy_share * COMPUTES))
@@ -135,7 +135,7 @@ class Load:
 def load(units: int) -> Load:
     """Only our leader gets `update-status`: the other units' would cost hours here, and cause no call."""
     with simulated_cloud(Layout("epoxy", "gazpacho", CONTROLLERS, units - CONTROLLERS, ZONES)) as cloud:
-        _deploy_a_hub(cloud)
+        deploy_a_hub(cloud)
         model, station, read = cloud.model, SimulatedWorkstation(cloud), []
         model.update_status = functools.partial(model.update_status, [model.unit(LEADER)])
 
@@ -153,7 +153,7 @@ def load(units: int) -> Load:
         return Load(len(station.calls), sum(read))
 
 
-def _deploy_a_hub(cloud: SimulatedCloud) -> None:
+def deploy_a_hub(cloud: SimulatedCloud) -> None:
     """As `plan` has it. Meeting is no part of an upgrade, so the leader sleeps through it."""
     model, member = cloud.model, "pin-nova-compute"
     Operator(cloud).deploy("nova-cloud-controller")

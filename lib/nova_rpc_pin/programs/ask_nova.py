@@ -164,7 +164,7 @@ def census(files):  # type: (list) -> dict
 
 
 def cloud_idle(files, seconds):  # type: (list, str) -> dict
-    """On a controller, wait until no guest of any cell has a task, or name one that has. A stuck task is passed over."""
+    """On a controller, wait until no guest of any cell has a task that is not stuck, or name one that has."""
     _, context, objects = start(files)
     from nova.compute import task_states
 

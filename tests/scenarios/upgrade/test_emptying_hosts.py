@@ -172,6 +172,7 @@ def test_guests_stay_in_their_zone_and_among_their_own_kind(emptying):
         {"zone": "east", "hosts": hosts[0::3]},
         {"zone": None, "hosts": hosts[1::3]},
     ]
+    operator.tick()
 
     assert operator.go(*GOING).err.startswith(UPGRADED)
 

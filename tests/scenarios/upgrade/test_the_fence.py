@@ -206,7 +206,7 @@ def test_the_locks_outlast_a_reboot_and_go_with_the_resume(stopped):
 
     stopped.run("resume", stopped.ours(FIRST))
 
-    assert locks(stopped) == owners_locks(0)
+    assert locks(stopped) == owners_locks(0, 1)
 
 
 @pytest.mark.parametrize("how", ["lapse", "force down", "evacuate", "remove the charm"])
@@ -221,12 +221,12 @@ def test_a_controller_unlocks_the_guests_of_a_dead_host(stopped, how):
     elif how == "force down":
         cloud.nova.force_down(FIRST)
     elif how == "evacuate":
-        guest.host = "nova-compute-1"
+        stopped.cloud.guests.move(guest, "nova-compute-1")
     else:
         stopped.remove(APP)
     stopped.tick()
 
-    assert locks(stopped) == owners_locks(0)
+    assert locks(stopped) == owners_locks(0, 1)
 
 
 def test_locks_that_nova_will_not_lift_show_in_status_until_it_does(stopped):
@@ -242,7 +242,7 @@ def test_locks_that_nova_will_not_lift_show_in_status_until_it_does(stopped):
     hung.clear()
     stopped.tick()
     stopped.tick()
-    assert stopped.status().startswith("active") and locks(stopped) == owners_locks(0)
+    assert stopped.status().startswith("active") and locks(stopped) == owners_locks(0, 1)
 
 
 def test_a_removal_that_cannot_unlock_says_how_to(stopped):

@@ -20,6 +20,8 @@ from ..juju.workstation import OpenStack, Response
 _TIMEOUT_SECONDS = 120
 # Those of Ussuri, the oldest release that the charm runs beside.
 _MICROVERSIONS = {"compute": "2.87", "placement": "1.36"}
+# A controller that is drained waits for its connections, and would wait for an idle one of ours.
+_HEADERS = {"Connection": "close"}
 _HOW = (
     "Source an administrator's openrc, or name a cloud of clouds.yaml with --os-cloud. "
     "A clouds.yaml that is not YAML may have been passed over"
@@ -70,7 +72,12 @@ class Sdk(OpenStack):
                 self.user = self._connection.session.get_user_id()
                 proxy = getattr(self._connection, service)
             reply = proxy.request(
-                path, method, json=body, microversion=_MICROVERSIONS[service], raise_exc=False
+                path,
+                method,
+                json=body,
+                headers=_HEADERS,
+                microversion=_MICROVERSIONS[service],
+                raise_exc=False,
             )
         except keystoneauth1.exceptions.HttpError as error:
             return Response(error.http_status, fault=cause_in(str(error)))
