@@ -100,10 +100,9 @@ class Migration:
         progress = await self._api.progress(self._guest)
         if progress and progress.bytes_left is not None and progress.bytes_left < self._least_left:
             self._least_left, self._progressed = progress.bytes_left, self._now()
-        elif self._aborted_at is None and self._now() > self._progressed + self._abort_after:
+        elif progress and self._aborted_at is None and self._now() > self._progressed + self._abort_after:
             self._aborted_at = self._now()
-            if progress:
-                await self._api.abort(self._guest, progress.id)
+            await self._api.abort(self._guest, progress.id)
 
     async def _pause(self) -> None:
         self._tick()
