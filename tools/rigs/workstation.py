@@ -223,10 +223,11 @@ class _SimulatedOpenStack(OpenStack):
         self._station = station
 
     async def request(self, service: str, method: str, path: str, body: object = None) -> Response:
-        """The workstation's observers see it as the words of a call, and any answer of theirs means that it hangs."""
+        """The workstation's observers see it as the words of a call, and any answer of theirs means that it times out."""
         await asyncio.sleep(REQUEST_SECONDS)
         if self._station.observed([service, method, path]):
-            await asyncio.Future()
+            await asyncio.sleep(240)
+            return Response(0, fault="no answer has come")
         return Response(*self._station.cloud.api.answer(method, path, body))
 
 

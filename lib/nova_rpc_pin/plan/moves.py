@@ -168,6 +168,7 @@ class Attempts:
     def __init__(self, unmovable: Unmovable) -> None:
         self._unmovable = unmovable
         self.refused: dict[str, list[str]] = collections.defaultdict(list)  # The hosts that each has tried.
+        self.failed: list[str] = []  # The last cause for each guest that has used up its attempts.
         self._last_failures: dict[str, Obstacle] = {}
         self._obstacles: dict[str, Obstacle] = {}
 
@@ -191,15 +192,19 @@ class Attempts:
         self.refused[guest.id].append(destination)
         self._last_failures[guest.id] = why
         if len(self.refused[guest.id]) >= _ATTEMPTS:
-            self.give_up(guest, why)
+            self._give_up_trying(guest)
 
     def note_unplaced(self, found: Assignment) -> None:
         for guest in found.refused:
-            self.give_up(guest, self._last_failures[guest.id])
+            self._give_up_trying(guest)
         for guest in found.barred:
             self.give_up(guest, Obstacle("its anti-affinity group has a member on every host with room"))
         for guest in found.without_room:
             self.give_up(guest, Obstacle("no other host has room for it"))
+
+    def _give_up_trying(self, guest: Guest) -> None:
+        self.failed.append(self._last_failures[guest.id].reason)
+        self.give_up(guest, self._last_failures[guest.id])
 
     def give_up(self, guest: Guest, why: Obstacle) -> None:
         """A cold migration, if one follows, may try the same hosts again."""

@@ -2,6 +2,7 @@
 
 import json
 import math
+import random
 
 import pytest
 
@@ -236,6 +237,42 @@ def test_a_migration_is_aborted_only_if_it_makes_no_progress(emptying, policy, t
     assert ended.err.startswith(UPGRADED) and moves(operator, slow) == [("live-migration", "completed")]
     assert moves(operator, restless) == [("live-migration", "cancelled"), *then]
     assert ("made no progress in 0:02:00" in ended.out) == (policy == "keep")
+
+
+@pytest.mark.parametrize("policy", ["keep", "cold"])
+def test_live_migration_that_is_broken_stops_the_rollout_before_any_guest_is_kept_or_restarted(
+    emptying, policy
+):
+    operator = emptying()
+    add(operator, FIRST)
+    operator.cloud.api.refuses = lambda *_: True
+
+    ended = operator.go(*GOING, f"--unmovable={policy}")
+
+    assert ended.code == 1 and "3 guests in a row could not move" in ended.err and operator.serves(FIRST)
+    assert operator.left == {} and {each.kind for each in operator.cloud.api.migrations} == {"live-migration"}
+    operator.go(*GOING, f"--restart-anyway={FIRST}")
+    assert list(operator.left) == [host(FIRST)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_kills_at_random_moments_leave_every_guest_as_it_was_and_every_host_rebooted_once(emptying, seed):
+    rng, operator = random.Random(seed), emptying({"batch_size": "3"}, computes=6, controllers=2)
+    units, rebooted = operator.principals("nova-compute"), reboots(operator)
+    statuses = {
+        add(operator, rng.choice(units), f"guest-{n}", status=status): status
+        for n, status in enumerate(rng.choices(("ACTIVE", "PAUSED", "SHUTOFF"), k=12))
+    }
+    operator.cloud.api.seconds = lambda _: rng.uniform(5, 200)
+    operator.station.observers.append(lambda _: operator.station.kill() if rng.random() < 0.004 else None)
+
+    while (ended := operator.go(*GOING, "--unmovable=cold", "--reboot")).code is None:
+        operator.station.let_actions_end()
+        operator.cloud.pass_time(300)  # A run that begins in a host's reboot takes that host for dead.
+
+    assert ended.err.startswith(UPGRADED), ended.err
+    assert stayed(operator) == [] and sorted(rebooted) == list(map(host, units))
+    assert {guest: guest.status for guest in statuses} == statuses and operator.cloud.nova.disabled() == {}
 
 
 def test_a_guest_that_a_migration_damages_is_named_and_stops_the_rollout(emptying):

@@ -46,10 +46,8 @@ async def survey(context: Context, room: Room, upgrade: Upgrade) -> Survey:
     guests, groups = await room.api.all_guests(), await room.api.groups()
     unmovable = [each for unit in units for each in _unmovable(unit, guests[unit.host], groups)]
     room.providers = providers
-    anyway, free = (
-        context.wishes.units_to_stop_anyway(upgrade.status, upgrade.progress),
-        await room.api.free(),
-    )
+    anyway = context.wishes.units_to_stop_anyway(upgrade.status, upgrade.progress)
+    free = await room.api.free()
 
     def memory_of(unit: UnitState) -> int:
         used = sum(guest.needs[MEMORY] for guest in guests[unit.host])
@@ -110,8 +108,8 @@ async def _require_room(
 
 def _require_machines_of_their_own(upgrade: Upgrade) -> None:
     """Nothing here knows how many of Ceph's disks, or of a database's members, may be down at once."""
-    units = (upgrade.status.unit(state.unit) for state in _still_to_do(upgrade))
-    machines = {unit.machine: unit.name for unit in units if unit and unit.machine}
+    units = (unit for app in upgrade.status.of_charm(COMPUTE) for unit in upgrade.to_do(app))
+    machines = {unit.machine: unit.name for unit in units if unit.machine}
     shared = [
         f"{unit.name} (beside {machines[machine]})"
         for app in upgrade.status.applications

@@ -30,6 +30,7 @@ class Room:
         self.providers: dict[str, str] | None = None  # By host. None until the checks have passed.
         self.queue = asyncio.Lock()  # Hosts wait for room in the order of their turns.
         self.booked: dict[str, dict[str, Booking]] = {}  # By each host that is under way, and by guest.
+        self.failed_in_a_row = 0  # The guests whose migrations have all failed, since one last moved live.
         self._zone_sizes: dict[str, int] = {}  # By host.
 
     async def guests_on(self, host: str) -> list[Guest]:

@@ -29,6 +29,7 @@ from .room import Room
 
 _REBOOT_SECONDS = 1800
 _ASK_SECONDS = 60
+_MOST_IN_A_ROW = 3
 
 
 class EmptyingTurn(Turn):
@@ -76,24 +77,18 @@ class EmptyingTurn(Turn):
 
     async def _before_host(self) -> None:
         if self._is_past_emptying:
-            self._room.booked[
-                self._state.host
-            ] = {}  # It will bring room, as any host that is under way does.
+            self._book((), Assignment())  # It will bring room, as any host that is under way does.
         else:
-            with self._context.display.waiting_for(
-                self, f"room for the guests of {self.name}", fallback=True
-            ):
+            what = f"room for the guests of {self.name}"
+            with self._context.display.waiting_for(self, what, fallback=True):
                 async with self._room.queue:
                     await self._wait_for_room()
         await super()._before_host()
 
     async def _upgrade(self) -> None:
         display, watched = self._context.display, self._context.agents.in_turn
-        if (
-            not self._is_past_emptying
-            and not self._is_stopped
-            and self._state.host in (self._room.providers or ())
-        ):
+        is_hypervisor = self._state.host in (self._room.providers or ())
+        if is_hypervisor and not self._is_past_emptying and not self._is_stopped:
             step = Step(Kind.EMPTY, (self.name,))
             display.step(step)
             watched.add(self.name)
@@ -160,8 +155,8 @@ class EmptyingTurn(Turn):
         while True:
             self._withdraw_if_asked()
             due = await self._guests_to_move()
-            if guest := next((guest for guest in due if not guest.is_busy), None):
-                await self._move(step, guest, due)
+            if ready := [guest for guest in due if not guest.is_busy]:
+                await self._move(step, min(ready, key=lambda guest: due[guest] is Way.COLD), due)
                 until, has_waited = now() + self._granted.wait, False
             elif not busy and (has_waited or not due):
                 return
@@ -203,10 +198,20 @@ class EmptyingTurn(Turn):
         booking = room.booked[host].get(guest.id)
         if booking is None or booking.destination in room.booked:
             self._book(list(due), await self._assign(list(due)))
+            self._require_working_migration()
             return
         outcome = await self._migration(step, guest).run(due[guest], booking.destination)
         del room.booked[host][guest.id]
         self._note_outcome(guest, due[guest], booking.destination, outcome)
+        self._require_working_migration()
+
+    def _require_working_migration(self) -> None:
+        """If live migration is broken, `--unmovable` would otherwise be applied to every guest of the cloud."""
+        failed, self._attempts.failed = self._attempts.failed, []
+        self._room.failed_in_a_row += len(failed)
+        if failed and self._room.failed_in_a_row >= _MOST_IN_A_ROW and not self._granted.even_if_busy:
+            why = f"{self._room.failed_in_a_row} guests in a row could not move. For the last, {failed[-1]}"
+            raise EndsEarly(Move.FAIL, f"{why}. To go on all the same, add --restart-anyway={self.name}")
 
     def _migration(self, step: Step, guest: Guest) -> Migration:
         context = self._context
@@ -226,6 +231,8 @@ class EmptyingTurn(Turn):
         allows_cold = way is Way.LIVE and outcome.result is not Result.REFUSED and moves.can_move_cold(guest)
         if outcome.result is Result.MOVED:
             self._context.display.guest_moved(self.name, guest, way)
+            if way is Way.LIVE:
+                self._room.failed_in_a_row = 0
         elif outcome.result is Result.ABORTED:
             self._attempts.give_up(guest, Obstacle(outcome.cause, allows_cold))
         elif outcome.result is not Result.DELETED:
