@@ -183,6 +183,14 @@ def test_guests_stay_in_their_zone_and_among_their_own_kind(emptying):
     )
 
 
+def test_the_room_of_another_zone_does_not_count(emptying):
+    operator, full = emptying(), [host(FIRST), host(SECOND)]
+    operator.cloud.databases.aggregates.append({"zone": "east", "hosts": full})
+    operator.cloud.api.memory.update(dict.fromkeys(full, 4096))
+
+    assert "the zone east has no room for 2 guests" in operator.go(*GOING).err
+
+
 def test_server_groups_are_respected(emptying):
     operator = emptying({"batch_size": "3"}, computes=6)
     units = operator.principals("nova-compute")
