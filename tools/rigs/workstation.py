@@ -223,7 +223,7 @@ class _SimulatedOpenStack(OpenStack):
         self._station = station
 
     async def request(self, service: str, method: str, path: str, body: object = None) -> Response:
-        """The workstation's observers see it as the words of a call, and any answer of theirs means that it times out."""
+        """The workstation's observers see it as the words of a call. Any answer of theirs makes it time out."""
         await asyncio.sleep(REQUEST_SECONDS)
         if self._station.observed([service, method, path]):
             await asyncio.sleep(240)
