@@ -165,6 +165,7 @@ def only_operations(say: Callable[[str], None]) -> Outcome:
     with lab_cloud(restarts.LAYOUT, say) as cloud:
         Operator(cloud).deploy()
         sent = tenants.through_an_upgrade(cloud, say)
+    say(f"  {json.dumps(sent['outcomes'])}, with {len(sent['guests_damaged'])} guests damaged")
     window = only_window(say)
     rows = [*table.of_tenants(sent), *window.rows]
     return Outcome({"tenants": sent, **window.raw}, rows, table.tenants_faults(sent))

@@ -13,7 +13,7 @@ from rigs.lab.system.machine import Machine
 from rigs.lab.system.shell import wait_for
 from rigs.operator import CONTROLLER, Operator
 from rigs.tenants.load import Load
-from rigs.tenants.user import TENANT, Outcome, User
+from rigs.tenants.user import ADMIN, TENANT, Outcome, User
 from rigs.terminal import terminal
 
 GUESTS_ON_A_HOST = 8
@@ -62,6 +62,7 @@ def windows(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, float]:
     """Return how long a guest cannot be operated, on a host that the command takes and on one that is done by hand."""
     operator, target = Operator(cloud), cloud.layout.target
     ours, theirs = operator.units("nova-compute")
+    User(cloud.nova, ADMIN).lift_quota()
     guests = {unit: [cloud.nova.boot(unit) for _ in range(GUESTS_ON_A_HOST)] for unit in (ours, theirs)}
     operator.run("pin-rpc")
     operator.upgrade(CONTROLLER)
