@@ -1074,3 +1074,20 @@ def test_no_password_of_a_mirror_is_shown(cloud):
 
     assert "https://mirror.example/pool" in ended.err
     assert "s3cret" not in ended.out + ended.err + operator.status() + operator.logs()
+
+
+def test_a_host_whose_last_actions_have_crashed_is_not_taken_to_be_in_service(cloud):
+    operator = cloud(controllers=1, computes=2)
+    ours, crashed = operator.ours("nova-compute/0"), []
+
+    def crash_after_the_work(words):
+        if ours not in words or not (crashed or "drain-host" in words):
+            return None
+        crashed.append(operator.cloud.command_line(words))
+        return Reply(1, json.dumps({ours: {"status": "failed", "message": "exit status 137"}}), "")
+
+    operator.station.observers.append(crash_after_the_work)
+    ended = operator.go()
+
+    assert not operator.serves("nova-compute/0")
+    assert "Out of service (in mid-turn): nova-compute/0" in ended.err

@@ -31,6 +31,7 @@ class Context:
     interrupted: str = ""  # Why the run is to stop, once a signal or `stop-roll` has asked it to.
     news: asyncio.Event = field(default_factory=asyncio.Event)  # Set when there is something to act on.
     unfinished: set[str] = field(default_factory=set)  # The units that this run may have left out of service.
+    unseen: set[str] = field(default_factory=set)  # Those of them whose last known state may be out of date.
     restarting: set[str] = field(default_factory=set)  # Those that had their turn when it stopped a restart.
     unhealthy: set[str] = field(default_factory=set)  # Those that have failed their turn in a restart.
     # Those that have had --before-host, and not --after-host.

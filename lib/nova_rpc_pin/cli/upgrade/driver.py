@@ -146,7 +146,7 @@ class Driver:
     async def _roll(self, plan: Plan, project: Project, section: Section) -> None:
         if project in self._rolled:
             why = f"the leader has no turn for {some(section.units, 3)}, which is still to be upgraded"
-            raise Stopped(why, "See `juju status`, and `rpc-status`.")
+            raise advice.without_turns(why, self._cloud.progress.of(project))
         self._rolled.add(project)
         turns = rollout.Rollout(self._context, plan, project)
         await turns.run()

@@ -93,12 +93,17 @@ class Rollout:
             elif self._answer.stage not in (Stage.CHECKING, Stage.ROLLING):
                 return
             elif self._now() - idle_since > _IDLE_SECONDS:
-                why = self._answer.reason or "see `juju status`"
-                self._trouble = Stopped(f"no host has had a turn for 15 minutes: {why}")
+                self._trouble = await self._why_no_turn()
             if self._answer.reason:
                 self._display.follow(self, f"the leader, which says that {self._answer.reason}")
             is_expected_to_move = self._answer.confirming or not self._tasks
             await context.wait_for_news(_QUICK_SECONDS if is_expected_to_move else _SLOW_SECONDS)
+
+    async def _why_no_turn(self) -> Stopped:
+        why = "no host has had a turn for 15 minutes"
+        if self._answer.reason:
+            return Stopped(f"{why}: {self._answer.reason}")
+        return advice.without_turns(why, (await self._context.leader.glance()).of(self._project))
 
     def _reap(self) -> None:
         for unit in [unit for unit, task in self._tasks.items() if task.done()]:

@@ -91,7 +91,9 @@ class Host:
     async def put_back(self) -> bool:
         """Return the unit to service if its packages are still the old ones. Return whether it now serves."""
         try:
+            self._context.unseen.add(self.name)
             await self.look()
+            self._context.unseen.discard(self.name)
             state = self.upgrade.progress.unit(self.name)
             if state is None or not state.release or state.release >= self._plan.target.number:
                 return False

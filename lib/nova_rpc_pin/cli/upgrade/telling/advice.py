@@ -10,7 +10,7 @@ from ....openstack.projects import NOVA
 from ....openstack.releases import name_of
 from ....plan.juju_status import CHARMS, COMPUTE, Health
 from ....plan.planner import Plan
-from ....plan.progress import Flag
+from ....plan.progress import Flag, ProjectState
 from ....protocol.order import PauseAfter
 from ....text import application_of, by_unit, some
 from ..juju.agents import LOST
@@ -37,6 +37,13 @@ def out_of_time() -> Paused:
     return Paused(
         "paused, since the next host would end after --until", "To go on, give a later time, or none."
     )
+
+
+def without_turns(why: str, state: ProjectState | None) -> Stopped:
+    """The leader gives no turn to a unit whose report it lacks, and its status then says what is wrong."""
+    if state is None or state.status == "active":
+        return Stopped(why, "See `juju status`, and `rpc-status`.")
+    return Stopped([why, state.summary], FIX_THEN_AGAIN)
 
 
 def for_hosts(context: Context, failed: Sequence[str], busy: Sequence[str] = ()) -> list[str]:
@@ -158,7 +165,9 @@ def out_of_service(context: Context) -> dict[str, str]:
             found[name] = "stopped"
         elif Flag.DRAINED in flags:
             found[name] = "drained"
-        elif name in context.unfinished and (state is None or name in context.display.in_turn):
+        elif name in context.unfinished and (
+            state is None or name in {*context.display.in_turn, *context.unseen}
+        ):
             found[name] = "in mid-turn"
         elif name in context.unhealthy:
             found[name] = "unhealthy"
