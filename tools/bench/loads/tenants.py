@@ -58,7 +58,7 @@ def through_an_upgrade(cloud: LabCloud, say: Callable[[str], None]) -> dict[str,
     return {"began": began, "seed": seed, "exit_code": command.returncode, "told": told.splitlines(), **found}
 
 
-def windows(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, float]:
+def windows(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, Any]:
     """Return how long a guest cannot be operated, on a host that the command takes and on one that is done by hand."""
     operator, target = Operator(cloud), cloud.layout.target
     ours, theirs = operator.units("nova-compute")
@@ -78,7 +78,8 @@ def windows(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, float]:
         by_hand = _seconds_by_hand(operator, theirs, user, guests[theirs][0])
         told = command.stdout.read()
     assert f"{ours} is upgraded" in told, told
-    return {"ours": round(locked.result(), 1), "by_hand": round(by_hand, 1), "slow": SLOW_SECONDS}
+    seconds = {"ours": round(locked.result(), 1), "by_hand": round(by_hand, 1), "slow": SLOW_SECONDS}
+    return {**seconds, "told": told.splitlines()}
 
 
 def _slow_down(machine: Machine) -> None:
