@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from http.client import HTTPException
 from typing import Any, Callable, NamedTuple
 
+from rigs.cloud import OperationFailed
 from rigs.lab.nova import FLAVOR, IMAGE, OTHER_FLAVOR, LabNova
 from rigs.lab.system.web import Response
 
@@ -145,13 +146,14 @@ class User:
             time.sleep(1 if now < began + 6 else 3)
             try:
                 state = self.state(server)
-            except (OSError, HTTPException):
+                is_done = state.status == status and not state.task and also()
+            except (OSError, HTTPException, OperationFailed):
                 continue  # That is no fault of this operation's.
             if state.status == "ERROR":
                 break
             if state.task or state.status == "BUILD":
                 last_at_work = now
-            elif state.status == status and also():
+            elif is_done:
                 return Outcome.DONE, ""
             elif now > last_at_work + _AT_REST_SECONDS:
                 return Outcome.DROPPED, str(state)
