@@ -504,3 +504,12 @@ def test_the_question_says_how_many_guests_are_locked_and_for_how_long(cloud):
 
     assert whole.count("About 8 guests on 4 hosts are locked, each for about 10 minutes") == 2
     assert "Guests:        About 2 guests on 1 host are locked" in part
+
+
+def test_the_number_of_guests_follows_the_cloud(cloud):
+    operator = cloud(controllers=1, computes=1)
+    add(operator, FIRST)
+    operator.tick()
+    operator.tick()
+
+    assert "About 3 guests on 1 host are locked" in operator.go("--dry-run").out

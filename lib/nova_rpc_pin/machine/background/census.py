@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import math
 from dataclasses import replace
 
 from ...protocol.order import Assignment
@@ -30,6 +31,8 @@ def latest(host: Host, asked: Assignment, published: Census | None) -> Census | 
 def _says_nothing_new(census: Census, published: Census) -> bool:
     """Every write wakes every peer."""
     if census.taken - published.taken >= _REPUBLISH_SECONDS:
+        return False
+    if not math.isclose(census.guests or 0, published.guests or 0, rel_tol=0.1):
         return False
     # Whether a dead row is a dead host, or a service that had only just started, goes by the time.
     is_alike = replace(census, taken=published.taken, guests=published.guests) == published
