@@ -84,12 +84,23 @@ fetch-packages:
       description: Such as caracal or 2024.1.
     origin:
       type: string
-      description: The openstack-origin that the principal will upgrade from, such as cloud:jammy-caracal or distro.
+      description: The openstack-origin that the principal will upgrade from, such as cloud:jammy-caracal, distro or a `deb` line.
     download:
       type: boolean
       default: true
       description: With false, it only checks that the archive has the release.
   required: [release, origin]
+  additionalProperties: false
+hold-restarts:
+  description: >-
+    Keep the principal from restarting Nova, as it does on all its units at once after a refresh or a change of an
+    option. The host's next turn makes the restart. A compute holds until its pin is lifted, and can still be stopped
+    and started. A controller also ignores a reload of its API and refuses a stop, for at most an hour.
+  params:
+    end:
+      type: boolean
+      default: false
+      description: Lift the hold now. That restarts nothing.
   additionalProperties: false
 drain-host:
   description: >-
@@ -129,8 +140,9 @@ reboot-host:
   additionalProperties: false
 check-host:
   description: >-
-    Fail unless this unit runs the release, under the cap that it needs, and is healthy. Then unlock the guests that
-    drain-host has locked, and fail once if any of them was damaged meanwhile.
+    Fail unless this unit runs the release, under the cap that it needs, and is healthy, with the network agent
+    and OSDs that ran before drain-host. Then unlock the guests that drain-host has locked, and fail once if any of
+    them was damaged meanwhile.
   params:
     release:
       type: [string, number]
@@ -179,6 +191,9 @@ upgrade-lease:
     message:
       type: string
       description: What has happened to the run's hosts, and whether it wants further turns.
+    switched-on:
+      type: string
+      description: The applications whose action-managed-upgrade is to be switched off again, separated by commas.
     end:
       type: boolean
       default: false

@@ -13,9 +13,9 @@ from nova_rpc_pin.findings import Finding
 from nova_rpc_pin.juju import fleets
 from nova_rpc_pin.machine import removal
 from nova_rpc_pin.machine.pinning import guard, loaded, pins
-from nova_rpc_pin.machine.restart import drain, fence, health, pause, turns
+from nova_rpc_pin.machine.restart import drain, fence, health, hold, pause, turns
 from nova_rpc_pin.plan import planner
-from nova_rpc_pin.plan.sections import controllers
+from nova_rpc_pin.plan.sections import controllers, origin
 from nova_rpc_pin.protocol import leader, report, requests
 from nova_rpc_pin.protocol.options import Options
 from nova_rpc_pin.protocol.rollout import schedule
@@ -177,6 +177,9 @@ OF_THE_COMMAND = {
     ),
     "it names what is out of service": (10, 3, {advice: {"out_of_service": _nobody_is_out}}),
     "a busy host is not stopped": (4, 4, {turn.Turn: {"_drain_and_stop": _stops_without_a_look}}),
+    "restarts are held back": (3, 0, {hold: {"begin": lambda *_: None}}),
+    "a restart that was held back is made": (6, 0, {hold: {"owed": lambda _: ()}}),
+    "subordinates are refreshed": (10, 0, {origin: {"_with_subordinates": lambda _, app: [app]}}),
     "the budgets": (4, 0, {schedule: {"batch_of": lambda *_: 99}}),
     "guests are locked": (11, 0, {fence: {"put_up": lambda *_: ""}}),
 }

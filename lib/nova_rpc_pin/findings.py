@@ -168,6 +168,10 @@ class Cause(enum.Enum):
         "run `nova-manage db sync --local_cell` on a conductor of that cell",
     )
     UNMAPPED = "no cell has mapped {unit}, so nothing is scheduled there", "run discover-hosts"
+    OLD_OVN = (
+        "{unit} has OVN {version}, which cuts the guests' networks when a compute's upgrade takes it along",
+        "upgrade OVN to {needed} first, by the charm guide's procedure",
+    )
     IRONIC_UNKNOWN = "the microversions that Ironic offers {unit} are unknown", "{cure}"
     IRONIC_TOO_OLD = "Nova {target} needs Ironic API {needs}{purpose}, and {unit} offers {offers}", "{cure}"
 
@@ -200,6 +204,20 @@ class Cause(enum.Enum):
         "{unit} goes before {other}, but shares a machine with it, so its upgrade would take that along",
         "move it to a container or machine of its own",
     )
+    COMPUTES_AHEAD = (
+        "{unit} runs {release}, which is ahead of the control plane on {control}",
+        "{cure}",
+    )
+    UNWELL = "{unit} is {fault}, and {why}", "see `juju status {unit}`, and mend it or remove it first"
+    VERSION_PINNING = (
+        "{unit} pins OVN's version, so an upgraded chassis would stop serving its guests",
+        "run `juju config {unit} enable-version-pinning=false`",
+    )
+    NO_ORIGIN = (
+        "{unit} takes its packages from a source of your own, which the public archive must not replace",
+        "give its source for {target} with --origin",
+    )
+    WRONG_ORIGIN = "--origin does not name {target}, so {unit} would not be upgraded", "put {{release}} in it"
     UNFINISHED = "the upgrade of {unit} to {release} is unfinished", "plan with `--to {release}` first"
     NOT_UPGRADED = (
         "{unit} has {release} installed, and not {target}",

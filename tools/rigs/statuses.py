@@ -39,8 +39,11 @@ class InventedCloud:
         }
         return self
 
-    def add_beside(self, name: str, charm: str, principal: str) -> InventedCloud:
-        app = self.applications.setdefault(name, {"charm": charm, "charm-name": charm})
+    def add_beside(
+        self, name: str, charm: str, principal: str, version: str = "", channel: str = ""
+    ) -> InventedCloud:
+        facts = {"charm": charm, "charm-name": charm, "version": version, "charm-channel": channel}
+        app = self.applications.setdefault(name, facts)
         for unit in self.applications[principal]["units"].values():
             app["count"] = app.get("count", 0) + 1
             entry = unit.setdefault("subordinates", {}).setdefault(f"{name}/{app['count'] - 1}", {})

@@ -120,7 +120,7 @@ class Advice:
             yield from self._operator.on_hub(action)
 
     def _restart_by_hand(self, unit: str) -> Waiting:
-        ours = self._model.unit(unit).subordinates[0]
+        ours = truth.ours_beside(self._model.unit(unit))[0]
         yield from self._operator.run(ours, "pause")
         yield from self._operator.run(ours, "resume")
 
@@ -164,7 +164,7 @@ class Advice:
         for unit in self._principals_on(machine):
             if unit.name in machine.paused:
                 yield from self._operator.run(unit, "resume")
-            for ours in unit.subordinates:
+            for ours in truth.ours_beside(unit):
                 if '"operator"' in "".join(machine.disk.texts("/etc/nova-rpc-pin", "-stopped.json")):
                     yield from self._operator.run(ours, "resume")
         for project in machine.apt.installed:

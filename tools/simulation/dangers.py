@@ -70,7 +70,7 @@ class Dangers:
         for unit in self._cloud.model.units.values():
             joined = unit.app.name == HUB or any(view.endpoint == "member" for view in unit.views.values())
             machine = self._cloud.machine(unit.name)
-            if unit.principal and unit.started and joined and machine not in self._ledger.excluded:
+            if truth.is_ours(unit) and unit.started and joined and machine not in self._ledger.excluded:
                 found.setdefault(machine, []).append(unit)
         return found
 

@@ -30,7 +30,7 @@ class Faults:
 
     def _maybe_die(self, effect: Effect) -> None:
         """After any side effect of a hook of ours, the hook may die, or its machine lose power."""
-        if not (effect.context and effect.context.unit.principal and effect.machine.powered):
+        if not (effect.context and truth.is_ours(effect.context.unit) and effect.machine.powered):
             return
         # The moments between a pause and its resume are few, and the most dangerous.
         rate = self._death_rate * (3 if effect.kind in ("stop", "mask", "unmask") else 0.5)
@@ -75,7 +75,9 @@ class Faults:
 
     def _any(self, able: Callable = lambda unit: unit.machine.powered):
         units = [
-            unit for unit in self._model.units.values() if unit.principal and not unit.dying and able(unit)
+            unit
+            for unit in self._model.units.values()
+            if truth.is_ours(unit) and not unit.dying and able(unit)
         ]
         return self._rng.choice(units) if units else None
 
@@ -191,7 +193,7 @@ class Faults:
         if principal not in apps or apps[principal].dying:
             self._unrelated = None
             return None
-        if any(relation.container for relation in apps[principal].relations):
+        if ours in apps and any(apps[ours] in relation.ends for relation in apps[principal].relations):
             return None  # It has not wholly gone yet.
         self._model.integrate(f"{ours}:juju-info", principal)
         self._unrelated = None

@@ -83,7 +83,7 @@ class PinPromises:
     # Promise 7
 
     def after_hook(self, context: Context) -> None:
-        others_stay = any(unit.principal for unit in context.unit.machine.units)
+        others_stay = any(map(truth.is_ours, context.unit.machine.units))
         if context.hook.kind == "remove" and not context.code and not others_stay:
             machine = self._cloud.world.machines[context.unit.machine.hostname]
             self._check_files_left(machine)

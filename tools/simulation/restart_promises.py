@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rigs.juju.entities import Application
 from rigs.simulated.cloud import SimulatedCloud
 from rigs.simulated.ubuntu.machine import Machine
+from rigs.simulated.witness import CONF
 from rigs.simulated.world import Effect
 
 from . import Broken, truth
@@ -77,7 +78,7 @@ class RestartPromises:
     def _principal_paused(self, machine: Machine, project: str) -> bool:
         """The project's own, or any other that one of our units is beside."""
         units = self._cloud.model.units
-        return any(name.startswith(project) or units[name].subordinates for name in machine.paused)
+        return any(name.startswith(project) or truth.ours_beside(units[name]) for name in machine.paused)
 
     def _check_stop(self, effect: Effect, project: str) -> None:
         machine, service, task = effect.machine, effect.subject, effect.context and effect.context.hook.task
@@ -149,7 +150,8 @@ class RestartPromises:
     def _check_wave(self, effect: Effect, others: list[Machine]) -> None:
         machine, process = effect.machine, effect.process
         due = min(truth.pin_on_disk(machine, "nova") or process.release.rpc, process.release.rpc)
-        if process.cap == due and process not in self._ledger.outlived_us:
+        was_held_back = machine.systemd.services[effect.subject].conf != machine.disk.files[CONF]
+        if process.cap == due and process not in self._ledger.outlived_us and not was_held_back:
             raise Broken(4, f"{machine} was restarted for the cap that it already had")
         zones = {self._zone(other) for other in (machine, *others)}
         alike = len(zones) == 1 and all(truth.role(other, "nova") == "compute" for other in others)

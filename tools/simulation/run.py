@@ -131,11 +131,11 @@ class Run:
             machine.systemd.systemctl(["start", "libvirtd", "ceilometer-agent-compute"])
 
     def _deploy(self) -> None:
-        principals = list(self.model.apps)
+        principals = [name for name, app in self.model.apps.items() if not app.charm.subordinate]
         members = (
             [app for app in principals if app.startswith("nova-compute")] if self.rng.random() < 0.25 else []
         )
-        if self.model.unit("nova-compute/0").machine.units[1:]:
+        if [unit for unit in self.model.unit("nova-compute/0").machine.units if not unit.principal][1:]:
             members = []  # Two of our units on one machine must be of one fleet, even when a relation is cut.
         formed = self.rng.random() < 0.85
         self.cloud.juju.deploy(self.cloud.charm(), config=self.options)
@@ -173,8 +173,10 @@ class Run:
         return True
 
     def _hook(self, unit) -> None:
-        if not unit.principal:
-            self.cloud.step(unit)
+        if not truth.is_ours(unit):
+            context = self.cloud.step(unit)
+            if unit.principal and isinstance(context.error, Exception):
+                raise Broken(10, f"{context.hook.name} has failed on {unit}: {context.error!r}")
             self._switch_off_empty_machines()
             return
         order = self.ledger.before_hook(unit)
@@ -264,6 +266,6 @@ class Run:
 
     def _remove_the_charm(self) -> None:
         self.say("operator: removes the charm")
-        for app in [app for app in self.model.apps.values() if app.charm.subordinate]:
+        for app in [app for app in self.model.apps.values() if app.charm.name == HUB]:
             self.model.remove_application(app.name)
         self._rest()

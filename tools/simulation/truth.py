@@ -4,11 +4,20 @@ from __future__ import annotations
 
 import re
 
+from rigs.juju.entities import Unit
 from rigs.simulated.ubuntu.machine import Machine
 from rigs.simulated.ubuntu.processes import APACHE
 
 HUB = "nova-rpc-pin"  # The application that leads, whether or not it has members.
 PROJECTS = ("nova", "ironic")
+
+
+def is_ours(unit: Unit) -> bool:
+    return unit.charm.name == HUB
+
+
+def ours_beside(unit: Unit) -> list[Unit]:
+    return list(filter(is_ours, unit.subordinates))
 
 
 def project_of(service: str) -> str | None:

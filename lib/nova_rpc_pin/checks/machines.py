@@ -6,10 +6,11 @@ import collections
 from typing import Callable, Hashable, Iterable, Iterator, Sequence, TypeVar
 
 from ..findings import Cause, Finding
-from ..openstack import changes
+from ..openstack import changes, neighbours
 from ..openstack.changes import Change
+from ..openstack.releases import BY_NUMBER
 from ..openstack.table import Release
-from ..protocol.report import Report
+from ..protocol.report import Report, Role
 from ..text import some
 
 T = TypeVar("T", bound=Hashable)
@@ -26,6 +27,7 @@ def blockers(target: Release, reports: Sequence[Report], needed_pins: Iterable[s
         if choice := change.choice:
             option = f"[{choice.section}] {choice.key}"
             yield Cause.REMOVED_CHOICE.of(units, what=change.what, target=target.name, option=option)
+    yield from _of_chassis(target, reports)
     harmful = set(_HARMFUL_PINS) - set(needed_pins)
     for pin, units in _units_by(reports, lambda report: report.other_pins):
         if pin.key in harmful:
@@ -43,6 +45,20 @@ def warnings(target: Release, reports: Sequence[Report]) -> Iterator[str]:
             key = pin.key or "an unknown option"
             yield f"{units}: {pin.where} sets {key} in [upgrade_levels], which this upgrade does not need."
     yield from _of_shared_machines(target, reports)
+    charms = {charm for report in _old_computes(target, reports) for charm, _ in report.charms}
+    yield from neighbours.advice(charms, target)
+
+
+def _old_computes(target: Release, reports: Sequence[Report]) -> list[Report]:
+    return [report for report in reports if report.role is Role.COMPUTE and report.release < target.number]
+
+
+def _of_chassis(target: Release, reports: Sequence[Report]) -> Iterator[Finding]:
+    def chassis(report: Report) -> list[tuple[str, int]]:
+        return [(version, report.release) for charm, version in report.charms if charm == neighbours.CHASSIS]
+
+    for (version, release), units in _units_by(_old_computes(target, reports), chassis):
+        yield from neighbours.against_chassis(units, version, BY_NUMBER.get(release, target))
 
 
 def _of_shared_machines(target: Release, reports: Sequence[Report]) -> Iterator[str]:

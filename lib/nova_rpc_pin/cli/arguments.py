@@ -138,6 +138,11 @@ def parser() -> argparse.ArgumentParser:
         each.add_argument(
             "--batch-size", metavar="N", help="the most computes out of service: a count, or a percentage"
         )
+        each.add_argument(
+            "--origin",
+            help="the openstack-origin for a private mirror, such as "
+            "'deb http://mirror {series}-updates/{release} main'",
+        )
     _add_choices_of_upgrade(upgrading)
 
     explaining = command(
@@ -159,7 +164,12 @@ def parser() -> argparse.ArgumentParser:
         editing.add_argument("--config-file", required=True, metavar="F", help="nova.conf, or ironic.conf")
 
     finding = command("beside", "print the charm's units beside these, from a status on stdin", _BESIDE)
-    finding.add_argument("units", nargs="+", metavar="UNIT", help="a unit of a principal")
+    finding.add_argument(
+        "units",
+        nargs="+",
+        metavar="UNIT",
+        help="a unit of a principal, or an application",
+    )
 
     naming = command("release", "print the release of a package's version", _RELEASE)
     naming.add_argument("project", choices=sorted(PROJECTS), type=str.lower)

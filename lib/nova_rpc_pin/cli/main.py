@@ -11,6 +11,7 @@ import sys
 from typing import Callable, Iterator, Sequence
 
 from ..errors import InputError
+from ..openstack.charms import parse_origin
 from ..openstack.projects import PROJECTS
 from ..openstack.releases import parse_release
 from ..plan import juju_status, planner, route
@@ -57,15 +58,16 @@ def _progress(paths: list[str]) -> Progress:
 
 def _plan(options: argparse.Namespace) -> int:
     target = parse_release(options.to)
-    if options.status is None and (options.rpc_status or options.batch_size):
-        raise InputError("--rpc-status and --batch-size need a status, in place of --from")
+    if options.status is None and (options.rpc_status or options.batch_size or options.origin):
+        raise InputError("--rpc-status, --batch-size and --origin need a status, in place of --from")
     if options.status is None:
         plan = planner.from_release(parse_release(options.source), target)
     else:
         size = None if options.batch_size is None else parse_batch_size(options.batch_size)
+        choices = Choices(size, origin=None if options.origin is None else parse_origin(options.origin))
         progress = _progress(options.rpc_status)
         with _about(options.status):
-            plan = route.plan(status_file.parse(_read(options.status)), progress, target, Choices(size))
+            plan = route.plan(status_file.parse(_read(options.status)), progress, target, choices)
     output.say(plans.as_json(plan) if options.format == "json" else plans.as_text(plan, output.width()))
     return 1 if plan.blockers else 0
 
@@ -94,11 +96,13 @@ def _beside(options: argparse.Namespace) -> int:
         status = status_file.parse(_read("-"))
     names = []
     for name in options.units:
-        unit = status.unit(name.rstrip("*"))
-        ours = unit and status.subordinate(unit, juju_status.OURS)
-        if not ours:
-            raise InputError(f"this status shows no unit of {juju_status.OURS} beside {quoted(name)}")
-        names.append(ours.name)
+        of_application = [u for u in status.application(name).units if u.reachable and "/" not in name]
+        for unit in of_application or [status.unit(name.rstrip("*"))]:
+            ours = unit and status.subordinate(unit, juju_status.OURS)
+            if not ours:
+                who = quoted(unit.name if unit else name)
+                raise InputError(f"this status shows no unit of {juju_status.OURS} beside {who}")
+            names.append(ours.name)
     output.say(" ".join(names))
     return 0
 

@@ -122,6 +122,7 @@ def _project(pages: list[Mapping[str, Any]]) -> ProjectState:
         is_upgrading=bool(upgrade),
         proven={str(app): int(count) for app, count in upgrade.get("proven", {}).items()},
         still_listed=_names(first.get("excluded-but-listed", ())),
+        switched_on=_names(first.get("switched-on", ())),
         harmed=harms(first.get("harmed", ())),
         guests=None if first.get("guests") is None else int(first["guests"]),
         revision=int(first.get("revision", 1)),

@@ -119,6 +119,10 @@ def _health(entry: Mapping[str, Any]) -> Health:
     return {"blocked": Health.BLOCKED, "maintenance": Health.MAINTENANCE}.get(workload, Health.WELL)
 
 
+def _is_idle(entry: Mapping[str, Any]) -> bool:
+    return _current(entry, "juju-status") == "idle" and not entry.get("upgrading-from")
+
+
 def _unit(name: str, entry: Mapping[str, Any], machines: Mapping[str, _Machine], app_series: str) -> Unit:
     number = str(entry.get("machine") or "")
     host = number.partition("/")[0]
@@ -134,8 +138,10 @@ def _unit(name: str, entry: Mapping[str, Any], machines: Mapping[str, _Machine],
         leader=str(entry.get("leader")).lower() == "true",
         series=machine.series or app_series,
         zone=machine.zone or machines.get(host, _Machine()).zone,
-        subordinates=tuple(Subordinate(_name(key), _health(each)) for key, each in subordinates.items()),
+        subordinates=tuple(
+            Subordinate(_name(key), _health(each), _is_idle(each)) for key, each in subordinates.items()
+        ),
         machine=number,
         health=Health.MACHINE_DOWN if machine.down else _health(entry),
-        idle=_current(entry, "juju-status") == "idle" and not entry.get("upgrading-from"),
+        idle=_is_idle(entry),
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+from dataclasses import replace
 from typing import Any, Callable, Mapping
 
 from ..checks import preflight
@@ -103,6 +104,10 @@ def upgrade_lease(reconciler: Reconciler, params: Params) -> Results:
     told = {"holder": held.holder, "renewal": held.renewal, "age": str(int(host.now()) - held.renewed)}
     if held.holder == holder and held.stopped:
         told["stopped"] = "true"
+    if held.holder == holder and "switched-on" in params:
+        apps = parse_names(str(params["switched-on"]))
+        orders = reconciler.decide({"nova": lambda order, _: replace(order, switched_on=apps)})
+        reconciler.issue(orders)
     if held.holder == holder and "message" in params:
         try:
             told["answer"] = wire.encode(

@@ -7,7 +7,7 @@ from typing import Callable
 from ..checks import upgraded
 from ..errors import InputError
 from ..machine.background import downloads, schemas
-from ..machine.restart import drain, fence, maintenance, reboot, turns
+from ..machine.restart import drain, fence, hold, maintenance, neighbours, reboot, turns
 from ..machine.restart.drain import Drain
 from ..machine.system.host import HostError
 from ..openstack import charms
@@ -15,7 +15,7 @@ from ..openstack.projects import PROJECTS
 from ..openstack.releases import parse_release
 from ..protocol.options import parse_names
 from ..protocol.order import LAST_WAIT_SECONDS
-from ..protocol.report import Report
+from ..protocol.report import Report, Role
 from ..text import quoted
 from ..views.results import Results
 from .actions import Failed, Params, own_state
@@ -26,7 +26,7 @@ _CLOSED_SECONDS = 600
 
 
 def fetch_packages(reconciler: Reconciler, params: Params) -> Results:
-    release, pocket = parse_release(str(params["release"])), charms.pocket(params["origin"])
+    release, source = parse_release(str(params["release"])), charms.apt_source(params["origin"])
     host, own = reconciler.host, reconciler.own
     if not own.reports:
         raise HostError(f"{own.unit} has no Nova or Ironic service")
@@ -35,11 +35,30 @@ def fetch_packages(reconciler: Reconciler, params: Params) -> Results:
         return {"result": f"{own.unit} needs no packages for {release.name}"}
     try:
         if params.get("download", True):
-            return {"result": downloads.fetch(host, due, release, pocket)}
-        downloads.require_offered(host, due, release, pocket)
+            return {"result": downloads.fetch(host, due, release, source)}
+        downloads.require_offered(host, due, release, source)
     except HostError as error:
         raise HostError(f"{own.unit} cannot be upgraded: {error}") from None
     return {"result": f"the archives have {release.name}"}
+
+
+def hold_restarts(reconciler: Reconciler, params: Params) -> Results:
+    host, unit, report = reconciler.host, reconciler.own.unit, reconciler.own.nova
+    if params.get("end"):
+        hold.end(host, "hold-restarts was run with end=true")
+        owed = f"; {', '.join(hold.owed(host))} still owes one" if hold.owed(host) else ""
+        return {"result": f"{unit} holds back no restarts{owed}"}
+    if report is None:
+        raise HostError(f"{unit} has no Nova service")
+    if report.problem:
+        raise HostError(f"{unit} cannot be read: {report.problem}")
+    if report.role is Role.COMPUTE and not reconciler.orders.nova.pin:
+        raise HostError("a compute's hold lasts as long as the pin, and there is none: run pin-rpc first")
+    if report.role is Role.COMPUTE and not report.pin:
+        return {"result": f"{unit} holds back nothing, since its pin has already been lifted"}
+    hold.begin(host, report)
+    until = "its pin is lifted" if report.role is Role.COMPUTE else "end=true, its turn, or an hour from now"
+    return {"result": f"{unit} holds back restarts until {until}"}
 
 
 def drain_host(reconciler: Reconciler, params: Params) -> Results:
@@ -132,6 +151,8 @@ def check_host(reconciler: Reconciler, params: Params) -> Results:
             raise Failed(str(found[0]), _told(reconciler, "not ready"))
         try:
             maintenance.require_healthy(reconciler.host, PROJECTS[name], report, order.health_timeout)
+            noted = maintenance.current(reconciler.host).neighbours
+            neighbours.require_back(reconciler.host, report, noted, order.health_timeout)
         except HostError as error:
             why = f"{own.unit}: {error}; fix it, then run check-host again"
             raise Failed(why, _told(reconciler, "not healthy")) from None
@@ -170,6 +191,7 @@ def _told(reconciler: Reconciler, result: str) -> Results:
 
 ACTIONS: dict[str, Callable[[Reconciler, Params], Results]] = {
     "fetch-packages": fetch_packages,
+    "hold-restarts": hold_restarts,
     "drain-host": drain_host,
     "sync-schemas": sync_schemas,
     "reboot-host": reboot_host,

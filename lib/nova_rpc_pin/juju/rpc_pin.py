@@ -38,6 +38,7 @@ _MACHINES_ACTIONS = (
     "pause",
     "resume",
     "fetch-packages",
+    "hold-restarts",
     "drain-host",
     "sync-schemas",
     "reboot-host",

@@ -16,7 +16,7 @@ from ..text import printable
 from .background import census, ironic_api, migrations
 from .observe import Observer
 from .pinning import guard, pins
-from .restart import drain, fence, harms, maintenance, turns
+from .restart import drain, fence, harms, hold, maintenance, turns
 from .restart.pause import Reason, Services
 from .system import packages
 from .system.host import HostError
@@ -51,6 +51,8 @@ class Installation:
             with self._noting_faults():
                 self._start_what_a_dead_hook_stopped()
         if self.project is NOVA:
+            with self._noting_faults():
+                hold.follow(self._host, self.seen, self._order)
             with self._noting_faults():
                 self._give_up_needless_drain()
                 self._take_census()

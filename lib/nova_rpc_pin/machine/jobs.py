@@ -63,7 +63,12 @@ def _with_news_for_the_charm(
     host: Host, settings: store.Settings, job: str, words: Sequence[str]
 ) -> Iterator[float]:
     if job == "changed":
-        return  # A service has started or stopped.
+        # A service has started or stopped.
+        if host.modified(paths.HOLD) is not None:
+            from .restart import hold
+
+            hold.tend(host)
+        return
     if job == "unpacked":
         _after_unpacking(host, settings)
     elif job == "alarm":

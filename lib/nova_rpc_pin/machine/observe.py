@@ -16,6 +16,7 @@ from ..protocol.report import UNUSABLE, ForeignPin, Report, Role
 from ..text import printable
 from .leftovers import with_leftovers
 from .pinning import loaded, pins
+from .restart import hold
 from .system import agents, packages, paths, services
 from .system.configuration import Configuration, Value
 from .system.host import Host, HostError
@@ -86,8 +87,9 @@ class Observer:
                 raise InputError(f"{paths.conf(project)} is missing")
             files = Configuration(host, project)
             if project is NOVA:
-                neighbours = agents.other_principals(host, (self.unit.unit, self.unit.agent))
-                report = with_leftovers(replace(report, neighbours=neighbours), files, units.values())
+                neighbours, charms = agents.others(host, (self.unit.unit, self.unit.agent))
+                report = replace(report, neighbours=neighbours, charms=charms, held_back=hold.owed(host))
+                report = with_leftovers(report, files, units.values())
             return _with_caps(_with_settings(report, project, files), project, files, units, installed)
         except (HostError, InputError) as error:
             return replace(report, problem=printable(str(error)))

@@ -10,7 +10,7 @@ from ..protocol.report import Role
 from . import install
 from .observe import Observer
 from .pinning import pins
-from .restart import drain, fence, maintenance
+from .restart import drain, fence, hold, maintenance
 from .restart.pause import Reason, Services
 from .system import paths, store, systemd
 from .system.host import Host, HostError
@@ -29,6 +29,7 @@ def depart(host: Host, unit: LocalUnit) -> list[str]:
     capped = _capped_services(host, unit)
     advice = [
         *_of_paused_services(host),
+        *_end_hold(host),
         *_unlock_guests(host, unit),
         *_enable_compute(host),
         *_end_maintenance(host),
@@ -59,6 +60,12 @@ def _of_paused_services(host: Host) -> Iterator[str]:
     notes = (Services(host, project).noted(Reason.OPERATOR, Reason.WAITING) for project in PROJECTS.values())
     if names := " ".join(note.service for note in itertools.chain(*notes) if note.service != APACHE):
         yield f"Still paused. To start: systemctl unmask {names}; systemctl enable --now {names}"
+
+
+def _end_hold(host: Host) -> Iterator[str]:
+    hold.end(host, "the charm is being removed")
+    if owed := [service.name for service in hold.current(host).services]:
+        yield f"A restart was held back, and is still owed. To make it: systemctl restart {' '.join(owed)}"
 
 
 def _unlock_guests(host: Host, unit: LocalUnit) -> list[str]:

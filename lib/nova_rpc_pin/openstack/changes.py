@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import re
-from typing import Iterator, NamedTuple
+from typing import Collection, Iterator, NamedTuple
 
 from .releases import BY_NAME
 from .table import Release
@@ -14,11 +14,13 @@ class Kind(enum.Enum):
     """Each has one sentence, which lists its rows. They are said in this order."""
 
     NEEDED = "Before it can start, {target} needs: {rows}."
-    FILTER = "The scheduler of {target} does not start with these filters enabled: {rows}."
-    REMOVED = "Nova {target} no longer has: {rows}."
-    REFUSED = "While pinned, Nova refuses: {rows}."
-    DEFECT = "While pinned, {rows}."
-    GATED = "Until the computes are upgraded, Nova does not offer: {rows}."
+    FILTER = (
+        "The scheduler of {target} does not start with these filters enabled: {rows}. Take them out first."
+    )
+    REMOVED = "Nova {target} no longer has: {rows}. If you use that, move off it first."
+    REFUSED = "While pinned, Nova refuses: {rows}. Put that off until the pin is lifted."
+    DEFECT = "While pinned, {rows}. Install a version that mends it, or put that off until the pin is lifted."
+    GATED = "Until the computes are upgraded, Nova does not offer: {rows}. Put that off until then."
     MIXED = "While releases are mixed, and whatever the pin, {rows}."
     TASKS = (
         "No pin covers the conductors' own task calls, so {rows} can fail while conductors are mixed: "
@@ -138,6 +140,8 @@ CHANGES = (
     Change("victoria", REMOVED, "the XenAPI driver", "remove-xenapi-driver-194756049f22dc9e.yaml",
            choice=Choice("nova-compute", "DEFAULT", "compute_driver", "xenapi")),
     Change("victoria", DEFECT, "rebuild", "compute/manager.py", "22.0.1"),
+    Change("victoria", MIXED, "an operation on a guest with pinned CPUs on an ussuri compute can fail, and lose its "
+           "NUMA data for good (LP 2097359), so lock those guests until their hosts are upgraded", "LP 2097359"),
     Change("victoria", GATED, "the mixed CPU policy", _API),
     Change("victoria", GATED, "rebuild and evacuation of a guest that has accelerators", _API),
 
@@ -194,9 +198,9 @@ def between(source: Release, target: Release, kind: Kind) -> list[Change]:
     return [change for change in CHANGES if change.kind is kind and first <= change.number <= target.number]
 
 
-def sentences(source: Release, target: Release, package: str) -> Iterator[str]:
+def sentences(source: Release, target: Release, package: str, but: Collection[Kind]) -> Iterator[str]:
     """One for each kind that has a row. `package` is the target's version, or empty if that is unknown."""
-    for kind in Kind:
+    for kind in (kind for kind in Kind if kind not in but):
         found = (change for change in between(source, target, kind) if not _is_mended(change, package))
         if rows := list(dict.fromkeys(map(_said, found))):
             separator = ", " if kind in (FILTER, TASKS) else "; "

@@ -1,4 +1,4 @@
-"""What the stock charms are published as, and what the versions of Nova's neighbours mean.
+"""What the stock charms are published as, and where they take their packages from.
 
 From the charm guide, the charms' build recipes and openstack/releases. Charmhub itself has not been asked.
 """
@@ -9,14 +9,19 @@ import re
 
 from ..errors import InputError
 from .releases import BY_NAME, release_id
-from .table import Release
+from .table import RELEASES, Release
 
 FIRST_WITH_TRACK, FIRST_STABLE, LAST_WITH_TRACK = (BY_NAME[n] for n in ("queens", "ussuri", "caracal"))
+TRACKS = [release_id(release.number) or release.name for release in RELEASES]
 
-# How far each project's major version is behind Nova's, from Liberty on.
-_BEHIND_NOVA = {"keystone": 4, "glance": 1, "neutron-api": 5, "cinder": 5, "placement": 18}
-# Each major version of Ceph, and the last release whose archive has it.
-_CEPH = {12: "queens", 13: "stein", 14: "train", 15: "victoria", 16: "xena", 17: "antelope", 18: "bobcat"}
+ORIGIN, MANAGED = "openstack-origin", "action-managed-upgrade"
+
+_CLOUD_ARCHIVE = re.compile(r"cloud:([a-z]+)-([a-z]+)(?:/(updates|proposed))?")
+# The stock charms take a line of apt's sources, and after a bar the id of its key.
+_MIRROR = re.compile(
+    r"(deb (?:\[[\w=,./ -]+\] )?[a-z]+:[\w./:~%+-]+(?: [\w./-]+)+?) ?(?:\| ?[0-9A-Fa-f]+)?", re.ASCII
+)
+_MAX_ORIGIN = 500
 
 
 def channel(release: Release) -> str | None:
@@ -25,18 +30,45 @@ def channel(release: Release) -> str | None:
     return f"{release_id(release.number) or release.name}/{'stable' if release >= FIRST_STABLE else 'edge'}"
 
 
-def pocket(origin: str) -> str:
-    """Return the suite of the Cloud Archive that an `openstack-origin` adds to apt's sources. `distro` adds none."""
-    origin = origin.strip().lower()
-    if found := re.fullmatch(r"cloud:([a-z]+)-([a-z]+)", origin):
-        return f"{found[1]}-updates/{found[2]}"
-    if origin != "distro":
-        raise InputError("origin must be distro, or like cloud:jammy-caracal")
-    return ""
+def apt_source(origin: str) -> str:
+    """Return what an origin adds to apt's sources: a suite of the Cloud Archive, a whole line, or nothing."""
+    origin = " ".join(origin[: _MAX_ORIGIN + 1].split())
+    if found := _CLOUD_ARCHIVE.fullmatch(origin.lower()):
+        return f"{found[1]}-{found[3] or 'updates'}/{found[2]}"
+    if origin.lower() == "distro":
+        return ""
+    if "@" in origin:
+        raise InputError(
+            "an origin must not hold a password, since it is printed: put that in apt's auth.conf.d"
+        )
+    if len(origin) <= _MAX_ORIGIN and (found := _MIRROR.fullmatch(origin)):
+        return found[1]
+    raise InputError(
+        "origin must be distro, like cloud:jammy-caracal, or like `deb http://mirror jammy-updates/caracal main`"
+    )
 
 
-def release_of(charm: str, major: int) -> int | None:
-    """The newest release that a neighbour's major version goes with, if we know."""
-    if charm in ("ceph-mon", "ceph-osd"):
-        return BY_NAME[_CEPH[major]].number if major in _CEPH else None
-    return major + _BEHIND_NOVA[charm] if charm in _BEHIND_NOVA and major < 2000 else None
+def filled(origin: str, series: str, release: Release) -> str:
+    return origin.strip().replace("{series}", series).replace("{release}", release.name)
+
+
+def parse_origin(text: str) -> str:
+    """Return an origin as it was typed, in which `{series}` and `{release}` may stand for those of each hop."""
+    text = " ".join(text.split())
+    text = text if text.startswith("deb ") else text.lower()
+    apt_source(filled(text, "jammy", LAST_WITH_TRACK))
+    return text
+
+
+def is_private(origin: str) -> bool:
+    """Return whether an origin is anything but Ubuntu's own archive or the public Cloud Archive."""
+    return origin.strip().startswith(("deb ", "ppa:", "http:", "https:", "cloud-archive:"))
+
+
+def leads_to(origin: str, release: Release) -> bool:
+    """Return whether we can use this origin, and a stock charm would find the release's name in it."""
+    try:
+        source = apt_source(origin)
+    except InputError:
+        return False
+    return release.name in source or not source

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Iterator
+from typing import Collection, Iterator
 
 from ..findings import Cause, Finding
 from . import changes, releases, table
@@ -89,15 +89,17 @@ def pins(source: Release, target: Release) -> dict[str, str]:
     return {NOVA.option: str(source.compute_rpc), **table.FURTHER_PINS.get((source.name, target.name), {})}
 
 
-def warnings(source: Release, target: Release, package: str = "") -> Iterator[str]:
-    """`package` is the target's version, if a unit already has it."""
-    yield from changes.sentences(source, target, package)
-    yield "No pin covers object versions: a compute or metadata service must never be newer than its conductor."
-    if target >= releases.BY_NAME["mitaka"]:  # From doc/source/admin/upgrades.rst in Cinder.
-        yield "Cinder caches an RPC cap of its own: restart its services once all are upgraded, cinder-api last."
+def warnings(
+    source: Release, target: Release, package: str = "", but: Collection[changes.Kind] = ()
+) -> Iterator[str]:
+    """`package` is the target's version, if a unit already has it. `but` is what cannot apply to this cloud."""
+    yield from changes.sentences(source, target, package, but)
     if target.number == source.number + 2:
         trial = ", as a trial only" if not is_slurp(source.number) else ""
         between = releases.name_of(source.number + 1)
-        yield f"Nova supports skipping {between}{trial}, but the OpenStack charms support one release at a time."
+        yield (
+            f"Nova supports skipping {between}{trial}, but the OpenStack charms support one release at a time: "
+            "try it on a copy of the cloud first."
+        )
     if not target.ubuntu:
         yield f"It is not known which Ubuntu series {target.name} is packaged for: check yours."

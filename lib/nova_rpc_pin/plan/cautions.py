@@ -4,18 +4,25 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from ..openstack import hop, table
+from ..openstack import hop, neighbours, table
 from ..openstack.projects import IRONIC, NOVA
 from ..openstack.releases import BY_NAME
 from ..openstack.table import Release
 from ..protocol.fleet import MAX_UNITS
 from ..text import some
-from .juju_status import CHARMS, CONTROLLER, PLACEMENT
+from .juju_status import CHARMS, COMPUTE, CONTROLLER, OURS, PLACEMENT
 from .sections import deployment, pins
 from .upgrade import Upgrade
 
 
-def of_old_releases(source: Release) -> Iterator[str]:
+def without_a_status(source: Release, target: Release) -> Iterator[str]:
+    yield "No pin covers object versions: never let a compute or metadata service be newer than its conductor."
+    if target >= BY_NAME["mitaka"]:  # From doc/source/admin/upgrades.rst in Cinder.
+        yield neighbours.BY_CHARM["cinder"].caution.format(name="Cinder")
+    yield from _of_old_releases(source)
+
+
+def _of_old_releases(source: Release) -> Iterator[str]:
     if source <= BY_NAME[table.LAST_WITH_CELLS_V1]:
         yield (
             "Nothing here proves that cells v1 is off: check `[cells] enable` in nova.conf. "
@@ -24,12 +31,11 @@ def of_old_releases(source: Release) -> Iterator[str]:
 
 
 def of_cloud(upgrade: Upgrade) -> Iterator[str]:
-    yield from of_old_releases(upgrade.source)
+    yield from _of_old_releases(upgrade.source)
     yield from _of_reports(upgrade) if upgrade.progress.projects else _of_versions(upgrade)
     yield from _of_gaps(upgrade)
     yield from _of_backups(upgrade)
     yield from _of_controllers(upgrade)
-    yield "`juju` can exit 0 though an action has failed. Read each result, and stop at a failure."
     if not upgrade.charm_can_run:
         yield (
             "This cloud is too old for the nova-rpc-pin charm, which needs Juju 2.9 and Ubuntu 20.04 to 26.04, "
@@ -40,7 +46,7 @@ def of_cloud(upgrade: Upgrade) -> Iterator[str]:
         needs = (
             f"at least API {target.needs_ironic_api}" if target.needs_ironic_api else "an API that answers"
         )
-        yield f"Nova {target.name} needs {needs} from Ironic. Status cannot show what Ironic offers."
+        yield f"Nova {target.name} needs {needs} from Ironic. Status cannot show what Ironic offers: check that first."
 
 
 def _of_versions(upgrade: Upgrade) -> Iterator[str]:
@@ -51,11 +57,13 @@ def _of_versions(upgrade: Upgrade) -> Iterator[str]:
             f"once the charm is deployed, save the output of `juju run {deployment.hub(status)}/leader rpc-status "
             "format=json`, and plan again with --rpc-status"
         )
-    yield (
-        "Status shows one version for each application, the last that any unit set, so it cannot prove that every "
-        f"unit is upgraded or has finished the last upgrade, nor show the pin. To know, {how}."
-    )
     apps = status.of_project(NOVA)
+    # Otherwise the check among the steps finds a unit that is behind, before anything is changed.
+    if status.named(OURS) or upgrade.in_doubt or not upgrade.charm_can_run:
+        yield (
+            "Status shows one version for each application, the last that any unit set, so it cannot prove that "
+            f"every unit is upgraded or has finished the last upgrade, nor show the pin. To know, {how}."
+        )
     if begun := upgrade.in_doubt:
         yield (
             f"{', '.join(begun)} already shows {target.name}, but that may be one unit's doing. These steps take "
@@ -85,15 +93,15 @@ def _of_gaps(upgrade: Upgrade) -> Iterator[str]:
     status = upgrade.status
     apps = status.of_charm(*CHARMS)
     if guessed := [app.name for app in apps if not app.version]:
-        yield f"{', '.join(guessed)} shows no version, so its release was taken from its channel."
+        yield f"{', '.join(guessed)} shows no version, so its release was taken from its channel: check it."
     if unplaced := [unit.name for app in apps for unit in app.units if not unit.series]:
-        yield f"Status does not show the Ubuntu series of {some(unplaced, 3)}."
+        yield f"Status does not show the Ubuntu series of {some(unplaced, 3)}: check that it has the target."
     if status.juju >= (4, 0):
-        yield "The nova-rpc-pin charm is made for Juju 2.9 and 3, and is not known to work on Juju 4."
+        yield "The nova-rpc-pin charm is made for Juju 2.9 and 3, and is not known to work on Juju 4: try it first."
     if status.unreadable:
-        yield f"Juju gave only an error for {some(status.unreadable, 3)}, so the steps may be incomplete."
+        yield f"Juju gave only an error for {some(status.unreadable, 3)}, so steps may be missing: ask again."
     if (count := sum(len(app.units) for app in apps)) > MAX_UNITS:
-        yield f"This cloud has {count} units, and the charm lifts no pin from over {MAX_UNITS}."
+        yield f"This cloud has {count} units, and the charm lifts no pin from over {MAX_UNITS}: use other means."
 
 
 def _of_backups(upgrade: Upgrade) -> Iterator[str]:
@@ -107,9 +115,14 @@ def _of_controllers(upgrade: Upgrade) -> Iterator[str]:
         yield "There is no nova-cloud-controller here. Wherever it is, pin it and upgrade it before these computes."
     elif target.name == table.FIRST_WITH_PLACEMENT_CHARM and not status.of_charm(PLACEMENT):
         yield f"From {target.name} on, placement is a charm of its own: deploy it before the controllers are upgraded."
+    if not status.of_charm(COMPUTE):
+        yield (
+            "This status has no nova-compute, so these steps upgrade none. If it was filtered, plan from the whole "
+            "status. If the computes are in another model, upgrade them there before the unpin."
+        )
     for app in status.of_charm(CONTROLLER):
         if len(app.units) > 1 and not any(unit.leader for unit in app.units):
             yield f"Status marks no leader of {app.name}. Find it and upgrade it first: it alone syncs the schema."
     for app in status.of_charm(CONTROLLER, "nova-cell-controller", PLACEMENT):
         if len(app.units) == 1 and upgrade.to_do(app):
-            yield f"{app.name} has only one unit, so what it serves is down while that is upgraded."
+            yield f"{app.name} has only one unit, so what it serves is down while that is upgraded: tell its users."

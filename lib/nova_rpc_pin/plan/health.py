@@ -6,12 +6,20 @@ import collections
 from typing import Iterator
 
 from ..findings import Cause, Finding
+from ..openstack import neighbours
 from ..text import by_unit, some
 from .juju_status import CHARMS, COMPUTE, OURS, PLACEMENT, Application, Health, Unit
 from .progress import Flag
 from .upgrade import Upgrade
 
 _GONE = {Health.MACHINE_DOWN: "its machine is down", Health.AGENT_LOST: "its agent is lost"}
+_UNWELL = {
+    Health.MACHINE_DOWN: "down",
+    Health.AGENT_LOST: "lost",
+    Health.HOOK_FAILED: "in error",
+    Health.PAUSED: "paused",
+    Health.BLOCKED: "blocked",
+}
 
 
 def blockers(upgrade: Upgrade, apps: list[Application]) -> Iterator[Finding]:
@@ -43,10 +51,41 @@ def _has_had_its_turn(upgrade: Upgrade, app: Application, unit: Unit) -> bool:
 
 
 def _failed_hooks(upgrade: Upgrade, unit: Unit) -> Iterator[Finding]:
-    """Of the units that would take an action."""
-    for each in (unit, *(upgrade.status.subordinate(unit, charm) for charm in (OURS, "hacluster"))):
-        if each and each.health is Health.HOOK_FAILED:
+    for each in (unit, *unit.subordinates):
+        if each.health is Health.HOOK_FAILED:
             yield Cause.HOOK_FAILED.of(each.name)
+
+
+def of_foundations(upgrade: Upgrade) -> Iterator[Finding]:
+    """Every service that starts needs its broker, its database and its secrets."""
+    status, charms = upgrade.status, neighbours.charms_in(neighbours.Place.FOUNDATION)
+    nova = status.of_charm(*CHARMS)
+    users = {app.name for app in (*nova, *status.subordinates_of(nova))}
+    # A broker or database of some other service's is no matter. The table does not show relations.
+    apps = (app for app in status.of_charm(*charms) if not app.related or users.intersection(app.related))
+    principals = [
+        unit for app in nova for unit in app.units if unit.reachable and not upgrade.in_flight(unit)
+    ]
+    beside = (each for unit in principals for each in unit.subordinates if each.health is Health.BLOCKED)
+    routers = (each for each in beside if status.application(each.name).charm in charms)
+    for unit in (*(unit for app in apps for unit in app.units), *routers):
+        if unit.health in _UNWELL:
+            yield Cause.UNWELL.of(unit.name, fault=_UNWELL[unit.health], why="Nova rests on it")
+
+
+def of_osds(upgrade: Upgrade) -> Iterator[Finding]:
+    """A host's upgrade may take its OSDs down, which is safe only while those of the other hosts are up."""
+    status = upgrade.status
+    due = {unit.machine for app in status.of_charm(COMPUTE) for unit in upgrade.old_units(app)}
+    if due.isdisjoint(status.machines_of(neighbours.OSD)):
+        return
+    computes = (unit for app in status.of_charm(COMPUTE) for unit in app.units)
+    # The operator has answered for a host that is excluded, and one in mid-turn is the first to be brought back.
+    settled = {u.machine for u in computes if upgrade.progress.flags(u.name) & {Flag.EXCLUDED, Flag.DRAINED}}
+    for unit in (unit for app in status.of_charm(neighbours.OSD, "ceph-mon") for unit in app.units):
+        if unit.health in _UNWELL and unit.machine not in settled:
+            why = "a compute's upgrade may take down further OSDs"
+            yield Cause.UNWELL.of(unit.name, fault=_UNWELL[unit.health], why=why)
 
 
 def _of_control_plane(upgrade: Upgrade, app: Application, unit: Unit) -> Iterator[Finding]:
@@ -98,4 +137,10 @@ def _warning(upgrade: Upgrade, app: Application, unit: Unit) -> str:
         )
     if unit.health is Health.BLOCKED and not upgrade.in_flight(unit):
         return "its charm is blocked: see why in `juju status` before you begin."
+    known = neighbours.charms_in(neighbours.Place.SUBORDINATE)
+    blocked = (each for each in unit.subordinates if each.health is Health.BLOCKED)
+    if not upgrade.in_flight(unit) and any(
+        upgrade.status.application(s.name).charm in known for s in blocked
+    ):
+        return "a subordinate of it is blocked, which would fail its turn: see why in `juju status` before you begin."
     return ""

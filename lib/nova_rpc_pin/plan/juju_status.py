@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import enum
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
 from ..errors import InputError
-from ..openstack import charms, releases
+from ..openstack import neighbours, releases
 from ..openstack.projects import IRONIC, NOVA, Project
 from ..openstack.table import INTERIM_UBUNTU, UBUNTU, Release
 from ..protocol.report import Role
@@ -41,6 +40,7 @@ class Health(enum.Enum):
 class Subordinate:
     name: str
     health: Health = Health.WELL
+    idle: bool = True
 
 
 @dataclass(frozen=True)
@@ -81,8 +81,7 @@ class Application:
             return self._release_if_clear
         if self.version.lower() in releases.BY_NAME:
             return releases.BY_NAME[self.version.lower()].number
-        major = re.match(r"[0-9]{1,4}(?=\.)", self.version)
-        return charms.release_of(self.charm, int(major[0])) if major else None
+        return neighbours.release_of(self.charm, self.version)
 
     @cached_property
     def _release_if_clear(self) -> int | None:
@@ -139,8 +138,19 @@ class JujuStatus:
         found = (each for each in unit.subordinates if self._charms.get(application_of(each.name)) == charm)
         return next(found, None)
 
+    def subordinates_of(self, apps: list[Application]) -> list[Application]:
+        names = {
+            application_of(each.name) for app in apps for unit in app.units for each in unit.subordinates
+        }
+        return [app for app in self.applications if app.name in names]
+
+    def machines_of(self, charm: str) -> set[str]:
+        return {unit.machine for app in self.of_charm(charm) for unit in app.units} - {""}
+
     def application(self, unit: str) -> Application:
-        return next(app for app in self.applications if app.name == application_of(unit))
+        """A status that has been filtered may lack a subordinate's application."""
+        name = application_of(unit)
+        return next((app for app in self.applications if app.name == name), Application(name, ""))
 
     def principal(self, name: str) -> Unit | None:
         """Return the unit of this name, or for a subordinate's name the unit that it is beside."""

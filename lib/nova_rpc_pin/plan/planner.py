@@ -8,15 +8,26 @@ from typing import Iterator
 
 from ..errors import InputError
 from ..findings import Cause, Finding
-from ..openstack import hop, table
+from ..openstack import changes, hop, table
 from ..openstack.projects import IRONIC, NOVA, Project
 from ..openstack.releases import BY_NAME, BY_NUMBER, name_of
 from ..openstack.table import Release
-from ..text import some
+from ..text import application_of, some
 from . import cautions, health
 from .juju_status import CHARMS, COMPUTE, OURS, Application, JujuStatus
 from .progress import Migration, Progress
-from .sections import by_hand, computes, deployment, neighbours, origin, packages, pins, placement, ubuntu
+from .sections import (
+    by_hand,
+    computes,
+    deployment,
+    holds,
+    neighbours,
+    origin,
+    packages,
+    pins,
+    placement,
+    ubuntu,
+)
 from .sections.controllers import ControlPlane, unproven_steps
 from .steps import Kind, Section, Step
 from .upgrade import Choices, Upgrade
@@ -40,7 +51,7 @@ class Plan:
 def from_release(source: Release, target: Release) -> Plan:
     if blockers := list(hop.blockers(source, target, "the cloud")):
         return Plan(source, target, blockers)
-    warnings = [*hop.warnings(source, target), *cautions.of_old_releases(source)]
+    warnings = [*hop.warnings(source, target), *cautions.without_a_status(source, target)]
     for series in source.ubuntu:
         if finding := hop.not_packaged(source, target, "the cloud", series):
             warnings.append(
@@ -111,14 +122,37 @@ def is_unfinished(progress: Progress, release: Release) -> bool:
 
 def _blockers(upgrade: Upgrade) -> Iterator[Finding]:
     status = upgrade.status
-    refused = list(_of_project(upgrade, NOVA))
+    refused = list(_of_computes_ahead(upgrade)) or list(_of_project(upgrade, NOVA))
     if status.of_project(IRONIC) and _ironic_source(upgrade) < upgrade.target:
         refused += _of_project(upgrade, IRONIC)
     yield from refused
     if not refused and _is_proven_done(upgrade):
         yield Cause.NOT_NEWER.of("Nova", release=upgrade.target.name)
     yield from health.blockers(upgrade, _applications(upgrade))
+    yield from health.of_foundations(upgrade)
+    yield from health.of_osds(upgrade)
     yield from neighbours.blockers(upgrade)
+    yield from () if refused else origin.blockers(upgrade, _applications(upgrade))
+
+
+def _of_computes_ahead(upgrade: Upgrade) -> Iterator[Finding]:
+    """Those that are one hop ahead are no obstacle to that very hop."""
+    status, installed = upgrade.status, releases(upgrade.status, upgrade.progress, NOVA)
+    of_control_plane = {app.name for app in upgrade.control_plane}
+    behind = [
+        r for r, names in installed.items() if of_control_plane.intersection(map(application_of, names))
+    ]
+    newest = max(installed)
+    computes = [name for name in installed[newest] if status.application(name).charm == COMPUTE]
+    if not behind or not computes or newest <= max(behind):
+        return
+    control, facts = min(behind), {"release": newest.name, "control": min(behind).name}
+    if not hop.is_supported(control, newest):
+        way = ", then ".join(hop.route(control, newest, upgrade.control_plane[0].series))
+        cure = f"no pin spans that, so upgrade the control plane alone, by the charm guide, to {way}"
+        yield Cause.COMPUTES_AHEAD.of(some(computes, 3), cure=cure, **facts)
+    elif upgrade.target < newest:
+        yield Cause.COMPUTES_AHEAD.of(some(computes, 3), cure=f"plan with `--to {newest.name}`", **facts)
 
 
 def _ironic_source(upgrade: Upgrade) -> Release:
@@ -183,8 +217,17 @@ def _warnings(upgrade: Upgrade) -> Iterator[str]:
     yield from health.warnings(upgrade, apps)
     yield from neighbours.warnings(upgrade)
     yield from origin.warnings(upgrade, apps)
-    yield from hop.warnings(upgrade.source, upgrade.target)
+    yield from hop.warnings(upgrade.source, upgrade.target, but=list(_seen_to(upgrade)))
     yield from cautions.of_cloud(upgrade)
+
+
+def _seen_to(upgrade: Upgrade) -> Iterator[changes.Kind]:
+    """Yield the changes that the steps check or avoid. In a take-over no old and new controller serve together."""
+    if upgrade.charm_can_run:
+        yield changes.FILTER
+    conductors = upgrade.control_plane
+    if len(conductors) == 1 and (upgrade.charm_can_run or len(conductors[0].units) == 1):
+        yield changes.TASKS
 
 
 def _sections(upgrade: Upgrade, values: dict[str, str]) -> Iterator[Section]:
@@ -230,7 +273,9 @@ def _of_one_project(
     if upgrade.charm_can_run:
         first, *rest = [*units, pins.unpin(upgrade, project)]
         first = first._replace(assumed=[*unproven_steps(upgrade, project), *first.assumed])
-        pinning = pins.pin(upgrade, project, apps) if units else ()
+        pinning = (
+            [*pins.pin(upgrade, project, apps), *_hold_from_the_start(upgrade, project)] if units else ()
+        )
         yield from _after_preparing([*preparations, *pinning], first)
         yield from rest
         return
@@ -239,6 +284,12 @@ def _of_one_project(
     yield from by_hand.pin(upgrade, project, apps, values) if has_pin else ()
     yield from units
     yield from by_hand.unpin(upgrade, project, apps) if has_pin else ()
+
+
+def _hold_from_the_start(upgrade: Upgrade, project: Project) -> Iterator[Step]:
+    """A change in the relations of a controller or of placement restarts every compute."""
+    if project is NOVA and not upgrade.nova_has_begun and any(map(upgrade.old_units, upgrade.control_plane)):
+        yield from holds.of_computes(upgrade)
 
 
 def _after_preparing(preparations: list[Step], first: Section) -> Iterator[Section]:
@@ -260,4 +311,5 @@ def _of_units(upgrade: Upgrade, project: Project, apps: list[Application]) -> It
         if app.charm != COMPUTE:
             yield from ControlPlane(upgrade, app).sections()
     if project is NOVA:
+        yield from neighbours.before_computes(upgrade)
         yield from computes.sections(upgrade)

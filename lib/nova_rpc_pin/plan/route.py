@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..openstack import charms, hop
+from ..openstack import charms, hop, neighbours
 from ..openstack.projects import NOVA
 from ..openstack.releases import BY_NUMBER
 from ..openstack.table import Release
 from . import planner
-from .juju_status import CHARMS, PLACEMENT, JujuStatus
+from .juju_status import CHARMS, PLACEMENT, Application, JujuStatus
 from .planner import Plan
 from .progress import Flag, Migration, Progress
 from .steps import Kind
@@ -25,7 +25,7 @@ def plan(status: JujuStatus, progress: Progress, final: Release, choices: Choice
     if whole.blockers or (middle := next_target(status, progress, final)) == final:
         return whole
     first = planner.from_status(status, progress, middle, choices)
-    then = planner.from_status(*_foreseen(status, progress, middle), final, choices)
+    then = planner.from_status(*_foreseen(status, progress, first), final, choices)
     if first.blockers or then.blockers:
         return replace(whole, blockers=first.blockers or then.blockers, pins={}, warnings=[], sections=[])
     skip = (
@@ -40,16 +40,12 @@ def plan(status: JujuStatus, progress: Progress, final: Release, choices: Choice
     )
 
 
-def _foreseen(status: JujuStatus, progress: Progress, release: Release) -> tuple[JujuStatus, Progress]:
-    """Return the cloud as it will be once it has been upgraded to this release."""
-    apps = (
-        replace(
-            app, version=release.name, channel=app.channel and charms.channel(release), from_charm_store=False
-        )
-        if app.charm in (*CHARMS, PLACEMENT)
-        else app
-        for app in status.applications
-    )
+def _foreseen(status: JujuStatus, progress: Progress, first: Plan) -> tuple[JujuStatus, Progress]:
+    """Return the cloud as it will be once this plan has been followed."""
+    release = first.target
+    upgraded = {name for section in first.sections for step in section.steps for name in step.targets}
+    upgraded.update(app.name for app in status.of_charm(*CHARMS, PLACEMENT))
+    apps = (_upgraded(app, release) if app.name in upgraded else app for app in status.applications)
     projects = {}
     for name, state in progress.projects.items():
         units = {
@@ -64,6 +60,12 @@ def _foreseen(status: JujuStatus, progress: Progress, release: Release) -> tuple
             state, units=units, pin=0, goal=None, stage=None, migration=Migration.DONE, proven={}
         )
     return replace(status, applications=tuple(apps)), Progress(projects)
+
+
+def _upgraded(app: Application, release: Release) -> Application:
+    is_refreshed = app.channel and neighbours.is_on_an_earlier_track(app.charm, app.channel, release)
+    channel = neighbours.channel(app.charm, release) if is_refreshed else app.channel
+    return replace(app, version=release.name, channel=channel or "", from_charm_store=False)
 
 
 def next_target(status: JujuStatus, progress: Progress, final: Release) -> Release:

@@ -38,9 +38,14 @@ class Kind(enum.Enum):
     BACK_UP = "back-up", Done.SUCCEEDED
     CHECK = "check-cloud", Done.SUCCEEDED
     PIN = "pin", Done.PINNED
+    HOLD_COMPUTES = "hold-computes", Done.SUCCEEDED
+    HOLD_CONTROLLERS = "hold-controllers", Done.SUCCEEDED
+    END_HOLD = "end-hold", Done.SUCCEEDED
     CONFIGURE = "configure", Done.SUCCEEDED
     REFRESH = "refresh", Done.SUCCEEDED
     SET_ORIGIN = "set-origin", Done.AGENTS_IDLE
+    RESTORE = "restore-option", Done.AGENTS_IDLE
+    BEFORE_COMPUTES = "upgrade-before-computes", Done.SHOWS_RELEASE
     FETCH = "fetch-packages", Done.SUCCEEDED
     EMPTY = "empty-host", Done.IDLE
     DRAIN = "drain", Done.IDLE
@@ -50,6 +55,7 @@ class Kind(enum.Enum):
     REBOOT = "reboot", Done.SUCCEEDED
     RESUME = "resume", Done.STARTED
     CHECK_HOST = "check-host", Done.HEALTHY
+    CHECK_SUBORDINATES = "check-subordinates", Done.SUCCEEDED
     CHECK_VERSION = "check-version", Done.SHOWS_RELEASE
     ENABLE = "enable", Done.IN_SERVICE
     UNPIN = "unpin", Done.UNPINNED
@@ -71,6 +77,10 @@ class Action:
     params: tuple[tuple[str, str], ...] = ()
     # For one of ours, the principals that those units are beside. `units` is empty until the charm is deployed.
     beside: tuple[str, ...] = ()
+
+
+class Script(Action):
+    """One call of `juju exec`. Its name is the line that the unit runs."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass, field
+from typing import Mapping
 
 from ..openstack import table
 from ..openstack.projects import NOVA, Project
@@ -21,10 +22,13 @@ CHARM_SERIES = ("focal", "jammy", "noble", "resolute")  # Those that our charm i
 
 @dataclass(frozen=True)
 class Choices:
-    """What the operator has asked of the computes."""
+    """What the operator has asked for, and has set in Juju."""
 
     batch_size: str | None = None  # In place of the charm's option.
     selection: Selection = field(default_factory=Selection)
+    origin: str | None = None  # In place of the public archive.
+    # The options of each application, where they have been read. A status does not show them.
+    options: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,9 @@ class Upgrade:
         """Those that run a service of Nova's."""
         has_nova = self.source <= BY_NAME[table.LAST_WITH_NOVA_ON_GATEWAYS]
         return self.status.of_charm("neutron-gateway") if has_nova else []
+
+    def option(self, app: Application, name: str) -> str | None:
+        return self.choices.options.get(app.name, {}).get(name)
 
     def has_target(self, app: Application, unit: Unit) -> bool:
         """Whether it is known to have the packages. An application's version proves that only of a lone unit."""
@@ -104,6 +111,10 @@ class Upgrade:
 
     def to_do(self, app: Application) -> list[Unit]:
         return [u for u in app.units if self.is_unfinished(app, u) and not self.is_left_out(app, u)]
+
+    def old_units(self, app: Application) -> list[Unit]:
+        """Return the units whose packages these steps upgrade."""
+        return [unit for unit in self.to_do(app) if not self.has_target(app, unit)]
 
     def due_before(self, app: Application, project: Project) -> list[Unit]:
         """Return the units of the control plane that go before this application, and do not yet run the target."""

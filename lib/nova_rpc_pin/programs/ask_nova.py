@@ -414,6 +414,20 @@ def rows_report(files, host, seconds, *binaries):  # type: (list, str, str, *str
     return limited(int(seconds), wait)
 
 
+def network_agent(files, host, binary):  # type: (list, str, str) -> dict
+    """Ask Neutron for this host's agent, as nova-compute asks it for ports. The agent may go by the short name."""
+    _, context, _ = start(files)
+
+    def ask():  # type: () -> dict
+        from nova.network import neutron
+
+        client = neutron.get_client(context.get_admin_context(), admin=True)
+        found = client.list_agents(binary=binary, host=[host, host.partition(".")[0]])["agents"]
+        return {"agents": [{"alive": each["alive"], "heard": each["heartbeat_timestamp"]} for each in found]}
+
+    return limited(LOOK_TIMEOUT, ask)
+
+
 def manage(files, words):  # type: (list, list) -> int
     """Run nova-manage, and return its exit code. What it prints is dropped, because that can hold a password."""
     command = ["nova-manage"] + ["--config-file=" + path for path in files] + words
@@ -466,4 +480,16 @@ def answer_one_of(*questions):  # type: (*object) -> None
 
 
 if __name__ == "__main__":
-    answer_one_of(census, cloud_idle, cell_rows, rows_report, idle, disable, enable, guests, migrate, sync)
+    answer_one_of(
+        census,
+        cloud_idle,
+        cell_rows,
+        rows_report,
+        idle,
+        disable,
+        enable,
+        guests,
+        network_agent,
+        migrate,
+        sync,
+    )

@@ -51,15 +51,25 @@ def without_passwords(text):  # type: (str) -> str
 
 
 class Apt:
-    def __init__(self, pocket, scratch):  # type: (str, str) -> None
-        """Without a pocket the origin is Ubuntu's own, for which a stock charm changes no source."""
+    def __init__(self, source, scratch):  # type: (str, str) -> None
+        """`source` is a pocket of the Cloud Archive or a whole line. For Ubuntu's own archive it is empty."""
         # The new pocket's index goes among the others, where the principal's own update finds it fresh.
         self._options = ["APT::Get::List-Cleanup=false", "Dir::Cache::pkgcache=", "Dir::Cache::srcpkgcache="]
         self.needs_keyring = False
-        if pocket:
-            self._show_sources(pocket, scratch)
+        if source.startswith("deb "):
+            self._add_line(source, scratch)
+        elif source:
+            self._replace_pocket(source, scratch)
 
-    def _show_sources(self, pocket, scratch):  # type: (str, str) -> None
+    def _add_line(self, line, scratch):  # type: (str, str) -> None
+        """A stock charm adds such a line to the sources that are there."""
+        for path in glob.glob(os.path.join(setting("Dir::Etc::sourceparts/d"), "*")):
+            os.symlink(path, os.path.join(scratch, os.path.basename(path)))
+        with open(os.path.join(scratch, "nova-rpc-pin-origin.list"), "x") as file:
+            file.write(line + "\n")
+        self._options.append("Dir::Etc::sourceparts=" + scratch)
+
+    def _replace_pocket(self, pocket, scratch):  # type: (str, str) -> None
         """The other files are linked and not copied, since they may hold passwords."""
         archive = None
         for path in glob.glob(os.path.join(setting("Dir::Etc::sourceparts/d"), "*")):
@@ -133,11 +143,11 @@ def largest(root, pattern):  # type: (str, str) -> int
     return max([0] + [os.path.getsize(path) for path in glob.glob(os.path.join(root, pattern))])
 
 
-def main(question, pocket, *arguments):  # type: (str, str, *str) -> None
+def main(question, source, *arguments):  # type: (str, str, *str) -> None
     work = {each.__name__: each for each in (offered, resolve, download)}[question]
     try:
         with tempfile.TemporaryDirectory(prefix="nova-rpc-pin-") as scratch:
-            answer = work(Apt(pocket, scratch), *arguments)
+            answer = work(Apt(source, scratch), *arguments)
     except (Fault, OSError) as error:
         answer = {"fault": str(error)}
     print(json.dumps(answer))

@@ -38,7 +38,7 @@ def concerning(machines: Collection[str], order: Order) -> Order:
     if roll:
         own = tuple(turn for turn in roll.turns if turn.machine in machines)
         roll = replace(roll, turns=own, deadline=0, waves=0, proven=(), pause_due=False)
-    return replace(order, serial=0, roll=roll, upgrade=None)
+    return replace(order, serial=0, roll=roll, upgrade=None, switched_on=())
 
 
 def required_pin(
@@ -78,9 +78,8 @@ def restarts_owed(report: Report, order: Order) -> list[str]:
         return []
     if roll.goal is Goal.PIN:
         return above_pin(report, order)
-    if roll.doubt_auto:
-        return [service.name for service in report.services if service.may_be_capped]
-    return [service.name for service in report.services if service.is_capped]
+    capped = {s.name for s in report.services if (s.may_be_capped if roll.doubt_auto else s.is_capped)}
+    return [service.name for service in report.services if service.name in capped.union(report.held_back)]
 
 
 def above_pin(report: Report, order: Order) -> list[str]:

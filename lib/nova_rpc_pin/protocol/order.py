@@ -69,6 +69,7 @@ class Run:
     selection: Selection = Selection()
     lost: Tuple[str, ...] = ()  # The principals' units that Juju cannot reach.
     leaders: Tuple[str, ...] = ()  # Those that lead their applications.
+    osds_by_zone: bool = False  # Ceph's failure domain is Juju's zone, and not the host.
 
 
 @dataclass(frozen=True)
@@ -211,6 +212,8 @@ class Order:
     enforced_by: str = ""  # The application whose option `enforce-order` is on.
     conductors: Tuple[Conductor, ...] = ()  # Only while it is.
     harmed: int = 0  # How many harmed guests the reports name. A rise has the history name them.
+    # The applications whose `action-managed-upgrade` the command has switched on, and has yet to switch off again.
+    switched_on: Tuple[str, ...] = ()
 
     @property
     def rolls(self) -> list[Roll]:

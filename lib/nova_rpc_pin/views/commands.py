@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import collections
+import shlex
 from dataclasses import replace
 from typing import Iterator, Sequence
 
-from ..plan.steps import Action, Section, Step
+from ..plan.steps import Action, Kind, Section, Step
 from ..text import application_of, spelled
 
 _FUNCTION = "upgrade_hosts"
 # With fewer waves than this, the commands themselves are shorter than a function is.
 _FOLD_FROM = 4
+_MOST_NAMED = 8
 _HOSTS, _OURS = '"$@"', '"${ours[@]}"'
 # Juju exits 0 for an action that has failed, so this reads each unit's status.
 _COMPLETED = (
@@ -25,6 +27,8 @@ def line(step: Step, juju: int) -> str | None:
     if not isinstance(command, Action):
         return command and spelled(command, juju)
     units = " ".join(command.units) or f"$({_beside(' '.join(command.beside))})"
+    if step.kind is Kind.HOLD_COMPUTES and len(command.beside) > _MOST_NAMED:
+        units = f"$({_beside(' '.join(step.targets))})"
     return _run(units, command, juju)
 
 
@@ -33,7 +37,7 @@ def lines(section: Section, juju: int) -> list[str]:
 
 
 def _run(units: str, action: Action, juju: int) -> str:
-    words = [units, action.name, *(f"{key}={value}" for key, value in action.params)]
+    words = [units, action.name, *(shlex.quote(f"{key}={value}") for key, value in action.params)]
     return spelled(f"juju run --wait=1h {' '.join(words)}", juju)
 
 

@@ -158,6 +158,7 @@ def describe(status: Status, order: Order, fleet: FleetState, options: Options) 
         "batch-size": options.batch_size,
         "max-share": options.max_share,
         "uniform": name_of(order.uniform.release) if order.uniform else None,
+        "switched-on": order.switched_on,
         "excluded-hosts": options.excluded,
         "excluded-but-listed": sorted(listed)[:PAGE],
         "pin": {"release": name_of(order.pin.release), "cap": str(order.pin.cap)} if order.pin else None,

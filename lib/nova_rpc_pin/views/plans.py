@@ -12,6 +12,10 @@ from ..plan.steps import Action, Kind, Section, Step
 from ..text import spelled
 from . import commands
 
+_READ_EACH_RESULT = (
+    "# `juju` can exit 0 though an action has failed. Read each result, and stop at a failure."
+)
+
 
 def blockers(plan: Plan) -> list[str]:
     return [spelled(str(blocker), plan.juju) for blocker in plan.blockers]
@@ -68,7 +72,7 @@ def as_text(plan: Plan, width: int | None) -> str:
     """`width` is a terminal's. In a pipe nothing is wrapped, so that grep finds whole sentences."""
     lines = verdict(plan, width)
     if plan.sections:
-        lines += ["", "Steps:", *commands.script(plan.sections, plan.juju)]
+        lines += ["", "Steps:", _READ_EACH_RESULT, *commands.script(plan.sections, plan.juju)]
     elif plan.ubuntu:
         lines += ["", "Steps for Ubuntu, after which plan again:", *commands.script(plan.ubuntu, plan.juju)]
     elif not plan.blockers:

@@ -320,6 +320,9 @@ def _notes_on_unit(report: Report, order: Order) -> list[str]:
         notes.append(f"{', '.join(report.outdated)} not yet restarted: run pause, then resume")
     if follower.restarts_owed(report, order):
         notes.append("its restart is still to come")
+    elif report.held_back:
+        cure = "its next turn makes it" if report.pin else "run pause, then resume"
+        notes.append(f"a restart of {', '.join(report.held_back)} was held back: {cure}")
     elif not report.pin and report.is_capped:
         notes.append("but still capped: run unpin-rpc")
     if report.paused:

@@ -86,7 +86,7 @@ class CommandLine:
         self,
         back_end: BackEnd,
         store: Mapping[str, Path | Charm] | None = None,
-        charmhub: Mapping[str, Mapping[str, Path]] | None = None,
+        charmhub: Mapping[str, Mapping[str, Path | Charm]] | None = None,
     ) -> None:
         """`store` has local charms that can be deployed by name, and `charmhub` has others by name and channel."""
         self._charmhub = {} if charmhub is None else charmhub
@@ -395,8 +395,9 @@ class CommandLine:
         if source in self._charmhub:
             if channel not in self._charmhub[source]:
                 raise JujuError(f'selecting releases: charm or bundle not found for channel "{channel}"')
-            return load_charm(self._charmhub[source][channel])
-        found = self._store.get(source) or (cwd / source).absolute()
+            found = self._charmhub[source][channel]
+        else:
+            found = self._store.get(source) or (cwd / source).absolute()
         return found if isinstance(found, Charm) else load_charm(found)
 
     def _base(self, typed: str) -> str:

@@ -28,7 +28,7 @@ from rigs.juju.context import Context
 from rigs.juju.entities import Hook, Unit
 from rigs.juju.model import Model
 
-_WAKE_UP = re.compile(r"JUJU_DISPATCH_PATH=(hooks/[a-z-]+) \./dispatch")
+_WAKE_UP = re.compile(r"(?:JUJU_DISPATCH_PATH=)?(hooks/[a-z-]+)(?: \./dispatch)?")
 
 
 class Killed(BaseException):

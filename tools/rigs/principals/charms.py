@@ -35,13 +35,17 @@ class Host(Protocol):
 
 
 class Library(Protocol):
-    """What the stock charms leave to charmhelpers. `stop`, `restart` and `resume` ignore a failure."""
+    """What the stock charms leave to charmhelpers. What starts or stops a service ignores a failure."""
 
     def unit_paused(self) -> bool: ...
     def pause_unit(self, services: list[str]) -> None: ...
     def resume_unit(self, services: list[str]) -> None: ...
     def stop(self, services: list[str]) -> None: ...
+    def start(self, services: list[str]) -> None: ...
     def restart(self, services: list[str]) -> None: ...
+    def reload(self, service: str) -> None:
+        """If that fails, restart it."""
+
     def resume(self, services: list[str]) -> None:
         """Unmask, enable and start."""
 
@@ -85,7 +89,6 @@ class Principal(ops.CharmBase):
         self._keeps_its_status = False
         framework.observe(self.on.install, self._install)
         framework.observe(self.on.config_changed, self._config_changed)
-        framework.observe(self.on.upgrade_charm, self._regenerate)
         framework.observe(self.on.leader_elected, self._regenerate)
         for peer in self.peers:
             framework.observe(self.on[peer].relation_changed, self._cluster_changed)
@@ -112,9 +115,11 @@ class Principal(ops.CharmBase):
     def origin(self) -> tuple[str, str]:
         """The series and the release."""
         option = str(self.config["openstack-origin"])
-        found = re.fullmatch(r"cloud:([a-z]+)-([a-z]+)", option)
+        found = re.match(r"cloud:([a-z]+)-([a-z]+)$", option) or re.search(
+            r" ([a-z]+)-updates/([a-z]+) ", option
+        )
         if not found:
-            raise ValueError(f"openstack-origin is not cloud:SERIES-RELEASE: {option!r}")
+            raise ValueError(f"openstack-origin is neither cloud:SERIES-RELEASE nor a deb line: {option!r}")
         return found[1], found[2]
 
     @property
@@ -137,6 +142,9 @@ class Principal(ops.CharmBase):
         may_upgrade = not (self.config["action-managed-upgrade"] or self.library.unit_paused())
         if may_upgrade and self.library.upgrade_available(self._common_package):
             self._upgrade()
+        self.apply_config(event)
+
+    def apply_config(self, event: ops.EventBase) -> None:
         self._regenerate(event)
 
     def _regenerate(self, _: ops.EventBase) -> None:
@@ -188,7 +196,9 @@ class Principal(ops.CharmBase):
 
     def _write_sources(self) -> None:
         series, release = self.origin
-        self.host.write(SOURCES, f"deb {self._site('archive').strip()} {series}-updates/{release} main\n")
+        option = str(self.config["openstack-origin"])
+        public = f"deb {self._site('archive').strip()} {series}-updates/{release} main"
+        self.host.write(SOURCES, f"{option if option.startswith('deb ') else public}\n")
 
     def _show_version(self) -> None:
         version = self.host.run(["dpkg-query", "--show", "--showformat=${Version}", self._common_package])
@@ -198,6 +208,8 @@ class Principal(ops.CharmBase):
         """Write the whole file, whatever anybody else put there. True if that changed it."""
         path = f"/etc/{self.project}/{self.project}.conf"
         own = f"[DEFAULT]\nhost = {self.host_name}\ndebug = {self.config['debug']}\n"
+        # The charms of two tracks render different files, on most hops. Here they do on every hop.
+        own += "".join(f"# Rendered for {track}\n" for track in self.meta.tags)
         site = self._site(f"{self.project}.conf")
         site = site[len("[DEFAULT]\n") :] if site.startswith("[DEFAULT]\n") else site
         # The stock compute charm's file has no final newline either.
@@ -227,6 +239,17 @@ class NovaCloudController(Principal):
     def __init__(self, framework: ops.Framework):
         super().__init__(framework)
         framework.observe(self.on.archive_data_action, self._archive_data)
+
+    def apply_config(self, event: ops.EventBase) -> None:
+        """It reloads apache2 whatever has changed, and restarts by a stop and a start."""
+        has_changed = self._write_config()
+        if self.library.unit_paused():
+            return
+        if "apache2" in self.services:
+            self.library.reload("apache2")
+        for service in self.services if has_changed else ():
+            self.library.stop([service])
+            self.library.start([service])
 
     def upgrade_packages(self) -> None:
         """If apt fails, the policy stays behind."""

@@ -46,6 +46,17 @@ class Charmhelpers:
         for service in services:
             service_stop(service)
 
+    def start(self, services: list[str]) -> None:
+        from charmhelpers.core.host import service_start
+
+        for service in services:
+            service_start(service)
+
+    def reload(self, service: str) -> None:
+        from charmhelpers.core.host import service_reload
+
+        service_reload(service, restart_on_failure=True)
+
     def restart(self, services: list[str]) -> None:
         from charmhelpers.core.host import service_restart
 

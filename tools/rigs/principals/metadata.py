@@ -49,13 +49,15 @@ def actions(name: str) -> dict:
     return {**_ACTIONS, **further.get(name, {})}
 
 
-def metadata(name: str) -> dict:
+def metadata(name: str, release: str | None = None) -> dict:
+    """A charm that is released to a channel has that channel's release as its tag."""
+    named = {"name": name, "tags": [release] if release else []}
     with_telemetry = {telemetry.ENDPOINT: {"interface": telemetry.ENDPOINT, "scope": "container"}}
     if name == telemetry.NAME:
         container = {"container": {"interface": "juju-info", "scope": "container"}}
-        return {"name": name, "subordinate": True, "provides": with_telemetry, "requires": container}
+        return {**named, "subordinate": True, "provides": with_telemetry, "requires": container}
     return {
-        "name": name,
+        **named,
         "peers": {peer: {"interface": f"{name}-{peer}"} for peer in CHARMS[name].peers},
         "requires": with_telemetry if name == "nova-compute" else {},
     }
@@ -63,12 +65,15 @@ def metadata(name: str) -> dict:
 
 def pack_stand_in(file: Path, name: str, release: str, base: str, python: str) -> Path:
     """Pack the charm for one release's channel. `python`, on its machines, must have ops and charmhelpers."""
-    documents = {"metadata": metadata(name), "actions": actions(name), "config": CONFIG}
+    documents = {"metadata": metadata(name, release), "actions": actions(name), "config": CONFIG}
     pack_charm(file, base, documents, f"PYTHONPATH=src exec {python} -m principals.process {name}\n")
     with zipfile.ZipFile(file, "a") as charm:
         for module in Path(__file__).parent.glob("*.py"):
             charm.write(module, f"src/principals/{module.name}")
-        charm.writestr("track", f"{release}\n")
+        if name == telemetry.NAME:
+            _add_script(
+                charm, "hooks/update-status", "JUJU_DISPATCH_PATH=hooks/update-status exec ./dispatch\n"
+            )
         charm.writestr("revision", "0\n")  # Without it charmhelpers cannot set its pause flag.
     return file
 
@@ -81,7 +86,11 @@ def pack_charm(file: Path, base: str, documents: dict[str, dict], script: str) -
     with zipfile.ZipFile(file, "w") as charm:
         for stem, content in {"manifest": manifest, **documents, "metadata": described}.items():
             charm.writestr(f"{stem}.yaml", yaml.safe_dump(content))
-        dispatch = zipfile.ZipInfo("dispatch")
-        dispatch.external_attr = (stat.S_IFREG | 0o755) << 16
-        charm.writestr(dispatch, f"#!/bin/sh\n{script}")
+        _add_script(charm, "dispatch", script)
     return file
+
+
+def _add_script(charm: zipfile.ZipFile, name: str, script: str) -> None:
+    entry = zipfile.ZipInfo(name)
+    entry.external_attr = (stat.S_IFREG | 0o755) << 16
+    charm.writestr(entry, f"#!/bin/sh\n{script}")

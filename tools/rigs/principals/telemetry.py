@@ -9,6 +9,11 @@ import ops
 from .charms import Host, Library, is_running
 
 NAME, ENDPOINT, SERVICE = "ceilometer-agent", "nova-ceilometer", "ceilometer-agent-compute"
+USSURI = 21  # Nova's major version.
+RELEASES = (
+    *("ussuri", "victoria", "wallaby", "xena", "yoga", "zed", "antelope", "bobcat"),
+    *("caracal", "dalmatian", "epoxy", "flamingo", "gazpacho", "hibiscus"),
+)
 
 
 class CeilometerAgent(ops.CharmBase):
@@ -19,6 +24,11 @@ class CeilometerAgent(ops.CharmBase):
 
     def __init__(self, framework: ops.Framework):
         super().__init__(framework)
+        # The real one looks the installed release up as it loads, in a table that ends with its own track's.
+        version = self.host.run(["dpkg-query", "--show", "--showformat=${Version}", "nova-common"])
+        installed = int(version.rpartition(":")[2].partition(".")[0]) - USSURI
+        if installed > RELEASES.index(self.meta.tags[0]):
+            raise KeyError(RELEASES[installed])
         framework.observe(self.on.install, self._install)
         framework.observe(self.on[ENDPOINT].relation_joined, self._name_the_service)
         framework.observe(self.on.collect_unit_status, self._assess)

@@ -16,11 +16,12 @@ from nova_rpc_pin.machine.system.host import Host
 from rigs.juju.charms import Charm
 from rigs.juju.in_process import Bound
 from rigs.monitors import charms as monitors
-from rigs.principals import metadata
+from rigs.principals import metadata, telemetry
 from rigs.principals.charms import CHARMS
 
 from .openstack.nova import SimulatedNova
 from .principals import SimulatedComputeApi, SimulatedLibrary
+from .releases import RELEASES
 from .ubuntu.host import PrincipalHost
 from .ubuntu.machine import Machine
 
@@ -28,20 +29,28 @@ CHECKOUT = Path(__file__).parents[3]
 EXAMPLE = CHECKOUT / "examples/nova-example"
 
 
-STORE = {
-    name: Charm(
-        CHECKOUT / "tools/rigs/principals",
-        metadata.metadata(name),
-        metadata.actions(name),
-        metadata.CONFIG["options"],
-    )
-    for name in CHARMS
+def _packed(name: str, release: str | None = None) -> Charm:
+    """Juju tells two revisions apart by their paths."""
+    path = CHECKOUT / "tools/rigs/principals" / (release or "")
+    return Charm(path, metadata.metadata(name, release), metadata.actions(name), metadata.CONFIG["options"])
+
+
+def channel(release: str) -> str | None:
+    """The stock charms have none after Caracal."""
+    found = RELEASES[release]
+    return f"{found.identifier or release}/stable" if found <= RELEASES["caracal"] else None
+
+
+CHARMHUB = {
+    name: {track: _packed(name, release) for release in RELEASES if (track := channel(release))}
+    for name in (*CHARMS, telemetry.NAME)
 }
+STORE = {name: _packed(name) for name in CHARMS}
 STORE.update(monitors.STORE)
 
 
 def bind(name: str, machine: Machine, nova: SimulatedNova) -> Bound:
-    if name in CHARMS:
+    if name in (*CHARMS, telemetry.NAME):
         doors = {"host": PrincipalHost(machine.host), "api": SimulatedComputeApi(nova)}
         return Bound(_stand_in(name), doors, (machine,))
     if name in monitors.CLASSES:
@@ -81,7 +90,7 @@ def _example_class() -> type[ops.CharmBase]:
 
 @functools.lru_cache(maxsize=None)
 def _stand_in(name: str) -> type[ops.CharmBase]:
-    class StandIn(CHARMS[name]):
+    class StandIn(CHARMS.get(name, telemetry.CeilometerAgent)):
         def __init__(self, framework: ops.Framework, machine: Machine) -> None:
             super().__init__(framework)
             self.library = SimulatedLibrary(self, machine)

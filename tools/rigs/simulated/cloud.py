@@ -13,11 +13,13 @@ from typing import Callable, ContextManager, Iterator
 
 from rigs.cloud import Layout, Service
 from rigs.juju import entities
+from rigs.juju.charms import Charm
 from rigs.juju.cli import CommandLine
 from rigs.juju.client import Juju, juju_program
 from rigs.juju.context import Context
 from rigs.juju.in_process import InProcess, Killed, bystander
 from rigs.juju.model import Model
+from rigs.principals import telemetry
 
 from . import charms
 from .openstack.api import SimulatedApi
@@ -41,14 +43,24 @@ _BASES = {series: base for base, series in entities.SERIES.items()}
 
 @contextlib.contextmanager
 def simulated_cloud(
-    layout: Layout, *, series: str | None = None, wake_leader: bool = True, shortcut: bool = True
+    layout: Layout,
+    *,
+    series: str | None = None,
+    wake_leader: bool = True,
+    shortcut: bool = True,
+    from_charmhub: bool = False,
 ) -> Iterator[SimulatedCloud]:
-    """`series` defaults to the newest that has the release. `shortcut` is the one in our `dispatch`."""
+    """`series` defaults to the newest that has the release. `shortcut` is the one in our `dispatch`.
+
+    The stock charms are local ones, which nothing refreshes, unless they are `from_charmhub`.
+    """
     with tempfile.TemporaryDirectory(prefix="nova-rpc-pin-") as scratch:
         model = Model(layout.juju, wake_leader=wake_leader)
         cloud = SimulatedCloud(
             layout, model, Path(scratch), series or RELEASES[layout.release].series, shortcut
         )
+        if from_charmhub:
+            cloud.charmhub.update(charms.CHARMHUB)
         cloud.deploy()
         yield cloud
         cloud.world.raise_held()
@@ -81,7 +93,8 @@ class SimulatedCloud:
         self.api = SimulatedApi(self.world, self.databases, self.operations)
         self.boot_seconds = 180.0
         self.world.observers.append(self._reboot_if_asked)
-        self.command_line = CommandLine(self.hooks, charms.STORE)
+        self.charmhub: dict[str, dict[str, Charm]] = {}
+        self.command_line = CommandLine(self.hooks, charms.STORE, self.charmhub)
         self.juju = Juju(self.command_line, self.settle)
 
     def deploy(self) -> None:
@@ -96,7 +109,9 @@ class SimulatedCloud:
                 "openstack-origin": self.origin(layout.release_of(app)),
                 "action-managed-upgrade": True,
             }
-            self.juju.deploy(charm, app, num_units=units, config=options)
+            self.juju.deploy(
+                charm, app, num_units=units, config=options, channel=self.channel(layout.release_of(app))
+            )
         if layout.examples:
             example = self.example_charm(layout.release)
             self.juju.deploy(example, num_units=layout.examples, config={"archive": _ARCHIVE})
@@ -130,8 +145,14 @@ class SimulatedCloud:
     def origin(self, release: str) -> str:
         return f"cloud:{RELEASES[release].series}-{release}"
 
-    def channel(self, release: str) -> None:
-        """Its charms are local."""
+    def channel(self, release: str) -> str | None:
+        return charms.channel(release) if self.charmhub else None
+
+    def add_telemetry(self) -> None:
+        """Put ceilometer-agent beside every compute. It is only on Charmhub."""
+        self.juju.deploy(telemetry.NAME, channel=self.channel(self.layout.release))
+        self.model.integrate(f"{telemetry.NAME}:{telemetry.ENDPOINT}", f"nova-compute:{telemetry.ENDPOINT}")
+        self.settle()
 
     def host_name(self, unit: str) -> str:
         return self.machine(unit).hostname
@@ -268,9 +289,8 @@ class SimulatedCloud:
     def _running(self, context: Context) -> Iterator[None]:
         if context.hook.kind == "post-series-upgrade":
             _label(self.world.machines[context.unit.machine.hostname], context.unit.machine.base)
-        with self.world.acting(
-            Actor("charm" if context.unit.principal else "principal", context)
-        ), no_real_host():
+        is_ours = context.unit.principal and context.unit.charm.name != telemetry.NAME
+        with self.world.acting(Actor("charm" if is_ours else "principal", context)), no_real_host():
             yield
 
     def _provision(self, unit: str) -> entities.Machine:

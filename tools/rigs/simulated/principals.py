@@ -9,6 +9,7 @@ from typing import Callable
 import ops
 
 from rigs.juju.entities import Task
+from rigs.principals import telemetry
 from rigs.principals.charms import POLICY, POLICY_SCRIPT, Principal
 
 from .openstack.nova import SimulatedNova
@@ -40,14 +41,28 @@ class SimulatedLibrary:
     def stop(self, services: list[str]) -> None:
         self._systemctl(services, "stop")
 
+    def start(self, services: list[str]) -> None:
+        self._systemctl(services, "start")
+
+    def reload(self, service: str) -> None:
+        if self._machine.host.run(["systemctl", "reload", service]).code:
+            self.restart([service])
+
     def restart(self, services: list[str]) -> None:
         self._systemctl(services, "restart")
 
     def resume(self, services: list[str]) -> None:
-        self._systemctl(services, "unmask", "enable", "start")
+        self._systemctl(services, "unmask", "enable")
+        self.start(
+            [name for name in services if self._machine.host.run(["systemctl", "is-active", name]).code]
+        )
 
     def install(self, packages: list[str]) -> None:
-        self._apt("install", *packages)
+        if packages == [telemetry.SERVICE]:
+            self._machine.systemd.add(telemetry.SERVICE, requires="nova-compute")
+            self.start(packages)
+        else:
+            self._apt("install", *packages)
 
     def dist_upgrade(self) -> None:
         self._apt("dist-upgrade")

@@ -85,7 +85,7 @@ class Witness(Operator):
         self.until(lambda: unit in self.restarted())
 
     def agent(self, unit: str) -> Unit:
-        return self.cloud.model.unit(unit).subordinates[0]
+        return next(each for each in self.cloud.model.unit(unit).subordinates if each.charm.name == APP)
 
     def lead_from(self, unit: str) -> None:
         self.cloud.model.elect(self.agent(unit))

@@ -31,6 +31,7 @@ class Mishaps:
                 self._host_in_turn_dies,
             ),
             *(self._juju_is_out_of_reach, self._signal_comes, self.kill, self._someone_runs_stop_roll),
+            self._someone_changes_an_option,
         )
         if what := self._rng.choice(mishaps)():
             self._run.say(f"fault: {what}")
@@ -92,6 +93,15 @@ class Mishaps:
     def kill(self) -> str:
         self._run.station.kill()
         return "the command is killed"
+
+    def _someone_changes_an_option(self) -> str | None:
+        """Only once the command has begun on Nova's hosts, before which such a restart is the operator's own."""
+        controllers = (machine for machine in self._cloud.world.machines.values() if machine.top_level)
+        if all(machine.apt.installed["nova"].name != self._cloud.layout.target for machine in controllers):
+            return None
+        app = self._cloud.model.app("nova-compute")
+        self._cloud.model.configure(app.name, {"debug": not app.config["debug"]})
+        return "someone changes an option of nova-compute"
 
     def _someone_runs_stop_roll(self) -> str | None:
         leader = self._cloud.model.app("nova-rpc-pin").leader

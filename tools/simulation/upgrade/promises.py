@@ -1,4 +1,4 @@
-"""Promises 4, 5, 8 and 10, as far as they are about the command. They are judged by the machines' true state."""
+"""Promises 3, 4, 5, 8 and 10, as far as they are about the command. They are judged by the machines' true state."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from rigs.simulated.cloud import SimulatedCloud
 from rigs.simulated.openstack.databases import Row
 from rigs.simulated.releases import RELEASES
 from rigs.simulated.ubuntu.machine import Machine
+from rigs.simulated.witness import CONF
 from rigs.simulated.world import Effect
 from rigs.workstation import Ended
 
@@ -30,16 +31,22 @@ class UpgradePromises:
         self.paused_by_operator: set[Machine] = set()
         self._anyway: set[Machine] = set()
         self._left_out: set[Machine] = set()  # Out of service since before this run.
-        self._has_had_a_canary = False
+        self._has_had_a_canary = self._has_run = False
+        self._have_been_dead: set[Machine] = set()
+        self._managed: dict[str, object] = {}
         cloud.world.observers.append(self._on_effect)
 
     def note_operators_work(self) -> None:
-        self._disabled_by_operator = self._cloud.nova.disabled()
+        self._disabled_by_operator, self._managed = self._cloud.nova.disabled(), self._managed_now()
         self.paused_by_operator = {
             machine for machine in self._cloud.world.machines.values() if machine.paused
         }
 
+    def _managed_now(self) -> dict[str, object]:
+        return {unit.app.name: unit.app.config["action-managed-upgrade"] for unit, _ in self._principals()}
+
     def before_run(self, flags: Sequence[str]) -> None:
+        self._has_run = True
         named = (flag.partition("=")[2].split(",") for flag in flags if flag.startswith("--restart-anyway"))
         self._anyway |= {self._cloud.machine(unit) for units in named for unit in units}
         self._left_out = {row.machine for row in self._taken_out()} | self.paused_by_operator
@@ -60,6 +67,14 @@ class UpgradePromises:
 
     def _on_effect(self, effect: Effect) -> None:
         machine, task = effect.machine, effect.context and effect.context.hook.task
+        if not machine.powered:
+            self._have_been_dead.add(machine)
+        if (
+            effect.context
+            and effect.context.hook.kind == "config-changed"
+            and effect.kind in ("stop", "reload")
+        ):
+            self._check_in_its_turn(effect)
         if not task or task.action not in (*_OF_THE_COMMAND, "enable-host"):
             return
         if not machine.powered:
@@ -79,6 +94,25 @@ class UpgradePromises:
             self._check_out_of_haproxy(machine)
         elif what == ("unpack", "nova"):
             self._check_order(machine)
+
+    def _check_in_its_turn(self, effect: Effect) -> None:
+        """A refresh or a new option reaches every unit at once, and must restart none that serves.
+
+        A machine that was dead or without our unit when the others were held is not held. After its unpin, none is.
+        """
+        machine = effect.machine
+        if not (self._has_run and machine.powered and truth.project_of(effect.subject) == "nova"):
+            return
+        is_in_turn = any(row.machine is machine for row in self._taken_out())
+        has_missed_the_hold = self._may_have_missed_the_hold(machine) and not _is_held(machine)
+        is_unpinned = machine.apt.installed["nova"] == self._target and not truth.pin_on_disk(machine, "nova")
+        if not (is_in_turn or has_missed_the_hold or (is_unpinned and effect.subject == "nova-compute")):
+            raise Broken(
+                3, f"{effect.subject} had a {effect.kind} on {machine} from its charm, outside its turn"
+            )
+
+    def _may_have_missed_the_hold(self, machine: Machine) -> bool:
+        return machine in self._have_been_dead or machine in self._ledger.ever_out_of_sight
 
     def _oldest(self) -> int:
         return min(m.apt.installed["nova"].number for _, m in self._principals() if "nova" in m.apt.installed)
@@ -180,8 +214,21 @@ class UpgradePromises:
             raise Broken(
                 5, f"{disabled} are disabled, where the operator had left {self._disabled_by_operator}"
             )
+        if changed := [app for app, value in self._managed_now().items() if value != self._managed[app]]:
+            raise Broken(6, f"action-managed-upgrade of {changed} is not as it was")
+        for machine in present.values():
+            if any(service.refuses("restart") for service in machine.systemd.services.values()):
+                raise Broken(6, f"{machine} still holds back restarts")
+            compute = machine.systemd.services.get("nova-compute")
+            is_stale = compute and compute.main and compute.conf != machine.disk.files[CONF]
+            if is_stale and machine not in self._ledger.ever_out_of_sight:
+                raise Broken(6, f"the restart that {machine} has held back was never made")
         if drained := [machine for machine in present.values() if machine.haproxy and machine.haproxy.states]:
             raise Broken(6, f"an API is still out of the haproxy of {drained}")
+
+
+def _is_held(machine: Machine) -> bool:
+    return '"is_on":true' in machine.disk.files.get("/etc/nova-rpc-pin/hold.json", "")
 
 
 def _names(text: str, unit: Unit) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 from typing import Callable
 
-from rigs.simulated import simulated_cloud
+from rigs.simulated import charms, simulated_cloud
 from rigs.simulated.cloud import SimulatedCloud
 from rigs.workstation import Ended, SimulatedWorkstation
 
@@ -35,7 +35,8 @@ def _simulate(seed: int, say: Callable[[str], None], story: type[UpgradeRun]) ->
     rng = random.Random(seed)
     layout = random_layout(rng, [*UPGRADES[:-1], ("yoga", "antelope")])
     say(str(layout))
-    with simulated_cloud(layout, wake_leader=rng.random() < 0.5) as cloud:
+    has_channels = charms.channel(layout.target) is not None
+    with simulated_cloud(layout, wake_leader=rng.random() < 0.5, from_charmhub=has_channels) as cloud:
         story(cloud, rng, say).play()
         return sum(cloud.model.hooks.values())
 
@@ -50,6 +51,8 @@ class UpgradeRun(Run):
 
     def play(self) -> None:
         self._furnish_computes()
+        if self.cloud.charmhub:
+            self.cloud.add_telemetry()
         self._deploy()
         self._pass_time(self.cloud.world.start_seconds)  # The API has only just started.
         self._do_some_maintenance()
@@ -76,6 +79,11 @@ class UpgradeRun(Run):
             self.cloud.nova.disable("nova-compute/1", "for repairs")
         if self.rng.random() < 0.1:
             self._rest(self.operator.run(self.model.unit("nova-compute/0"), "pause"))
+        if self.rng.random() < 0.3:
+            self.say("operator: has never switched action-managed-upgrade on")
+            for app in ("nova-cloud-controller", "nova-compute"):
+                self.model.configure(app, {"action-managed-upgrade": False})
+            self._rest()
         self.promises.note_operators_work()
 
     def _amid_faults(self, reader: Reader) -> Ended | None:

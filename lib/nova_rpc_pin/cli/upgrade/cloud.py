@@ -6,6 +6,7 @@ import json
 from dataclasses import replace
 from typing import Collection
 
+from ...openstack.projects import NOVA
 from ...openstack.table import Release
 from ...plan import planner, route
 from ...plan.juju_status import CHARMS, CONTROLLER, OURS, Health, JujuStatus
@@ -15,6 +16,7 @@ from ...plan.sections import deployment
 from ...plan.upgrade import Choices, Upgrade
 from ...text import application_of, some
 from .. import rpc_status
+from . import settings
 from .juju.client import Answer, Juju
 from .leader import Leader
 from .stops import Stopped
@@ -49,13 +51,23 @@ def without(status: JujuStatus, names: Collection[str]) -> JujuStatus:
 
 class Cloud:
     def __init__(self, juju: Juju, leader: Leader, status: JujuStatus, choices: Choices) -> None:
-        self._juju, self._leader, self.status, self._choices = juju, leader, status, choices
+        self._juju, self._leader, self.status = juju, leader, status
+        self.options: dict[str, dict[str, str]] = {}  # Of each application.
+        self.choices = replace(choices, options=self.options)
         self.progress = Progress()
 
     async def look(self) -> None:
-        """Load the status and the leader's view again."""
+        """Load the status, the leader's view and the applications' options again."""
         await self.look_at_agents()
         await self.hear_the_leader()
+        await self.read_options()
+
+    async def read_options(self) -> None:
+        self.options.update(await settings.read(self._juju, self.status))
+
+    def note_switched_on(self, apps: tuple[str, ...]) -> None:
+        if nova := self.progress.of(NOVA):
+            self.progress = Progress({**self.progress.projects, NOVA.name: replace(nova, switched_on=apps)})
 
     async def look_at_agents(self) -> None:
         self.status = await self._juju.status()
@@ -99,8 +111,8 @@ class Cloud:
         return route.next_target(self.status, self.progress, final)
 
     def plan(self, target: Release) -> Plan:
-        return planner.from_status(self.status, self.progress, target, self._choices)
+        return planner.from_status(self.status, self.progress, target, self.choices)
 
     def upgrade(self, plan: Plan) -> Upgrade:
         """Return what the steps of this plan's hop go by, as things stand now."""
-        return Upgrade(self.status, self.progress, plan.source, plan.target, self._choices)
+        return Upgrade(self.status, self.progress, plan.source, plan.target, self.choices)

@@ -14,9 +14,9 @@ from ...plan import route
 from ...plan.planner import Plan
 from ...plan.steps import Kind
 from ...text import by_unit, printable
-from ...views import plans
+from ...views import commands, plans
 from .. import output
-from . import driver
+from . import driver, settings
 from .cloud import Cloud, leader_of
 from .context import Context
 from .emptying import checks
@@ -95,6 +95,7 @@ async def _connect(
     cloud = Cloud(juju, leader, status, wishes.choices)
     juju.is_patient = True  # The application may be choosing a leader.
     await cloud.hear_the_leader()
+    await cloud.read_options()
     wishes.require_known_names(status, cloud.progress)
     agents = Agents(juju, lambda: cloud.status, display.note)
     return Context(wishes, workstation, juju, agents, leader, cloud, display, api and Room(api))
@@ -105,12 +106,12 @@ async def _show(context: Context, *, whole_plan: bool) -> bool:
     cloud, display, wishes = context.cloud, context.display, context.wishes
     plan = cloud.plan(cloud.next_target(wishes.target))
     driver.require_allowed(context, plan)
-    if not _has_work(plan):
+    if not (_has_work(plan) or list(settings.steps_back(context, cloud.upgrade(plan)))):
         display.page("finished", ["No step remains.", *_afterwards(context, plan)])
         return False
     survey = context.room and await checks.at_the_start(context, context.room, cloud.upgrade(plan))
     if whole_plan:
-        whole = route.plan(cloud.status, cloud.progress, wishes.target, wishes.choices)
+        whole = route.plan(cloud.status, cloud.progress, wishes.target, cloud.choices)
         display.page("plan", [plans.as_text(plan if whole.blockers else whole, output.width()), ""])
     if whole_plan and survey and survey.unmovable:
         display.page(
@@ -118,10 +119,11 @@ async def _show(context: Context, *, whole_plan: bool) -> bool:
         )
     display.page("summary", summary.lines(context, plan, survey), warnings=plan.warnings)
     lost = advice.holding_the_pin(context, plan)
-    if commands := list(advice.giving_up(context, lost, " at any time before the unpin")):
-        display.page("advice", commands)
-    for section in plan.sections:
-        driver.require_ours_to_run(section)
+    if lines := list(advice.giving_up(context, lost, " at any time before the unpin")):
+        display.page("advice", lines)
+    for at, section in enumerate(plan.sections):
+        if not (at and section.has(Kind.BEFORE_COMPUTES)):  # The control plane need not wait for that.
+            driver.require_ours_to_run(context, section)
     return True
 
 
@@ -159,8 +161,11 @@ async def _run(context: Context) -> int:
 
 
 def _afterwards(context: Context, plan: Plan) -> list[str]:
-    later = [section.title for section in plan.sections if section.has(Kind.AFTERWARDS)]
-    return [*out_of_service_lines(advice.out_of_service(context)), *advice.left_out(context), *later]
+    lines = [*settings.closing_words(context), *out_of_service_lines(advice.out_of_service(context))]
+    lines += advice.left_out(context)
+    for section in (section for section in plan.sections if section.has(Kind.AFTERWARDS)):
+        lines += [section.title, *(f"  {line}" for line in commands.lines(section, context.juju.major))]
+    return lines
 
 
 async def _with_the_lease(context: Context) -> None:

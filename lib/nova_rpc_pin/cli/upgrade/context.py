@@ -6,7 +6,7 @@ import asyncio
 import json
 from dataclasses import dataclass, field
 
-from ...plan.steps import Action
+from ...plan.steps import Action, Step
 from .. import rpc_status
 from .cloud import Cloud
 from .emptying.room import Room
@@ -38,6 +38,9 @@ class Context:
     announced: set[str] = field(default_factory=set)
     # The controllers that are down for their turn. Their machines may be locked, so no other step waits for them.
     occupied: set[str] = field(default_factory=set)
+    held: set[str] = field(default_factory=set)  # Our units that have taken `hold-restarts` in this hop.
+    refreshed: set[Step] = field(default_factory=set)  # Two applications may share a subordinate.
+    changes: list[str] = field(default_factory=list)  # What this run has done to charms and options.
     # Held while a take-over or its undoing changes which controllers serve.
     handing_over: asyncio.Lock = field(default_factory=asyncio.Lock)
 

@@ -17,8 +17,8 @@ from ...protocol.order import PauseAfter
 from ...protocol.rollout.messages import Wish
 from ...protocol.rollout.states import Move
 from ...text import some
-from ...views import plans
-from . import rollout
+from ...views import commands, plans
+from . import rollout, settings
 from .context import Context
 from .runner import Runner, StepFailed
 from .stops import AGAIN, FIX_THEN_AGAIN, Cut, Paused, Refusal, Stopped
@@ -26,7 +26,7 @@ from .telling import advice
 from .telling.display import RESTART_SECONDS
 
 _POINTING = (Kind.CONFIGURE, Kind.REFRESH, Kind.SET_ORIGIN)
-_PREPARING = (Kind.CHECK_ARCHIVE, Kind.ARCHIVE, Kind.BACK_UP)
+_PREPARING = (Kind.CHECK_ARCHIVE, Kind.ARCHIVE, Kind.BACK_UP, Kind.HOLD_COMPUTES)
 
 
 class Driver:
@@ -34,7 +34,8 @@ class Driver:
         self._context, self._wishes = context, context.wishes
         self._cloud, self._display = context.cloud, context.display
         self._ran: set[Step] = set()  # In this hop. The cloud does not show every step that is done.
-        self._rolled: set[Project] = set()
+        # Each project that has had its turns, and whether its computes had to wait then.
+        self._rolled: set[tuple[Project, bool]] = set()
         self._pause_is_due = False
 
     async def run(self) -> None:
@@ -66,12 +67,14 @@ class Driver:
 
     async def _hop(self, target: Release) -> None:
         self._ran, self._rolled = set(), set()
+        self._context.held.clear()
         plan = self._cloud.plan(target)
         self._display.begin_hop(plan)
         while True:
             require_allowed(self._context, plan)
             sections = self._still_to_run(plan.sections)
             if not sections:
+                await self._restore_options(plan)
                 return
             self._display.expect(sections)
             self._stop_if_asked()
@@ -92,15 +95,17 @@ class Driver:
             raise advice.paused(self._wishes)
 
     async def _run_first(self, plan: Plan, section: Section) -> None:
-        require_ours_to_run(section)
+        require_ours_to_run(self._context, section)
         runner = Runner(self._context, plan.target)
         if section.has(Kind.UNPIN):
             project = PROJECTS[section.steps[-1].targets[0]]
             state = self._cloud.progress.of(project)
-            if state and state.is_upgrading and project not in self._rolled:
+            if state and state.is_upgrading and (project, False) not in self._rolled:
                 await self._roll(plan, project, section)  # A run was killed at the very end of a turn.
                 return
             self._require_ready_to_unpin(plan, section)
+            if project is NOVA:
+                await self._restore_options(plan)
         before = [step for step in section.assumed if step.kind in (Kind.SYNC_SCHEMA, Kind.ENABLE)]
         if not section.phase:
             await self._run_section(runner, section, [*before, *section.steps])
@@ -112,6 +117,16 @@ class Driver:
             await self._roll(plan, project, section)
         else:
             await self._upgrade_placement(plan, runner, section)
+
+    async def _restore_options(self, plan: Plan) -> None:
+        """This goes before the last unpin, while the computes still hold back their restarts."""
+        if plan.target != self._wishes.target:
+            return
+        runner = Runner(self._context, plan.target)
+        for step in list(settings.steps_back(self._context, self._cloud.upgrade(plan))):
+            await runner.run(step)
+            if step.kind is Kind.RESTORE:
+                await settings.after_the_way_back(self._context, step)
 
     def _require_ready_to_unpin(self, plan: Plan, section: Section) -> None:
         if section.steps[-1].targets == (NOVA.name,):
@@ -144,10 +159,11 @@ class Driver:
                 await runner.run(step)
 
     async def _roll(self, plan: Plan, project: Project, section: Section) -> None:
-        if project in self._rolled:
+        rolled = project, project is NOVA and rollout.computes_must_wait(plan)
+        if rolled in self._rolled:
             why = f"the leader has no turn for {some(section.units, 3)}, which is still to be upgraded"
             raise advice.without_turns(why, self._cloud.progress.of(project))
-        self._rolled.add(project)
+        self._rolled.add(rolled)
         turns = rollout.Rollout(self._context, plan, project)
         await turns.run()
         # The leader pauses only while it has hosts left, so a pause after the last of them is made here.
@@ -205,13 +221,17 @@ def require_allowed(context: Context, plan: Plan) -> None:
         raise Stopped(what, how, *advice.giving_up(context, lost))
 
 
-def require_ours_to_run(section: Section) -> None:
+def require_ours_to_run(context: Context, section: Section) -> None:
     step = section.steps[0]
     if step.kind is Kind.DEPLOY:
         why = "the charm is not beside every application that needs it"
         raise Stopped(why, "`nova-rpc-pin plan` gives the commands.")
     if section.has(Kind.BY_HAND):
         raise Stopped("the charm cannot run on this cloud's Juju or Ubuntu", "Follow `nova-rpc-pin plan`.")
+    if step.kind is Kind.BEFORE_COMPUTES:
+        why = f"{step.targets[0]} goes before the computes, and is not ours to upgrade"
+        lines = (f"  {line}" for line in commands.lines(section, context.juju.major))
+        raise Paused(why, f"{section.title}:", *lines, "Then run the same command again.")
     if step.kind is Kind.OTHER_SERVICES:
         why = "other services go before Nova, and are not ours to upgrade"
         raise Stopped(why, f"{section.title}.", "Then run the same command again.")

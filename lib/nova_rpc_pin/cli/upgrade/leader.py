@@ -141,6 +141,13 @@ class Leader:
             self.on_stop_roll()
         return found
 
+    async def note_switched_on(self, apps: Sequence[str]) -> None:
+        """Have the leader keep the applications whose `action-managed-upgrade` is to be switched off again."""
+        params = {"switched-on": json.dumps(",".join(apps))}
+        async with self._speaking:
+            while (await self._lease(**params))["holder"] != self.holder:
+                await self.take_lease()
+
     # The turns.
 
     def open(self, project: str, release: int, start: messages.Start) -> None:

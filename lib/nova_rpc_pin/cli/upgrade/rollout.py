@@ -6,12 +6,14 @@ import asyncio
 import functools
 from typing import Any
 
+from ...openstack.neighbours import OSD
 from ...openstack.projects import Project
 from ...plan.juju_status import CHARMS, COMPUTE, Application, Unit
 from ...plan.planner import Plan
 from ...plan.progress import Flag
-from ...plan.sections import computes, origin
-from ...protocol.order import Run, Stage
+from ...plan.sections import computes, neighbours, origin
+from ...plan.steps import Kind
+from ...protocol.order import Run, Selection, Stage
 from ...protocol.rollout.messages import Answer, Granted, News, Start, Wish
 from ...protocol.rollout.states import Move
 from ...text import printable, some
@@ -31,16 +33,23 @@ def open_upgrade(context: Context, plan: Plan, project: Project) -> None:
     """Have the next message to the leader begin this project's upgrade, or continue it."""
     wishes, cloud = context.wishes, context.cloud
     units = [unit for app in cloud.status.of_project(project) for unit in app.units]
+    control_plane = Selection(only=tuple(app.name for app in cloud.upgrade(plan).control_plane))
     run = Run(
         context.leader.holder,
-        wishes.choices.selection,
+        control_plane if computes_must_wait(plan) else wishes.choices.selection,
         lost=tuple(unit.name for unit in units if not unit.reachable),
         leaders=tuple(unit.name for unit in units if unit.leader),
+        osds_by_zone=neighbours.osds_are_by_zone(cloud.upgrade(plan)),
     )
     anyway = wishes.units_to_stop_anyway(cloud.status, cloud.progress)
     size = wishes.choices.batch_size or ""
     start = Start(run, size, wishes.pause_after, wishes.max_failures, anyway, wishes.keep_pin)
     context.leader.open(project.name, plan.target.number, start)
+
+
+def computes_must_wait(plan: Plan) -> bool:
+    """Return whether a step that is not ours comes before the computes."""
+    return any(section.has(Kind.BEFORE_COMPUTES) for section in plan.sections)
 
 
 def turn_seconds(context: Context) -> float:
@@ -58,6 +67,7 @@ class Rollout:
         self._seen: set[tuple[str, int]] = set()
         self._unsent: list[News] = []
         self._pointed: dict[str, asyncio.Future[None]] = {}
+        self._pointing = asyncio.Lock()
         self._answer = Answer(Stage.CHECKING)
         # Ironic's too, since a compute that starts while no Ironic conductor runs can put its instances in ERROR.
         apps = (app for app in context.cloud.status.of_charm(*CHARMS) if app.charm != COMPUTE)
@@ -162,8 +172,16 @@ class Rollout:
                 else Ending(Move.WITHDRAW)
             )
         self.endings[unit.name] = ending
+        if ending.move is Move.FAIL and unit.name in self._context.unfinished:
+            self._stop_if_it_has_osds(unit)
         self._display.end_host(unit.name, began, ending.move, ending.fault)
         report(*ending)
+
+    def _stop_if_it_has_osds(self, unit: Unit) -> None:
+        """They may be down, so whatever `--max-failures` allows, no other failure domain may follow."""
+        if unit.machine in self._context.cloud.status.machines_of(OSD):
+            why = f"{unit.name} has failed and has OSDs, so no further host begins"
+            self._trouble = self._trouble or Stopped(why, *advice.for_hosts(self._context, [unit.name]))
 
     def _unit_to_take(self, name: str) -> tuple[Application, Unit]:
         """The leader can order only the units whose reports it has, so its grant is held against Juju's status."""
@@ -192,8 +210,9 @@ class Rollout:
         return self._pointed[app.name]
 
     async def _run_pointing(self, app: Application) -> None:
-        for step in origin.steps(self._context.cloud.upgrade(self._plan), app):
-            await Runner(self._context, self._plan.target).run(step)
+        async with self._pointing:
+            for step in origin.steps(self._context.cloud.upgrade(self._plan), app):
+                await Runner(self._context, self._plan.target).run(step)
 
     def _on_lost(self) -> None:
         """The cloud depends on the controllers that are not in their turn, so those are watched too.

@@ -13,7 +13,9 @@ from ...plan.steps import Action, Done, Kind, Step
 from ...protocol.order import Goal, Stage
 from ...protocol.rollout.messages import Wish
 from ...text import application_of, some
+from . import settings
 from .context import Context
+from .juju import subordinates
 from .juju.agents import LOST
 from .juju.client import Answer
 from .stops import AGAIN, FIX_THEN_AGAIN, Paused, Stopped
@@ -25,6 +27,8 @@ _AGENTS_SECONDS = 3600
 # What the check knows of Nova's database may be old. A failure asks for that anew.
 _CHECK_PAUSES = (20, 40)
 _MOST_ARCHIVE_BATCHES = 1000
+_HOLDS_AT_ONCE = 20
+_CHANGES = (Kind.CONFIGURE, Kind.REFRESH, Kind.SET_ORIGIN, Kind.RESTORE)
 
 
 class StepFailed(Stopped):
@@ -42,12 +46,19 @@ class Runner:
 
     async def run(self, step: Step) -> None:
         """Raises `Stopped` unless the step is done."""
+        if step in self._context.refreshed:
+            return
         self._display.step(step)
         with self._display.waiting_for(step):
             if isinstance(step.command, str):
-                await self._juju.command(step.command)
+                await (self._change(step) if step.kind in _CHANGES else self._juju.command(step.command))
             elif step.command:
-                special = {Kind.ARCHIVE: self._archive, Kind.CHECK: self._check, Kind.UNPIN: self._unpin}
+                special = {
+                    Kind.ARCHIVE: self._archive,
+                    Kind.CHECK: self._check,
+                    Kind.HOLD_COMPUTES: self._hold,
+                    Kind.UNPIN: self._unpin,
+                }
                 await special.get(step.kind, self.act)(step, step.command)
             conditions = {
                 Done.SHOWS_RELEASE: self._require_version,
@@ -69,6 +80,31 @@ class Runner:
             if answer.fault and not (answer.fault == LOST and len(answers) > 1 and unit not in step.targets):
                 raise StepFailed(step, action, answer)
         return answers[0]
+
+    async def _change(self, step: Step) -> None:
+        await settings.before_a_change(self._context, step)
+        await self._juju.command(str(step.command))
+        await settings.after_a_change(self._context, step)
+        if step.kind is Kind.REFRESH:
+            self._context.refreshed.add(step)
+
+    async def _hold(self, step: Step, action: Action) -> None:
+        """Each unit takes a process of `juju`, so only some are asked at once. One that is lost is passed over."""
+        context, room = self._context, asyncio.Semaphore(_HOLDS_AT_ONCE)
+        if not action.units:
+            raise Stopped(f"the charm has no unit yet beside {some(action.beside, 5)}", FIX_THEN_AGAIN)
+
+        async def hold(unit: str) -> Answer:
+            async with room:
+                answer = await context.agents.run(unit, action)
+            context.held.update([] if answer.fault else [unit])
+            return answer
+
+        for answer in await asyncio.gather(
+            *(hold(unit) for unit in action.units if unit not in context.held)
+        ):
+            if answer.fault not in ("", LOST):
+                raise StepFailed(step, action, answer)
 
     async def _archive(self, step: Step, action: Action) -> None:
         """The stock action has no other way to say that it has finished."""
@@ -110,8 +146,10 @@ class Runner:
         deadline, idle = self._juju.now() + _AGENTS_SECONDS, set()
         while True:
             await asyncio.sleep(LOOK_SECONDS)
-            apps = (await self._juju.status(*step.targets)).applications
-            units = [unit for app in apps if app.name in step.targets for unit in app.units if unit.reachable]
+            status = await self._juju.status(*step.targets)
+            apps = (app for app in status.applications if app.name in step.targets)
+            principals = [unit for app in apps for unit in app.units if unit.reachable]
+            units = [*principals, *(each for unit in principals for each in subordinates.of(status, unit))]
             if failed := [unit.name for unit in units if unit.health is Health.HOOK_FAILED]:
                 raise Stopped(
                     f"a hook has failed on {some(failed, 3)}",

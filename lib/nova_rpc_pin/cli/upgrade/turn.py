@@ -21,6 +21,7 @@ from ...protocol.rollout.messages import Granted
 from ...protocol.rollout.states import Move
 from .cloud import without
 from .context import Context
+from .juju import subordinates
 from .juju.client import cause_in
 from .runner import LOOK_SECONDS, Runner, StepFailed
 from .stops import AGAIN, Cut, Stopped
@@ -191,6 +192,17 @@ class Turn(Host):
                 await self.run(ControlPlane(self.upgrade, self.app).back_in_service(self.unit))
         finally:
             context.occupied.discard(self.name)
+        await self._check_subordinates()
+
+    async def _check_subordinates(self) -> None:
+        context, step = self._context, Step(Kind.CHECK_SUBORDINATES, (self.name,))
+        if not subordinates.of(context.cloud.status, self.unit):
+            return
+        context.display.step(step)
+        with context.display.waiting_for(step):
+            fault = await subordinates.fault(context.juju, context.agents, context.cloud.status, self.unit)
+        if fault:
+            raise EndsEarly(Move.FAIL, fault)
 
     async def _run_step(self, step: Step) -> None:
         action = step.command
@@ -198,6 +210,12 @@ class Turn(Host):
             await self._drain_and_stop(step, action)
             self._report(Move.STOP)
             return
+        if (
+            step.kind is Kind.ENABLE
+            and self.app.charm == COMPUTE
+            and self.upgrade.has_target(self.app, self.unit)
+        ):
+            await self._check_subordinates()
         await self._runner.run(step)
         if step.kind in (Kind.PAUSE, Kind.RESUME) and step.targets == (self.name,):
             self._report(Move.STOP if step.kind is Kind.PAUSE else Move.START)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Iterator, Sequence
 
 from ...errors import InputError
+from ...openstack.charms import parse_origin
 from ...openstack.releases import parse_release
 from ...openstack.table import Release
 from ...plan.juju_status import CHARMS, COMPUTE, JujuStatus
@@ -47,9 +48,10 @@ class Wishes:
         if options.abort_after == 0:
             raise InputError("--abort-after must be at least 1")
         keep_pin = options.pause_after == "computes"
+        selection = Selection(_names("--only", options.only), _names("--skip", options.skip))
         return cls(
             parse_release(options.to),
-            Choices(size, Selection(_names("--only", options.only), _names("--skip", options.skip))),
+            Choices(size, selection, None if options.origin is None else parse_origin(options.origin)),
             PauseAfter.NONE if keep_pin else PauseAfter(options.pause_after),
             keep_pin,
             options.max_failures,

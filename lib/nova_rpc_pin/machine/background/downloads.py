@@ -22,19 +22,19 @@ logger = logging.getLogger(__name__)
 _INDEX_SECONDS, _RESOLVE_SECONDS, _DOWNLOAD_SECONDS = 480, 240, 2700
 
 
-def require_offered(host: Host, reports: Mapping[Project, Report], release: Release, pocket: str) -> None:
+def require_offered(host: Host, reports: Mapping[Project, Report], release: Release, source: str) -> None:
     """Raise unless the archive has this release of each project."""
-    answer = _ask(host, _INDEX_SECONDS, "offered", pocket, *map(package_of, reports))
+    answer = _ask(host, _INDEX_SECONDS, "offered", source, *map(package_of, reports))
     for project in reports:
         if not any(_is_of(project, version, release) for version in answer["versions"][package_of(project)]):
             why = f" ({printable(answer['unreached'], 200)})" if answer["unreached"] else ""
             raise HostError(f"its archives have no {package_of(project)} of {release.name}{why}")
 
 
-def fetch(host: Host, reports: Mapping[Project, Report], release: Release, pocket: str) -> str:
+def fetch(host: Host, reports: Mapping[Project, Report], release: Release, source: str) -> str:
     """Check that apt can install the release, and download it. Return what was done."""
-    require_offered(host, reports, release, pocket)
-    plan = _ask(host, _RESOLVE_SECONDS, "resolve", pocket)
+    require_offered(host, reports, release, source)
+    plan = _ask(host, _RESOLVE_SECONDS, "resolve", source)
     for project, report in reports.items():
         package = package_of(project)
         if lost := sorted({package, *(service.name for service in report.services)} & {*plan["removed"]}):
@@ -44,7 +44,7 @@ def fetch(host: Host, reports: Mapping[Project, Report], release: Release, pocke
         if not _is_of(project, plan["versions"][package], release):
             version = printable(plan["versions"][package], 60)
             raise HostError(f"apt would install {package} {version}, which is not of {release.name}")
-    _ask(host, _DOWNLOAD_SECONDS, "download", pocket)
+    _ask(host, _DOWNLOAD_SECONDS, "download", source)
     what = f"{counted(len(plan['versions']), 'package')} for {release.name}"
     logger.info("Downloaded %s, and installed none, because fetch-packages was run.", what)
     return f"downloaded {what}"

@@ -15,7 +15,7 @@ from ...protocol.report import Report
 from ...text import printable
 from ..system import haproxy, nova, paths, store
 from ..system.host import Host, HostError
-from . import drain, fence, health
+from . import drain, fence, health, hold, neighbours
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +33,7 @@ class Maintenance:
     servers: Tuple[str, ...] = ()  # Those that we have drained in haproxy, as `backend/server`.
     lacked_policy: bool = False  # The machine had no policy-rc.d when it was drained.
     reboot_asked: bool = False
+    neighbours: Tuple[str, ...] = ()  # The services of other charms that ran when it was drained.
 
 
 def current(host: Host) -> Maintenance:
@@ -44,7 +45,9 @@ def begin(host: Host) -> None:
         raise HostError("this host has its turn in a roll: wait for that to end, or run stop-roll")
     noted = current(host)
     if not noted.drained:
-        _save(host, replace(noted, drained=True, lacked_policy=host.modified(_POLICY) is None))
+        lacked_policy, running = host.modified(_POLICY) is None, neighbours.running(host)
+        _save(host, replace(noted, drained=True, lacked_policy=lacked_policy, neighbours=running))
+    hold.before_a_stop(host)
 
 
 def drain_compute(host: Host, report: Report, seconds: int) -> drain.Drain:

@@ -11,11 +11,11 @@ import logging
 from dataclasses import dataclass, replace
 from typing import Collection, Tuple
 
-from ...openstack.projects import Project
+from ...openstack.projects import NOVA, Project
 from ..system import paths, services, store, systemd
 from ..system.host import Host, HostError
 from ..system.services import APACHE
-from . import relay
+from . import hold, relay
 
 logger = logging.getLogger(__name__)
 
@@ -86,6 +86,8 @@ class Services:
         """Stop and mask those that run. apache2 serves more than Nova, so it is only noted, for a reload."""
         units = services.find(self._host, self._project)
         due = self._due_to_stop(names, units)
+        if due and self._project is NOVA:
+            hold.before_a_stop(self._host)
         # The rest go first, since what they are finishing may need a conductor.
         sharing = [unit for unit in due if unit.name in relay.TOPICS]
         for unit in due:
@@ -94,6 +96,8 @@ class Services:
         with relay.diverting(self._host, [unit for unit in sharing if unit.running]):
             for unit in sharing:
                 self._stop(unit, reason, units)
+        if any(unit.name == "nova-compute" for unit in due):
+            hold.after_the_computes_stop(self._host)
         return [unit.name for unit in due if unit.name != APACHE]
 
     def _due_to_stop(self, names: Collection[str], units: dict[str, systemd.Unit]) -> list[systemd.Unit]:
@@ -184,6 +188,7 @@ class Services:
     def _start(self, note: StoppedService) -> None:
         # systemd refuses to start a service that has failed too often.
         self._host.run(["systemctl", "reset-failed", f"{note.service}.service"])
+        hold.tend(self._host)  # The job that lifts the hold of a stopped service may have failed.
         self._host.resume_service(note.service)
         if not note.enabled:
             systemd.control(self._host, "disable", f"{note.service}.service")

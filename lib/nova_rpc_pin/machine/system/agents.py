@@ -1,9 +1,11 @@
-"""The other principals that Juju has put on this machine. A container has agents of its own, which are not here."""
+"""The other charms that Juju has put on this machine. A container has agents of its own, which are not here."""
 
 from __future__ import annotations
 
 import re
 
+from ...openstack import neighbours
+from ...text import printable
 from .host import Host, HostError
 
 AGENTS = "/var/lib/juju/agents"
@@ -14,20 +16,34 @@ _UNIT = re.compile(r"unit-([a-z][a-z0-9-]{0,99})-[0-9]+")
 _SUBORDINATE = re.compile(
     r'^"?subordinate"?[ \t]*:\s*(!!bool\s+)?"?(true|yes|on)\b', re.MULTILINE | re.IGNORECASE
 )
+_NAME = re.compile(r'^"?name"?[ \t]*:[ \t]*"?([a-z0-9-]+)', re.MULTILINE)
 
 
-def other_principals(host: Host, ours: tuple[str, ...]) -> tuple[str, ...]:
-    """Their applications, but for those of the units in `ours`. It costs one small read each, and no process."""
-    known = {unit.partition("/")[0] for unit in ours}
-    units = filter(None, map(_UNIT.fullmatch, host.names(AGENTS)))
-    found = {unit[1] for unit in units if unit[1] not in known and _is_principal(host, unit[0])}
-    return tuple(sorted(found))[:_MAX_APPLICATIONS]
+def others(host: Host, ours: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[tuple[str, str], ...]]:
+    """Return the other principals' applications, and the charms here that the table of neighbours has.
+
+    Each charm comes with its packages' version, where an upgrade depends on that. The units in `ours` are left out.
+    """
+    known, principals, charms = {unit.partition("/")[0] for unit in ours}, set(), set()
+    for unit in filter(None, map(_UNIT.fullmatch, host.names(AGENTS))):
+        metadata = None if unit[1] in known else _metadata(host, unit[0])
+        if metadata is not None and not _SUBORDINATE.search(metadata):
+            principals.add(unit[1])
+        if (name := _NAME.search(metadata or "")) and name[1] in neighbours.BY_CHARM:
+            charms.add(name[1])
+    versions = tuple((charm, _version(host, charm)) for charm in sorted(charms))
+    return tuple(sorted(principals))[:_MAX_APPLICATIONS], versions
 
 
-def _is_principal(host: Host, agent: str) -> bool:
+def _metadata(host: Host, agent: str) -> str | None:
     """Another charm's files are no reason to hold the pin, so what cannot be read is passed over."""
     try:
-        metadata = host.read(f"{AGENTS}/{agent}/charm/metadata.yaml")
+        return host.read(f"{AGENTS}/{agent}/charm/metadata.yaml")
     except HostError:
-        return False
-    return metadata is not None and not _SUBORDINATE.search(metadata)
+        return None
+
+
+def _version(host: Host, charm: str) -> str:
+    if charm != neighbours.CHASSIS:
+        return ""
+    return printable(host.run(["dpkg-query", "--show", "--showformat=${Version}", "ovn-common"]).out, 60)

@@ -20,6 +20,7 @@ LOCAL_UNITS = f"{ETC}/units"
 DRAIN = f"{ETC}/drain.json"
 FENCE = f"{ETC}/fence.json"
 HARMS = f"{ETC}/harms.json"
+HOLD = f"{ETC}/hold.json"
 MAINTENANCE = f"{ETC}/maintenance.json"
 DIRECTORIES = f"{ETC}/directories.json"
 
@@ -94,6 +95,11 @@ def loaded(project: Project, service: str) -> str:
 
 def service_conf(project: Project, service: str) -> str:
     return f"/etc/systemd/system/{service}.service.d/nova-rpc-pin-{project.name}.conf"
+
+
+def hold_conf(service: str) -> str:
+    """It does not outlive a boot, after which the service must be free to start."""
+    return f"/run/systemd/system/{service}.service.d/nova-rpc-pin-hold.conf"
 
 
 def ironic_api(project: Project) -> str:

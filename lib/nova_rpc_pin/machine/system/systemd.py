@@ -12,7 +12,7 @@ from .host import Host, HostError, Process
 _DEPENDANTS = ("RequiredBy", "BoundBy", "ConsistsOf")
 _PROPERTIES = (
     *("Id", "LoadState", "ActiveState", "Result", "UnitFileState"),
-    *("MainPID", "InvocationID", "Environment"),
+    *("MainPID", "InvocationID", "Environment", "RefuseManualStart", "RefuseManualStop"),
 )
 
 
@@ -27,6 +27,7 @@ class Unit:
     invocation: str
     environment: tuple[str, ...]
     dependants: tuple[str, ...]  # The services that stop when it does.
+    refuses: bool  # It refuses `systemctl restart`.
 
     @property
     def running(self) -> bool:
@@ -72,6 +73,7 @@ def _units(shown: str) -> Mapping[str, Unit]:
                 pid=int(facts.get("MainPID", 0)),
                 invocation=facts.get("InvocationID", ""),
                 environment=tuple(facts.get("Environment", "").split()),
+                refuses="yes" in (facts.get("RefuseManualStart"), facts.get("RefuseManualStop")),
                 dependants=tuple(
                     sorted({d.rpartition(".")[0] for d in dependants if d.endswith(".service")})
                 ),

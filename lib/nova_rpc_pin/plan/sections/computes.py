@@ -10,23 +10,24 @@ import itertools
 import re
 from typing import Iterator
 
+from ...openstack.neighbours import OSD
 from ...openstack.projects import NOVA
 from ...protocol.order import FIRST_WAIT_SECONDS
-from ...protocol.rollout.schedule import Host, Schedule
+from ...protocol.rollout.schedule import OWN_FAILURE_DOMAIN, Host, Schedule
 from ...protocol.rollout.states import HostState
 from ...text import by_unit, counted
 from ..juju_status import COMPUTE, Application, Unit
 from ..progress import Flag
 from ..steps import Action, Kind, Section, Step
 from ..upgrade import Upgrade
-from . import origin, packages
+from . import neighbours, origin, packages
 
 # What a turn is taken to last, until one host has shown it.
 TURN_SECONDS = 600
 
 
 def sections(upgrade: Upgrade) -> Iterator[Section]:
-    pointed = set()
+    pointed, pointing = set(), []
     for app, units in _waves(upgrade):
         name = units[0].name if len(units) == 1 else f"{counted(len(units))} of {app.name}"
         title = f"{name}{_where(units[0])}"
@@ -36,8 +37,12 @@ def sections(upgrade: Upgrade) -> Iterator[Section]:
             title = f"{title}. {DRAIN_BY_HAND}"
         of_wave = [*packages.fetch(upgrade, app, units), *steps(upgrade, app, units)]
         section = Section(title, of_wave, phase(app, units[0]))
-        yield origin.titled(section) if app.name in pointed else origin.first_of(upgrade, app, section)
-        pointed.add(app.name)
+        if app.name in pointed:
+            yield origin.titled(section)
+        else:
+            yield origin.first_of(upgrade, app, section, pointing)
+            pointed.add(app.name)
+            pointing.extend(origin.steps(upgrade, app))
 
 
 def impact(upgrade: Upgrade) -> str | None:
@@ -74,7 +79,15 @@ def _waves(upgrade: Upgrade) -> Iterator[tuple[Application, list[Unit]]]:
         app, unit = units[name]
         return app.name, upgrade.stopped_by_others(unit)
 
-    for wave in Schedule([_host(upgrade, *each) for each in units.values()], upgrade.limits).waves():
+    with_osds, by_zone = upgrade.status.machines_of(OSD), neighbours.osds_are_by_zone(upgrade)
+    hosts = []
+    for app, unit in units.values():
+        host, is_own_domain = (
+            _host(upgrade, app, unit),
+            unit.machine in with_osds and not (by_zone and unit.zone),
+        )
+        hosts.append(host._replace(groups=(*host.groups, OWN_FAILURE_DOMAIN)) if is_own_domain else host)
+    for wave in Schedule(hosts, upgrade.limits).waves():
         for _, part in itertools.groupby(sorted((host.name for host in wave), key=part_of), part_of):
             names = list(part)
             yield units[names[0]][0], [units[name][1] for name in names]

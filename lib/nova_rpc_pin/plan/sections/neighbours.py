@@ -1,25 +1,25 @@
-"""The applications that are not ours to upgrade: which go before Nova, and which must wait for it.
+"""The applications that are not ours to upgrade: which go before Nova or its computes, and which must wait.
 
-A stock charm upgrades with `apt dist-upgrade`, which takes along every package on its machine. So one that shares a
-machine with Nova would upgrade that Nova too, undrained and ahead of its conductor.
-A container is a machine of its own.
+What each charm needs is in the table in `openstack/neighbours.py`. One that shares a machine with Nova would upgrade
+that Nova too, undrained and ahead of its conductor. A container is a machine of its own.
 """
 
 from __future__ import annotations
 
+import shlex
 from typing import Iterator
 
 from ...findings import Cause, Finding
+from ...openstack import neighbours
+from ...openstack.neighbours import BY_CHARM, Place
 from ...openstack.projects import NOVA
 from ...openstack.releases import name_of
 from ...text import some
 from ..juju_status import CHARMS, COMPUTE, CONTROLLER, Application
 from ..steps import Kind, Section, Step
 from ..upgrade import Upgrade
-
-# These go first. The others may follow Nova, but must have finished the last upgrade.
-_BEFORE_NOVA = ("keystone", "glance")
-_WITHIN_ONE_RELEASE = ("neutron-api", "cinder", "ceph-mon")
+from . import origin
+from .controllers import leader_first
 
 
 def _sharing(apps: list[Application], others: list[Application]) -> list[Application]:
@@ -33,8 +33,49 @@ def on_novas_machines(upgrade: Upgrade) -> list[Application]:
     return _sharing(status.of_project(NOVA), others)
 
 
+def _beside(upgrade: Upgrade, computes: list[Application]) -> list[Application]:
+    """Return the applications on these computes' hosts that the table has, both subordinate and principal."""
+    found = [
+        *upgrade.status.subordinates_of(computes),
+        *_sharing(computes, list(upgrade.status.applications)),
+    ]
+    return [app for app in found if app.charm in BY_CHARM]
+
+
+def _taken_along(upgrade: Upgrade) -> list[Application]:
+    """Return those whose packages the computes that are still old would upgrade."""
+    computes = upgrade.status.of_charm(COMPUTE)
+    return _beside(upgrade, [app for app in computes if upgrade.old_units(app)])
+
+
+def _is_behind(app: Application, release: int) -> bool:
+    return (app.shown_release() or release) < release
+
+
+def _due_before_computes(upgrade: Upgrade) -> dict[Application, str]:
+    """Return each application that must have the target before any compute, and the one that needs it."""
+    followers = [app for app in _taken_along(upgrade) if BY_CHARM[app.charm].follows]
+    return {
+        app: follower.name
+        for follower in followers
+        for app in upgrade.status.of_charm(BY_CHARM[follower.charm].follows)
+        if _is_behind(app, upgrade.target.number)
+    }
+
+
+# What blocks an upgrade.
+
+
 def blockers(upgrade: Upgrade) -> Iterator[Finding]:
-    """These steps themselves would do it, for an application of theirs that goes before the one beside it."""
+    yield from _of_shared_machines(upgrade)
+    for app in (app for app in _taken_along(upgrade) if app.charm == neighbours.CHASSIS):
+        yield from neighbours.against_chassis(app.name, app.version, upgrade.source)
+        if upgrade.option(app, neighbours.VERSION_PINNING) == "true":
+            yield Cause.VERSION_PINNING.of(app.name)
+
+
+def _of_shared_machines(upgrade: Upgrade) -> Iterator[Finding]:
+    """These steps themselves would take Nova along, for an application that goes before the one beside it."""
     status = upgrade.status
     due = [app for app in status.of_charm(*CHARMS) if upgrade.to_do(app)]
     for at, app in enumerate(due):
@@ -42,6 +83,9 @@ def blockers(upgrade: Upgrade) -> Iterator[Finding]:
         for other in _sharing([app], later):
             if not (_is_lone_controller(app) and other.charm == COMPUTE):
                 yield Cause.SHARED_MACHINE.of(app.name, other=other.name)
+    for app in _due_before_computes(upgrade):
+        for other in _sharing([app], [each for each in due if each.charm == COMPUTE]):
+            yield Cause.SHARED_MACHINE.of(app.name, other=other.name)
 
 
 def _is_lone_controller(app: Application) -> bool:
@@ -49,18 +93,56 @@ def _is_lone_controller(app: Application) -> bool:
     return app.charm == CONTROLLER and len(app.units) == 1
 
 
+# Their places among the steps.
+
+
 def before(upgrade: Upgrade) -> Iterator[Section]:
     if upgrade.nova_has_begun:
         return
-    later, behind = on_novas_machines(upgrade), {}
-    for app in upgrade.status.of_charm(*_BEFORE_NOVA, *_WITHIN_ONE_RELEASE):
-        needs = upgrade.target if app.charm in _BEFORE_NOVA and app not in later else upgrade.source
-        if (app.shown_release() or needs.number) < needs.number:
+    later, behind, first = on_novas_machines(upgrade), {}, neighbours.charms_in(Place.BEFORE_NOVA)
+    for app in upgrade.status.of_charm(*first, *neighbours.charms_in(Place.WITHIN_ONE_RELEASE)):
+        needs = upgrade.target if app.charm in first and app not in later else upgrade.source
+        if _is_behind(app, needs.number):
             behind[app.name] = needs.number
     if behind:
         what = ", ".join(f"{name} to {name_of(release)}" for name, release in behind.items())
         title = f"Upgrade {what}, by the charm guide or with charmed-openstack-upgrader"
         yield Section(title, [Step(Kind.OTHER_SERVICES, tuple(behind))])
+
+
+def before_computes(upgrade: Upgrade) -> Iterator[Section]:
+    for app, follower in _due_before_computes(upgrade).items():
+        title = (
+            f"Upgrade {app.name} to {_goal(upgrade, app)} before any compute, since a compute's upgrade takes the "
+            f"packages of {follower} along. Wait after each command until its agents are idle"
+        )
+        yield Section(title, _steps(upgrade, app, Kind.BEFORE_COMPUTES))
+
+
+def _goal(upgrade: Upgrade, app: Application) -> str:
+    if not BY_CHARM[app.charm].tracks:
+        return upgrade.target.name
+    channel = neighbours.channel(app.charm, upgrade.target)
+    return channel.partition("/")[0] if channel else f"the version that {upgrade.target.name} has"
+
+
+def _steps(upgrade: Upgrade, app: Application, kind: Kind) -> list[Step]:
+    return [Step(kind, (app.name,), command) for command in _commands(upgrade, app)]
+
+
+def _commands(upgrade: Upgrade, app: Application) -> Iterator[str]:
+    """As the charm guide has them. The charms of Ceph and OVN upgrade themselves once they have a new source."""
+    if BY_CHARM[app.charm].tracks:
+        yield from (str(step.command) for step in origin.refresh(upgrade, app))
+        yield f"juju config {app.name} {shlex.quote(f'source={origin.of(upgrade, app)}')}"
+        return
+    yield from (str(step.command) for step in origin.changes(upgrade, app))
+    for unit in leader_first(list(app.units)):
+        cluster = upgrade.status.subordinate(unit, "hacluster")
+        pausers = [*([cluster.name] if cluster else []), unit.name]
+        yield from (f"juju run --wait=1h {name} pause" for name in pausers)
+        yield f"juju run --wait=1h {unit.name} openstack-upgrade"
+        yield from (f"juju run --wait=1h {name} resume" for name in reversed(pausers))
 
 
 def _waiting(upgrade: Upgrade) -> list[str]:
@@ -74,26 +156,70 @@ def _has_moved(app: Application, upgrade: Upgrade) -> bool:
 
 
 def after(upgrade: Upgrade) -> Iterator[Section]:
+    leaders = {
+        app.name: BY_CHARM[app.charm].leads for app in _beside(upgrade, upgrade.status.of_charm(COMPUTE))
+    }
+    following = {app: name for name, charms in leaders.items() for app in upgrade.status.of_charm(*charms)}
+    earlier = _due_before_computes(upgrade)
+    for app, leader in following.items():
+        if _is_behind(app, upgrade.target.number) and app not in earlier:
+            title = f"Only now upgrade {app.name} to {_goal(upgrade, app)}, since {leader} had to go first"
+            yield Section(title, _steps(upgrade, app, Kind.AFTERWARDS))
     if names := _waiting(upgrade):
         title = f"Only now upgrade what shares Nova's machines, if it has an upgrade: {', '.join(names)}"
         yield Section(title, [Step(Kind.AFTERWARDS, tuple(names))])
 
 
+# What to know of them.
+
+
 def warnings(upgrade: Upgrade) -> Iterator[str]:
     status, names = upgrade.status, _waiting(upgrade)
-    but = ", unless they share a machine with Nova" if names else ""
-    yield (
-        "These steps cover Nova, Ironic and placement. "
-        f"Keystone and Glance go to {upgrade.target.name} first{but}."
-    )
     if names:
         sharers = [app for app in status.applications if app.name in names]
         novas = [app.name for app in _sharing(sharers, status.of_project(NOVA))]
         yield (
             f"{some(names, 10)} {'shares' if len(names) == 1 else 'share'} machines with {some(novas, 5)}, so an "
-            "upgrade there dist-upgrades Nova too, ahead of its conductor. Pin first, and upgrade them only after "
-            "the controllers, best after every compute."
+            "upgrade of either takes the other's packages along. See first that those charms know "
+            f"{upgrade.target.name}. Upgrade them only after the controllers, best after every compute."
         )
     for app in filter(_is_lone_controller, status.of_charm(CONTROLLER)):
         if _sharing([app], status.of_charm(COMPUTE)) and upgrade.to_do(app):
-            yield f"{app.name} shares its machine with a compute, which its upgrade takes down, and along."
+            yield (
+                f"{app.name} shares its machine with a compute, which its upgrade takes down, and along: "
+                "choose a quiet time."
+            )
+    for app in _taken_along(upgrade):
+        yield from _of_one_on_the_hosts(upgrade, app)
+    for app in status.applications:
+        if app.charm in BY_CHARM and (caution := BY_CHARM[app.charm].caution):
+            yield caution.format(name=app.name)
+
+
+def _of_one_on_the_hosts(upgrade: Upgrade, app: Application) -> Iterator[str]:
+    first = BY_CHARM[app.charm].follows
+    if first and not any(each.shown_release() or each.version for each in upgrade.status.of_charm(first)):
+        yield (
+            f"A compute's upgrade takes the packages of {app.name} along, and this status shows no version of "
+            f"{first}. Wherever that is, upgrade it for {upgrade.target.name} before the computes."
+        )
+    if upgrade.choices.options:
+        return
+    if app.charm == neighbours.CHASSIS:
+        yield (
+            f"An upgraded chassis stops serving its guests if {app.name} has {neighbours.VERSION_PINNING}, which "
+            "status does not show. See that it is false."
+        )
+    if app.charm == neighbours.OSD:
+        yield (
+            f"These steps take the hosts with {app.name} one at a time, since status does not show Ceph's failure "
+            "domain. If that is the zone, use `nova-rpc-pin upgrade`, which reads it and then goes faster."
+        )
+
+
+def osds_are_by_zone(upgrade: Upgrade) -> bool:
+    """The monitors' option makes the rule, and the OSDs' option puts each in its zone."""
+    monitors, osds = (upgrade.status.of_charm(charm) for charm in ("ceph-mon", neighbours.OSD))
+    return bool(monitors) and all(
+        upgrade.option(app, neighbours.BY_ZONE) == "true" for app in (*monitors, *osds)
+    )

@@ -1,25 +1,47 @@
-"""Pointing an application at the target: its charm's channel, and its packages' origin. Neither upgrades a unit."""
+"""Pointing an application at the target: its charms' channels, and its packages' origin. Neither upgrades a unit."""
 
 from __future__ import annotations
 
-from typing import Iterator
+import shlex
+from typing import Collection, Iterator
 
-from ...openstack import charms
+from ...findings import Cause, Finding
+from ...openstack import charms, neighbours
+from ...openstack.neighbours import Place
 from ...openstack.table import INTERIM_UBUNTU
 from ...text import some
 from ..juju_status import Application
 from ..steps import Kind, Section, Step
 from ..upgrade import Upgrade
+from . import holds
 
 
 def steps(upgrade: Upgrade, app: Application) -> Iterator[Step]:
+    return holds.around(upgrade, app, changes(upgrade, app))
+
+
+def changes(upgrade: Upgrade, app: Application) -> Iterator[Step]:
+    """A subordinate whose charm does not know the installed release fails in every hook, so those go too."""
     # A channel changes the default origin, so without this the refresh alone would upgrade every unit at once.
-    yield Step(Kind.CONFIGURE, (app.name,), f"juju config {app.name} action-managed-upgrade=true")
-    channel = charms.channel(upgrade.target)
-    if channel and _can_refresh(upgrade, app) and (app.channel != channel or app.from_charm_store):
+    yield Step(Kind.CONFIGURE, (app.name,), f"juju config {app.name} {charms.MANAGED}=true")
+    for each in _with_subordinates(upgrade, app):
+        yield from refresh(upgrade, each)
+    setting = shlex.quote(f"{charms.ORIGIN}={of(upgrade, app)}")
+    yield Step(Kind.SET_ORIGIN, (app.name,), f"juju config {app.name} {setting}")
+
+
+def _with_subordinates(upgrade: Upgrade, app: Application) -> list[Application]:
+    known = neighbours.charms_in(Place.SUBORDINATE)
+    return [*(each for each in upgrade.status.subordinates_of([app]) if each.charm in known), app]
+
+
+def refresh(upgrade: Upgrade, app: Application) -> Iterator[Step]:
+    """No charm is refreshed to an earlier track than it has."""
+    channel = neighbours.channel(app.charm, upgrade.target)
+    is_due = app.from_charm_store or neighbours.is_on_an_earlier_track(app.charm, app.channel, upgrade.target)
+    if channel and is_due and _can_refresh(upgrade, app):
         switch = f" --switch ch:{app.charm}" if app.from_charm_store else ""
         yield Step(Kind.REFRESH, (app.name,), f"juju refresh {app.name}{switch} --channel {channel}")
-    yield Step(Kind.SET_ORIGIN, (app.name,), f"juju config {app.name} openstack-origin={of(upgrade, app)}")
 
 
 def titled(section: Section) -> Section:
@@ -27,12 +49,17 @@ def titled(section: Section) -> Section:
     return section._replace(title=f"Upgrade {section.title}")
 
 
-def first_of(upgrade: Upgrade, app: Application, section: Section) -> Section:
-    """Pointing leaves no trace, so it is part of an application's first section until one of its units has begun."""
-    pointing = list(steps(upgrade, app))
+def first_of(upgrade: Upgrade, app: Application, section: Section, done: Collection[Step] = ()) -> Section:
+    """Pointing leaves no trace, so it is part of an application's first section until one of its units has begun.
+
+    `done` has the steps of earlier sections. Two applications may share a subordinate.
+    """
+    pointing = [step for step in steps(upgrade, app) if step not in done]
     if upgrade.has_begun(app):
         return titled(section)._replace(assumed=pointing if section.has(Kind.UPGRADE) else ())
     title = f"Point {app.name} at {upgrade.target.name}, wait until its agents are idle, and upgrade {section.title}"
+    if any(step.kind is Kind.END_HOLD for step in pointing):
+        title = title.replace("are idle, and", "are idle before end=true, and", 1)
     return section._replace(title=title, steps=[*pointing, *section.steps])
 
 
@@ -42,31 +69,65 @@ def _can_refresh(upgrade: Upgrade, app: Application) -> bool:
 
 
 def of(upgrade: Upgrade, app: Application) -> str:
-    target = upgrade.target
+    """Return the origin for the target: the one that was asked for, one that is already set, or the public one."""
+    target, present = upgrade.target, upgrade.option(app, charms.ORIGIN) or ""
     series = app.series or (target.ubuntu or upgrade.source.ubuntu)[0]
+    if upgrade.choices.origin:
+        return charms.filled(upgrade.choices.origin, series, target)
+    if charms.is_private(present) and charms.leads_to(charms.filled(present, series, target), target):
+        return charms.filled(present, series, target)
     is_ubuntus_own = series in target.ubuntu[1:] or series in INTERIM_UBUNTU
     return "distro" if is_ubuntus_own else f"cloud:{series}-{target.name}"
 
 
+def blockers(upgrade: Upgrade, apps: list[Application]) -> Iterator[Finding]:
+    target = upgrade.target
+    for app in filter(upgrade.old_units, apps):
+        chosen, present = of(upgrade, app), upgrade.option(app, charms.ORIGIN) or ""
+        if not charms.leads_to(chosen, target):
+            yield Cause.WRONG_ORIGIN.of(app.name, target=target.name)
+        elif charms.is_private(present) and not (upgrade.choices.origin or charms.is_private(chosen)):
+            yield Cause.NO_ORIGIN.of(app.name, target=target.name)
+
+
 def warnings(upgrade: Upgrade, apps: list[Application]) -> Iterator[str]:
-    target, due = upgrade.target, [app for app in apps if not upgrade.has_begun(app)]
+    due = [app for app in apps if not upgrade.has_begun(app)]
     if not due:
         return
+    yield from _of_channels(upgrade, [each for app in due for each in _with_subordinates(upgrade, app)])
+    if not upgrade.charm_can_run and any(list(refresh(upgrade, app)) for app in due):
+        yield (
+            "A new charm may rewrite nova.conf, and it then restarts the services of all its units at once. "
+            "Only our charm can hold that back, so refresh at a quiet time."
+        )
+    if not upgrade.choices.options:
+        origin = (
+            ""
+            if upgrade.choices.origin
+            else f"replace {charms.ORIGIN} with the public archive, which a cloud on a private mirror cannot use: "
+            "there, plan with --origin. They also "
+        )
+        yield (
+            f"Status does not show options. These steps {origin}switch {charms.MANAGED} on: note its value first, "
+            "and set it back after the last host."
+        )
+
+
+def _of_channels(upgrade: Upgrade, apps: list[Application]) -> Iterator[str]:
+    target = upgrade.target
     if target > charms.LAST_WITH_TRACK:
         yield (
             f"No released charm supports {target.name}: the stock charms have no channel after "
             f"{charms.channel(charms.LAST_WITH_TRACK)}, but for latest/edge. These steps keep the charms that you "
             f"have, so see first that those know {target.name}."
         )
-    elif kept := [app.name for app in due if not (charms.channel(target) and _can_refresh(upgrade, app))]:
+    elif kept := [app.name for app in apps if not (charms.channel(target) and _can_refresh(upgrade, app))]:
         yield (
-            f"These steps do not refresh {some(kept, 5)}, since Charmhub has no channel that it can take: "
-            f"see first that its charm knows {target.name}."
+            f"These steps do not refresh {some(list(dict.fromkeys(kept)), 5)}, since Charmhub has no channel that "
+            f"it can take: see first that its charm knows {target.name}."
         )
     elif target < charms.FIRST_STABLE:
-        yield f"The charms' track for {target.name} has only an edge channel, and is no longer maintained."
-    if any(step.kind is Kind.REFRESH for app in due for step in steps(upgrade, app)):
         yield (
-            "A new charm may rewrite nova.conf, and it then restarts the services of all its units at once. "
-            "No step can prevent that, so refresh at a quiet time."
+            f"The charms' track for {target.name} has only an edge channel, and is no longer maintained: "
+            "try it on a copy of the cloud first."
         )

@@ -53,6 +53,7 @@ def titled(steps: list[Step]) -> Iterator[Section]:
         Kind.BACK_UP: "Back up the databases, and copy the dump off that unit",
         Kind.CHECK: "Check, and go on only if that passes",
         Kind.PIN: "Pin, and wait until status says `pinned`",
+        Kind.HOLD_COMPUTES: "Hold back the computes' restarts",
     }
     if steps:
         yield Section(". ".join(dict.fromkeys(sentences[step.kind] for step in steps)), steps)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import collections
 from typing import Iterator
 
+from ...openstack.neighbours import OSD
 from ...text import application_of
 from .. import follower
 from ..fleet import FleetState
 from ..inputs import Inputs
 from ..order import Goal, Order, PauseAfter, Roll, Run
 from ..report import Report, Role
-from .schedule import Host, Limits, Schedule, place_in_upgrade
+from .schedule import OWN_FAILURE_DOMAIN, Host, Limits, Schedule, place_in_upgrade
 from .states import IN_TURN, WAITING, HostState, Move, Turn, moved
 
 # No pin covers what these send each other, so the first that is upgraded takes over from all the others.
@@ -73,7 +74,7 @@ def schedule(order: Order, roll: Roll, inputs: Inputs) -> Schedule:
                 report.role is Role.COMPUTE,
                 report.zone,
                 application_of(report.unit),
-                fleet.groups.get(report.host, ()),
+                (*fleet.groups.get(report.host, ()), *_failure_domains(report, roll)),
                 report.unit in lost or fleet.is_out_of_service(report),
                 was.get(report.machine, HostState.PENDING),
             )
@@ -81,6 +82,13 @@ def schedule(order: Order, roll: Roll, inputs: Inputs) -> Schedule:
     proven = {} if roll.pause_after is PauseAfter.CANARY else dict(roll.proven)
     limits = Limits(roll.batch_size or options.batch_size, options.max_share, proven)
     return Schedule(list(hosts.values()), limits)
+
+
+def _failure_domains(report: Report, roll: Roll) -> tuple[str, ...]:
+    """Only an upgrade touches the OSDs. Where their failure domain is the zone, the rule for zones is enough."""
+    if roll.run is None or OSD not in dict(report.charms) or (roll.run.osds_by_zone and report.zone):
+        return ()
+    return (OWN_FAILURE_DOMAIN,)
 
 
 def _in_order(roll: Roll, fleet: FleetState) -> Iterator[Report]:

@@ -11,6 +11,8 @@ Inside a zone the computes move independently: when one is done the next begins,
 
 - `batch-size` is the budget of the whole cloud. Each compute application, and each of Nova's availability zones and
   aggregates, has `max-share` of its own hosts.
+- An upgrade takes a host's Ceph packages along. So hosts with OSDs go one at a time, unless their failure domain is
+  the zone.
 - A host that is out of service uses up budget, whoever took it out. But every budget allows one turn, so that a
   dead host does not stop the roll for good.
 - Each compute application starts with one host, its canary. A few follow, and then as many as the budgets allow.
@@ -31,6 +33,9 @@ FEW = 5
 PROVEN = 3
 
 _CLOUD = ""  # The name of the budget that every compute is in.
+OWN_FAILURE_DOMAIN = (
+    "OSDs"  # The group of the hosts that are each a failure domain of Ceph. Its budget is one.
+)
 
 
 class Host(NamedTuple):
@@ -70,6 +75,7 @@ class Schedule:
             name: batch_of(limits.batch_size if name == _CLOUD else limits.max_share, size)
             for name, size in _in_each_budget(hosts).items()
         }
+        self._budgets[OWN_FAILURE_DOMAIN] = 1
 
     def next_turns(self) -> list[Host]:
         """Return the hosts that may begin now, beside those that are in their turns."""

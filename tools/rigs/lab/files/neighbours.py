@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import time
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl
@@ -30,6 +31,7 @@ VERSIONS = {"image": "v2", "network": "v2.0", "volume": "v3"}
 VOLUME = r"/volume/v3/\w+"
 
 routes = []
+agents = {}  # Whether each sends heartbeats, by the short name of its host.
 attachments = {}
 snapshots = {}  # The status of each, by its ID.
 
@@ -129,6 +131,22 @@ def upload_image(_, image_id):
 def delete_image(_, image_id):
     snapshots[image_id] = "deleted"
     return {}
+
+
+@route("PUT", r"/network/v2.0/agents/([\w.-]+)")
+def set_agent(body, host):
+    """Neutron has no such call. A story says with it whether a host's agent sends heartbeats."""
+    agents[host] = body["alive"]
+    return {}
+
+
+@route("GET", "/network/v2.0/agents")
+def list_agents(request):
+    """An agent that has fallen silent is still called alive, as it is for 75 s."""
+    host = request.get("host")
+    heard = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(None if agents.get(host) else 0))
+    found = {"host": host, "binary": request.get("binary"), "alive": True, "heartbeat_timestamp": heard}
+    return {"agents": [found] if host in agents else []}
 
 
 @route("GET", r"/network/v2.0/([\w-]+)")

@@ -176,6 +176,8 @@ class Databases:
             answer = self._cell_rows(machine, *arguments)
         elif question == "guests":
             answer = {"guests": machine.guests} if self.answers(machine) else {"fault": "no answer in 30 s"}
+        elif question == "network-agent":
+            answer = machine.network_agent
         elif question == "sync":
             answer = {"synced": self._sync(machine, arguments[0])}
         elif question in ("idle", "disable", "enable"):

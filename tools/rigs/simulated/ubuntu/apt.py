@@ -28,6 +28,7 @@ class Apt:
     def __init__(self, machine: Machine, archive: Mapping[str, Release]) -> None:
         self.installed: dict[str, Release] = {}  # By project.
         self.replaces_conf = False  # Whether an upgrade brings a new nova.conf, which --force-confnew takes.
+        self.other_versions: dict[str, str] = {}  # Of packages that are not Nova's or Ironic's.
         self._daemons: list[str] = []
         self._machine, self._archive = machine, archive
 
@@ -62,7 +63,7 @@ class Apt:
 
     def look_ahead(self, question: str, pocket: str, *_: str) -> dict[str, Any]:
         """Answer as `fetch_packages.py` does. Ubuntu's own archive has only what is installed."""
-        name = pocket.rpartition("/")[2]
+        name = pocket.rpartition("/")[2].partition(" ")[0]
         if pocket and name not in self._archive:
             return {"fault": f"E: The repository '{pocket} Release' does not have a Release file."}
         versions = {
@@ -82,6 +83,8 @@ class Apt:
         return {}
 
     def dpkg_query(self, arguments: list[str]) -> Result:
+        if arguments[-1] in self.other_versions:
+            return Result(0, self.other_versions[arguments[-1]])
         project = "ironic" if "ironic" in arguments[-1] else "nova"
         if project not in self.installed:
             return Result(1, "")
@@ -128,7 +131,11 @@ class Apt:
             systemd.daemon_reload()
             for name in self._daemons if restart else ():
                 service = systemd.services[name]
-                if name.partition("-")[0] in projects and (service.enabled or service.main):
+                if (
+                    name.partition("-")[0] in projects
+                    and (service.enabled or service.main)
+                    and not service.refuses("restart")
+                ):
                     systemd.restart(service)
 
     def _unpack(self, project: str, release: Release) -> None:

@@ -48,6 +48,7 @@ class Machine:
         self.hung: set[str] = set()  # Commands that never return, such as `nova-status` or `ask_nova.py`.
         self.guests = 0  # nova-compute goes through them as it starts.
         self.start_delay = 0.0  # What its services take to start, beyond what any machine's do.
+        self.network_agent: dict[str, object] = {"agents": []}  # What `ask_nova.py` hears of it from Neutron.
         self.haproxy: Haproxy | None = None
         self.journal: list[str] = []
         self.disk = Disk(world.tick)

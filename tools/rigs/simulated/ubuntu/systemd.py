@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import functools
 import itertools
 import shlex
@@ -26,12 +27,18 @@ class Service:
     main: Process | None = None
     process: Process | None = None  # The same as `main`, until apache2 is reloaded.
     invocation: str = ""
+    conf: str | None = None  # nova.conf, when it last started or was reloaded.
     requires: str | None = None
     environment: dict[str, str] = field(default_factory=dict)  # As it was last started.
     directives: list[tuple[str, str]] = field(default_factory=list)  # Its drop-ins at the last daemon-reload.
 
     def values(self, key: str) -> list[str]:
         return [value for name, value in self.directives if name == key]
+
+    def refuses(self, verb: str) -> bool:
+        """Return whether it refuses this command of `systemctl`. What systemd itself does is never refused."""
+        start, stop = ("yes" in self.values(key) for key in ("RefuseManualStart", "RefuseManualStop"))
+        return {"start": start, "stop": stop, "restart": start or stop}.get(verb, False)
 
 
 class Facts(NamedTuple):
@@ -46,6 +53,8 @@ class Facts(NamedTuple):
     Environment: str = ""
     RequiredBy: str = ""
     Result: str = "success"
+    RefuseManualStart: str = "no"
+    RefuseManualStop: str = "no"
 
 
 class Systemd:
@@ -63,6 +72,11 @@ class Systemd:
     def systemctl(self, arguments: list[str]) -> Result:
         verb, names, flags = _parsed(*arguments)
         if verb == "show":
+            names = [
+                each
+                for name in names
+                for each in (fnmatch.filter(self.services, name) if "*" in name else [name])
+            ]
             return Result(0, "\n".join([_shown(flags, self._facts(name)) for name in names]))
         if verb == "is-active":
             return Result(0 if any(self._facts(name).ActiveState == "active" for name in names) else 3, "")
@@ -79,7 +93,8 @@ class Systemd:
 
     def daemon_reload(self) -> None:
         for name, service in self.services.items():
-            texts = self._machine.disk.texts(f"/etc/systemd/system/{name}.service.d", ".conf")
+            folders = (f"/{top}/systemd/system/{name}.service.d" for top in ("etc", "run"))
+            texts = [text for folder in folders for text in self._machine.disk.texts(folder, ".conf")]
             service.directives = [pair for text in texts for pair in _assignments(text)]
 
     def boot(self) -> None:
@@ -136,6 +151,8 @@ class Systemd:
     def reload(self, service: Service) -> bool:
         if service.name != APACHE or not service.main:
             return False
+        if service.values("ExecReload"):  # A drop-in has replaced the command.
+            return True
         service.process = self._load(service, next(self._pids))
         self._machine.effect("reload", service.name, service.process)
         return True
@@ -153,6 +170,8 @@ class Systemd:
         elif verb == "reset-failed":
             service.failed = False
             return True
+        elif service.refuses(verb):
+            return False
         else:
             return {"start": self.start, "stop": self.stop, "restart": self.restart, "reload": self.reload}[
                 verb
@@ -163,6 +182,7 @@ class Systemd:
 
     def _load(self, service: Service, pid: int) -> Process | None:
         machine = self._machine
+        service.conf = machine.disk.files.get("/etc/nova/nova.conf")
         if service.name == APACHE and service.main:  # A reload keeps the environment.
             environment = service.environment
         else:
@@ -193,6 +213,7 @@ class Systemd:
                 " ".join(service.values("Environment")),
                 " ".join([f"{other.name}.service" for other in self._dependants(service)]),
                 "success" if not service.failed else "timeout" if service.killed else "exit-code",
+                *("yes" if service.refuses(verb) else "no" for verb in ("start", "stop")),
             )
         elif (self._machine, name) in self._machine.jobs.transient:
             facts = Facts(unit, "loaded", "active", "transient", 999)

@@ -79,7 +79,8 @@ def _unmovable(
 async def _require_migration(context: Context, apps: Sequence[str]) -> None:
     options = ["enable-live-migration", *["enable-resize"] * (context.wishes.unmovable is Unmovable.COLD)]
     for app in apps:
-        if off := [option for option in options if not await context.juju.is_switched_on(app, option)]:
+        values = await context.juju.options(app, options)
+        if off := [option for option in options if values.get(option) != "true"]:
             settings = " ".join(f"{option}=true" for option in off)
             raise Stopped(
                 f"the guests of {app} cannot move, since its option {off[0]} is off",

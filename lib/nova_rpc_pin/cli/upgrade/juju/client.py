@@ -11,7 +11,7 @@ from typing import Any, Callable, Collection, Mapping, Sequence
 
 from ....errors import InputError
 from ....plan.juju_status import JujuStatus
-from ....plan.steps import Action
+from ....plan.steps import Action, Script
 from ....text import printable, spelled
 from ... import status_document
 from ..stops import FIX_THEN_AGAIN, Cut, Refusal
@@ -70,12 +70,22 @@ class Juju:
         """Run one of a plan's commands."""
         await self._call(self._in_model(*shlex.split(spelled(line, self.major))[1:]))
 
-    async def is_switched_on(self, application: str, option: str) -> bool:
-        reply = await self._call(self._in_model("config", application, option))
-        return reply.out.strip().lower() == "true"
+    async def options(self, application: str, names: Collection[str]) -> dict[str, str]:
+        """Return the values of those of these options that the application has, as Juju spells them."""
+        settings = _document(await self._call(self._in_model("config", "--format=json", application))).get(
+            "settings"
+        )
+        if not isinstance(settings, dict):
+            raise Refusal(f"the answer of `juju config {application}` has no settings", FIX_THEN_AGAIN)
+        values = {name: settings[name].get("value", "") for name in names if name in settings}
+        return {
+            name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()
+        }
 
     async def run(self, unit: str, action: Action, seconds: int = ACTION_SECONDS) -> Answer:
         """Run the action on one unit. Juju's exit code says nothing of how that has fared."""
+        if isinstance(action, Script):
+            return await self._execute(unit, action.name)
         params = (f"{key}={value}" for key, value in action.params)
         verb = "run" if self.major >= 3 else "run-action"
         words = self._in_model(verb, f"--wait={seconds}s", "--format=json", unit, action.name, *params)
@@ -84,6 +94,15 @@ class Juju:
         )
         task = _task(reply)
         return _answer(task) if task else Answer(f"{action.name} did not end within {seconds} s")
+
+    async def _execute(self, unit: str, line: str) -> Answer:
+        """Juju itself gives up on it after five minutes."""
+        words = self._in_model("exec" if self.major >= 3 else "run", "--unit", unit, line)
+        reply = await self._call(
+            words, PATIENCE_SECONDS, lambda reply: not reply.code or not _PASSING.search(_complaint(reply))
+        )
+        output = reply.err.rpartition("ERROR ")[0] or reply.err
+        return Answer((cause_in(output) or _error(reply)) if reply.code else "")
 
     async def cancel_queued(self, units: Collection[str], actions: Collection[str]) -> int:
         """Cancel these units' tasks of these actions that have not begun, and return how many there were."""
@@ -201,4 +220,8 @@ def cause_in(output: str) -> str:
     """Return the line of a failed program's output that is likeliest to name the cause, without any password."""
     lines = [line.strip() for line in output[-20_000:].splitlines() if line.strip()]
     of_apt = [line for line in lines if line.startswith("E: ")]
-    return printable(_CREDENTIALS.sub("", (of_apt[:1] or lines[-1:] or [""])[0][:2000]), 240)
+    return printable(without_passwords((of_apt[:1] or lines[-1:] or [""])[0][:2000]), 240)
+
+
+def without_passwords(text: str) -> str:
+    return _CREDENTIALS.sub("", text)

@@ -111,7 +111,10 @@ def _of_absent_hosts(upgrade: Upgrade) -> Iterator[str]:
 
 
 def _of_the_end(context: Context, plan: Plan) -> Iterator[str]:
-    if not any(section.has(Kind.UNPIN) for section in plan.sections):
+    first = [section.steps[0].targets[0] for section in plan.sections if section.has(Kind.BEFORE_COMPUTES)]
+    if first:
+        yield f"But:           it stops before the computes, since you must upgrade {some(first, 3)} first."
+    elif not any(section.has(Kind.UNPIN) for section in plan.sections):
         yield "Then:          the data migrations run."
     elif advice.not_chosen(context, plan):
         yield "Then:          it stops, with the pin on, since --only or --skip leaves out hosts that hold it."

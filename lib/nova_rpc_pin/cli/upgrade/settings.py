@@ -1,0 +1,95 @@
+"""The options and charms of the principals: read them before a change, say what was changed, and put one back."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING, Iterator
+
+from ...openstack import charms, neighbours
+from ...openstack.projects import NOVA
+from ...plan.juju_status import CHARMS, COMPUTE, PLACEMENT, Application, JujuStatus
+from ...plan.sections import holds
+from ...plan.steps import Kind, Step
+from ...plan.upgrade import Upgrade
+from ...text import printable
+from .juju.client import Juju, without_passwords
+
+if TYPE_CHECKING:
+    from .context import Context
+
+_OPTIONS = (charms.ORIGIN, charms.MANAGED, neighbours.VERSION_PINNING, neighbours.BY_ZONE)
+_CHARMS = (*CHARMS, PLACEMENT, "neutron-api", "ceph-mon", neighbours.OSD, neighbours.CHASSIS)
+
+
+async def read(juju: Juju, status: JujuStatus) -> dict[str, dict[str, str]]:
+    """Return the options that an upgrade goes by, for each application that may have any."""
+    names = [name for charm in _CHARMS for name in status.named(charm)]
+    return dict(zip(names, await asyncio.gather(*(juju.options(name, _OPTIONS) for name in names))))
+
+
+def _switched_on(context: Context) -> tuple[str, ...]:
+    nova = context.cloud.progress.of(NOVA)
+    return nova.switched_on if nova else ()
+
+
+async def _tell_the_leader(context: Context, switched_on: tuple[str, ...]) -> None:
+    await context.leader.note_switched_on(switched_on)
+    context.cloud.note_switched_on(switched_on)
+
+
+async def before_a_change(context: Context, step: Step) -> None:
+    """The leader keeps which options were off, so that a later run from any machine can put them back."""
+    name = step.targets[0]
+    is_off = context.cloud.options.get(name, {}).get(charms.MANAGED) == "false"
+    if step.kind is Kind.CONFIGURE and is_off and name not in _switched_on(context):
+        await _tell_the_leader(context, (*_switched_on(context), name))
+
+
+async def after_a_change(context: Context, step: Step) -> None:
+    """Say what this step has changed, if anything."""
+    name, cloud = step.targets[0], context.cloud
+    if step.kind is Kind.REFRESH:
+        before = next(app.channel for app in cloud.status.applications if app.name == name)
+        _say(context, f"the channel of {name}", before, str(step.command).rpartition(" ")[2])
+        return
+    before, now = cloud.options.get(name, {}), await context.juju.options(name, _OPTIONS)
+    cloud.options[name] = now
+    for option in (option for option in now if now[option] != before.get(option, now[option])):
+        _say(context, f"{option} of {name}", before[option], now[option])
+
+
+def _say(context: Context, what: str, old: str, new: str) -> None:
+    old, new = (printable(without_passwords(text), 120) or "nothing" for text in (old, new))
+    context.changes.append(f"Changed {what} from {old} to {new}.")
+    context.display.event("changed", context.changes[-1], what=what, old=old, new=new)
+
+
+def steps_back(context: Context, upgrade: Upgrade) -> Iterator[Step]:
+    """Yield the steps that switch `action-managed-upgrade` off again wherever we have switched it on."""
+    for app in (app for app in upgrade.status.applications if app.name in _switched_on(context)):
+        if _is_wholly_upgraded(upgrade, app):
+            step = Step(Kind.RESTORE, (app.name,), f"juju config {app.name} {charms.MANAGED}=false")
+            yield from [step] if app.charm == COMPUTE else holds.around(upgrade, app, [step])
+
+
+def _is_wholly_upgraded(upgrade: Upgrade, app: Application) -> bool:
+    """With the option off, an old unit would upgrade itself as soon as it ran a hook, outside any turn."""
+    if app.charm not in CHARMS:
+        return all(
+            unit.reachable for unit in app.units
+        )  # Nothing reports its units, and Nova went after them.
+    return all(upgrade.has_target(app, unit) for unit in app.units)
+
+
+async def after_the_way_back(context: Context, step: Step) -> None:
+    await _tell_the_leader(context, tuple(name for name in _switched_on(context) if name not in step.targets))
+
+
+def closing_words(context: Context) -> Iterator[str]:
+    yield from context.changes
+    for name in _switched_on(context):
+        if name in context.cloud.options:
+            yield (
+                f"{charms.MANAGED} of {name} stays on, since a unit of it is still old. "
+                "The run that upgrades that unit puts it back."
+            )

@@ -1,0 +1,55 @@
+"""Whether the other daemons on a host, which its upgrade has taken along, are back."""
+
+from __future__ import annotations
+
+import logging
+from typing import Sequence
+
+from ...openstack.neighbours import NEIGHBOURS
+from ...protocol.report import Report
+from ...text import utc
+from ..system import nova, systemd
+from ..system.host import Host, HostError
+from . import health
+
+logger = logging.getLogger(__name__)
+
+_SERVICES = list(dict.fromkeys(service for neighbour in NEIGHBOURS for service in neighbour.services))
+_AGENTS = {neighbour.agent for neighbour in NEIGHBOURS}
+_ASK_SECONDS, _PAUSE_SECONDS = 90, 3
+
+
+def running(host: Host) -> tuple[str, ...]:
+    return tuple(sorted(name for name, unit in systemd.show(host, _SERVICES).items() if unit.running))
+
+
+def require_back(host: Host, report: Report, services: Sequence[str], seconds: int) -> None:
+    """Raise unless these services run within this time, and Neutron has heard from the network agent among them."""
+    deadline = host.now() + seconds
+    while services:
+        try:
+            health.runs(host, services)
+            for agent in _AGENTS.intersection(services) if report.has("nova-compute") else ():
+                _require_alive(host, report.host, agent)
+            return
+        except HostError:
+            if host.now() >= deadline:
+                raise
+        host.sleep(_PAUSE_SECONDS)
+
+
+def _require_alive(host: Host, nova_host: str, agent: str) -> None:
+    """Neutron calls an agent alive for 75 s after its last heartbeat, so that must be from after its start.
+
+    OVN's agent sends none. Neutron reads its state from OVN's own database.
+    """
+    try:
+        listed = nova.ask(host, _ASK_SECONDS, "network-agent", "nova-compute", nova_host, agent)["agents"]
+    except HostError as error:
+        raise HostError(f"Neutron cannot say whether {agent} is alive ({error})") from None
+    if not listed:
+        logger.warning("Neutron lists no %s on %s, so only its service has been checked.", agent, nova_host)
+        return
+    since = utc(systemd.started(host, agent))[:19] if agent.startswith("neutron-") else ""
+    if not any(each["alive"] and str(each["heard"]).replace(" ", "T") >= since for each in listed):
+        raise HostError(f"Neutron has not heard from {agent} since its upgrade")

@@ -1,0 +1,197 @@
+"""The charms around Nova, and what each means for its upgrade. `plan`, `upgrade` and `pre-upgrade-check` all ask here.
+
+A stock charm upgrades with `apt dist-upgrade`, which takes along every package on its machine. So a compute's upgrade
+is also one of the network agents and the Ceph daemons on that host.
+
+The facts are from the charm guide, the charms' sources and charmed-openstack-upgrader. Charmhub has not been asked.
+"""
+
+from __future__ import annotations
+
+import enum
+import re
+from typing import Collection, Iterator, NamedTuple
+
+from ..findings import Cause, Finding
+from . import charms
+from .releases import BY_NAME
+from .table import Release
+
+
+class Place(enum.Enum):
+    """When a neighbour is upgraded."""
+
+    BEFORE_NOVA = enum.auto()
+    WITHIN_ONE_RELEASE = enum.auto()  # It may follow Nova, but must have finished the last upgrade.
+    SUBORDINATE = enum.auto()  # Its charm is refreshed before its principal's upgrade moves its packages.
+    FOUNDATION = enum.auto()  # It has releases of its own. Nova rests on it, so it must be well.
+    ANY_TIME = enum.auto()
+
+
+class Track(NamedTuple):
+    """One release of a project that is not OpenStack's own."""
+
+    name: str
+    version: tuple[int, ...]  # What its versions begin with.
+    last: str  # The last release of OpenStack that goes with it.
+
+
+# fmt: off
+CEPH = (
+    Track("luminous", (12,), "queens"), Track("mimic", (13,), "stein"), Track("nautilus", (14,), "train"),
+    Track("octopus", (15,), "victoria"), Track("pacific", (16,), "xena"), Track("quincy", (17,), "antelope"),
+    Track("reef", (18,), "bobcat"), Track("squid", (19,), "caracal"),
+)
+OVN = (
+    Track("22.03", (22, 3), "yoga"), Track("22.09", (22, 9), "zed"), Track("23.03", (23, 3), "antelope"),
+    Track("23.09", (23, 9), "bobcat"), Track("24.03", (24, 3), "caracal"),
+)
+# fmt: on
+
+
+class Neighbour(NamedTuple):
+    charm: str
+    place: Place
+    behind_nova: int | None = None  # How far its major version is behind Nova's, from Liberty on.
+    tracks: tuple[Track, ...] = ()  # Empty if its charm has OpenStack's own.
+    # These two count where it is on a compute's host. They name the charms that go before and after the computes.
+    follows: str = ""
+    leads: tuple[str, ...] = ()
+    services: tuple[str, ...] = ()  # If one of these ran before a host's turn, it must run afterwards.
+    agent: str = ""  # The service that Neutron must then list as alive.
+    update_status: str = "hooks/update-status"  # The command that has a subordinate assess itself.
+    caution: str = ""  # A warning for every upgrade of a cloud that has it. `{name}` is its application.
+
+
+OSD, CHASSIS = "ceph-osd", "ovn-chassis"
+_OVS_AGENT, _OVN_AGENT = "neutron-openvswitch-agent", "ovn-controller"
+_AFTER_A_CHASSIS = ("ovn-central", "neutron-api")
+
+NEIGHBOURS = (
+    Neighbour("keystone", Place.BEFORE_NOVA, 4),
+    Neighbour("glance", Place.BEFORE_NOVA, 1),
+    Neighbour("placement", Place.ANY_TIME, 18),  # Our own steps upgrade it.
+    Neighbour("ovn-central", Place.WITHIN_ONE_RELEASE, tracks=OVN),
+    Neighbour("neutron-api", Place.WITHIN_ONE_RELEASE, 5),
+    Neighbour(
+        "cinder",
+        Place.WITHIN_ONE_RELEASE,
+        5,
+        caution="Cinder caches an RPC cap of its own: once all of {name} is upgraded, restart it, cinder-api last.",
+    ),
+    Neighbour("ceph-mon", Place.WITHIN_ONE_RELEASE, tracks=CEPH),
+    Neighbour(OSD, Place.ANY_TIME, tracks=CEPH, follows="ceph-mon", services=("ceph-osd@*",)),
+    Neighbour("ceph-radosgw", Place.ANY_TIME, tracks=CEPH, follows="ceph-mon"),
+    Neighbour("ceph-fs", Place.ANY_TIME, tracks=CEPH, follows="ceph-mon"),
+    Neighbour("neutron-gateway", Place.ANY_TIME, follows="neutron-api"),
+    Neighbour(
+        "neutron-openvswitch",
+        Place.SUBORDINATE,
+        follows="neutron-api",
+        services=("ovs-vswitchd", _OVS_AGENT),
+        agent=_OVS_AGENT,
+    ),
+    Neighbour(
+        CHASSIS,
+        Place.SUBORDINATE,
+        tracks=OVN,
+        leads=_AFTER_A_CHASSIS,
+        services=("ovs-vswitchd", _OVN_AGENT, "neutron-ovn-metadata-agent"),
+        agent=_OVN_AGENT,
+    ),
+    Neighbour("ceilometer-agent", Place.SUBORDINATE, services=("ceilometer-agent-compute",)),
+    Neighbour(
+        "masakari-monitors",
+        Place.SUBORDINATE,
+        caution=(
+            "The process monitor of {name} takes a nova-compute that is stopped for its turn for one that has "
+            "failed, and Masakari then disables the host. Stop masakari-process-monitor on the computes, or put "
+            "their hosts into maintenance in Masakari, until the unpin has ended."
+        ),
+    ),
+    Neighbour(
+        "nova-compute-nvidia-vgpu",
+        Place.SUBORDINATE,
+        update_status="JUJU_DISPATCH_PATH=hooks/update-status ./dispatch",
+    ),
+    Neighbour("vault", Place.FOUNDATION),
+    Neighbour("rabbitmq-server", Place.FOUNDATION),
+    Neighbour("mysql-innodb-cluster", Place.FOUNDATION),
+    Neighbour("percona-cluster", Place.FOUNDATION),
+    Neighbour("mysql-router", Place.FOUNDATION),
+)
+BY_CHARM = {neighbour.charm: neighbour for neighbour in NEIGHBOURS}
+
+# The options that an upgrade goes by.
+VERSION_PINNING, BY_ZONE = "enable-version-pinning", "customize-failure-domain"
+
+
+def charms_in(*places: Place) -> list[str]:
+    return [neighbour.charm for neighbour in NEIGHBOURS if neighbour.place in places]
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    found = re.match(r"(?:[0-9]{1,2}:)?([0-9]{1,4})\.([0-9]{1,4})", version)
+    return (int(found[1]), int(found[2])) if found else ()
+
+
+def release_of(charm: str, version: str) -> int | None:
+    """Return the newest release that a neighbour's version goes with, or None if we do not know.
+
+    We do not know for how many releases the newest track will last.
+    """
+    neighbour, numbers = BY_CHARM.get(charm), _numbers(version)
+    if neighbour is None or not numbers or numbers[0] >= 2000:
+        return None
+    for track in neighbour.tracks[:-1]:
+        if numbers[: len(track.version)] == track.version:
+            return BY_NAME[track.last].number
+    return None if neighbour.behind_nova is None else numbers[0] + neighbour.behind_nova
+
+
+def channel(charm: str, release: Release) -> str | None:
+    """Return the channel of this charm that goes with a release, if there is one. Nova's own charms may be named."""
+    tracks = BY_CHARM[charm].tracks if charm in BY_CHARM else ()
+    if not tracks:
+        return charms.channel(release)
+    fitting = (track for track in tracks if charms.FIRST_STABLE <= release <= BY_NAME[track.last])
+    return next((f"{track.name}/stable" for track in fitting), None)
+
+
+def is_on_an_earlier_track(charm: str, present: str, release: Release) -> bool:
+    """Return whether a refresh to this release's channel would be a step forward from the present channel.
+
+    `latest/edge` is ahead of every track. So is a number above those that we know. Any other track is from before them.
+    """
+    wanted, track = channel(charm, release), present.partition("/")[0]
+    if wanted is None or present == "latest/edge":
+        return False
+    own = [each.name for each in BY_CHARM[charm].tracks] if charm in BY_CHARM else []
+    names = own or charms.TRACKS
+    if track in names:
+        return names.index(track) < names.index(wanted.partition("/")[0])
+    return _numbers(track) <= _numbers(names[-1])
+
+
+def against_chassis(who: str, version: str, source: Release) -> Iterator[Finding]:
+    """Before Ussuri there is no OVN 22.03 to go to."""
+    if source >= BY_NAME["ussuri"] and () < _numbers(version) < OVN[0].version:
+        yield Cause.OLD_OVN.of(who, version="{}.{:02}".format(*_numbers(version)), needed=OVN[0].name)
+
+
+def advice(on_computes: Collection[str], target: Release) -> Iterator[str]:
+    """Yield what these charms on the computes' hosts ask of an upgrade, where the rest of the cloud is unknown."""
+    found = [neighbour for neighbour in NEIGHBOURS if neighbour.charm in on_computes]
+    subordinates = [each.charm for each in found if each.place is Place.SUBORDINATE]
+    if subordinates:
+        yield (
+            f"Refresh {', '.join(subordinates)} for {target.name} before the first compute is upgraded: a charm "
+            "that does not know the installed release fails in every hook."
+        )
+    for each in found:
+        if each.follows:
+            yield f"A compute's upgrade takes the packages of {each.charm} along: upgrade {each.follows} first."
+        if each.leads:
+            yield f"The computes have {each.charm}: upgrade {', then '.join(each.leads)}, only after them."
+        if each.caution:
+            yield each.caution.format(name=each.charm)

@@ -1,0 +1,42 @@
+"""The steps that keep a change of a principal's charm or options from restarting all of its units at once."""
+
+from __future__ import annotations
+
+from typing import Iterable, Iterator
+
+from ...openstack.projects import NOVA
+from ...text import by_unit
+from ..juju_status import CHARMS, COMPUTE, Application, Unit
+from ..progress import Flag
+from ..steps import Kind, Step
+from ..upgrade import Upgrade
+
+
+def of_computes(upgrade: Upgrade) -> Iterator[Step]:
+    """Every compute is held, since a controller or a shared subordinate can restart those of any application.
+
+    One that is down for its turn has been held before, and its machine may be locked for long.
+    """
+    apps = upgrade.status.of_charm(COMPUTE)
+    down = {Flag.DRAINED, Flag.STOPPED}
+    units = [unit for unit in _reachable(apps) if not down <= upgrade.progress.flags(unit.name)]
+    if units and upgrade.charm_can_run:
+        yield Step(Kind.HOLD_COMPUTES, tuple(app.name for app in apps), upgrade.ours("hold-restarts", units))
+
+
+def around(upgrade: Upgrade, app: Application, changes: Iterable[Step]) -> Iterator[Step]:
+    """Yield these changes to an application, with the hold that they need."""
+    if app.charm == COMPUTE:
+        yield from (*of_computes(upgrade), *changes)
+    elif CHARMS.get(app.charm) is NOVA and upgrade.charm_can_run and (units := _reachable([app])):
+        yield Step(Kind.HOLD_CONTROLLERS, (app.name,), upgrade.ours("hold-restarts", units))
+        yield from changes
+        yield Step(Kind.END_HOLD, (app.name,), upgrade.ours("hold-restarts", units, end="true"))
+    else:
+        yield from changes
+
+
+def _reachable(apps: list[Application]) -> list[Unit]:
+    return sorted(
+        (unit for app in apps for unit in app.units if unit.reachable), key=lambda u: by_unit(u.name)
+    )
