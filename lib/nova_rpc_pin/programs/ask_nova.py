@@ -396,22 +396,24 @@ def guests(files, host):  # type: (list, str) -> dict
 
 
 def rows_report(files, host, seconds, *binaries):  # type: (list, str, str, *str) -> dict
-    """Wait until each of this host's rows has reported once more. Counting reports needs no common clock."""
+    """Wait until each of this host's rows has reported once more."""
     _, context, objects = start(files)
     if "nova-compute" in binaries:
         through_a_conductor()
+    return limited(int(seconds), wait_for_reports, objects, context.get_admin_context(), host, binaries)
+
+
+def wait_for_reports(objects, admin, host, binaries):  # type: (object, object, str, list) -> dict
+    """Counting reports needs no common clock."""
 
     def count(binary):  # type: (str) -> int
-        row = objects.Service.get_by_host_and_binary(context.get_admin_context(), host, binary)
+        row = objects.Service.get_by_host_and_binary(admin, host, binary)
         return row.report_count if row else -1
 
-    def wait():  # type: () -> dict
-        before = {binary: count(binary) for binary in binaries}
-        while any(count(binary) <= before[binary] for binary in binaries):
-            time.sleep(1)
-        return {}
-
-    return limited(int(seconds), wait)
+    before = {binary: count(binary) for binary in binaries}
+    while any(count(binary) <= before[binary] for binary in binaries):
+        time.sleep(0.5)
+    return {}
 
 
 def manage(files, words):  # type: (list, list) -> int

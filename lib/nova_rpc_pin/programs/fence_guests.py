@@ -44,6 +44,9 @@ class Guests:
         """Deleted ones too, unless a filter leaves them out."""
         return list(self._objects.InstanceList.get_by_filters(self._admin, filters, expected_attrs=[]))
 
+    def wait_for_a_report(self, host):  # type: (str) -> dict
+        return ask_nova.wait_for_reports(self._objects, self._admin, host, ["nova-compute"])
+
     def marked(self, **filters):  # type: (**object) -> list
         return self.find(system_metadata=MARK, deleted=False, **filters)
 
@@ -156,7 +159,17 @@ def renew(files, host, lease):  # type: (list, str, str) -> dict
 
 def unlock(files, host, since, *lines):  # type: (list, str, str, *str) -> dict
     """Unlock what `lock` has locked, wherever it is now, and say what has become of the guests since then."""
+    return unlock_these(on_a_hypervisor(files), host, since, lines)
+
+
+def unlock_once_back(files, seconds, host, since, *lines):  # type: (list, str, str, str, *str) -> dict
+    """Wait for nova-compute's next report, and then unlock. Until that report the API takes the host for dead."""
     guests = on_a_hypervisor(files)
+    waited = ask_nova.limited(int(seconds), guests.wait_for_a_report, host)
+    return {"silent": True} if "fault" in waited else unlock_these(guests, host, since, lines)
+
+
+def unlock_these(guests, host, since, lines):  # type: (Guests, str, str, tuple) -> dict
     before = {line.split()[0]: line.split()[1:] for line in lines}
 
     def work():  # type: () -> dict
@@ -286,4 +299,4 @@ def sweep(files, which):  # type: (list, str) -> dict
 
 
 if __name__ == "__main__":
-    ask_nova.answer_one_of(lock, renew, unlock, sweep)
+    ask_nova.answer_one_of(lock, renew, unlock, unlock_once_back, sweep)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Callable
+from typing import Any, Callable, Iterable
 
 from bench.loads.restarts import LOGS
 from rigs.cloud import Layout, Settings
 from rigs.lab.cloud import LabCloud
 from rigs.lab.system.machine import Machine
-from rigs.lab.system.shell import wait_for
 from rigs.operator import CONTROLLER, Operator
 from rigs.tenants.load import Load
 from rigs.tenants.user import ADMIN, TENANT, Outcome, User
@@ -22,7 +21,21 @@ AIMED = 100  # The fewest operations inside windows that make a run count.
 TWO_HOSTS = Layout(computes=2, settings=Settings.STOCK)
 # The lab's own packages are nearly empty, so one more takes this long to download, and as long to install.
 SLOW_SECONDS = 120
-_KIBIBYTES_A_SECOND = 100
+# apt's own `Dl-Limit` is a tenth out, so the server keeps the time.
+_SLOW_SERVER = f"""\
+import http.server, time
+
+class Slow(http.server.SimpleHTTPRequestHandler):
+    def copyfile(self, source, output):
+        content, began = source.read(), time.monotonic()
+        parts = {SLOW_SECONDS} if self.path.endswith(".deb") else 1
+        for part in range(parts):
+            time.sleep(max(0, began + part + 1 - time.monotonic()) if parts > 1 else 0)
+            output.write(content[part * len(content) // parts : (part + 1) * len(content) // parts])
+
+serve = lambda *arguments: Slow(*arguments, directory="/srv/slow")
+http.server.ThreadingHTTPServer(("127.0.0.1", 8099), serve).serve_forever()
+"""
 _SLOW_PACKAGE = f"""\
 set -e
 mkdir -p /srv/slow /root/slow/DEBIAN && cd /srv/slow
@@ -32,13 +45,12 @@ build() {{
     dpkg-deb -Znone --build /root/slow slow.deb
 }}
 build 1 && dpkg --install slow.deb
-head --bytes={SLOW_SECONDS * _KIBIBYTES_A_SECOND}K /dev/urandom >/root/slow/ballast
+head --bytes=12M /dev/urandom >/root/slow/ballast
 printf '#!/bin/sh\\nsleep {SLOW_SECONDS}\\n' >/root/slow/DEBIAN/postinst && chmod 755 /root/slow/DEBIAN/postinst
 build 2
 cp /root/slow/DEBIAN/control Packages
 printf 'Filename: ./slow.deb\\nSize: %s\\nSHA256: %.64s\\n' $(stat -c %s slow.deb) "$(sha256sum slow.deb)" >>Packages
 echo 'deb [trusted=yes] http://127.0.0.1:8099 ./' >/etc/apt/sources.list.d/slow.list
-echo 'Acquire::http::Dl-Limit "{_KIBIBYTES_A_SECOND}";' >/etc/apt/apt.conf.d/99slow
 """
 
 
@@ -74,17 +86,27 @@ def windows(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, Any]:
     line = f"nova-rpc-pin upgrade --to {target} --only {ours} --pause-after computes --yes"
     with terminal(cloud) as shell, shell.start(line) as command, ThreadPoolExecutor(1) as pool:
         locked = pool.submit(_seconds_locked, user, guests[ours][0], command.poll)
-        wait_for("the command to begin its host", lambda: "in turn" in operator.status(), 1)
+        # The command waits for every agent at first. After that the two go side by side, and start Nova apart.
+        told = _read_until(command.stdout, "Waiting for fetch-packages")
         by_hand = _seconds_by_hand(operator, theirs, user, guests[theirs][0])
-        told = command.stdout.read()
+        told += command.stdout.read()
     assert f"{ours} is upgraded" in told, told
     seconds = {"ours": round(locked.result(), 1), "by_hand": round(by_hand, 1), "slow": SLOW_SECONDS}
     return {**seconds, "told": told.splitlines()}
 
 
+def _read_until(lines: Iterable[str], words: str) -> str:
+    told = ""
+    for line in lines:
+        told += line
+        if words in line:
+            return told
+    raise AssertionError(f"the command has ended too early:\n{told}")
+
+
 def _slow_down(machine: Machine) -> None:
     machine.run(["sh", "-c", _SLOW_PACKAGE])
-    machine.launch("slow", ["python3", "-m", "http.server", "--bind=127.0.0.1", "-d", "/srv/slow", 8099])
+    machine.launch("slow", ["python3", "-c", _SLOW_SERVER])
 
 
 def _seconds_locked(user: User, guest: str, exit_code: Callable[[], int | None]) -> float:

@@ -21,7 +21,9 @@ from .user import ADMIN, KINDS, TENANT, Outcome, User
 MEAN_GAP_SECONDS = 2.5
 # systemd has this link while the service has a process, and points it elsewhere at each start.
 _INVOCATION = "/run/systemd/units/invocation:nova-compute.service"
-_VOLLEYS_IN_A_WINDOW, _SECONDS_BETWEEN_VOLLEYS = 3, 2
+_VOLLEYS_IN_A_WINDOW, _SECONDS_BETWEEN_VOLLEYS = 3, 1
+# A volley still begins this long after nova-compute has been started. It takes longer than both to load.
+_LOADING_SECONDS = 2
 # A request that is refused frees its guest within this time, for the next of its volley.
 _REFUSAL_SECONDS = 0.5
 
@@ -93,13 +95,18 @@ class Load:
                 return os.readlink(link)
             return None
 
+        def age() -> float:
+            with contextlib.suppress(OSError):
+                return time.time() - os.lstat(link).st_mtime
+            return 0
+
         last = invocation()
         while not self._over.wait(0.2):
             if invocation() == last:
                 continue
             for _ in range(_VOLLEYS_IN_A_WINDOW):
                 self._volley(host_name(unit))
-                if self._over.wait(_SECONDS_BETWEEN_VOLLEYS) or invocation():
+                if self._over.wait(_SECONDS_BETWEEN_VOLLEYS) or age() > _LOADING_SECONDS:
                     break
             while not (last := invocation()) and not self._over.wait(0.2):
                 pass

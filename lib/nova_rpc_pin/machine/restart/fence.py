@@ -3,7 +3,8 @@
 Nova's API goes on accepting operations for a host that is down, and many of them then ruin their guest. So the guests
 are locked, by `programs/fence_guests.py`. The fence is noted on disk first, and ends in one of these ways:
 
-    the health check of a turn, or `check-host`, passes    `lift`, which also finds what the window has harmed
+    the health check of a turn passes                      `lift`, which also finds what the window has harmed
+    `check-host` sees nova-compute report                  `lift_once_back`, likewise
     nova-compute comes back in any other way               the next hook starts `job`, which checks it and lifts
     our unit leaves the machine                            `lift`, whatever the state of the service
     the machine dies                                       a controller unlocks its guests, in `sweep`
@@ -13,6 +14,7 @@ A lock lapses unless its machine renews it, which is how a controller can tell a
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import logging
 from dataclasses import dataclass, replace
@@ -86,19 +88,39 @@ def put_up(host: Host, nova_host: str, minutes: int, if_busy: IfBusy) -> str:
 def lift(host: Host) -> None:
     """Unlock the guests, and note what was harmed. If it raises, the note stays for the next try."""
     fence = current(host)
-    if fence is None:
-        return
-    words = (fence.nova_host, str(fence.since), *fence.guests)
+    if fence:
+        _unlock(host, fence, "unlock")
+
+
+def lift_once_back(host: Host, seconds: int) -> bool:
+    """Wait for nova-compute to report, and lift the fence at once. Return whether that has happened.
+
+    Loading Nova takes seconds, and this does that while the compute is still starting.
+    """
+    stop_job(host)
+    fence = current(host)
+    if fence is None or not systemd.started(host, COMPUTE):
+        return False
+    with contextlib.suppress(HostError):  # `end_window` tries again, and says why it fails.
+        return _unlock(host, fence, "unlock-once-back", str(min(seconds, _CHECK_SECONDS)))
+    return False
+
+
+def _unlock(host: Host, fence: Fence, question: str, *first: str) -> bool:
+    words = (*first, fence.nova_host, str(fence.since), *fence.guests)
     try:
-        answer = nova.ask_of_guests(host, _ASK_SECONDS, "unlock", COMPUTE, *words)
+        answer = nova.ask_of_guests(host, _ASK_SECONDS, question, COMPUTE, *words)
     except HostError as error:
         _note_failure(host, fence)
         raise HostError(f"its guests could not be unlocked in Nova ({error})") from None
+    if "silent" in answer:
+        return False
     if answer["unlocked"]:
         logger.info("Unlocked %s of %s.", counted(answer["unlocked"], "guest"), fence.nova_host)
     harms.add(host, answer["harmed"], fence.since)
     if current(host) == fence:
         store.save(host, paths.FENCE, None)
+    return True
 
 
 def end_window(host: Host) -> str:

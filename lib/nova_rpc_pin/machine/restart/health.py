@@ -68,7 +68,11 @@ def _rows_report(host: Host, nova_host: str, binaries: list[str], seconds: int) 
 class Watch:
     """One health check of these services."""
 
-    def __init__(self, host: Host, project: Project, names: Sequence[str], nova_host: str) -> None:
+    def __init__(
+        self, host: Host, project: Project, names: Sequence[str], nova_host: str, reported: Sequence[str] = ()
+    ) -> None:
+        """`reported` are those whose rows have just been seen to report."""
+        self._reported = reported
         self._host, self._project, self._names, self._nova_host = host, project, names, nova_host
         self._compute: Process | None = None  # As it was when last seen.
 
@@ -93,7 +97,7 @@ class Watch:
     def attempts(self, deadline: float) -> Generator[float, None, str]:
         """As `until`, but with no extra time, and no line in the log."""
         host, names = self._host, self._names
-        binaries = [name for name in names if name in _HAVE_ROWS]
+        binaries = [name for name in names if name in _HAVE_ROWS and name not in self._reported]
         while True:
             try:
                 since, before = host.now(), runs(host, names)

@@ -117,9 +117,11 @@ def _wait_for_connections(host: Host, addresses: set[str]) -> None:
 
 
 def require_healthy(host: Host, project: Project, report: Report, seconds: int) -> None:
-    """By the check that follows a turn."""
+    """Make the check that follows a turn. A compute's guests are unlocked as soon as it reports."""
     names = [service.name for service in report.services if service.running]
-    watching = health.Watch(host, project, names, report.host).until(host.now() + seconds)
+    is_back = report.runs(drain.COMPUTE) and fence.lift_once_back(host, seconds)
+    watch = health.Watch(host, project, names, report.host, [drain.COMPUTE] if is_back else [])
+    watching = watch.until(host.now() + seconds)
     try:
         while True:
             host.sleep(next(watching))

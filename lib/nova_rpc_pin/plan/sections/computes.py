@@ -47,7 +47,7 @@ def impact(upgrade: Upgrade) -> str | None:
     if not left or not upgrade.charm_can_run:
         return None
     who = f"The guests of {counted(left, 'host')} are"
-    if nova and nova.guests is not None:
+    if nova and nova.guests:  # A census that found none may be from before they came.
         count = round(nova.guests * left / sum(len(app.units) for app in apps))
         who = f"About {counted(count, 'guest')} on {counted(left, 'host')} {'is' if count == 1 else 'are'}"
     return (

@@ -197,6 +197,11 @@ class Databases:
 
     def fence_guests(self, machine: Machine, question: str, arguments: list[str]) -> Result:
         """What `fence_guests.py` would print."""
+        if question == "unlock-once-back":
+            seconds, *arguments = arguments
+            if "fault" in self._rows_report(machine, arguments[0], seconds, "nova-compute"):
+                return Result(0, json.dumps({"silent": True}))
+            question = "unlock"
         return Result(0, f"\n{json.dumps(self.guests.ask(machine, question, arguments))}\n")
 
     def _sync(self, machine: Machine, scope: str) -> list[dict[str, Any]]:
