@@ -106,6 +106,15 @@ def refusal(machine):
     return str(caught.value)
 
 
+def test_it_downloads_from_a_private_mirror_that_is_not_yet_among_the_sources(machine):
+    machine.offer({"python3-nova": NEW, "nova-compute": NEW}, suite="our-caracal")
+    machine.offer({}, suite="jammy-updates/bobcat")
+
+    downloads.fetch(machine, COMPUTE, BY_NAME["caracal"], f"deb [trusted=yes] {machine.url} our-caracal main")
+
+    assert machine.downloaded() == ["nova-compute", "python3-nova"]
+
+
 def test_it_downloads_from_the_new_pocket_and_the_other_sources_and_changes_no_source(machine):
     machine.offer({"python3-nova": f"{NEW}\nDepends: qemu", "nova-compute": NEW})
     machine.offer({"qemu": "1"}, suite="jammy")

@@ -93,9 +93,12 @@ def test_the_steps_name_this_clouds_units_in_the_right_order(plan):
         "ncc/1 archive-data",
         "nova-rpc-pin/leader pre-upgrade-check target=bobcat",
         "nova-rpc-pin/leader pin-rpc",
+        "ours(kvm/2 kvm/9 kvm/10) hold-restarts",
+        "ours(ncc/0 ncc/1) hold-restarts",
         "juju config ncc action-managed-upgrade=true",
         "juju refresh ncc --channel 2023.2/stable",
         "juju config ncc openstack-origin=cloud:jammy-bobcat",
+        "ours(ncc/0 ncc/1) hold-restarts end=true",
         f"ours(ncc/1 ncc/0) {FETCH}",
         "ours(ncc/0 ncc/1) drain-host api=ncc/1",
         *("ha-nova/0 pause", "ours(ncc/1) pause", "ncc/1 pause"),
@@ -111,6 +114,7 @@ def test_the_steps_name_this_clouds_units_in_the_right_order(plan):
         *("ncc/0 resume", "ours(ncc/0) resume", "ha-nova/1 resume"),
         "ours(ncc/0) check-host release=bobcat",
         "ours(ncc/0 ncc/1) enable-host api=ncc/0",
+        "ours(kvm/2 kvm/9 kvm/10) hold-restarts",
         "juju config kvm action-managed-upgrade=true",
         "juju refresh kvm --channel 2023.2/stable",
         "juju config kvm openstack-origin=cloud:jammy-bobcat",
@@ -127,7 +131,6 @@ def test_the_steps_name_this_clouds_units_in_the_right_order(plan):
         "nova-rpc-pin/leader unpin-rpc",
         "nova-rpc-pin/leader migrate-data",
     ]
-    assert any("cannot prove that every unit is upgraded" in warning for warning in done.json["warnings"])
 
 
 @pytest.mark.parametrize("saved", SAVED)
@@ -237,7 +240,8 @@ def test_a_unit_that_is_only_an_error_is_named(plan):
     status["applications"]["kvm"]["units"]["kvm/9"] = {"status-error": "no such thing"}
 
     assert (
-        "Juju gave only an error for kvm/9, so the steps may be incomplete." in plan(status).json["warnings"]
+        "Juju gave only an error for kvm/9, so steps may be missing: ask again."
+        in plan(status).json["warnings"]
     )
 
 

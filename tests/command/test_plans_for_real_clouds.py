@@ -93,7 +93,7 @@ def test_the_plan_for_300_hosts_is_a_page_and_deploys_a_hub(command):
 
     lines = [line for line in done.out.partition("Steps:")[2].splitlines() if line]
     assert len(lines) < 110 and max(map(len, lines)) < 200
-    assert lines[1:6] == [
+    assert lines[2:7] == [
         "juju deploy ./nova-rpc-pin.charm --base ubuntu@22.04",
         "juju integrate nova-rpc-pin:juju-info control",
         "juju deploy ./nova-rpc-pin.charm pin-kvm --base ubuntu@22.04",
@@ -176,9 +176,9 @@ def test_neutron_and_ceph_may_follow_nova_but_not_be_left_a_release_behind(plan)
 def test_the_databases_are_archived_and_backed_up_before_the_pin(plan, charm, actions):
     done = plan(yoga().add("db", charm, "8.0.35", "8.0/stable", ["0/lxd/1"]), "zed")
 
-    assert [line.split(maxsplit=4)[4] for line in done.json["steps"][1].splitlines()[3:]] == [
+    assert [line.split(maxsplit=4)[4] for line in done.json["steps"][1].splitlines()[3:-1]] == [
         *("archive-data", *actions, "pre-upgrade-check target=zed", "pin-rpc")
-    ]
+    ] and done.json["steps"][1].endswith(" hold-restarts")
 
 
 def test_each_placement_unit_is_taken_out_of_haproxy_for_its_turn(plan):
@@ -334,7 +334,7 @@ def test_a_compute_that_its_operator_paused_is_upgraded_last_and_not_resumed(pla
     done = plan(cloud, "zed")
 
     assert warned(done, "kvm/0: it is paused") and targets(done, "upgrade")[-1] == ["kvm/0"]
-    assert [line for line in commands(done) if "kvm/0" in line] == [
+    assert [line for line in commands(done) if "kvm/0" in line and "hold-restarts" not in line] == [
         "juju run --wait=1h kvm/0 openstack-upgrade"
     ]
 
@@ -429,7 +429,7 @@ def test_a_placement_unit_that_was_left_paused_is_resumed(plan, saved):
 
     done = plan(cloud, "zed", saved(before_nova(cloud)))
 
-    assert commands(done)[3] == "juju run --wait=1h inventory/0 resume"  # After the preparations.
+    assert commands(done)[4] == "juju run --wait=1h inventory/0 resume"  # After the preparations.
 
 
 SAVED = {

@@ -104,9 +104,9 @@ NEIGHBOURS = (
         "masakari-monitors",
         Place.SUBORDINATE,
         caution=(
-            "The process monitor of {name} takes a nova-compute that is stopped for its turn for one that has "
-            "failed, and Masakari then disables the host. Stop masakari-process-monitor on the computes, or put "
-            "their hosts into maintenance in Masakari, until the unpin has ended."
+            "If {name} was deployed before yoga, it has a process monitor. That takes a nova-compute which is "
+            "stopped for its turn for one that has failed, and has its host put into maintenance. Stop "
+            "masakari-process-monitor on the computes until the unpin has ended."
         ),
     ),
     Neighbour(

@@ -35,6 +35,7 @@ Promises, and what keeps each
 1. No upgraded service starts without the cap while an older one counts.      `follower.required_pin`
 2. The pin lifts only when everything that counts runs the new release.       `FleetState.holds`, `stages._check`
 3. Nothing restarts unless the operator asked, and then only in its turn.     `follower.grant_for`
+   Nor does a principal's refresh restart anything during an upgrade.         `machine/restart/hold.py`
 4. Controllers go one at a time, then one compute, then one zone at a time.   `rollout/schedule.py`
    No more hosts are out of service than the budgets allow.                   `rollout/schedule.py`
    An unhealthy unit halts the roll.                                          `stages.advance`

@@ -37,7 +37,8 @@ def test_a_release_that_the_archive_lacks_is_found_before_anything_changes(cloud
 
     assert ended.code == 1 and f"{CONTROLLER} cannot be upgraded: E: The repository" in ended.err
     assert (operator.status(), operator.runs(*operator.principals())) == before
-    assert not any(words[0] in ("config", "refresh") for words in operator.station.calls)
+    changing = (words for words in operator.station.calls if words[0] in ("config", "refresh"))
+    assert [words for words in changing if "--format=json" not in words] == []
     assert operator.go().code == 0
 
 

@@ -247,6 +247,8 @@ def test_no_pause_comes_between_placements_units_since_the_next_run_would_begin_
             return Reply(0, json.dumps(status), "")
         if not any(word.startswith(("placement", "nova-rpc-pin/9")) for word in words):
             return None
+        if words[0] == "config":
+            return Reply(0, json.dumps({"settings": {}}), "")
         upgraded.extend(words[4:5] if "openstack-upgrade" in words else ())
         return Reply(0, json.dumps({"any": {"status": "completed"}}), "")
 
@@ -519,7 +521,7 @@ def test_a_signal_does_not_wait_for_agents_that_are_slow_over_their_new_options(
     operator, signalled = cloud(computes=1), []
 
     def never_idle(words):
-        if list(words[2:]) != ["--format=json", "nova-compute"]:
+        if [words[0], *words[2:]] != ["status", "--format=json", "nova-compute"]:
             return None
         if not signalled:
             signalled.append(operator.cloud.world.now)

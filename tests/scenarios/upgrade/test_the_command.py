@@ -181,7 +181,11 @@ def test_an_agent_that_fails_while_juju_fetches_its_new_charm_is_waited_for(clou
         status["applications"]["nova-compute"]["units"][HOSTS[0]].update(failed)
         return Reply(0, json.dumps(status), "")
 
-    operator.once("config", "nova-compute", lambda: operator.station.observers.append(while_fetching))
+    operator.once(
+        "action-managed-upgrade=true",
+        "nova-compute",
+        lambda: operator.station.observers.append(while_fetching),
+    )
 
     assert operator.station.upgrade(*GO).code == code
 
