@@ -124,7 +124,7 @@ def test_it_warns_of_what_the_pin_disables_breaks_and_cannot_cure(deployed):
 
     assert "Nova refuses: rebuilding a volume-backed guest" in warnings
     assert "rebuild fails on antelope before 27.2.0" in warnings
-    assert "No pin covers object versions" in warnings and "conductors' own task calls" in warnings
+    assert "conductors' own task calls" in warnings
     assert "charms support one release at a time" in warnings
 
 

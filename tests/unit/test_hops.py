@@ -90,7 +90,7 @@ def warnings(releases, package=""):
         ("antelope caracal", "does not start", "AvailabilityZoneFilter"),
         ("epoxy gazpacho", "Until the computes are upgraded", "a sound device; live migration with a vTPM"),
         ("epoxy gazpacho", "task calls", "volume attach"),
-        ("epoxy gazpacho", "Cinder caches", "restart its services"),
+        ("ussuri victoria", "While releases are mixed", "LP 2097359"),
     ],
 )
 def test_what_a_hop_changes_is_in_the_one_sentence_of_its_kind(releases, kind, row):

@@ -14,9 +14,13 @@ from .juju_status import CHARMS, COMPUTE, CONTROLLER, OURS, PLACEMENT
 from .sections import deployment, pins
 from .upgrade import Upgrade
 
+_OBJECT_VERSIONS = (
+    "No pin covers object versions: never let a compute or metadata service be newer than its conductor."
+)
+
 
 def without_a_status(source: Release, target: Release) -> Iterator[str]:
-    yield "No pin covers object versions: never let a compute or metadata service be newer than its conductor."
+    yield _OBJECT_VERSIONS
     if target >= BY_NAME["mitaka"]:  # From doc/source/admin/upgrades.rst in Cinder.
         yield neighbours.BY_CHARM["cinder"].caution.format(name="Cinder")
     yield from _of_old_releases(source)
@@ -37,6 +41,7 @@ def of_cloud(upgrade: Upgrade) -> Iterator[str]:
     yield from _of_backups(upgrade)
     yield from _of_controllers(upgrade)
     if not upgrade.charm_can_run:
+        yield _OBJECT_VERSIONS
         yield (
             "This cloud is too old for the nova-rpc-pin charm, which needs Juju 2.9 and Ubuntu 20.04 to 26.04, "
             "so these steps pin by hand, and nothing checks them."

@@ -191,8 +191,7 @@ def test_a_subordinate_is_refreshed_before_its_packages_move(stock_cloud):
     assert operator.status("ceilometer-agent") == "active: Unit is ready"
 
 
-@pytest.mark.parametrize("fault", ["update-status fails on ceilometer-agent/0"])
-def test_one_that_fails_its_hooks_afterwards_stops_the_upgrade_at_the_canary(stock_cloud, fault):
+def test_one_that_fails_its_hooks_afterwards_stops_the_upgrade_at_the_canary(stock_cloud):
     operator = stock_cloud()
     operator.cloud.add_telemetry()
     crash = Reply(1, "", "Traceback (most recent call last):\nKeyError: 'caracal'\nERROR task failed\n")
@@ -200,7 +199,7 @@ def test_one_that_fails_its_hooks_afterwards_stops_the_upgrade_at_the_canary(sto
 
     ended = operator.go()
 
-    assert ended.code == 1 and f"{fault}: KeyError: 'caracal'" in ended.err
+    assert ended.code == 1 and "update-status fails on ceilometer-agent/0: KeyError: 'caracal'" in ended.err
     assert operator.upgraded()[2:] == HOSTS[:1] and list(operator.cloud.nova.disabled()) == HOSTS[:1]
     assert operator.go().code == 0
 

@@ -109,7 +109,7 @@ def test_after_any_step_a_new_plan_gives_just_those_that_remain(replan, layout):
     plan begins with a canary.
     """
     traceless = {"archive", "check-cloud", "configure", "set-origin", "drain", "sync-schema", "check-host"}
-    traceless |= {"check-package-archive", "fetch-packages"}
+    traceless |= {"check-package-archive", "fetch-packages", "hold-computes", "hold-controllers", "end-hold"}
     with simulated_cloud(layout) as cloud:
         operator = Witness(cloud)
         for step in replan(operator):
@@ -173,4 +173,4 @@ def test_computes_on_another_ubuntu_get_a_member_of_their_own(command, monkeypat
         cloud.settle()
 
         assert Witness(cloud).status() == "active: bobcat on 3 units, not pinned"
-        assert "nova-rpc-pin/leader pre-upgrade-check" in first_step()[-2]
+        assert "nova-rpc-pin/leader pre-upgrade-check" in first_step()[-3]

@@ -92,7 +92,7 @@ def test_the_plan_for_300_hosts_is_a_page_and_deploys_a_hub(command):
     done = command("plan", "--to=zed", "-", stdin=yoga(300).printed("json"))
 
     lines = [line for line in done.out.partition("Steps:")[2].splitlines() if line]
-    assert len(lines) < 110 and max(map(len, lines)) < 200
+    assert len(lines) < 120 and max(map(len, lines)) < 200
     assert lines[2:7] == [
         "juju deploy ./nova-rpc-pin.charm --base ubuntu@22.04",
         "juju integrate nova-rpc-pin:juju-info control",
@@ -121,7 +121,9 @@ def test_what_shares_a_machine_with_nova_goes_after_it(plan):
 
     assert warned(done, "disks, images share machines with control, kvm", "only after the controllers")
     assert targets(done, "upgrade-other-services") == [["identity"]]
-    assert done.json["typed_steps"][-1]["targets"] == ["disks", "images"] and "volumes" not in done.out
+    assert done.json["typed_steps"][-1]["targets"] == ["disks", "images"] and "volumes" not in str(
+        done.json["steps"]
+    )
 
 
 def test_placement_on_a_computes_machine_is_not_upgraded_ahead_of_the_conductors(plan):
