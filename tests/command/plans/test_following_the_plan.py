@@ -105,7 +105,7 @@ def by_target(steps):
 def test_after_any_step_a_new_plan_gives_just_those_that_remain(replan, layout):
     """Between two commands of one numbered step, it may offer again those of that step that leave no trace.
 
-    The archive and the backup are offered until the first unit of Nova is drained. The waves may differ, since each new
+    The archive, the backup and the hold are offered until the first unit of Nova is drained. The waves may differ, since each new
     plan begins with a canary.
     """
     traceless = {"archive", "check-cloud", "configure", "set-origin", "drain", "sync-schema", "check-host"}
@@ -121,7 +121,9 @@ def test_after_any_step_a_new_plan_gives_just_those_that_remain(replan, layout):
             of_this_one = [earlier for earlier in whole[:at] if earlier["step"] == step["step"]]
             drained = [earlier["targets"][0] for earlier in whole[:at] if earlier["kind"] == "drain"]
             if not any(unit.startswith("nova") for unit in drained):
-                of_this_one += [earlier for earlier in whole[:at] if earlier["kind"].endswith("archive")]
+                of_this_one += [
+                    each for each in whole[:at] if each["kind"].endswith(("archive", "hold-computes"))
+                ]
             remaining, planned, done = by_target(whole[at:]), by_target(steps), by_target(of_this_one)
             for target in {*remaining, *planned}:
                 again = planned[target][: max(0, len(planned[target]) - len(remaining[target]))]

@@ -85,4 +85,4 @@ def test_an_origin_of_another_form_is_refused(cloud, origin):
 
     why = operator.refused("fetch-packages", operator.ours(FIRST), **{**ASKED, "origin": origin})
 
-    assert why == "origin must be distro, or like cloud:jammy-caracal"
+    assert why.startswith("origin must be distro, like cloud:jammy-caracal, or like `deb ")

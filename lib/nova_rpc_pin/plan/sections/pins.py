@@ -48,12 +48,12 @@ def _any_unit(app: Application) -> str:
 def titled(steps: list[Step]) -> Iterator[Section]:
     """Of these only the pin leaves a trace, so they are one section."""
     sentences = {
-        Kind.CHECK_ARCHIVE: "See that the package archives have the release",
+        Kind.CHECK_ARCHIVE: "Check the package archives",
         Kind.ARCHIVE: "Archive the deleted rows, again until nothing was archived",
         Kind.BACK_UP: "Back up the databases, and copy the dump off that unit",
         Kind.CHECK: "Check, and go on only if that passes",
         Kind.PIN: "Pin, and wait until status says `pinned`",
-        Kind.HOLD_COMPUTES: "Hold back the computes' restarts",
+        Kind.HOLD_COMPUTES: "Hold back restarts",
     }
     if steps:
         yield Section(". ".join(dict.fromkeys(sentences[step.kind] for step in steps)), steps)
