@@ -105,8 +105,8 @@ def by_target(steps):
 def test_after_any_step_a_new_plan_gives_just_those_that_remain(replan, layout):
     """Between two commands of one numbered step, it may offer again those of that step that leave no trace.
 
-    The archive, the backup and the hold are offered until the first unit of Nova is drained. The waves may differ, since each new
-    plan begins with a canary.
+    The archive, the backup and the hold are offered until the first unit of Nova is drained. The waves may differ,
+    since each new plan begins with a canary.
     """
     traceless = {"archive", "check-cloud", "configure", "set-origin", "drain", "sync-schema", "check-host"}
     traceless |= {"check-package-archive", "fetch-packages", "hold-computes", "hold-controllers", "end-hold"}
