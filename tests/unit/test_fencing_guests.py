@@ -42,7 +42,8 @@ class Nova:
         self.now, self.rows, self.actions, self.forced_down = STOP, {}, [], False
         self.on_sleep = lambda: None
         self.InstanceList = self.InstanceActionList = self.InstanceActionEventList = self
-        self.MigrationList = Record(get_by_filters=lambda *_: [])
+        self.moves = []
+        self.MigrationList = Record(get_by_filters=lambda *_: self.moves)
         self.CellMappingList = Record(get_all=lambda _: ["cell1"])
         self.ServiceList = Record(
             get_by_binary=lambda *_, **__: [Record(host=HOST, forced_down=self.forced_down)]
@@ -53,6 +54,13 @@ class Nova:
         unlocked = {"locked": False, "locked_by": None, "system_metadata": {"image_os": "linux"}}
         self.rows[uuid] = Record(uuid=uuid, updated_at=moment(0), **{**idle, **unlocked, **fields})
         return self.rows[uuid]
+
+    def add_resized(self):
+        """It has left this host, which must still confirm that."""
+        self.moves.append(
+            Record(instance_uuid="g", source_compute=HOST, status="finished", updated_at=moment(0))
+        )
+        return self.add(host="there", vm_state="resized")
 
     def act(self, name, result="Success", ago=0):
         """`result` is None for an event that has not ended, and `none` if there is no event."""
@@ -181,6 +189,42 @@ def test_a_guest_whose_task_ends_during_the_locking_is_locked_too(nova, lock):
     nova.on_sleep = lambda: setattr(guest, "task_state", None)
 
     assert lock()["locked"] == 2 and guest.locked
+
+
+def test_a_guest_whose_resize_away_is_unconfirmed_is_locked_for_as_long_as_its_source_is_down(
+    nova, program, lock, unlock
+):
+    guest = nova.add_resized()
+    locked = lock()
+    nova.now += LEASE - 10
+    program.renew([], HOST, str(LEASE))
+    nova.now += LEASE - 10
+    program.sweep([], "forsaken")
+    assert guest.locked
+
+    assert unlock(locked) == {"unlocked": 1, "harmed": []} and is_as_new(guest)
+
+
+@pytest.mark.parametrize("first, second", [(HOST, "there"), ("there", HOST)])
+def test_it_stays_locked_until_both_of_its_hosts_are_back(nova, program, first, second):
+    guest = nova.add_resized()
+    locked = {host: program.lock([], host, "0", "10", str(LEASE), "unlock") for host in (HOST, "there")}
+
+    program.unlock([], first, str(STOP), *locked[first]["guests"])
+    assert guest.locked
+
+    program.unlock([], second, str(STOP), *locked[second]["guests"])
+    assert is_as_new(guest)
+
+
+def test_an_admins_confirmation_that_the_source_has_lost_is_named(nova, lock, unlock):
+    nova.add_resized()
+    locked = lock()
+    nova.act("confirmResize", "none")
+
+    (harm,) = unlock(locked)["harmed"]
+
+    assert (harm["action"], harm["outcome"]) == ("confirmResize", "stuck")
 
 
 # The action in the window and its result, the guest afterwards, and then the outcome and the task that is left.

@@ -17,6 +17,8 @@ REASON = (
 # Nova finds system metadata only by its exact value, so the mark and its terms are separate keys.
 MARK = {"nova_rpc_pin_fence": "locked"}
 TERMS = "nova_rpc_pin_fence_terms"  # When the lock began, when it lapses, and the guest's host.
+# The host that a resized guest has left must confirm or revert that. It may be down beside the guest's own.
+SOURCE_TERMS = "nova_rpc_pin_fence_source"
 # Each guest takes two calls of the conductor, or three as it is unlocked.
 TIMEOUT = 150
 # For a request that had passed the API's check of the lock to show as a task.
@@ -29,9 +31,17 @@ def seconds_of(moment):  # type: (object) -> int
     return calendar.timegm(moment.utctimetuple())
 
 
-def terms_of(guest):  # type: (object) -> tuple
-    since, until, host = guest.system_metadata.get(TERMS, "0 0 ").split(" ", 2)
-    return int(since), int(until), host
+def terms_of(guest):  # type: (object) -> dict
+    """Return the terms of each host that holds the guest's lock, by their key."""
+    found = {}
+    for key in (key for key in (TERMS, SOURCE_TERMS) if key in guest.system_metadata):
+        since, until, host = guest.system_metadata[key].split(" ", 2)
+        found[key] = int(since), int(until), host
+    return found
+
+
+def holders_of(guest):  # type: (object) -> list
+    return [host for _, _, host in terms_of(guest).values()]
 
 
 class Guests:
@@ -50,6 +60,14 @@ class Guests:
     def marked(self, **filters):  # type: (**object) -> list
         return self.find(system_metadata=MARK, deleted=False, **filters)
 
+    def depending_on(self, host):  # type: (str) -> list
+        """Return the host's own guests, and those whose resize away from it has yet to be confirmed."""
+        filters = {"host": host, "status": ["finished", "confirming"]}
+        moves = self._objects.MigrationList.get_by_filters(self._admin, filters)
+        left = [move.instance_uuid for move in moves if move.source_compute == host]
+        resized = self.find(uuid=left, vm_state="resized", deleted=False) if left else []
+        return self.find(host=host, deleted=False) + [guest for guest in resized if guest.host != host]
+
     def read(self, uuid):  # type: (str) -> object | None
         """A save replaces all of a guest's system metadata, so each change begins with a fresh copy."""
         filters = {"uuid": uuid, "deleted": False}
@@ -65,26 +83,39 @@ class Guests:
     def events(self, action):  # type: (object) -> list
         return list(self._objects.InstanceActionEventList.get_by_action(self._admin, action.id))
 
-    def lock(self, uuid, terms, reason):  # type: (str, str, str) -> bool
+    def lock(self, uuid, host, terms, reason):  # type: (str, str, str, str) -> bool
         """Return whether this has locked it. One that has a task is left alone, since that may save it too."""
         guest = self.read(uuid)
-        if guest is None or guest.locked or guest.task_state:
+        if guest is None or guest.task_state:
             return False
-        guest.locked, guest.locked_by = True, "admin"
-        guest.system_metadata.update(MARK, locked_reason=reason, **{TERMS: terms})
+        if guest.locked and (not holders_of(guest) or host in holders_of(guest)):
+            return False
+        if not guest.locked:
+            guest.locked, guest.locked_by = True, "admin"
+            guest.system_metadata.update(MARK, locked_reason=reason)
+        guest.system_metadata[TERMS if guest.host == host else SOURCE_TERMS] = terms
         return save_unless_overtaken(guest, expected_task_state=[None])
 
-    def unlock(self, uuid, actions):  # type: (str, list) -> bool
-        """Return whether this has unlocked it. `actions` are those since our lock, of which Nova records none."""
+    def unlock(self, uuid, host, actions):  # type: (str, str, list) -> bool
+        """End this host's hold, and return whether that has unlocked the guest.
+
+        `actions` are those since our lock, of which Nova records none.
+        """
         guest = self.read(uuid)
         if guest is None:
             return False
         is_ours = guest.locked_by == "admin" and all(action.action != "lock" for action in actions)
+        for key, (_, _, holder) in terms_of(guest).items():
+            if holder == host:
+                del guest.system_metadata[key]
+        if is_ours and holders_of(guest):
+            save_unless_overtaken(guest)
+            return False
         if is_ours:
             guest.locked, guest.locked_by = False, None
         if guest.system_metadata.get("locked_reason", "").startswith(REASON_PREFIX):
             del guest.system_metadata["locked_reason"]
-        for key in list(MARK) + [TERMS]:
+        for key in list(MARK) + [TERMS, SOURCE_TERMS]:
             guest.system_metadata.pop(key, None)
         return save_unless_overtaken(guest) and is_ours
 
@@ -110,8 +141,9 @@ def on_a_hypervisor(files):  # type: (list) -> Guests
 
 
 def lock(files, host, started, minutes, lease, if_busy):  # type: (list, str, str, str, str, str) -> dict
-    """Lock the host's guests, and take the last look. Unless `if_busy` is `stay`, a busy host is unlocked again.
+    """Lock the guests that depend on the host, and take the last look.
 
+    Unless `if_busy` is `stay`, a busy host is unlocked again.
     The answer has a line for each guest, which `unlock` takes back: its UUID, and the words that describe it.
     """
     compute = ask_nova.Compute(files, host)
@@ -120,18 +152,18 @@ def lock(files, host, started, minutes, lease, if_busy):  # type: (list, str, st
     reason = REASON % (time.strftime("%Y-%m-%d %H:%M", time.gmtime(now)), minutes)
 
     def work():  # type: () -> dict
-        here = guests.find(host=host, deleted=False)
-        locked = [guest.uuid for guest in here if guests.lock(guest.uuid, terms, reason)]
+        here = guests.depending_on(host)
+        locked = [guest.uuid for guest in here if guests.lock(guest.uuid, host, terms, reason)]
         if locked:
             time.sleep(IN_FLIGHT_SECONDS)
         answer = compute.last_look(time.time() - int(started))
-        here = guests.find(host=host, deleted=False)
+        here = guests.depending_on(host)
         if "busy" in answer and if_busy != "stay":
             for uuid in locked:
-                guests.unlock(uuid, guests.actions_since(uuid, now))
+                guests.unlock(uuid, host, guests.actions_since(uuid, now))
             return answer
         # An operation may have kept its guest from being locked, and have ended since.
-        locked += [g.uuid for g in here if not g.locked and guests.lock(g.uuid, terms, reason)]
+        locked += [g.uuid for g in here if g.uuid not in locked and guests.lock(g.uuid, host, terms, reason)]
         return dict(
             answer, locked=len(locked), guests=[line_of(guest, guest.uuid in locked) for guest in here]
         )
@@ -149,9 +181,11 @@ def renew(files, host, lease):  # type: (list, str, str) -> dict
     guests = on_a_hypervisor(files)
 
     def work():  # type: () -> dict
-        for guest in filter(None, (guests.read(each.uuid) for each in guests.marked(host=host))):
-            guest.system_metadata[TERMS] = "%d %d %s" % (terms_of(guest)[0], time.time() + int(lease), host)
-            save_unless_overtaken(guest, expected_task_state=[None])
+        for guest in filter(None, (guests.read(each.uuid) for each in guests.depending_on(host))):
+            for key, (since, _, holder) in terms_of(guest).items():
+                if holder == host:
+                    guest.system_metadata[key] = "%d %d %s" % (since, time.time() + int(lease), host)
+                    save_unless_overtaken(guest, expected_task_state=[None])
         return {}
 
     return ask_nova.limited(TIMEOUT, work)
@@ -173,14 +207,14 @@ def unlock_these(guests, host, since, lines):  # type: (Guests, str, str, tuple)
     before = {line.split()[0]: line.split()[1:] for line in lines}
 
     def work():  # type: () -> dict
-        found = guests.find(host=host, deleted=False) + (guests.find(uuid=list(before)) if before else [])
-        ours = {guest.uuid for guest in guests.marked(host=host)}
+        found = guests.depending_on(host) + (guests.find(uuid=list(before)) if before else [])
+        ours = {guest.uuid for guest in guests.marked(uuid=[each.uuid for each in found])} if found else set()
         ours.update(uuid for uuid in before if "locked" in before[uuid])
         windows, unlocked = [], 0
         for guest in {guest.uuid: guest for guest in found}.values():
             window = Window(guests, guest, before.get(guest.uuid), int(since))
             windows.append(window)
-            unlocked += guest.uuid in ours and guests.unlock(guest.uuid, window.actions)
+            unlocked += guest.uuid in ours and guests.unlock(guest.uuid, host, window.actions)
         deadline = time.time() + QUEUE_SECONDS
         harms = [window.harm(deadline) for window in windows]
         return {"unlocked": unlocked, "harmed": [harm for harm in harms if harm]}
@@ -205,6 +239,8 @@ class Window:
             return self._harm_of_deletion()
         if self.actions:
             self._wait_for_its_task(deadline)
+        if self._unconfirmed():
+            return self._told(self._unconfirmed()[0], "stuck")
         failed, is_stuck = self._failed_action(), False
         is_in_error = self._guest.vm_state == "error" and not self._was_in_error
         if failed and self._guest.task_state and not self._was_busy:
@@ -225,9 +261,14 @@ class Window:
             self._guest = self._guests.read(self._guest.uuid) or self._guest
             asked = {action.id for action in self.actions}
             self.actions = [action for action in self._guests.actions(self._guest.uuid) if action.id in asked]
-            if not self._guest.task_state or time.time() >= deadline:
+            if not (self._guest.task_state or self._unconfirmed()) or time.time() >= deadline:
                 return
             time.sleep(1)
+
+    def _unconfirmed(self):  # type: () -> list
+        """A confirmation sets no task. If it is lost, the guest stays resized, and the API refuses another."""
+        asked = [action for action in self.actions[:1] if action.action == "confirmResize"]
+        return asked if self._guest.vm_state == "resized" else []
 
     def _failed_action(self):  # type: () -> object | None
         """An operation that the stop has interrupted leaves its event open for good."""
@@ -283,9 +324,10 @@ def sweep(files, which):  # type: (list, str) -> dict
             dead = {row.host for row in rows if row.forced_down}
             unlocked = 0
             for guest in filter(None, (guests.read(each.uuid) for each in marked)):
-                since, until, host = terms_of(guest)
-                if which == "all" or until < time.time() or host != guest.host or host in dead:
-                    unlocked += guests.unlock(guest.uuid, guests.actions_since(guest.uuid, since))
+                for key, (since, until, host) in (terms_of(guest) or {TERMS: (0, 0, "")}).items():
+                    has_left = host != guest.host if key == TERMS else guest.vm_state != "resized"
+                    if which == "all" or until < time.time() or has_left or host in dead:
+                        unlocked += guests.unlock(guest.uuid, host, guests.actions_since(guest.uuid, since))
         return {"unlocked": unlocked}
 
     found = ask_nova.limited(ask_nova.CELL_TIMEOUT, lambda: {"cells": objects.CellMappingList.get_all(admin)})

@@ -7,7 +7,7 @@ import pytest
 from rigs.cloud import Layout
 from rigs.lab.system.shell import wait_for
 from rigs.tenants.load import Load
-from rigs.tenants.user import ADMIN, KINDS, OTHER_ADMIN, TENANT, State, User
+from rigs.tenants.user import ADMIN, KINDS, OTHER_ADMIN, TENANT, Outcome, State, User
 from rigs.terminal import terminal
 
 LAYOUT = Layout(computes=3)
@@ -119,6 +119,18 @@ def test_a_compute_that_is_started_by_other_means_unlocks_its_guests(operator, c
 
     assert not tenant.state(guest).locked
     operator.run("enable-host", operator.ours(LAST))
+
+
+def test_a_resize_cannot_be_confirmed_while_the_host_that_it_has_left_is_down(operator, cloud, tenant):
+    guest = cloud.nova.boot(LAST)
+    assert tenant.perform("resize", guest)[0] is Outcome.DONE
+    stop(operator, LAST)
+
+    assert tenant.send("confirm", guest)[0].status == 409
+
+    operator.run("resume", operator.ours(LAST))
+    operator.run("enable-host", operator.ours(LAST))
+    assert tenant.perform("confirm", guest)[0] is Outcome.DONE
 
 
 def test_an_upgrade_and_its_unpin_damage_no_guest_of_tenants_who_aim_at_every_window(
