@@ -121,7 +121,7 @@ def test_a_compute_that_is_started_by_other_means_unlocks_its_guests(operator, c
     operator.run("enable-host", operator.ours(LAST))
 
 
-def test_a_resize_cannot_be_confirmed_while_the_host_that_it_has_left_is_down(operator, cloud, tenant):
+def test_a_resize_cannot_be_confirmed_while_its_source_is_down(operator, cloud, tenant, guests):
     guest = cloud.nova.boot(LAST)
     assert tenant.perform("resize", guest)[0] is Outcome.DONE
     stop(operator, LAST)
