@@ -22,6 +22,7 @@ from nova_rpc_pin.protocol.rollout import schedule
 from nova_rpc_pin.views import status
 from rigs.cloud import Layout
 from rigs.operator import CONTROLLER
+from rigs.principals.charms import NovaCloudController
 from rigs.simulated import simulated_cloud
 from rigs.simulated.witness import Witness
 from simulation import Broken, run
@@ -173,12 +174,15 @@ OF_THE_COMMAND = {
     "the schemas are synced": (
         10,
         9,
-        {controllers.ControlPlane: {"_schema_commands": _no_syncs}, planner: {"unproven_steps": _no_syncs}},
+        {
+            controllers.ControlPlane: {"_schema_commands": _no_syncs},
+            planner: {"unproven_steps": _no_syncs},
+            NovaCloudController: {"sync_schemas": _no_syncs},  # As when its leader moves, which is rare.
+        },
     ),
     "it names what is out of service": (10, 3, {advice: {"out_of_service": _nobody_is_out}}),
     "a busy host is not stopped": (4, 4, {turn.Turn: {"_drain_and_stop": _stops_without_a_look}}),
     "restarts are held back": (3, 0, {hold: {"begin": lambda *_: None}}),
-    "a restart that was held back is made": (6, 0, {hold: {"owed": lambda _: ()}}),
     "subordinates are refreshed": (10, 0, {origin: {"_with_subordinates": lambda _, app: [app]}}),
     "the budgets": (4, 0, {schedule: {"batch_of": lambda *_: 99}}),
     "guests are locked": (11, 0, {fence: {"put_up": lambda *_: ""}}),

@@ -89,7 +89,7 @@ def test_the_command_refreshes_a_busy_cloud_and_nothing_restarts_before_its_turn
     operator, cloud, hop, tmp_path
 ):
     controllers, computes = operator.runs(*CONTROLLERS), {unit: run_of(cloud, unit) for unit in hop.computes}
-    command, held_back = f"exec nova-rpc-pin upgrade --to {hop.new} --yes --format json", []
+    command, held_back = f"exec nova-rpc-pin upgrade --to {hop.new} --yes --format json 2>/dev/null", []
 
     with Traffic(cloud, guests=3) as traffic, terminal(cloud) as shell, shell.start(command) as run:
         try:

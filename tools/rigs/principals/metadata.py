@@ -25,6 +25,8 @@ _COMPUTE_ACTIONS = {
 _CONTROLLER_ACTIONS = {
     "archive-data": {"description": "Move one batch of deleted rows to the shadow tables."}
 }
+# The real charm has its hooks as files. ops runs such a file too, which must then do nothing.
+_UPDATE_STATUS = '[ -n "$OPERATOR_DISPATCH" ] || JUJU_DISPATCH_PATH=hooks/update-status exec ./dispatch\n'
 CONFIG = {
     "options": {
         "openstack-origin": {"type": "string", "default": "", "description": "As in cloud:noble-epoxy."},
@@ -71,9 +73,7 @@ def pack_stand_in(file: Path, name: str, release: str, base: str, python: str) -
         for module in Path(__file__).parent.glob("*.py"):
             charm.write(module, f"src/principals/{module.name}")
         if name == telemetry.NAME:
-            _add_script(
-                charm, "hooks/update-status", "JUJU_DISPATCH_PATH=hooks/update-status exec ./dispatch\n"
-            )
+            _add_script(charm, "hooks/update-status", _UPDATE_STATUS)
         charm.writestr("revision", "0\n")  # Without it charmhelpers cannot set its pause flag.
     return file
 

@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import traceback
 from pathlib import Path
 
 from ops._main import _Manager
@@ -39,7 +40,11 @@ def main(name: str) -> None:
 
     del os.environ["PYTHONPATH"]  # It is for this process alone.
     # `ops.main` would keep its state in charmhelpers' file, and lock that for the whole hook.
-    _Manager(Charm, charm_state_path=".ops-state.db").run()
+    try:
+        _Manager(Charm, charm_state_path=".ops-state.db").run()
+    except Exception:
+        traceback.print_exc()  # As a stock charm does. ops would only log it.
+        raise
 
 
 if __name__ == "__main__":

@@ -101,7 +101,7 @@ class Juju:
         reply = await self._call(
             words, PATIENCE_SECONDS, lambda reply: not reply.code or not _PASSING.search(_complaint(reply))
         )
-        output = reply.err.rpartition("ERROR ")[0] or reply.err
+        output = reply.err.rpartition("ERROR ")[0] if "ERROR " in reply.err else reply.err
         return Answer((cause_in(output) or _error(reply)) if reply.code else "")
 
     async def cancel_queued(self, units: Collection[str], actions: Collection[str]) -> int:
