@@ -365,6 +365,19 @@ def test_the_option_is_put_back_by_a_later_run_and_that_reloads_nothing(stock_cl
     assert ended.code == 0 and restarts_by_hooks(operator) == [] and holding(operator) == []
 
 
+def test_auto_unpin_does_not_overtake_that(stock_cloud):
+    operator, pins = stock_cloud(options={"auto_unpin": True}), []
+    operator.configure("nova-compute", action_managed_upgrade=False)
+
+    def note_the_pins():
+        operator.cloud.settle()
+        pins.append(operator.pins())
+
+    operator.once("action-managed-upgrade=false", "nova-compute", note_the_pins)
+
+    assert operator.go().code == 0 and pins == [{"6.2"}]
+
+
 def test_it_stays_on_while_an_old_unit_could_come_back_and_upgrade_itself(stock_cloud):
     operator = stock_cloud()
     operator.configure("nova-compute", action_managed_upgrade=False)

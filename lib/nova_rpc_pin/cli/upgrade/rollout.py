@@ -7,7 +7,7 @@ import functools
 from typing import Any
 
 from ...openstack.neighbours import OSD
-from ...openstack.projects import Project
+from ...openstack.projects import NOVA, Project
 from ...plan.juju_status import CHARMS, COMPUTE, Application, Unit
 from ...plan.planner import Plan
 from ...plan.progress import Flag
@@ -17,6 +17,7 @@ from ...protocol.order import Run, Selection, Stage
 from ...protocol.rollout.messages import Answer, Granted, News, Start, Wish
 from ...protocol.rollout.states import Move
 from ...text import printable, some
+from . import settings
 from .context import Context
 from .emptying.turn import EmptyingTurn
 from .runner import Runner
@@ -43,7 +44,9 @@ def open_upgrade(context: Context, plan: Plan, project: Project) -> None:
     )
     anyway = wishes.units_to_stop_anyway(cloud.status, cloud.progress)
     size = wishes.choices.batch_size or ""
-    start = Start(run, size, wishes.pause_after, wishes.max_failures, anyway, wishes.keep_pin)
+    # An option is put back just before the unpin, under holds that `auto-unpin` would end too early.
+    keep_pin = wishes.keep_pin or (project is NOVA and settings.has_any_to_put_back(context))
+    start = Start(run, size, wishes.pause_after, wishes.max_failures, anyway, keep_pin)
     context.leader.open(project.name, plan.target.number, start)
 
 

@@ -32,6 +32,17 @@ def _switched_on(context: Context) -> tuple[str, ...]:
     return nova.switched_on if nova else ()
 
 
+def has_any_to_put_back(context: Context) -> bool:
+    """Return whether `action-managed-upgrade` is off anywhere, or was before this upgrade."""
+    is_off = (options.get(charms.MANAGED) == "false" for options in _of_upgraded(context))
+    return bool(_switched_on(context)) or any(is_off)
+
+
+def _of_upgraded(context: Context) -> list[dict[str, str]]:
+    apps = context.cloud.status.of_charm(*CHARMS, PLACEMENT)
+    return [context.cloud.options.get(app.name, {}) for app in apps]
+
+
 async def _tell_the_leader(context: Context, switched_on: tuple[str, ...]) -> None:
     await context.leader.note_switched_on(switched_on)
     context.cloud.note_switched_on(switched_on)
