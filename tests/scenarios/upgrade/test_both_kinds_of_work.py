@@ -2,6 +2,7 @@
 
 import pytest
 
+from nova_rpc_pin.cli.upgrade.juju.workstation import Reply
 from rigs.operator import APP, CONTROLLER, LEADER
 from rigs.simulated.witness import Upgrader
 
@@ -221,7 +222,8 @@ def test_a_new_leader_goes_on_where_the_last_was(work):
 def test_nothing_is_granted_while_a_unit_runs_an_earlier_revision(work):
     roll = work()
     agent, peers = roll.operator.agent(C[5]), roll.operator.peers
-    roll.cloud.model.hang(agent)
+    roll.cloud.model.hang(agent)  # So that it does not write its report anew. It must still take its hold.
+    roll.operator.once("hold-restarts", agent.name, lambda: Reply(0, '{"any": {"status": "completed"}}', ""))
     bag = {key: text.replace('"revision":2', '"revision":1') for key, text in peers.bags[agent.name].items()}
     roll.cloud.model.write_bag(peers, agent, bag)
 

@@ -153,6 +153,7 @@ async def _run(context: Context) -> int:
         display.stopped(stop, advice.out_of_service(context))
         return 1
     ending = [
+        *context.changes,
         f"Nova runs {target.name}, and is not pinned.",
         *_afterwards(context, context.cloud.plan(target)),
     ]
@@ -161,7 +162,7 @@ async def _run(context: Context) -> int:
 
 
 def _afterwards(context: Context, plan: Plan) -> list[str]:
-    lines = [*settings.closing_words(context), *out_of_service_lines(advice.out_of_service(context))]
+    lines = [*settings.left_on(context), *out_of_service_lines(advice.out_of_service(context))]
     lines += advice.left_out(context)
     for section in (section for section in plan.sections if section.has(Kind.AFTERWARDS)):
         lines += [section.title, *(f"  {line}" for line in commands.lines(section, context.juju.major))]

@@ -96,8 +96,7 @@ async def after_the_way_back(context: Context, step: Step) -> None:
     await _tell_the_leader(context, tuple(name for name in _switched_on(context) if name not in step.targets))
 
 
-def closing_words(context: Context) -> Iterator[str]:
-    yield from context.changes
+def left_on(context: Context) -> Iterator[str]:
     for name in _switched_on(context):
         if name in context.cloud.options:
             yield (
