@@ -398,6 +398,16 @@ def test_real_processes_get_the_same_rules(store, tmp_path):
             assert all(record.peak_rss and not record.code for record in agents.records)
 
 
+def test_a_hook_that_a_shutdown_has_stopped_does_not_keep_its_machine_from_halting(store, tmp_path):
+    Path(store["main"], "dispatch").write_text("#!/bin/sh\nkill -STOP $$\n")
+    with Processes(Model(), lambda machine: Directory(tmp_path / machine.id)) as agents:
+        Juju(CommandLine(agents, store)).deploy("main")
+        agents.start()
+        agents.settle(30)
+
+    assert {record.code for record in agents.records} == {0}
+
+
 @pytest.mark.parametrize("fault", ["kill", "power"])
 def test_a_real_hook_that_is_cut_short_is_retried(store, tmp_path, fault):
     os.mkfifo(tmp_path / "running")

@@ -5,13 +5,28 @@ A child inherits the peak of the process that forked it, so only a parent as sma
 """
 
 import os
+import signal
 import sys
 import time
+
+
+def wait(pid):
+    """Wait until the command has ended, and let it go on whenever it is stopped.
+
+    A machine that shuts down stops all its processes for a moment. `nsenter` then stops itself too, outside the
+    machine, where nothing would wake it. The machine cannot halt until `nsenter` has reaped the hook.
+    """
+    while True:
+        _, status, usage = os.wait4(pid, os.WUNTRACED)
+        if not os.WIFSTOPPED(status):
+            return status, usage
+        os.kill(pid, signal.SIGCONT)
+
 
 if __name__ == "__main__":
     report, argv = int(sys.argv[1]), sys.argv[2:]
     os.set_inheritable(report, False)
     start = time.monotonic()
-    _, status, usage = os.wait4(os.posix_spawnp(argv[0], argv, os.environ), 0)
+    status, usage = wait(os.posix_spawnp(argv[0], argv, os.environ))
     code = os.WEXITSTATUS(status) if os.WIFEXITED(status) else -os.WTERMSIG(status)
     os.write(report, f"{code} {time.monotonic() - start} {usage.ru_maxrss}".encode())
