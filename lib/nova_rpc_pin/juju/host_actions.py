@@ -46,8 +46,8 @@ def hold_restarts(reconciler: Reconciler, params: Params) -> Results:
     host, unit, report = reconciler.host, reconciler.own.unit, reconciler.own.nova
     if params.get("end"):
         hold.end(host, "hold-restarts was run with end=true")
-        owed = f"; {', '.join(hold.owed(host))} still owes one" if hold.owed(host) else ""
-        return {"result": f"{unit} holds back no restarts{owed}"}
+        owed = ", ".join(hold.owed(host))
+        return {"result": f"{unit} holds back no restarts" + (f"; {owed} still owes one" if owed else "")}
     if report is None:
         raise HostError(f"{unit} has no Nova service")
     if report.problem:

@@ -60,27 +60,32 @@ class Neighbour(NamedTuple):
     services: tuple[str, ...] = ()  # If one of these ran before a host's turn, it must run afterwards.
     agent: str = ""  # The service that Neutron must then list as alive.
     update_status: str = "hooks/update-status"  # The command that has a subordinate assess itself.
+    options: tuple[str, ...] = ()  # `upgrade` reads these options of its applications before it plans.
     caution: str = ""  # A warning for every upgrade of a cloud that has it. `{name}` is its application.
 
 
 OSD, CHASSIS = "ceph-osd", "ovn-chassis"
+VERSION_PINNING, BY_ZONE = "enable-version-pinning", "customize-failure-domain"
+_OF_AN_UPGRADE = (charms.ORIGIN, charms.MANAGED)
 _OVS_AGENT, _OVN_AGENT = "neutron-openvswitch-agent", "ovn-controller"
 _AFTER_A_CHASSIS = ("ovn-central", "neutron-api")
 
 NEIGHBOURS = (
     Neighbour("keystone", Place.BEFORE_NOVA, 4),
     Neighbour("glance", Place.BEFORE_NOVA, 1),
-    Neighbour("placement", Place.ANY_TIME, 18),  # Our own steps upgrade it.
+    Neighbour("placement", Place.ANY_TIME, 18, options=_OF_AN_UPGRADE),  # Our own steps upgrade it.
     Neighbour("ovn-central", Place.WITHIN_ONE_RELEASE, tracks=OVN),
-    Neighbour("neutron-api", Place.WITHIN_ONE_RELEASE, 5),
+    Neighbour("neutron-api", Place.WITHIN_ONE_RELEASE, 5, options=_OF_AN_UPGRADE),
     Neighbour(
         "cinder",
         Place.WITHIN_ONE_RELEASE,
         5,
         caution="Cinder caches an RPC cap of its own: once all of {name} is upgraded, restart it, cinder-api last.",
     ),
-    Neighbour("ceph-mon", Place.WITHIN_ONE_RELEASE, tracks=CEPH),
-    Neighbour(OSD, Place.ANY_TIME, tracks=CEPH, follows="ceph-mon", services=("ceph-osd@*",)),
+    Neighbour("ceph-mon", Place.WITHIN_ONE_RELEASE, tracks=CEPH, options=(BY_ZONE,)),
+    Neighbour(
+        OSD, Place.ANY_TIME, tracks=CEPH, follows="ceph-mon", services=("ceph-osd@*",), options=(BY_ZONE,)
+    ),
     Neighbour("ceph-radosgw", Place.ANY_TIME, tracks=CEPH, follows="ceph-mon"),
     Neighbour("ceph-fs", Place.ANY_TIME, tracks=CEPH, follows="ceph-mon"),
     Neighbour("neutron-gateway", Place.ANY_TIME, follows="neutron-api"),
@@ -98,6 +103,7 @@ NEIGHBOURS = (
         leads=_AFTER_A_CHASSIS,
         services=("ovs-vswitchd", _OVN_AGENT, "neutron-ovn-metadata-agent"),
         agent=_OVN_AGENT,
+        options=(VERSION_PINNING,),
     ),
     Neighbour("ceilometer-agent", Place.SUBORDINATE, services=("ceilometer-agent-compute",)),
     Neighbour(
@@ -121,9 +127,6 @@ NEIGHBOURS = (
     Neighbour("mysql-router", Place.FOUNDATION),
 )
 BY_CHARM = {neighbour.charm: neighbour for neighbour in NEIGHBOURS}
-
-# The options that an upgrade goes by.
-VERSION_PINNING, BY_ZONE = "enable-version-pinning", "customize-failure-domain"
 
 
 def charms_in(*places: Place) -> list[str]:

@@ -63,9 +63,8 @@ class ProjectState:
     is_upgrading: bool = False  # The leader has an upgrade that has not finished.
     proven: Mapping[str, int] = field(default_factory=dict)  # Its canaries.
     still_listed: tuple[str, ...] = ()  # The excluded computes that Nova had not forced down when last asked.
-    switched_on: tuple[
-        str, ...
-    ] = ()  # The applications whose `action-managed-upgrade` is to be switched off again.
+    # The applications whose `action-managed-upgrade` is to be switched off again.
+    switched_on: tuple[str, ...] = ()
     harmed: tuple[tuple[str, Harm], ...] = ()  # In the last day, each with its unit.
     guests: int | None = None  # On all hypervisors, at the last census.
     revision: int = REVISION  # The charm's.

@@ -63,25 +63,29 @@ class Apt:
 
     def _add_line(self, line, scratch):  # type: (str, str) -> None
         """A stock charm adds such a line to the sources that are there."""
-        for path in glob.glob(os.path.join(setting("Dir::Etc::sourceparts/d"), "*")):
-            os.symlink(path, os.path.join(scratch, os.path.basename(path)))
-        with open(os.path.join(scratch, "nova-rpc-pin-origin.list"), "x") as file:
-            file.write(line + "\n")
-        self._options.append("Dir::Etc::sourceparts=" + scratch)
+        self._show_sources_with("nova-rpc-pin-origin.list", line, scratch)
 
     def _replace_pocket(self, pocket, scratch):  # type: (str, str) -> None
-        """The other files are linked and not copied, since they may hold passwords."""
-        archive = None
-        for path in glob.glob(os.path.join(setting("Dir::Etc::sourceparts/d"), "*")):
-            if os.path.basename(path) == CLOUD_LIST:
-                with open(path, errors="replace") as file:
-                    archive = re.search(r"^deb +((?:\[.*?\] +)?\S+)", file.read(), re.MULTILINE)
-            else:
-                os.symlink(path, os.path.join(scratch, os.path.basename(path)))
-        with open(os.path.join(scratch, CLOUD_LIST), "w") as file:
-            file.write("deb %s %s main\n" % (archive.group(1) if archive else CLOUD_ARCHIVE, pocket))
-        self._options.append("Dir::Etc::sourceparts=" + scratch)
+        """A stock charm rewrites its own file for the Cloud Archive. The archive's address is kept."""
+        archive, present = None, os.path.join(setting("Dir::Etc::sourceparts/d"), CLOUD_LIST)
+        if os.path.exists(present):
+            with open(present, errors="replace") as file:
+                archive = re.search(r"^deb +((?:\[.*?\] +)?\S+)", file.read(), re.MULTILINE)
+        line = "deb %s %s main" % (archive.group(1) if archive else CLOUD_ARCHIVE, pocket)
+        self._show_sources_with(CLOUD_LIST, line, scratch)
         self.needs_keyring = not archive
+
+    def _show_sources_with(self, name, line, scratch):  # type: (str, str, str) -> None
+        """Show apt the machine's sources, with this one line as the file `name`.
+
+        The other files are linked and not copied, since they may hold passwords.
+        """
+        for path in glob.glob(os.path.join(setting("Dir::Etc::sourceparts/d"), "*")):
+            if os.path.basename(path) != name:
+                os.symlink(path, os.path.join(scratch, os.path.basename(path)))
+        with open(os.path.join(scratch, name), "x") as file:
+            file.write(line + "\n")
+        self._options.append("Dir::Etc::sourceparts=" + scratch)
 
     def ask(self, program, *arguments):  # type: (str, *str) -> subprocess.CompletedProcess
         options = ["--option=" + option for option in self._options]

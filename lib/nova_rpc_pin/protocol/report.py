@@ -135,9 +135,8 @@ class Report:
     neighbours: Tuple[str, ...] = ()  # The applications of the other principals on its machine.
     # The charms on its machine that the table of neighbours has, each with a version where that matters.
     charms: Tuple[Tuple[str, str], ...] = ()
-    held_back: Tuple[
-        str, ...
-    ] = ()  # The services whose restart `hold-restarts` has refused, and that still owe it.
+    # The services whose restart `hold-restarts` has refused, and that still owe it.
+    held_back: Tuple[str, ...] = ()
     ironic_filters: Optional[Tuple[str, ...]] = None  # None unless this compute uses the Ironic driver.
     ironic_api: Optional[Tuple[Version, Version]] = None  # The range that it last offered this machine.
     turn: Optional[Outcome] = None

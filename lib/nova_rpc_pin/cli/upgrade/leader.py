@@ -145,8 +145,16 @@ class Leader:
         """Have the leader keep the applications whose `action-managed-upgrade` is to be switched off again."""
         params = {"switched-on": json.dumps(",".join(apps))}
         async with self._speaking:
-            while (await self._lease(**params))["holder"] != self.holder:
-                await self.take_lease()
+            await self._as_holder(params)
+
+    async def _as_holder(self, params: Mapping[str, str]) -> Mapping[str, Any]:
+        """Send these parameters with a renewal of the lease, and take the lease again if it was lost.
+
+        A new leader starts without the lease, and a run that has since died may have asked it first.
+        """
+        while (found := await self._lease(**params))["holder"] != self.holder:
+            await self.take_lease()
+        return found
 
     # The turns.
 
@@ -161,9 +169,7 @@ class Leader:
             message = subject and replace(subject, wish=wish, news=tuple(news), reason=printable(reason, 250))
             # Juju reads a parameter as YAML, in which a JSON string stays one string.
             params = {"message": json.dumps(wire.encode(message))} if message else {}
-            # A new leader starts without the lease, and a run that has since died may have asked it first.
-            while (found := await self._lease(**params))["holder"] != self.holder:
-                await self.take_lease()
+            found = await self._as_holder(params)
             return self._answer_in(found, subject) if subject else messages.Answer()
 
     def _answer_in(self, found: Mapping[str, Any], subject: Message) -> messages.Answer:

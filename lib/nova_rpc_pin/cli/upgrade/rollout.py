@@ -34,13 +34,14 @@ def open_upgrade(context: Context, plan: Plan, project: Project) -> None:
     """Have the next message to the leader begin this project's upgrade, or continue it."""
     wishes, cloud = context.wishes, context.cloud
     units = [unit for app in cloud.status.of_project(project) for unit in app.units]
-    control_plane = Selection(only=tuple(app.name for app in cloud.upgrade(plan).control_plane))
+    upgrade = cloud.upgrade(plan)
+    control_plane = Selection(only=tuple(app.name for app in upgrade.control_plane))
     run = Run(
         context.leader.holder,
         control_plane if computes_must_wait(plan) else wishes.choices.selection,
         lost=tuple(unit.name for unit in units if not unit.reachable),
         leaders=tuple(unit.name for unit in units if unit.leader),
-        osds_by_zone=neighbours.osds_are_by_zone(cloud.upgrade(plan)),
+        osds_by_zone=neighbours.osds_are_by_zone(upgrade),
     )
     anyway = wishes.units_to_stop_anyway(cloud.status, cloud.progress)
     size = wishes.choices.batch_size or ""

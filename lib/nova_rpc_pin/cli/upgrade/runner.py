@@ -39,6 +39,11 @@ class StepFailed(Stopped):
         super().__init__(f"{some(step.targets, 3)}: {self.fault}", FIX_THEN_AGAIN)
 
 
+def _require_units(action: Action) -> None:
+    if not action.units:
+        raise Stopped(f"the charm has no unit yet beside {some(action.beside, 5)}", FIX_THEN_AGAIN)
+
+
 class Runner:
     def __init__(self, context: Context, target: Release) -> None:
         self._context, self._target = context, target
@@ -73,8 +78,7 @@ class Runner:
 
     async def act(self, step: Step, action: Action) -> Answer:
         """Where several units act for one, as in their haproxies, one that is lost no longer matters."""
-        if not action.units:
-            raise Stopped(f"the charm has no unit yet beside {some(action.beside, 5)}", FIX_THEN_AGAIN)
+        _require_units(action)
         answers = await self._context.run(action)
         for unit, answer in zip(action.beside or action.units, answers):
             if answer.fault and not (answer.fault == LOST and len(answers) > 1 and unit not in step.targets):
@@ -91,8 +95,7 @@ class Runner:
     async def _hold(self, step: Step, action: Action) -> None:
         """Each unit takes a process of `juju`, so only some are asked at once. One that is lost is passed over."""
         context, room = self._context, asyncio.Semaphore(_HOLDS_AT_ONCE)
-        if not action.units:
-            raise Stopped(f"the charm has no unit yet beside {some(action.beside, 5)}", FIX_THEN_AGAIN)
+        _require_units(action)
 
         async def hold(unit: str) -> Answer:
             async with room:

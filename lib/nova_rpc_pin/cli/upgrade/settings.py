@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING, Iterator
 
-from ...openstack import charms, neighbours
+from ...openstack import charms
+from ...openstack.neighbours import NEIGHBOURS
 from ...openstack.projects import NOVA
 from ...plan.juju_status import CHARMS, COMPUTE, PLACEMENT, Application, JujuStatus
 from ...plan.sections import holds
@@ -17,8 +18,10 @@ from .juju.client import Juju, without_passwords
 if TYPE_CHECKING:
     from .context import Context
 
-_OPTIONS = (charms.ORIGIN, charms.MANAGED, neighbours.VERSION_PINNING, neighbours.BY_ZONE)
-_CHARMS = (*CHARMS, PLACEMENT, "neutron-api", "ceph-mon", neighbours.OSD, neighbours.CHASSIS)
+_OPTIONS = tuple(
+    dict.fromkeys([charms.ORIGIN, charms.MANAGED, *(name for each in NEIGHBOURS for name in each.options)])
+)
+_CHARMS = (*CHARMS, *(each.charm for each in NEIGHBOURS if each.options))
 
 
 async def read(juju: Juju, status: JujuStatus) -> dict[str, dict[str, str]]:
@@ -86,9 +89,8 @@ def steps_back(context: Context, upgrade: Upgrade) -> Iterator[Step]:
 def _is_wholly_upgraded(upgrade: Upgrade, app: Application) -> bool:
     """With the option off, an old unit would upgrade itself as soon as it ran a hook, outside any turn."""
     if app.charm not in CHARMS:
-        return all(
-            unit.reachable for unit in app.units
-        )  # Nothing reports its units, and Nova went after them.
+        # Nothing reports its units, and Nova went after them.
+        return all(unit.reachable for unit in app.units)
     return all(upgrade.has_target(app, unit) for unit in app.units)
 
 

@@ -13,7 +13,7 @@ from typing import Iterator
 from ...openstack.neighbours import OSD
 from ...openstack.projects import NOVA
 from ...protocol.order import FIRST_WAIT_SECONDS
-from ...protocol.rollout.schedule import OWN_FAILURE_DOMAIN, Host, Schedule
+from ...protocol.rollout.schedule import Host, Schedule, groups_for_osds
 from ...protocol.rollout.states import HostState
 from ...text import by_unit, counted
 from ..juju_status import COMPUTE, Application, Unit
@@ -82,11 +82,10 @@ def _waves(upgrade: Upgrade) -> Iterator[tuple[Application, list[Unit]]]:
     with_osds, by_zone = upgrade.status.machines_of(OSD), neighbours.osds_are_by_zone(upgrade)
     hosts = []
     for app, unit in units.values():
-        host, is_own_domain = (
-            _host(upgrade, app, unit),
-            unit.machine in with_osds and not (by_zone and unit.zone),
-        )
-        hosts.append(host._replace(groups=(*host.groups, OWN_FAILURE_DOMAIN)) if is_own_domain else host)
+        host = _host(upgrade, app, unit)
+        if unit.machine in with_osds:
+            host = host._replace(groups=(*host.groups, *groups_for_osds(unit.zone, by_zone=by_zone)))
+        hosts.append(host)
     for wave in Schedule(hosts, upgrade.limits).waves():
         for _, part in itertools.groupby(sorted((host.name for host in wave), key=part_of), part_of):
             names = list(part)

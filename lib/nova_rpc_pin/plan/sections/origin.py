@@ -57,9 +57,10 @@ def first_of(upgrade: Upgrade, app: Application, section: Section, done: Collect
     pointing = [step for step in steps(upgrade, app) if step not in done]
     if upgrade.has_begun(app):
         return titled(section)._replace(assumed=pointing if section.has(Kind.UPGRADE) else ())
-    title = f"Point {app.name} at {upgrade.target.name}, wait until its agents are idle, and upgrade {section.title}"
+    wait = "wait until its agents are idle"
     if any(step.kind is Kind.END_HOLD for step in pointing):
-        title = title.replace("are idle, and", "are idle before end=true, and", 1)
+        wait += " before end=true"
+    title = f"Point {app.name} at {upgrade.target.name}, {wait}, and upgrade {section.title}"
     return section._replace(title=title, steps=[*pointing, *section.steps])
 
 

@@ -12,7 +12,7 @@ from ..fleet import FleetState
 from ..inputs import Inputs
 from ..order import Goal, Order, PauseAfter, Roll, Run
 from ..report import Report, Role
-from .schedule import OWN_FAILURE_DOMAIN, Host, Limits, Schedule, place_in_upgrade
+from .schedule import Host, Limits, Schedule, groups_for_osds, place_in_upgrade
 from .states import IN_TURN, WAITING, HostState, Move, Turn, moved
 
 # No pin covers what these send each other, so the first that is upgraded takes over from all the others.
@@ -85,10 +85,10 @@ def schedule(order: Order, roll: Roll, inputs: Inputs) -> Schedule:
 
 
 def _failure_domains(report: Report, roll: Roll) -> tuple[str, ...]:
-    """Only an upgrade touches the OSDs. Where their failure domain is the zone, the rule for zones is enough."""
-    if roll.run is None or OSD not in dict(report.charms) or (roll.run.osds_by_zone and report.zone):
+    """Return the groups that the host's OSDs put it in. Only an upgrade touches the OSDs."""
+    if roll.run is None or OSD not in dict(report.charms):
         return ()
-    return (OWN_FAILURE_DOMAIN,)
+    return groups_for_osds(report.zone, by_zone=roll.run.osds_by_zone)
 
 
 def _in_order(roll: Roll, fleet: FleetState) -> Iterator[Report]:

@@ -33,9 +33,16 @@ FEW = 5
 PROVEN = 3
 
 _CLOUD = ""  # The name of the budget that every compute is in.
-OWN_FAILURE_DOMAIN = (
-    "OSDs"  # The group of the hosts that are each a failure domain of Ceph. Its budget is one.
-)
+# This is the group of the hosts that are each a failure domain of Ceph. Its budget is one.
+_OWN_FAILURE_DOMAIN = "OSDs"
+
+
+def groups_for_osds(zone: str, *, by_zone: bool) -> tuple[str, ...]:
+    """Return the groups that a host is in because it has OSDs.
+
+    Where Ceph's failure domain is the zone, the rule of one zone at a time is enough.
+    """
+    return () if by_zone and zone else (_OWN_FAILURE_DOMAIN,)
 
 
 class Host(NamedTuple):
@@ -75,7 +82,7 @@ class Schedule:
             name: batch_of(limits.batch_size if name == _CLOUD else limits.max_share, size)
             for name, size in _in_each_budget(hosts).items()
         }
-        self._budgets[OWN_FAILURE_DOMAIN] = 1
+        self._budgets[_OWN_FAILURE_DOMAIN] = 1
 
     def next_turns(self) -> list[Host]:
         """Return the hosts that may begin now, beside those that are in their turns."""
