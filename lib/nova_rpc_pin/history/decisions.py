@@ -13,7 +13,7 @@ from ..protocol.report import PinnedBy
 from ..protocol.rollout import hosts, stages
 from ..protocol.rollout.states import IN_TURN, HostState, Turn
 from ..text import counted, printable, some
-from .events import Event, History, Kind
+from .events import Event, EventKind, History
 
 _ROLL = {
     Goal.PIN: "the restart under the pin",
@@ -35,7 +35,7 @@ class Change:
 
 
 class _Told(NamedTuple):
-    kind: Kind
+    kind: EventKind
     text: str
     units: Sequence[str] = ()
     at: int = 0  # If not now.
@@ -69,13 +69,15 @@ def _of_options(change: Change) -> Iterator[_Told]:
     before, after = ({each.name for each in order.excluded} for order in (change.last, change.order))
     if after - before:
         yield _Told(
-            Kind.EXCLUDED, "Added to excluded-hosts, and so no longer holding the pin", sorted(after - before)
+            EventKind.EXCLUDED,
+            "Added to excluded-hosts, and so no longer holding the pin",
+            sorted(after - before),
         )
     if before - after:
-        yield _Told(Kind.INCLUDED, "Taken out of excluded-hosts", sorted(before - after))
+        yield _Told(EventKind.INCLUDED, "Taken out of excluded-hosts", sorted(before - after))
     if bool(change.last.enforced_by) != bool(change.order.enforced_by):
         yield _Told(
-            Kind.ENFORCE_ORDER, f"enforce-order was turned {'on' if change.order.enforced_by else 'off'}"
+            EventKind.ENFORCE_ORDER, f"enforce-order was turned {'on' if change.order.enforced_by else 'off'}"
         )
 
 
@@ -87,7 +89,7 @@ def _of_packages(change: Change, since: int) -> Iterator[_Told]:
     while left:
         first = min(left, key=lambda report: report.unpacked)
         wave = [r.unit for r in left if r.role is first.role and r.unpacked < first.unpacked + 60]
-        yield _Told(Kind.UPGRADED, f"Upgraded to {name_of(first.release)}", wave, first.unpacked)
+        yield _Told(EventKind.UPGRADED, f"Upgraded to {name_of(first.release)}", wave, first.unpacked)
         told = set(wave)
         left = [report for report in left if report.unit not in told]
 
@@ -100,10 +102,10 @@ def _of_releases(change: Change) -> Iterator[_Told]:
     if order.mixed:
         first = some(_with_release(fleet, fleet.newest), 3)
         yield _Told(
-            Kind.MIXED, f"The cloud is mixed: {newest} is on {first}, and the oldest release is {oldest}"
+            EventKind.MIXED, f"The cloud is mixed: {newest} is on {first}, and the oldest release is {oldest}"
         )
     else:
-        yield _Told(Kind.UNIFORM, f"Confirmed that {oldest} is on all {counted(len(fleet.counted))}")
+        yield _Told(EventKind.UNIFORM, f"Confirmed that {oldest} is on all {counted(len(fleet.counted))}")
 
 
 def _with_release(fleet: FleetState, release: int) -> list[str]:
@@ -119,11 +121,11 @@ def _shown(pin: Level) -> str:
 def _of_a_new_pin(change: Change) -> Iterator[_Told]:
     last, pin = change.last.pin, change.order.pin
     if pin and last is None:
-        yield _Told(Kind.PINNED, f"Pinned to {_shown(pin)}, because {_why_pinned(change, pin)}")
+        yield _Told(EventKind.PINNED, f"Pinned to {_shown(pin)}, because {_why_pinned(change, pin)}")
     elif pin and last and pin < last:
         holder = some(_with_release(change.fleet, pin.release), 3) or "a host in Nova's services table"
         yield _Told(
-            Kind.PIN_LOWERED, f"Lowered the pin to {_shown(pin)}, because that release is on {holder}"
+            EventKind.PIN_LOWERED, f"Lowered the pin to {_shown(pin)}, because that release is on {holder}"
         )
 
 
@@ -143,7 +145,7 @@ def _of_harm(change: Change, history: History) -> Iterator[_Told]:
     for unit, harm in change.fleet.harmed:
         text = printable(f"While {unit} was down, {harm}")
         if (harm.at, text) not in told:
-            yield _Told(Kind.GUEST_HARMED, text, at=harm.at)
+            yield _Told(EventKind.GUEST_HARMED, text, at=harm.at)
 
 
 def _units(fleet: FleetState, machines: Collection[str]) -> list[str]:
@@ -160,7 +162,9 @@ def _of_a_roll(last: Roll | None, roll: Roll | None, change: Change) -> Iterator
     before = {(turn.machine, turn.serial) for turn in (last.turns if last else ())}
     if granted := [turn for turn in roll.in_turn if (turn.machine, turn.serial) not in before]:
         yield _Told(
-            Kind.WAVE_BEGAN, f"Gave turns in {_ROLL[roll.goal]} to", hosts.units_of(granted, change.fleet)
+            EventKind.WAVE_BEGAN,
+            f"Gave turns in {_ROLL[roll.goal]} to",
+            hosts.units_of(granted, change.fleet),
         )
     if not roll.under_way and not (last and _rests_alike(last, roll)):
         yield _of_a_rest(roll, last or roll)
@@ -177,11 +181,11 @@ def _of_ended_turns(last: Roll, roll: Roll | None, change: Change) -> Iterator[_
             healthy += [turn] if _came_through(turn, last, change) else []
         elif _was_busy(turn, now):
             what = "upgraded" if last.goal is Goal.UPGRADE else "restarted"
-            yield _Told(Kind.BUSY, f"{unit} was not {what}, because it was busy with {now.fault}")
+            yield _Told(EventKind.BUSY, f"{unit} was not {what}, because it was busy with {now.fault}")
         elif roll and now.state is HostState.FAILED is not turn.state and now.fault != roll.reason:
-            yield _Told(Kind.HOST_FAILED, f"Failed: {now.fault}")
+            yield _Told(EventKind.HOST_FAILED, f"Failed: {now.fault}")
     if healthy:
-        yield _Told(Kind.WAVE_ENDED, "Came through healthy", hosts.units_of(healthy, change.fleet))
+        yield _Told(EventKind.WAVE_ENDED, "Came through healthy", hosts.units_of(healthy, change.fleet))
 
 
 def _came_through(turn: Turn, roll: Roll, change: Change) -> bool:
@@ -200,14 +204,16 @@ def _of_silence(roll: Roll, fleet: FleetState) -> _Told:
     if roll.abandoned:
         units = hosts.units_of(roll.in_turn, fleet)
         text = "Halted: the upgrade's command has fallen silent"
-        return _Told(Kind.ROLL_HALTED, f"{text}, in the turn of" if units else text, units)
-    return _Told(Kind.ROLL_BEGAN, "Went on with the upgrade, because its command has spoken again")
+        return _Told(EventKind.ROLL_HALTED, f"{text}, in the turn of" if units else text, units)
+    return _Told(EventKind.ROLL_BEGAN, "Went on with the upgrade, because its command has spoken again")
 
 
 def _of_the_upgrades_end(change: Change) -> Iterator[_Told]:
     last = change.last.upgrade
     if last and change.order.upgrade is None:
-        yield _Told(Kind.ROLL_ENDED, f"Ended the upgrade, because every host runs {name_of(last.release)}")
+        yield _Told(
+            EventKind.ROLL_ENDED, f"Ended the upgrade, because every host runs {name_of(last.release)}"
+        )
 
 
 def _of_a_request(last: Roll | None, roll: Roll, change: Change) -> _Told:
@@ -220,12 +226,12 @@ def _of_a_request(last: Roll | None, roll: Roll, change: Change) -> _Told:
     elif same_goal:
         why = next((hold.what for hold in change.fleet.holds), "something holds the pin")
         return _Told(
-            Kind.ROLL_CHECKING, f"Restarting no more until the cloud is checked again, because {why}"
+            EventKind.ROLL_CHECKING, f"Restarting no more until the cloud is checked again, because {why}"
         )
     else:
         why = "auto-unpin is on, and all are upgraded"
     what = f"{_began(last, roll)} {_ROLL[roll.goal]}{_parameters(roll, change.fleet)}"
-    return _Told(Kind.ROLL_BEGAN, f"{what}, because {why}")
+    return _Told(EventKind.ROLL_BEGAN, f"{what}, because {why}")
 
 
 def _began(last: Roll | None, roll: Roll) -> str:
@@ -255,36 +261,37 @@ def _rests_alike(last: Roll, roll: Roll) -> bool:
 
 def _of_a_rest(roll: Roll, last: Roll) -> _Told:
     if roll.stage is Stage.HALTED:
-        return _Told(Kind.ROLL_HALTED, f"Halted: {roll.reason}")
+        return _Told(EventKind.ROLL_HALTED, f"Halted: {roll.reason}")
     if roll.stopped:
         how = "stop-roll was run" + (", or its command was interrupted" if roll.run else "")
-        return _Told(Kind.ROLL_PAUSED, f"Stopped {_ROLL[roll.goal]}, because {how}")
+        return _Told(EventKind.ROLL_PAUSED, f"Stopped {_ROLL[roll.goal]}, because {how}")
     why = f"pause-after is {last.pause_after.value}"
     if last.pause_after is PauseAfter.NONE:
         why = "its time is up, or all that is left is skipped"
-    return _Told(Kind.ROLL_PAUSED, f"Paused {_ROLL[roll.goal]} after wave {roll.waves}, because {why}")
+    return _Told(EventKind.ROLL_PAUSED, f"Paused {_ROLL[roll.goal]} after wave {roll.waves}, because {why}")
 
 
 def _of_the_end(change: Change) -> Iterator[_Told]:
     last, order, fleet = change.last, change.order, change.fleet
     if last.pin and order.pin and last.pin < order.pin:
         yield _Told(
-            Kind.PIN_RAISED, f"Raised the pin to {_shown(order.pin)}, because everything has run that release"
+            EventKind.PIN_RAISED,
+            f"Raised the pin to {_shown(order.pin)}, because everything has run that release",
         )
     elif last.pin and order.pin is None:
         yield _of_the_unpin(order, fleet)
     elif last.roll and order.roll is None:
         yield _Told(
-            Kind.ROLL_ENDED, f"Ended {_ROLL[last.roll.goal]}, because {_why_ended(last.roll, change)}"
+            EventKind.ROLL_ENDED, f"Ended {_ROLL[last.roll.goal]}, because {_why_ended(last.roll, change)}"
         )
 
 
 def _of_the_unpin(order: Order, fleet: FleetState) -> _Told:
     if not fleet.counted:
-        return _Told(Kind.UNPINNED, "Unpinned, because no unit is left")
+        return _Told(EventKind.UNPINNED, "Unpinned, because no unit is left")
     text = f"Unpinned, with {name_of(fleet.newest)} and no cap on {counted(len(fleet.counted))}"
     excluded = [each.name for each in order.excluded]
-    return _Told(Kind.UNPINNED, f"{text}, and these excluded" if excluded else text, excluded)
+    return _Told(EventKind.UNPINNED, f"{text}, and these excluded" if excluded else text, excluded)
 
 
 def _why_ended(roll: Roll, change: Change) -> str:
@@ -304,14 +311,16 @@ def _of_migrations(change: Change) -> Iterator[_Told]:
     if asked and asked != last:
         runner = some(_units(change.fleet, [asked.machine]))
         yield _Told(
-            Kind.MIGRATION_BEGAN,
+            EventKind.MIGRATION_BEGAN,
             f"Began the online data migrations on {runner}, because migrate-data was run",
         )
     elif last and asked is None and change.order.migrated == last.release and not change.order.mixed:
-        yield _Told(Kind.MIGRATION_ENDED, f"The online data migrations of {name_of(last.release)} are done")
+        yield _Told(
+            EventKind.MIGRATION_ENDED, f"The online data migrations of {name_of(last.release)} are done"
+        )
     elif last and asked is None:
         why = "the cloud's release has changed, or their unit has gone"
-        yield _Told(Kind.MIGRATION_ENDED, f"Withdrew the online data migrations, because {why}")
+        yield _Told(EventKind.MIGRATION_ENDED, f"Withdrew the online data migrations, because {why}")
 
 
 def _of_the_census(change: Change) -> Iterator[_Told]:
@@ -319,5 +328,5 @@ def _of_the_census(change: Change) -> Iterator[_Told]:
     if last and asked and last.machine != asked.machine:
         taker = change.fleet.census_taker
         yield _Told(
-            Kind.CENSUS_MOVED, f"Asked {taker} for the census, because its last taker is silent or gone"
+            EventKind.CENSUS_MOVED, f"Asked {taker} for the census, because its last taker is silent or gone"
         )

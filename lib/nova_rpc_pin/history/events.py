@@ -16,7 +16,7 @@ MAX_UPGRADES = 3
 MAX_BYTES = 64 * 2**10
 
 
-class Kind(str, enum.Enum):
+class EventKind(str, enum.Enum):
     PINNED = "pinned"
     PIN_LOWERED = "pin-lowered"
     PIN_RAISED = "pin-raised"
@@ -45,7 +45,7 @@ class Kind(str, enum.Enum):
 @dataclass(frozen=True)
 class Event:
     at: int
-    kind: str  # A `Kind`, stored as text so that a later revision may add one.
+    kind: str  # A `EventKind`, stored as text so that a later revision may add one.
     text: str
     units: Tuple[str, ...] = ()  # Those that the text leads up to.
     project: str = "nova"
@@ -62,7 +62,9 @@ class History:
 
     def last_uniform(self, project: str) -> int:
         """When the last upgrade reached every unit, or 0."""
-        return max((e.at for e in self.events if e.project == project and e.kind == Kind.UNIFORM), default=0)
+        return max(
+            (e.at for e in self.events if e.project == project and e.kind == EventKind.UNIFORM), default=0
+        )
 
     def followed_by(self, news: Sequence[Event]) -> History:
         """Within the limits."""
@@ -71,12 +73,12 @@ class History:
         return History(tuple(kept), self.dropped + len(every) - len(kept))
 
 
-_NUMEROUS = (Kind.WAVE_BEGAN, Kind.WAVE_ENDED, Kind.BUSY, Kind.UPGRADED)
+_NUMEROUS = (EventKind.WAVE_BEGAN, EventKind.WAVE_ENDED, EventKind.BUSY, EventKind.UPGRADED)
 
 
 def _of_the_last_upgrades(events: list[Event]) -> list[Event]:
     """An upgrade begins where Nova's pin goes on, or is raised."""
-    pins = (Kind.PINNED, Kind.PIN_RAISED)
+    pins = (EventKind.PINNED, EventKind.PIN_RAISED)
     starts = [index for index, event in enumerate(events) if event.project == "nova" and event.kind in pins]
     return events[starts[-MAX_UPGRADES] :] if len(starts) > MAX_UPGRADES else events
 

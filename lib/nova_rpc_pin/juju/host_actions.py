@@ -7,7 +7,7 @@ from typing import Callable
 from ..checks import upgraded
 from ..errors import InputError
 from ..machine.background import downloads, schemas
-from ..machine.restart import drain, fence, hold, maintenance, neighbours, reboot, turns
+from ..machine.restart import drain, fence, hold, maintenance, neighbour_services, reboot, turns
 from ..machine.restart.drain import Drain
 from ..machine.system.host import HostError
 from ..openstack import charms
@@ -152,7 +152,7 @@ def check_host(reconciler: Reconciler, params: Params) -> Results:
         try:
             maintenance.require_healthy(reconciler.host, PROJECTS[name], report, order.health_timeout)
             noted = maintenance.current(reconciler.host).neighbours
-            neighbours.require_back(reconciler.host, report, noted, order.health_timeout)
+            neighbour_services.require_back(reconciler.host, report, noted, order.health_timeout)
         except HostError as error:
             why = f"{own.unit}: {error}; fix it, then run check-host again"
             raise Failed(why, _told(reconciler, "not healthy")) from None

@@ -12,7 +12,7 @@ from typing import Iterable
 from ..errors import InputError
 from ..history import decisions
 from ..history.decisions import Change
-from ..history.events import History, Kind
+from ..history.events import EventKind, History
 from ..protocol import wire
 from ..text import utc
 from .relations import Relations
@@ -20,10 +20,17 @@ from .relations import Relations
 logger = logging.getLogger(__name__)
 
 _LEVELS: dict[str, int] = {
-    Kind.ROLL_HALTED: logging.ERROR,
-    Kind.GUEST_HARMED: logging.WARNING,
+    EventKind.ROLL_HALTED: logging.ERROR,
+    EventKind.GUEST_HARMED: logging.WARNING,
     **dict.fromkeys(
-        (Kind.PIN_LOWERED, Kind.ROLL_CHECKING, Kind.BUSY, Kind.HOST_FAILED, Kind.EXCLUDED, Kind.CENSUS_MOVED),
+        (
+            EventKind.PIN_LOWERED,
+            EventKind.ROLL_CHECKING,
+            EventKind.BUSY,
+            EventKind.HOST_FAILED,
+            EventKind.EXCLUDED,
+            EventKind.CENSUS_MOVED,
+        ),
         logging.WARNING,
     ),
 }
@@ -46,7 +53,7 @@ def add(relations: Relations, changes: Iterable[Change], now: int) -> None:
     for event in news:
         earlier = "" if event.at == now else f"At {utc(event.at)}: "
         logger.log(_LEVELS.get(event.kind, logging.INFO), "%s%s.", earlier, event)
-    news = [event for event in news if event.kind != Kind.CENSUS_MOVED]
+    news = [event for event in news if event.kind != EventKind.CENSUS_MOVED]
     if not news or isinstance(fault, wire.NewerFormat):
         return
     if fault:

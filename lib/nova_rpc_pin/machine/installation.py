@@ -13,7 +13,7 @@ from ..protocol import follower
 from ..protocol.order import Assignment, Order
 from ..protocol.report import Census, Report, UnitData
 from ..text import printable
-from .background import census, ironic_api, migrations
+from .background import census_job, ironic_api, migrations
 from .observe import Observer
 from .pinning import guard, pins
 from .restart import drain, fence, harms, hold, maintenance, turns
@@ -103,7 +103,7 @@ class Installation:
 
     def _take_census(self) -> None:
         if asked := self._if_ours(self._order.census):
-            self.census = census.latest(self._host, asked, self._last_census)
+            self.census = census_job.latest(self._host, asked, self._last_census)
 
     def report(self) -> Report:
         """What to publish. This much is told even where the packages cannot be read."""

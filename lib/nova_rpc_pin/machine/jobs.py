@@ -79,11 +79,11 @@ def _with_news_for_the_charm(
 
 def _in_the_background(host: Host, job: str, words: Sequence[str]) -> Iterator[float]:
     # Late: apt and every service start wait for this file to load.
-    from .background import census, ironic_api, migrations
+    from .background import census_job, ironic_api, migrations
     from .restart import drain, fence, turns
 
     if job == "census":
-        census.job(host, int(words[0]))
+        census_job.job(host, int(words[0]))
     else:
         work = {
             "watch": turns.watch,

@@ -11,7 +11,7 @@ from ..openstack.projects import NOVA, PROJECTS, Project
 from ..protocol.follower import TurnStep
 from ..protocol.order import Orders
 from ..protocol.report import REVISION, PinnedBy, UnitData
-from . import install, joblog, removal, troubles
+from . import install, joblog, local_troubles, removal
 from .installation import Installation
 from .observe import Observer
 from .occasion import Occasion
@@ -86,7 +86,9 @@ class Machine:
     def troubles(self, own: UnitData, orders: Orders) -> list[Finding]:
         found = []
         for name, report in own.reports.items():
-            found += troubles.troubles(self._host, PROJECTS[name], self._location, report, orders.of(name))
+            found += local_troubles.troubles(
+                self._host, PROJECTS[name], self._location, report, orders.of(name)
+            )
         return found
 
     def turn_step(self) -> tuple[TurnStep, str] | None:

@@ -17,7 +17,7 @@ from ..text import printable
 from .leftovers import with_leftovers
 from .pinning import loaded, pins
 from .restart import hold
-from .system import agents, packages, paths, services
+from .system import other_charms, packages, paths, services
 from .system.configuration import Configuration, Value
 from .system.host import Host, HostError
 from .system.packages import Installed
@@ -87,7 +87,7 @@ class Observer:
                 raise InputError(f"{paths.conf(project)} is missing")
             files = Configuration(host, project)
             if project is NOVA:
-                neighbours, charms = agents.others(host, (self.unit.unit, self.unit.agent))
+                neighbours, charms = other_charms.others(host, (self.unit.unit, self.unit.agent))
                 report = replace(report, neighbours=neighbours, charms=charms, held_back=hold.owed(host))
                 report = with_leftovers(report, files, units.values())
             return _with_caps(_with_settings(report, project, files), project, files, units, installed)

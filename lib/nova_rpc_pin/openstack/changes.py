@@ -10,7 +10,7 @@ from .releases import BY_NAME
 from .table import Release
 
 
-class Kind(enum.Enum):
+class ChangeKind(enum.Enum):
     """Each has one sentence, which lists its rows. They are said in this order."""
 
     NEEDED = "Before it can start, {target} needs: {rows}."
@@ -39,7 +39,7 @@ class Choice(NamedTuple):
 
 class Change(NamedTuple):
     release: str
-    kind: Kind
+    kind: ChangeKind
     what: str  # Units report a removed filter or choice by this name, so those names are a stored format.
     source: str  # A Launchpad bug, a file in that release's releasenotes/notes, or one under its nova/.
     fixed_in: str | None = None  # The point release that mends a defect.
@@ -50,7 +50,7 @@ class Change(NamedTuple):
         return BY_NAME[self.release].number
 
 
-NEEDED, FILTER, REMOVED, REFUSED, DEFECT, GATED, MIXED, TASKS = Kind
+NEEDED, FILTER, REMOVED, REFUSED, DEFECT, GATED, MIXED, TASKS = ChangeKind
 
 _API, _COMPUTE_RPC, _TASK_RPC = "compute/api.py", "compute/rpcapi.py", "conductor/rpcapi.py"
 _EXACT = "remove_exact_filters-2fd96171b93d7413.yaml"
@@ -192,15 +192,15 @@ CHANGES = (
 # fmt: on
 
 
-def between(source: Release, target: Release, kind: Kind) -> list[Change]:
+def between(source: Release, target: Release, kind: ChangeKind) -> list[Change]:
     """A skipped release's changes come with the target, but its defects do not."""
     first = target.number if kind is DEFECT else source.number + 1
     return [change for change in CHANGES if change.kind is kind and first <= change.number <= target.number]
 
 
-def sentences(source: Release, target: Release, package: str, but: Collection[Kind]) -> Iterator[str]:
+def sentences(source: Release, target: Release, package: str, but: Collection[ChangeKind]) -> Iterator[str]:
     """One for each kind that has a row. `package` is the target's version, or empty if that is unknown."""
-    for kind in (kind for kind in Kind if kind not in but):
+    for kind in (kind for kind in ChangeKind if kind not in but):
         found = (change for change in between(source, target, kind) if not _is_mended(change, package))
         if rows := list(dict.fromkeys(map(_said, found))):
             separator = ", " if kind in (FILTER, TASKS) else "; "

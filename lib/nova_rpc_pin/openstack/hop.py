@@ -90,7 +90,7 @@ def pins(source: Release, target: Release) -> dict[str, str]:
 
 
 def warnings(
-    source: Release, target: Release, package: str = "", but: Collection[changes.Kind] = ()
+    source: Release, target: Release, package: str = "", but: Collection[changes.ChangeKind] = ()
 ) -> Iterator[str]:
     """`package` is the target's version, if a unit already has it. `but` is what cannot apply to this cloud."""
     yield from changes.sentences(source, target, package, but)

@@ -11,7 +11,7 @@ from ..openstack.table import Release
 from ..protocol.fleet import MAX_UNITS
 from ..text import some
 from .juju_status import CHARMS, COMPUTE, CONTROLLER, OURS, PLACEMENT
-from .sections import deployment, pins
+from .sections import deployment, pin_steps
 from .upgrade import Upgrade
 
 _OBJECT_VERSIONS = (
@@ -110,7 +110,7 @@ def _of_gaps(upgrade: Upgrade) -> Iterator[str]:
 
 
 def _of_backups(upgrade: Upgrade) -> Iterator[str]:
-    if not upgrade.nova_has_begun and not upgrade.status.of_charm(*pins.DATABASES):
+    if not upgrade.nova_has_begun and not upgrade.status.of_charm(*pin_steps.DATABASES):
         yield "This model has no database charm that we know, so no step backs up Nova's databases: do that yourself."
 
 

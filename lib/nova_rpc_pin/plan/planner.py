@@ -13,23 +13,23 @@ from ..openstack.projects import IRONIC, NOVA, Project
 from ..openstack.releases import BY_NAME, BY_NUMBER, name_of
 from ..openstack.table import Release
 from ..text import application_of, some
-from . import cautions, health
+from . import cautions, health_blockers
 from .juju_status import CHARMS, COMPUTE, OURS, Application, JujuStatus
 from .progress import Migration, Progress
 from .sections import (
     by_hand,
     computes,
     deployment,
+    fetching,
     holds,
-    neighbours,
+    neighbour_order,
     origin,
-    packages,
-    pins,
+    pin_steps,
     placement,
     ubuntu,
 )
 from .sections.controllers import ControlPlane, unproven_steps
-from .steps import Kind, Section, Step
+from .steps import Section, Step, StepKind
 from .upgrade import Choices, Upgrade
 
 
@@ -128,10 +128,10 @@ def _blockers(upgrade: Upgrade) -> Iterator[Finding]:
     yield from refused
     if not refused and _is_proven_done(upgrade):
         yield Cause.NOT_NEWER.of("Nova", release=upgrade.target.name)
-    yield from health.blockers(upgrade, _applications(upgrade))
-    yield from health.of_foundations(upgrade)
-    yield from health.of_osds(upgrade)
-    yield from neighbours.blockers(upgrade)
+    yield from health_blockers.blockers(upgrade, _applications(upgrade))
+    yield from health_blockers.of_foundations(upgrade)
+    yield from health_blockers.of_osds(upgrade)
+    yield from neighbour_order.blockers(upgrade)
     yield from () if refused else origin.blockers(upgrade, _applications(upgrade))
 
 
@@ -214,14 +214,14 @@ def _ironic_has_a_pin(upgrade: Upgrade) -> bool:
 
 def _warnings(upgrade: Upgrade) -> Iterator[str]:
     apps = _applications(upgrade)
-    yield from health.warnings(upgrade, apps)
-    yield from neighbours.warnings(upgrade)
+    yield from health_blockers.warnings(upgrade, apps)
+    yield from neighbour_order.warnings(upgrade)
     yield from origin.warnings(upgrade, apps)
     yield from hop.warnings(upgrade.source, upgrade.target, but=list(_seen_to(upgrade)))
     yield from cautions.of_cloud(upgrade)
 
 
-def _seen_to(upgrade: Upgrade) -> Iterator[changes.Kind]:
+def _seen_to(upgrade: Upgrade) -> Iterator[changes.ChangeKind]:
     """Yield the changes that the steps check or avoid. In a take-over no old and new controller serve together."""
     if upgrade.charm_can_run:
         yield changes.FILTER
@@ -235,19 +235,19 @@ def _sections(upgrade: Upgrade, values: dict[str, str]) -> Iterator[Section]:
     if upgrade.charm_can_run:
         balanced = list(filter(placement.is_balanced, placement.due(upgrade)))
         yield from deployment.sections(status, [*status.of_charm(*CHARMS), *upgrade.gateways, *balanced])
-        yield from pins.look(upgrade)
-    yield from neighbours.before(upgrade)
+        yield from pin_steps.look(upgrade)
+    yield from neighbour_order.before(upgrade)
     projects = [project for project in (IRONIC, NOVA) if _has_work(upgrade, project)]
     is_first = projects and is_untouched(upgrade)
-    preparations = [*packages.check_archives(upgrade), *pins.backups(upgrade)] if is_first else []
+    preparations = [*fetching.check_archives(upgrade), *pin_steps.backups(upgrade)] if is_first else []
     for project in projects:
         yield from _of_one_project(upgrade, project, preparations, values)
         preparations = []
     if not upgrade.charm_can_run:
         yield from by_hand.migrate(upgrade)
-    elif projects or not pins.has_migrated(upgrade):
-        yield pins.migrate(upgrade)
-    yield from neighbours.after(upgrade)
+    elif projects or not pin_steps.has_migrated(upgrade):
+        yield pin_steps.migrate(upgrade)
+    yield from neighbour_order.after(upgrade)
 
 
 def _has_work(upgrade: Upgrade, project: Project) -> bool:
@@ -255,7 +255,7 @@ def _has_work(upgrade: Upgrade, project: Project) -> bool:
     if not apps or (project is IRONIC and _ironic_source(upgrade) > upgrade.target):
         return False
     return any(map(upgrade.to_do, apps)) or (
-        bool(upgrade.status.named(OURS)) and pins.is_on(upgrade, project)
+        bool(upgrade.status.named(OURS)) and pin_steps.is_on(upgrade, project)
     )
 
 
@@ -271,16 +271,16 @@ def _of_one_project(
     apps = [*upgrade.status.of_project(project), *(upgrade.gateways if project is NOVA else ())]
     units = list(_of_units(upgrade, project, apps))
     if upgrade.charm_can_run:
-        first, *rest = [*units, pins.unpin(upgrade, project)]
+        first, *rest = [*units, pin_steps.unpin(upgrade, project)]
         first = first._replace(assumed=[*unproven_steps(upgrade, project), *first.assumed])
         pinning = (
-            [*pins.pin(upgrade, project, apps), *_hold_from_the_start(upgrade, project)] if units else ()
+            [*pin_steps.pin(upgrade, project, apps), *_hold_from_the_start(upgrade, project)] if units else ()
         )
         yield from _after_preparing([*preparations, *pinning], first)
         yield from rest
         return
     has_pin = project is NOVA or IRONIC.option in values
-    yield from pins.titled(preparations)
+    yield from pin_steps.titled(preparations)
     yield from by_hand.pin(upgrade, project, apps, values) if has_pin else ()
     yield from units
     yield from by_hand.unpin(upgrade, project, apps) if has_pin else ()
@@ -294,8 +294,8 @@ def _hold_from_the_start(upgrade: Upgrade, project: Project) -> Iterator[Step]:
 
 def _after_preparing(preparations: list[Step], first: Section) -> Iterator[Section]:
     """A backup leaves no trace. Without a pin that would show it done, it is part of the first unit's section."""
-    for section in pins.titled(preparations):
-        if section.has(Kind.PIN) or section.has(Kind.CHECK):
+    for section in pin_steps.titled(preparations):
+        if section.has(StepKind.PIN) or section.has(StepKind.CHECK):
             yield section
         else:
             first = first._replace(
@@ -311,5 +311,5 @@ def _of_units(upgrade: Upgrade, project: Project, apps: list[Application]) -> It
         if app.charm != COMPUTE:
             yield from ControlPlane(upgrade, app).sections()
     if project is NOVA:
-        yield from neighbours.before_computes(upgrade)
+        yield from neighbour_order.before_computes(upgrade)
         yield from computes.sections(upgrade)

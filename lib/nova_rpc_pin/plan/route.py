@@ -12,7 +12,7 @@ from . import planner
 from .juju_status import CHARMS, PLACEMENT, Application, JujuStatus
 from .planner import Plan
 from .progress import Flag, Migration, Progress
-from .steps import Kind
+from .steps import StepKind
 from .upgrade import Choices
 
 # What an upgrade leaves as it found it.
@@ -36,7 +36,10 @@ def plan(status: JujuStatus, progress: Progress, final: Release, choices: Choice
         first,
         target=final,
         warnings=list(dict.fromkeys([skip, *first.warnings, *then.warnings])),
-        sections=[*first.sections, *(section for section in then.sections if not section.has(Kind.DEPLOY))],
+        sections=[
+            *first.sections,
+            *(section for section in then.sections if not section.has(StepKind.DEPLOY)),
+        ],
     )
 
 

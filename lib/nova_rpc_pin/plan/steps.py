@@ -28,7 +28,7 @@ class Done(str, enum.Enum):
     BY_OPERATOR = "operator-says-so"
 
 
-class Kind(enum.Enum):
+class StepKind(enum.Enum):
     """Each with its name in the JSON, and the condition that ends it."""
 
     DEPLOY = "deploy", Done.REPORTED
@@ -85,9 +85,9 @@ class Script(Action):
 
 @dataclass(frozen=True)
 class Step:
-    """Its targets go side by side. No other step may run meanwhile, unless it is one of `Kind.AFTERWARDS`."""
+    """Its targets go side by side. No other step may run meanwhile, unless it is one of `StepKind.AFTERWARDS`."""
 
-    kind: Kind
+    kind: StepKind
     targets: tuple[str, ...]  # The principals' units, or applications, or a project.
     command: Action | str | None = None  # A line is spelled for Juju 3. None: we know of no command for it.
 
@@ -101,7 +101,7 @@ class Section(NamedTuple):
     # Steps that are taken to be done, since the cloud cannot show it. They do no harm, so `upgrade` runs them anyway.
     assumed: Sequence[Step] = ()
 
-    def has(self, kind: Kind) -> bool:
+    def has(self, kind: StepKind) -> bool:
         return any(step.kind is kind for step in self.steps)
 
     @property
@@ -111,5 +111,9 @@ class Section(NamedTuple):
     @property
     def units(self) -> list[str]:
         """Those that it takes through their upgrade."""
-        hosts = (step for step in self.steps if step.kind in (Kind.UPGRADE, Kind.RESUME, Kind.CHECK_HOST))
+        hosts = (
+            step
+            for step in self.steps
+            if step.kind in (StepKind.UPGRADE, StepKind.RESUME, StepKind.CHECK_HOST)
+        )
         return list(dict.fromkeys(unit for step in hosts for unit in step.targets))

@@ -7,7 +7,7 @@ import shlex
 from dataclasses import replace
 from typing import Iterator, Sequence
 
-from ..plan.steps import Action, Kind, Section, Step
+from ..plan.steps import Action, Section, Step, StepKind
 from ..text import application_of, spelled
 
 _FUNCTION = "upgrade_hosts"
@@ -27,7 +27,7 @@ def line(step: Step, juju: int) -> str | None:
     if not isinstance(command, Action):
         return command and spelled(command, juju)
     units = " ".join(command.units) or f"$({_beside(' '.join(command.beside))})"
-    if step.kind is Kind.HOLD_COMPUTES and len(command.beside) > _MOST_NAMED:
+    if step.kind is StepKind.HOLD_COMPUTES and len(command.beside) > _MOST_NAMED:
         units = f"$({_beside(' '.join(step.targets))})"
     return _run(units, command, juju)
 

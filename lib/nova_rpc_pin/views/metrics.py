@@ -13,7 +13,7 @@ from ..protocol.fleet import FleetState
 from ..protocol.order import Goal, Order, Roll
 from ..text import printable
 from . import problems
-from .problems import Kind, Problem
+from .problems import Problem, ProblemKind
 from .status import is_still_to_do
 
 # Every name, after `nova_rpc_pin_`, in the order of the file. All are gauges.
@@ -106,7 +106,7 @@ def _of_roll(project: str, order: Order, roll: Roll, fleet: FleetState) -> Itera
 def _of_problems(project: str, found: Sequence[Problem]) -> Iterator[Sample]:
     """The zeros matter: the alert rules look back some minutes, to bridge a change of leader."""
     present = {problem.kind for problem in found}
-    for kind in Kind:
+    for kind in ProblemKind:
         yield sample("problem", int(kind in present), project=project, problem=kind.value)
     for problem in found:
         for unit in problem.units[:_UNITS_NAMED]:

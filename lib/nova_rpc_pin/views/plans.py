@@ -8,7 +8,7 @@ from typing import Any, Sequence
 
 from ..openstack.projects import IRONIC, NOVA
 from ..plan.planner import Plan
-from ..plan.steps import Action, Kind, Section, Step
+from ..plan.steps import Action, Section, Step, StepKind
 from ..text import spelled
 from . import commands
 
@@ -63,7 +63,7 @@ def _typed(step: Step, section: int, juju: int) -> dict[str, Any]:
 
 
 def _runs_beside(step: Step) -> str:
-    if step.kind is Kind.AFTERWARDS:
+    if step.kind is StepKind.AFTERWARDS:
         return "anything"
     return "its-other-targets" if len(step.targets) > 1 else "nothing"
 

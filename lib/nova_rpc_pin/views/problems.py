@@ -32,7 +32,7 @@ _UNREADABLE = {
 }
 
 
-class Kind(str, enum.Enum):
+class ProblemKind(str, enum.Enum):
     """The most urgent first. The values are public, as those of the label `problem`."""
 
     UNCAPPED = "uncapped"
@@ -54,18 +54,22 @@ class Alert(NamedTuple):
 
 
 ALERTS = {
-    Kind.UNCAPPED: Alert(Severity.CRITICAL, 5),
-    Kind.HALTED: Alert(Severity.CRITICAL, 5),
-    Kind.HARMED: Alert(Severity.WARNING, 1),
-    Kind.UNREADABLE: Alert(Severity.WARNING, 30),  # A new unit is silent while its machine is installed.
-    Kind.BLOCKED: Alert(Severity.WARNING, 30),
-    Kind.LEFT_ON: Alert(Severity.WARNING, 24 * 60),  # An operator may let the new release run for a while.
+    ProblemKind.UNCAPPED: Alert(Severity.CRITICAL, 5),
+    ProblemKind.HALTED: Alert(Severity.CRITICAL, 5),
+    ProblemKind.HARMED: Alert(Severity.WARNING, 1),
+    ProblemKind.UNREADABLE: Alert(
+        Severity.WARNING, 30
+    ),  # A new unit is silent while its machine is installed.
+    ProblemKind.BLOCKED: Alert(Severity.WARNING, 30),
+    ProblemKind.LEFT_ON: Alert(
+        Severity.WARNING, 24 * 60
+    ),  # An operator may let the new release run for a while.
 }
 
 
 @dataclass(frozen=True)
 class Problem:
-    kind: Kind
+    kind: ProblemKind
     units: tuple[str, ...]
     message: str
 
@@ -75,8 +79,8 @@ def of_cloud(order: Order, fleet: FleetState, status: Status) -> list[Problem]:
     uncapped = troubles.all_above_cap(_without_roll(order), fleet)
     unreadable = [hold for hold in fleet.unit_holds if hold.cause in _UNREADABLE]
     found = (
-        _of_findings(Kind.UNCAPPED, uncapped),
-        _of_findings(Kind.UNREADABLE, unreadable),
+        _of_findings(ProblemKind.UNCAPPED, uncapped),
+        _of_findings(ProblemKind.UNREADABLE, unreadable),
         _halted(order, fleet, status) or _blocked(order, fleet, status, {*uncapped, *unreadable}),
         _harmed(fleet),
         _left_on(order, fleet),
@@ -90,8 +94,8 @@ def of_unit(report: Report, order: Order) -> list[Problem]:
         return []
     findings = troubles.of_unit(report, _without_roll(order))
     found = (
-        _of_findings(Kind.UNCAPPED, [each for each in findings if each.cause is Cause.ABOVE_CAP]),
-        _of_findings(Kind.UNREADABLE, [each for each in findings if each.cause in _UNREADABLE]),
+        _of_findings(ProblemKind.UNCAPPED, [each for each in findings if each.cause is Cause.ABOVE_CAP]),
+        _of_findings(ProblemKind.UNREADABLE, [each for each in findings if each.cause in _UNREADABLE]),
     )
     return [problem for problem in found if problem]
 
@@ -106,7 +110,7 @@ def _without_roll(order: Order) -> Order:
     return replace(order, roll=None)
 
 
-def _of_findings(kind: Kind, findings: list[Finding]) -> Problem | None:
+def _of_findings(kind: ProblemKind, findings: list[Finding]) -> Problem | None:
     if not findings:
         return None
     more = f" ({len(findings) - 1} more in rpc-status)" if len(findings) > 1 else ""
@@ -117,7 +121,7 @@ def _halted(order: Order, fleet: FleetState, status: Status) -> Problem | None:
     for roll in order.rolls:
         if roll.stage is Stage.HALTED or roll.abandoned:
             turns = roll.in_turn if roll.abandoned else roll.blamed
-            return Problem(Kind.HALTED, tuple(hosts.units_of(turns, fleet)), status.message)
+            return Problem(ProblemKind.HALTED, tuple(hosts.units_of(turns, fleet)), status.message)
     return None
 
 
@@ -127,15 +131,15 @@ def _blocked(order: Order, fleet: FleetState, status: Status, told: set[Finding]
         return None
     found = [] if order.roll else troubles.troubles(order, fleet)
     if not found:
-        return Problem(Kind.BLOCKED, (), status.message)
-    return _of_findings(Kind.BLOCKED, [finding for finding in found if finding not in told])
+        return Problem(ProblemKind.BLOCKED, (), status.message)
+    return _of_findings(ProblemKind.BLOCKED, [finding for finding in found if finding not in told])
 
 
 def _harmed(fleet: FleetState) -> Problem | None:
     if not fleet.harmed:
         return None
     message = some([f"while {unit} was down, {harm}" for unit, harm in fleet.harmed])
-    return Problem(Kind.HARMED, tuple(dict.fromkeys(unit for unit, _ in fleet.harmed)), message)
+    return Problem(ProblemKind.HARMED, tuple(dict.fromkeys(unit for unit, _ in fleet.harmed)), message)
 
 
 def _left_on(order: Order, fleet: FleetState) -> Problem | None:
@@ -146,7 +150,7 @@ def _left_on(order: Order, fleet: FleetState) -> Problem | None:
     if not capped and not is_ready(order, fleet):
         return None
     upgraded = f"all {counted(len(fleet.counted))} run {name_of(fleet.newest)}"
-    return Problem(Kind.LEFT_ON, capped, f"{upgraded}, but the pin is still on; run unpin-rpc")
+    return Problem(ProblemKind.LEFT_ON, capped, f"{upgraded}, but the pin is still on; run unpin-rpc")
 
 
 def _is_held_back(report: Report, order: Order) -> bool:

@@ -24,7 +24,7 @@ from ..protocol.rollout.stages import MAY_CLEAR
 from ..protocol.rollout.states import HostState
 from ..text import counted, some
 
-Kind = Literal["blocked", "maintenance", "waiting", "active"]
+StatusName = Literal["blocked", "maintenance", "waiting", "active"]
 _WORST_FIRST = ("blocked", "maintenance", "waiting", "active")
 _DOING = {
     Goal.PIN: "pinning",
@@ -38,7 +38,7 @@ _PASSING = {Cause.STOPPED, Cause.NO_CENSUS, Cause.IRONIC_UNKNOWN, Cause.IRONIC_T
 
 
 class Status(NamedTuple):
-    kind: Kind
+    kind: StatusName
     message: str
 
 

@@ -1,12 +1,12 @@
 """A conductor or scheduler is sent no new messages while we stop it."""
 
-from nova_rpc_pin.machine.restart import relay
+from nova_rpc_pin.machine.restart import relay_service
 from rigs.juju.in_process import Killed
 from rigs.operator import CONTROLLER
 
 
 def relaying(machine):
-    return (machine, relay.UNIT) in machine.jobs.transient
+    return (machine, relay_service.UNIT) in machine.jobs.transient
 
 
 def watch(operator):
@@ -56,7 +56,7 @@ def test_one_that_a_dead_hook_left_does_not_cost_the_next_hook_its_own(upgraded)
     seen, launches = watch(operator), []
 
     def kill_at_the_first_launch(effect):
-        if (effect.kind, effect.subject) == ("launch", relay.UNIT):
+        if (effect.kind, effect.subject) == ("launch", relay_service.UNIT):
             launches.append(effect)
             if len(launches) == 1:
                 raise Killed

@@ -29,7 +29,7 @@ class Outcome(str, enum.Enum):
     DAMAGED = "damaged"  # The guest is in ERROR, or its task never ends.
 
 
-class Kind(NamedTuple):
+class OperationKind(NamedTuple):
     needs: str  # The guest's status before.
     gives: str  # And after.
     action: str  # Nova's name for it.
@@ -37,19 +37,19 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "reboot": Kind("ACTIVE", "ACTIVE", "reboot", {"reboot": {"type": "SOFT"}}),
-    "hard reboot": Kind("ACTIVE", "ACTIVE", "reboot", {"reboot": {"type": "HARD"}}),
-    "stop": Kind("ACTIVE", "SHUTOFF", "stop", {"os-stop": None}),
-    "start": Kind("SHUTOFF", "ACTIVE", "start", {"os-start": None}),
-    "pause": Kind("ACTIVE", "PAUSED", "pause", {"pause": None}),
-    "unpause": Kind("PAUSED", "ACTIVE", "unpause", {"unpause": None}),
-    "resize": Kind("ACTIVE", "VERIFY_RESIZE", "resize"),
-    "confirm": Kind("VERIFY_RESIZE", "ACTIVE", "confirmResize", {"confirmResize": None}),
-    "rebuild": Kind("ACTIVE", "ACTIVE", "rebuild", {"rebuild": {"imageRef": IMAGE}}),
-    "attach": Kind("ACTIVE", "ACTIVE", "attach_volume"),
-    "delete": Kind("ACTIVE", "GONE", "delete"),
-    "snapshot": Kind("ACTIVE", "ACTIVE", "createImage", {"createImage": {"name": "snapshot"}}),
-    "console": Kind("ACTIVE", "ACTIVE", "", {"os-getConsoleOutput": {"length": 5}}),
+    "reboot": OperationKind("ACTIVE", "ACTIVE", "reboot", {"reboot": {"type": "SOFT"}}),
+    "hard reboot": OperationKind("ACTIVE", "ACTIVE", "reboot", {"reboot": {"type": "HARD"}}),
+    "stop": OperationKind("ACTIVE", "SHUTOFF", "stop", {"os-stop": None}),
+    "start": OperationKind("SHUTOFF", "ACTIVE", "start", {"os-start": None}),
+    "pause": OperationKind("ACTIVE", "PAUSED", "pause", {"pause": None}),
+    "unpause": OperationKind("PAUSED", "ACTIVE", "unpause", {"unpause": None}),
+    "resize": OperationKind("ACTIVE", "VERIFY_RESIZE", "resize"),
+    "confirm": OperationKind("VERIFY_RESIZE", "ACTIVE", "confirmResize", {"confirmResize": None}),
+    "rebuild": OperationKind("ACTIVE", "ACTIVE", "rebuild", {"rebuild": {"imageRef": IMAGE}}),
+    "attach": OperationKind("ACTIVE", "ACTIVE", "attach_volume"),
+    "delete": OperationKind("ACTIVE", "GONE", "delete"),
+    "snapshot": OperationKind("ACTIVE", "ACTIVE", "createImage", {"createImage": {"name": "snapshot"}}),
+    "console": OperationKind("ACTIVE", "ACTIVE", "", {"os-getConsoleOutput": {"length": 5}}),
 }
 
 

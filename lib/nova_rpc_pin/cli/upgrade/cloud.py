@@ -18,7 +18,7 @@ from ...text import application_of, some
 from .. import rpc_status
 from . import settings
 from .juju.client import Answer, Juju
-from .leader import Leader
+from .leader_client import Leader
 from .stops import Stopped
 
 

@@ -12,7 +12,7 @@ from typing import Any, Callable, Coroutine, Iterator
 from ...errors import InputError
 from ...plan import route
 from ...plan.planner import Plan
-from ...plan.steps import Kind
+from ...plan.steps import StepKind
 from ...text import by_unit, printable
 from ...views import commands, plans
 from .. import output
@@ -25,7 +25,7 @@ from .emptying.room import Room
 from .juju.agents import Agents
 from .juju.client import Juju
 from .juju.workstation import Workstation
-from .leader import Leader
+from .leader_client import Leader
 from .stops import AGAIN, Cut, Refusal, Stopped
 from .telling import advice, summary
 from .telling.display import Display, Events, out_of_service_lines
@@ -122,13 +122,13 @@ async def _show(context: Context, *, whole_plan: bool) -> bool:
     if lines := list(advice.giving_up(context, lost, " at any time before the unpin")):
         display.page("advice", lines)
     for at, section in enumerate(plan.sections):
-        if not (at and section.has(Kind.BEFORE_COMPUTES)):  # The control plane need not wait for that.
+        if not (at and section.has(StepKind.BEFORE_COMPUTES)):  # The control plane need not wait for that.
             driver.require_ours_to_run(context, section)
     return True
 
 
 def _has_work(plan: Plan) -> bool:
-    return any(step.kind is not Kind.AFTERWARDS for section in plan.sections for step in section.steps)
+    return any(step.kind is not StepKind.AFTERWARDS for section in plan.sections for step in section.steps)
 
 
 def _agrees(model: str) -> bool:
@@ -164,7 +164,7 @@ async def _run(context: Context) -> int:
 def _afterwards(context: Context, plan: Plan) -> list[str]:
     lines = [*settings.left_on(context), *out_of_service_lines(advice.out_of_service(context))]
     lines += advice.left_out(context)
-    for section in (section for section in plan.sections if section.has(Kind.AFTERWARDS)):
+    for section in (section for section in plan.sections if section.has(StepKind.AFTERWARDS)):
         lines += [section.title, *(f"  {line}" for line in commands.lines(section, context.juju.major))]
     return lines
 

@@ -13,7 +13,7 @@ from .emptying.room import Room
 from .juju.agents import Agents
 from .juju.client import Answer, Juju
 from .juju.workstation import Workstation
-from .leader import Leader
+from .leader_client import Leader
 from .telling.display import Display
 from .wishes import Wishes
 

@@ -12,7 +12,7 @@ from ...plan import planner
 from ...plan.juju_status import CHARMS, COMPUTE
 from ...plan.planner import Plan
 from ...plan.sections.controllers import ControlPlane
-from ...plan.steps import Action, Kind, Section, Step
+from ...plan.steps import Action, Section, Step, StepKind
 from ...protocol.order import PauseAfter
 from ...protocol.rollout.messages import Wish
 from ...protocol.rollout.states import Move
@@ -25,8 +25,8 @@ from .stops import AGAIN, FIX_THEN_AGAIN, Cut, Paused, Refusal, Stopped
 from .telling import advice
 from .telling.display import RESTART_SECONDS
 
-_POINTING = (Kind.CONFIGURE, Kind.REFRESH, Kind.SET_ORIGIN)
-_PREPARING = (Kind.CHECK_ARCHIVE, Kind.ARCHIVE, Kind.BACK_UP, Kind.HOLD_COMPUTES)
+_POINTING = (StepKind.CONFIGURE, StepKind.REFRESH, StepKind.SET_ORIGIN)
+_PREPARING = (StepKind.CHECK_ARCHIVE, StepKind.ARCHIVE, StepKind.BACK_UP, StepKind.HOLD_COMPUTES)
 
 
 class Driver:
@@ -86,7 +86,7 @@ class Driver:
 
     def _still_to_run(self, sections: Sequence[Section]) -> list[Section]:
         left = (section for section in sections if not self._ran.issuperset(section.steps))
-        return [section for section in left if not section.has(Kind.AFTERWARDS)]
+        return [section for section in left if not section.has(StepKind.AFTERWARDS)]
 
     def _stop_if_asked(self) -> None:
         if self._context.interrupted:
@@ -97,7 +97,7 @@ class Driver:
     async def _run_first(self, plan: Plan, section: Section) -> None:
         require_ours_to_run(self._context, section)
         runner = Runner(self._context, plan.target)
-        if section.has(Kind.UNPIN):
+        if section.has(StepKind.UNPIN):
             project = PROJECTS[section.steps[-1].targets[0]]
             state = self._cloud.progress.of(project)
             if state and state.is_upgrading and (project, False) not in self._rolled:
@@ -106,7 +106,7 @@ class Driver:
             self._require_ready_to_unpin(plan, section)
             if project is NOVA:
                 await self._restore_options(plan)
-        before = [step for step in section.assumed if step.kind in (Kind.SYNC_SCHEMA, Kind.ENABLE)]
+        before = [step for step in section.assumed if step.kind in (StepKind.SYNC_SCHEMA, StepKind.ENABLE)]
         if not section.phase:
             await self._run_section(runner, section, [*before, *section.steps])
             return
@@ -125,7 +125,7 @@ class Driver:
         runner = Runner(self._context, plan.target)
         for step in list(settings.steps_back(self._context, self._cloud.upgrade(plan))):
             await runner.run(step)
-            if step.kind is Kind.RESTORE:
+            if step.kind is StepKind.RESTORE:
                 await settings.after_the_way_back(self._context, step)
 
     def _require_ready_to_unpin(self, plan: Plan, section: Section) -> None:
@@ -149,7 +149,7 @@ class Driver:
                     await self._restore_strict_mode(runner, steps[at + 1 : at + 2])
                     raise
                 self._ran.add(step)
-                if step.kind is not Kind.BACK_UP and steps[at + 1 :]:
+                if step.kind is not StepKind.BACK_UP and steps[at + 1 :]:
                     self._stop_if_asked()
 
     async def _restore_strict_mode(self, runner: Runner, following: list[Step]) -> None:
@@ -223,15 +223,15 @@ def require_allowed(context: Context, plan: Plan) -> None:
 
 def require_ours_to_run(context: Context, section: Section) -> None:
     step = section.steps[0]
-    if step.kind is Kind.DEPLOY:
+    if step.kind is StepKind.DEPLOY:
         why = "the charm is not beside every application that needs it"
         raise Stopped(why, "`nova-rpc-pin plan` gives the commands.")
-    if section.has(Kind.BY_HAND):
+    if section.has(StepKind.BY_HAND):
         raise Stopped("the charm cannot run on this cloud's Juju or Ubuntu", "Follow `nova-rpc-pin plan`.")
-    if step.kind is Kind.BEFORE_COMPUTES:
+    if step.kind is StepKind.BEFORE_COMPUTES:
         why = f"{step.targets[0]} goes before the computes, and is not ours to upgrade"
         lines = (f"  {line}" for line in commands.lines(section, context.juju.major))
         raise Paused(why, f"{section.title}:", *lines, "Then run the same command again.")
-    if step.kind is Kind.OTHER_SERVICES:
+    if step.kind is StepKind.OTHER_SERVICES:
         why = "other services go before Nova, and are not ours to upgrade"
         raise Stopped(why, f"{section.title}.", "Then run the same command again.")

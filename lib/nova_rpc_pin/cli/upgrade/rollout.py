@@ -11,15 +11,15 @@ from ...openstack.projects import NOVA, Project
 from ...plan.juju_status import CHARMS, COMPUTE, Application, Unit
 from ...plan.planner import Plan
 from ...plan.progress import Flag
-from ...plan.sections import computes, neighbours, origin
-from ...plan.steps import Kind
+from ...plan.sections import computes, neighbour_order, origin
+from ...plan.steps import StepKind
 from ...protocol.order import Run, Selection, Stage
 from ...protocol.rollout.messages import Answer, Granted, News, Start, Wish
 from ...protocol.rollout.states import Move
 from ...text import printable, some
 from . import settings
 from .context import Context
-from .emptying.turn import EmptyingTurn
+from .emptying.emptying_turn import EmptyingTurn
 from .runner import Runner
 from .stops import AGAIN, Cut, Paused, Stopped
 from .telling import advice
@@ -41,7 +41,7 @@ def open_upgrade(context: Context, plan: Plan, project: Project) -> None:
         control_plane if computes_must_wait(plan) else wishes.choices.selection,
         lost=tuple(unit.name for unit in units if not unit.reachable),
         leaders=tuple(unit.name for unit in units if unit.leader),
-        osds_by_zone=neighbours.osds_are_by_zone(upgrade),
+        osds_by_zone=neighbour_order.osds_are_by_zone(upgrade),
     )
     anyway = wishes.units_to_stop_anyway(cloud.status, cloud.progress)
     size = wishes.choices.batch_size or ""
@@ -53,7 +53,7 @@ def open_upgrade(context: Context, plan: Plan, project: Project) -> None:
 
 def computes_must_wait(plan: Plan) -> bool:
     """Return whether a step that is not ours comes before the computes."""
-    return any(section.has(Kind.BEFORE_COMPUTES) for section in plan.sections)
+    return any(section.has(StepKind.BEFORE_COMPUTES) for section in plan.sections)
 
 
 def turn_seconds(context: Context) -> float:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from ...openstack.table import Release
 from ...plan.juju_status import CONTROLLER, Health
 from ...plan.progress import Migration, ProjectState
-from ...plan.steps import Action, Done, Kind, Step
+from ...plan.steps import Action, Done, Step, StepKind
 from ...protocol.order import Goal, Stage
 from ...protocol.rollout.messages import Wish
 from ...text import application_of, some
@@ -28,7 +28,7 @@ _AGENTS_SECONDS = 3600
 _CHECK_PAUSES = (20, 40)
 _MOST_ARCHIVE_BATCHES = 1000
 _HOLDS_AT_ONCE = 20
-_CHANGES = (Kind.CONFIGURE, Kind.REFRESH, Kind.SET_ORIGIN, Kind.RESTORE)
+_CHANGES = (StepKind.CONFIGURE, StepKind.REFRESH, StepKind.SET_ORIGIN, StepKind.RESTORE)
 
 
 class StepFailed(Stopped):
@@ -59,10 +59,10 @@ class Runner:
                 await (self._change(step) if step.kind in _CHANGES else self._juju.command(step.command))
             elif step.command:
                 special = {
-                    Kind.ARCHIVE: self._archive,
-                    Kind.CHECK: self._check,
-                    Kind.HOLD_COMPUTES: self._hold,
-                    Kind.UNPIN: self._unpin,
+                    StepKind.ARCHIVE: self._archive,
+                    StepKind.CHECK: self._check,
+                    StepKind.HOLD_COMPUTES: self._hold,
+                    StepKind.UNPIN: self._unpin,
                 }
                 await special.get(step.kind, self.act)(step, step.command)
             conditions = {
@@ -89,7 +89,7 @@ class Runner:
         await settings.before_a_change(self._context, step)
         await self._juju.command(str(step.command))
         await settings.after_a_change(self._context, step)
-        if step.kind is Kind.REFRESH:
+        if step.kind is StepKind.REFRESH:
             self._context.refreshed.add(step)
 
     async def _hold(self, step: Step, action: Action) -> None:

@@ -10,7 +10,7 @@ from ...openstack.neighbours import NEIGHBOURS
 from ...openstack.projects import NOVA
 from ...plan.juju_status import CHARMS, COMPUTE, PLACEMENT, Application, JujuStatus
 from ...plan.sections import holds
-from ...plan.steps import Kind, Step
+from ...plan.steps import Step, StepKind
 from ...plan.upgrade import Upgrade
 from ...text import printable
 from .juju.client import Juju, without_passwords
@@ -55,14 +55,14 @@ async def before_a_change(context: Context, step: Step) -> None:
     """The leader keeps which options were off, so that a later run from any machine can put them back."""
     name = step.targets[0]
     is_off = context.cloud.options.get(name, {}).get(charms.MANAGED) == "false"
-    if step.kind is Kind.CONFIGURE and is_off and name not in _switched_on(context):
+    if step.kind is StepKind.CONFIGURE and is_off and name not in _switched_on(context):
         await _tell_the_leader(context, (*_switched_on(context), name))
 
 
 async def after_a_change(context: Context, step: Step) -> None:
     """Say what this step has changed, if anything."""
     name, cloud = step.targets[0], context.cloud
-    if step.kind is Kind.REFRESH:
+    if step.kind is StepKind.REFRESH:
         before = next(app.channel for app in cloud.status.applications if app.name == name)
         _say(context, f"the channel of {name}", before, str(step.command).rpartition(" ")[2])
         return
@@ -82,7 +82,7 @@ def steps_back(context: Context, upgrade: Upgrade) -> Iterator[Step]:
     """Yield the steps that switch `action-managed-upgrade` off again wherever we have switched it on."""
     for app in (app for app in upgrade.status.applications if app.name in _switched_on(context)):
         if _is_wholly_upgraded(upgrade, app):
-            step = Step(Kind.RESTORE, (app.name,), f"juju config {app.name} {charms.MANAGED}=false")
+            step = Step(StepKind.RESTORE, (app.name,), f"juju config {app.name} {charms.MANAGED}=false")
             yield from [step] if app.charm == COMPUTE else holds.around(upgrade, app, [step])
 
 

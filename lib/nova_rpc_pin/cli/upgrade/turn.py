@@ -13,9 +13,9 @@ from ...openstack.releases import BY_NUMBER
 from ...plan.juju_status import COMPUTE, Application, Unit
 from ...plan.planner import Plan
 from ...plan.progress import Flag
-from ...plan.sections import computes, packages
+from ...plan.sections import computes, fetching
 from ...plan.sections.controllers import ControlPlane
-from ...plan.steps import Action, Kind, Step
+from ...plan.steps import Action, Step, StepKind
 from ...plan.upgrade import Upgrade
 from ...protocol.rollout.messages import Granted
 from ...protocol.rollout.states import Move
@@ -73,7 +73,7 @@ class Host:
             self._context.cloud.mark_as_lost(self._context.agents.lost)
             units = [unit for unit in self.app.units if unit.reachable or unit.name == self.name]
         action = self.upgrade.ours("rpc-status", units, format="host")
-        await self._runner.act(Step(Kind.CHECK_HOST, (self.name,)), action)
+        await self._runner.act(Step(StepKind.CHECK_HOST, (self.name,)), action)
 
     async def run(self, steps: Iterable[Step]) -> None:
         for step in list(steps):
@@ -83,7 +83,11 @@ class Host:
                 # A stock `resume` also fails over a subordinate's service that ours is about to start.
                 # If the unit is still paused, the steps that follow say so.
                 is_theirs = isinstance(step.command, Action) and step.command.units == (self.name,)
-                if step.kind is not Kind.RESUME or not is_theirs or self.name in self._context.agents.lost:
+                if (
+                    step.kind is not StepKind.RESUME
+                    or not is_theirs
+                    or self.name in self._context.agents.lost
+                ):
                     raise
 
     async def _run_step(self, step: Step) -> None:
@@ -163,7 +167,7 @@ class Turn(Host):
 
     async def _fetch(self) -> None:
         if self.app.charm == COMPUTE:
-            await self.run(packages.fetch(self.upgrade, self.app, [self.unit]))
+            await self.run(fetching.fetch(self.upgrade, self.app, [self.unit]))
         else:
             await self.run(ControlPlane(self.upgrade, self.app).fetch(self.unit))
 
@@ -195,7 +199,7 @@ class Turn(Host):
         await self._check_subordinates()
 
     async def _check_subordinates(self) -> None:
-        context, step = self._context, Step(Kind.CHECK_SUBORDINATES, (self.name,))
+        context, step = self._context, Step(StepKind.CHECK_SUBORDINATES, (self.name,))
         if not subordinates.of(context.cloud.status, self.unit):
             return
         context.display.step(step)
@@ -211,14 +215,14 @@ class Turn(Host):
             self._report(Move.STOP)
             return
         if (
-            step.kind is Kind.ENABLE
+            step.kind is StepKind.ENABLE
             and self.app.charm == COMPUTE
             and self.upgrade.has_target(self.app, self.unit)
         ):
             await self._check_subordinates()
         await self._runner.run(step)
-        if step.kind in (Kind.PAUSE, Kind.RESUME) and step.targets == (self.name,):
-            self._report(Move.STOP if step.kind is Kind.PAUSE else Move.START)
+        if step.kind in (StepKind.PAUSE, StepKind.RESUME) and step.targets == (self.name,):
+            self._report(Move.STOP if step.kind is StepKind.PAUSE else Move.START)
 
     async def _drain_and_stop(self, step: Step, action: Action) -> None:
         display, now = self._context.display, self._context.juju.now
@@ -280,7 +284,7 @@ class Turn(Host):
             "NOVA_RPC_PIN_RELEASE": self._plan.target.name,
         }
         step, what = (
-            Step(Kind.BY_HAND, (unit.name,)),
+            Step(StepKind.BY_HAND, (unit.name,)),
             flag if unit.name == self.name else f"{flag} for {unit.name}",
         )
         with self._context.display.waiting_for(step, f"{flag} for {unit.name}"):

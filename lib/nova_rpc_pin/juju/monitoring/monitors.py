@@ -12,7 +12,7 @@ import ops
 
 from ...machine.system import paths, store
 from ...machine.system.host import HostError
-from ...views.problems import Kind
+from ...views.problems import ProblemKind
 from ..reconciler import Reconciler
 from . import cos, nagios, places, reading, watched
 from .watched import Monitor
@@ -26,7 +26,7 @@ REVIEW_SECONDS = 180
 @dataclass(frozen=True)
 class Onset:
     project: str
-    kind: Kind
+    kind: ProblemKind
     at: int
 
 

@@ -15,7 +15,7 @@ import ops
 from ...machine.system import store
 from ...machine.system.host import Host, HostError
 from ...text import printable, quoted, spelled
-from ...views.problems import ALERTS, STALE_SECONDS, Kind, Problem
+from ...views.problems import ALERTS, STALE_SECONDS, Problem, ProblemKind
 from . import places, sources
 from .reading import Reading
 from .watched import Monitor
@@ -33,7 +33,9 @@ def check_name(unit: str) -> str:
     return re.sub("[-/]", "_", unit)
 
 
-def write(host: Host, model: ops.Model, reading: Reading, began: Mapping[tuple[str, Kind], int]) -> None:
+def write(
+    host: Host, model: ops.Model, reading: Reading, began: Mapping[tuple[str, ProblemKind], int]
+) -> None:
     """For `programs/plugin.py`, which shows the first of `alerts` that is due. `began` dates each problem."""
 
     def line(text: str) -> str:
@@ -44,7 +46,7 @@ def write(host: Host, model: ops.Model, reading: Reading, began: Mapping[tuple[s
         due = began[project, problem.kind] + 60 * minutes
         return {"state": severity.name, "due": due, "text": line(f"{project}: {problem.message}")}
 
-    urgent_first = sorted(reading.problems, key=lambda found: list(Kind).index(found[1].kind))
+    urgent_first = sorted(reading.problems, key=lambda found: list(ProblemKind).index(found[1].kind))
     alerts = [alert(project, problem) for project, problem in urgent_first]
     if Monitor.NAGIOS not in reading.leader_watched_by:
         alerts.append({"state": "UNKNOWN", "due": 0, "text": _UNWATCHED})

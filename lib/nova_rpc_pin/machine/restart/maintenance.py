@@ -15,7 +15,7 @@ from ...protocol.report import Report
 from ...text import printable
 from ..system import haproxy, nova, paths, store
 from ..system.host import Host, HostError
-from . import drain, fence, health, hold, neighbours
+from . import drain, fence, health, hold, neighbour_services
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def begin(host: Host) -> None:
         raise HostError("this host has its turn in a roll: wait for that to end, or run stop-roll")
     noted = current(host)
     if not noted.drained:
-        lacked_policy, running = host.modified(_POLICY) is None, neighbours.running(host)
+        lacked_policy, running = host.modified(_POLICY) is None, neighbour_services.running(host)
         _save(host, replace(noted, drained=True, lacked_policy=lacked_policy, neighbours=running))
     hold.before_a_stop(host)
 

@@ -15,7 +15,7 @@ from ...openstack.projects import NOVA, Project
 from ..system import paths, services, store, systemd
 from ..system.host import Host, HostError
 from ..system.services import APACHE
-from . import hold, relay
+from . import hold, relay_service
 
 logger = logging.getLogger(__name__)
 
@@ -89,11 +89,11 @@ class Services:
         if due and self._project is NOVA:
             hold.before_a_stop(self._host)
         # The rest go first, since what they are finishing may need a conductor.
-        sharing = [unit for unit in due if unit.name in relay.TOPICS]
+        sharing = [unit for unit in due if unit.name in relay_service.TOPICS]
         for unit in due:
             if unit not in sharing:
                 self._stop(unit, reason, units)
-        with relay.diverting(self._host, [unit for unit in sharing if unit.running]):
+        with relay_service.diverting(self._host, [unit for unit in sharing if unit.running]):
             for unit in sharing:
                 self._stop(unit, reason, units)
         if any(unit.name == "nova-compute" for unit in due):

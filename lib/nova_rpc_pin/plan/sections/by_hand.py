@@ -9,7 +9,7 @@ from ...openstack.projects import IRONIC, IRONIC_CONDUCTOR_DIR, NOVA, Project
 from ...openstack.releases import BY_NAME
 from ...openstack.table import Release
 from ..juju_status import COMPUTE, CONTROLLER, Application
-from ..steps import Kind, Section, Step
+from ..steps import Section, Step, StepKind
 from ..upgrade import Upgrade
 from .computes import DRAIN_BY_HAND
 from .controllers import ControlPlane, leader_first
@@ -18,7 +18,7 @@ _MIGRATE = "nova-manage db online_data_migrations --max-count 1000"
 
 
 def _section(title: str, *commands: str) -> Section:
-    return Section(title, [Step(Kind.BY_HAND, (), command) for command in commands or [None]])
+    return Section(title, [Step(StepKind.BY_HAND, (), command) for command in commands or [None]])
 
 
 def without_juju(source: Release, target: Release) -> Iterator[Section]:

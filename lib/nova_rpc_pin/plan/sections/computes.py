@@ -18,9 +18,9 @@ from ...protocol.rollout.states import HostState
 from ...text import by_unit, counted
 from ..juju_status import COMPUTE, Application, Unit
 from ..progress import Flag
-from ..steps import Action, Kind, Section, Step
+from ..steps import Action, Section, Step, StepKind
 from ..upgrade import Upgrade
-from . import neighbours, origin, packages
+from . import fetching, neighbour_order, origin
 
 # What a turn is taken to last, until one host has shown it.
 TURN_SECONDS = 600
@@ -35,7 +35,7 @@ def sections(upgrade: Upgrade) -> Iterator[Section]:
             title = f"{title}, which someone has paused"
         elif not upgrade.charm_can_run:
             title = f"{title}. {DRAIN_BY_HAND}"
-        of_wave = [*packages.fetch(upgrade, app, units), *steps(upgrade, app, units)]
+        of_wave = [*fetching.fetch(upgrade, app, units), *steps(upgrade, app, units)]
         section = Section(title, of_wave, phase(app, units[0]))
         if app.name in pointed:
             yield origin.titled(section)
@@ -79,7 +79,7 @@ def _waves(upgrade: Upgrade) -> Iterator[tuple[Application, list[Unit]]]:
         app, unit = units[name]
         return app.name, upgrade.stopped_by_others(unit)
 
-    with_osds, by_zone = upgrade.status.machines_of(OSD), neighbours.osds_are_by_zone(upgrade)
+    with_osds, by_zone = upgrade.status.machines_of(OSD), neighbour_order.osds_are_by_zone(upgrade)
     hosts = []
     for app, unit in units.values():
         host = _host(upgrade, app, unit)
@@ -125,7 +125,7 @@ def _of_stopped(upgrade: Upgrade, app: Application, units: list[Unit]) -> Iterat
     due = [unit for unit in units if not upgrade.has_target(app, unit)]
     ours = [unit for unit in due if Flag.PAUSED in upgrade.progress.flags(unit.name)]
     if to_pause := [unit for unit in due if not upgrade.is_paused(unit) and unit not in ours]:
-        yield _theirs(Kind.PAUSE, "pause", to_pause)
+        yield _theirs(StepKind.PAUSE, "pause", to_pause)
     if due:
         yield _upgrade(due)
 
@@ -134,7 +134,7 @@ def _of_serving(upgrade: Upgrade, app: Application, units: list[Unit]) -> Iterat
     def flagged(flag: Flag) -> list[Unit]:
         return [unit for unit in units if flag in upgrade.progress.flags(unit.name)]
 
-    def ours(kind: Kind, action: str, some: list[Unit], **params: str) -> Step:
+    def ours(kind: StepKind, action: str, some: list[Unit], **params: str) -> Step:
         return Step(kind, _names(some), upgrade.ours(action, some, **params))
 
     down = flagged(Flag.STOPPED_ON_PURPOSE)
@@ -142,20 +142,20 @@ def _of_serving(upgrade: Upgrade, app: Application, units: list[Unit]) -> Iterat
     to_upgrade = [unit for unit in units if not upgrade.has_target(app, unit)]
     if len(to_stop) > 1:
         # All wait together first, so that none is down for long while another is still busy.
-        yield ours(Kind.DRAIN, "drain-host", to_stop)
-        yield ours(Kind.DRAIN, "drain-host", to_stop, stop="if-idle", wait=str(FIRST_WAIT_SECONDS))
+        yield ours(StepKind.DRAIN, "drain-host", to_stop)
+        yield ours(StepKind.DRAIN, "drain-host", to_stop, stop="if-idle", wait=str(FIRST_WAIT_SECONDS))
     elif to_stop:
-        yield ours(Kind.DRAIN, "drain-host", to_stop, stop="if-idle")
+        yield ours(StepKind.DRAIN, "drain-host", to_stop, stop="if-idle")
     if to_pause := [unit for unit in to_upgrade if not upgrade.is_paused(unit)]:
-        yield _theirs(Kind.PAUSE, "pause", to_pause)
+        yield _theirs(StepKind.PAUSE, "pause", to_pause)
     if to_upgrade:
         yield _upgrade(to_upgrade)
     if to_resume := _among(units, to_upgrade, flagged(Flag.STOPPED)):
-        yield _theirs(Kind.RESUME, "resume", to_resume)
+        yield _theirs(StepKind.RESUME, "resume", to_resume)
     if stopped_by_us := _among(units, to_stop, flagged(Flag.PAUSED)):
-        yield ours(Kind.RESUME, "resume", stopped_by_us)
-    yield ours(Kind.CHECK_HOST, "check-host", units, release=upgrade.target.name)
-    yield ours(Kind.ENABLE, "enable-host", units)
+        yield ours(StepKind.RESUME, "resume", stopped_by_us)
+    yield ours(StepKind.CHECK_HOST, "check-host", units, release=upgrade.target.name)
+    yield ours(StepKind.ENABLE, "enable-host", units)
 
 
 def _among(units: list[Unit], *parts: list[Unit]) -> list[Unit]:
@@ -170,16 +170,20 @@ DRAIN_BY_HAND = (
 
 
 def _without_our_charm(units: list[Unit]) -> Iterator[Step]:
-    yield Step(Kind.BY_HAND, _names(units))
-    yield from (_theirs(Kind.PAUSE, "pause", units), _upgrade(units), _theirs(Kind.RESUME, "resume", units))
-    yield Step(Kind.BY_HAND, _names(units))
+    yield Step(StepKind.BY_HAND, _names(units))
+    yield from (
+        _theirs(StepKind.PAUSE, "pause", units),
+        _upgrade(units),
+        _theirs(StepKind.RESUME, "resume", units),
+    )
+    yield Step(StepKind.BY_HAND, _names(units))
 
 
 def _upgrade(units: list[Unit]) -> Step:
-    return _theirs(Kind.UPGRADE, "openstack-upgrade", units)
+    return _theirs(StepKind.UPGRADE, "openstack-upgrade", units)
 
 
-def _theirs(kind: Kind, action: str, units: list[Unit]) -> Step:
+def _theirs(kind: StepKind, action: str, units: list[Unit]) -> Step:
     return Step(kind, _names(units), Action(action, _names(units)))
 
 

@@ -21,9 +21,9 @@ from ...protocol.rollout.schedule import place_in_upgrade
 from ...text import by_unit
 from ..juju_status import COMPUTE, CONTROLLER, PLACEMENT, Application, Health, Unit
 from ..progress import Flag
-from ..steps import Action, Kind, Section, Step
+from ..steps import Action, Section, Step, StepKind
 from ..upgrade import Upgrade
-from . import origin, packages
+from . import fetching, origin
 
 # Each unit of these has a haproxy in front of them all.
 _BEHIND_HAPROXY = (CONTROLLER, "ironic-api", PLACEMENT)
@@ -56,7 +56,7 @@ def unproven_steps(upgrade: Upgrade, project: Project) -> Iterator[Step]:
         plane = ControlPlane(upgrade, app)
         units = plane.finished_units()
         if units and app.charm in _SCHEMA_COMMANDS:
-            yield _step(Kind.SYNC_SCHEMA, units[0], upgrade.ours("sync-schemas", units[:1]))
+            yield _step(StepKind.SYNC_SCHEMA, units[0], upgrade.ours("sync-schemas", units[:1]))
         if app.charm in _BEHIND_HAPROXY and len(app.units) > 1:
             yield from (step for unit in units for step in plane.enable(unit))
 
@@ -107,7 +107,7 @@ class ControlPlane:
     def fetch(self, unit: Unit) -> Iterator[Step]:
         """The take-over stops the other old units too, so they fetch their packages now."""
         units = [each for each in (unit, *self.old_besides(unit)) if each not in self._paused]
-        return packages.fetch(self._upgrade, self._app, units)
+        return fetching.fetch(self._upgrade, self._app, units)
 
     def until_healthy(self, unit: Unit) -> Iterator[Step]:
         """The unit is drained even if it has been before, since a haproxy that has restarted forgets that."""
@@ -137,7 +137,7 @@ class ControlPlane:
         if self._takes_over and self.finished_units():
             return
         paused = [pauser for pauser in self._pausers(unit) if pauser.paused]
-        yield from (_step(Kind.RESUME, unit, pauser.action("resume")) for pauser in reversed(paused))
+        yield from (_step(StepKind.RESUME, unit, pauser.action("resume")) for pauser in reversed(paused))
         yield from self._check(unit, release) if paused else ()
         yield from self.enable(unit)
 
@@ -146,17 +146,17 @@ class ControlPlane:
         restart, pausers = self._upgrade.needs_restart(self._app, unit), list(self._pausers(unit))
         for pauser in pausers:
             if restart and not pauser.paused:
-                yield _step(Kind.PAUSE, unit, pauser.action("pause"))
+                yield _step(StepKind.PAUSE, unit, pauser.action("pause"))
         if not self._upgrade.has_target(self._app, unit):
-            yield _step(Kind.UPGRADE, unit, Action("openstack-upgrade", (unit.name,)))
-        yield from (_step(Kind.SYNC_SCHEMA, unit, command) for command in self._schema_commands(unit))
+            yield _step(StepKind.UPGRADE, unit, Action("openstack-upgrade", (unit.name,)))
+        yield from (_step(StepKind.SYNC_SCHEMA, unit, command) for command in self._schema_commands(unit))
         is_stopped = Flag.STOPPED in self._upgrade.progress.flags(unit.name)
         for pauser in reversed(pausers):
             if restart or pauser.paused or is_stopped:
-                yield _step(Kind.RESUME, unit, pauser.action("resume"))
+                yield _step(StepKind.RESUME, unit, pauser.action("resume"))
             if pauser is pausers[-1] and self._is_new_among_old(unit):
                 # Its charm has just started its haproxy, which has forgotten the drain.
-                yield _step(Kind.DRAIN, unit, self._upgrade.ours("drain-host", [unit]))
+                yield _step(StepKind.DRAIN, unit, self._upgrade.ours("drain-host", [unit]))
 
     def _is_new_among_old(self, unit: Unit) -> bool:
         """Return whether old controllers still serve in place of this one, so that its API must take no request."""
@@ -167,7 +167,9 @@ class ControlPlane:
 
     def _check(self, unit: Unit, release: Release) -> Iterator[Step]:
         if self._upgrade.charm_can_run and self._app.charm != PLACEMENT:
-            yield _step(Kind.CHECK_HOST, unit, self._upgrade.ours("check-host", [unit], release=release.name))
+            yield _step(
+                StepKind.CHECK_HOST, unit, self._upgrade.ours("check-host", [unit], release=release.name)
+            )
 
     def _has_a_compute(self, unit: Unit) -> bool:
         """Only a lone controller may share its machine with one."""
@@ -175,7 +177,7 @@ class ControlPlane:
         return self._takes_over and any(each.machine == unit.machine != "" for each in computes)
 
     def _drain_and_stop(self, unit: Unit) -> Iterator[Step]:
-        yield _step(Kind.DRAIN, unit, self._upgrade.ours("drain-host", [unit], stop="if-idle"))
+        yield _step(StepKind.DRAIN, unit, self._upgrade.ours("drain-host", [unit], stop="if-idle"))
 
     def _schema_commands(self, unit: Unit) -> Sequence[Action | str]:
         """Return the commands that bring the schemas up to date, if this unit's conductor is the first new one."""
@@ -191,16 +193,18 @@ class ControlPlane:
     def _stop_conductors(self, units: list[Unit]) -> Iterator[Step]:
         if running := [unit for unit in units if unit not in self._paused]:
             self._paused.update(running)
-            yield Step(Kind.PAUSE, tuple(unit.name for unit in running), self._upgrade.ours("pause", running))
+            yield Step(
+                StepKind.PAUSE, tuple(unit.name for unit in running), self._upgrade.ours("pause", running)
+            )
 
     def drain(self, unit: Unit) -> Iterator[Step]:
         self._drained.add(unit)
         if self._upgrade.charm_can_run:
-            yield _step(Kind.DRAIN, unit, self._on_its_balancers("drain-host", unit))
+            yield _step(StepKind.DRAIN, unit, self._on_its_balancers("drain-host", unit))
 
     def enable(self, unit: Unit) -> Iterator[Step]:
         if self._upgrade.charm_can_run:
-            yield _step(Kind.ENABLE, unit, self._on_its_balancers("enable-host", unit))
+            yield _step(StepKind.ENABLE, unit, self._on_its_balancers("enable-host", unit))
 
     def _on_its_balancers(self, action: str, unit: Unit) -> Action:
         every = sorted((each for each in self._app.units if each.reachable), key=lambda u: by_unit(u.name))
@@ -222,9 +226,9 @@ class ControlPlane:
         """For a cloud that is too old for our roll."""
         for unit in leader_first([unit for unit in self._app.units if unit.reachable]):
             pausers = list(self._pausers(unit))
-            yield from (_step(Kind.PAUSE, unit, pauser.action("pause")) for pauser in pausers)
-            yield from (_step(Kind.RESUME, unit, pauser.action("resume")) for pauser in pausers[::-1])
+            yield from (_step(StepKind.PAUSE, unit, pauser.action("pause")) for pauser in pausers)
+            yield from (_step(StepKind.RESUME, unit, pauser.action("resume")) for pauser in pausers[::-1])
 
 
-def _step(kind: Kind, unit: Unit, command: Action | str) -> Step:
+def _step(kind: StepKind, unit: Unit, command: Action | str) -> Step:
     return Step(kind, (unit.name,), command)

@@ -12,7 +12,7 @@ from typing import Iterator
 from ...openstack.table import UBUNTU
 from ...text import application_of
 from ..juju_status import COMPUTE, CONTROLLER, OURS, Application, JujuStatus
-from ..steps import Kind, Section, Step
+from ..steps import Section, Step, StepKind
 
 MOST_PEERS = 100
 
@@ -24,7 +24,7 @@ def hub(status: JujuStatus) -> str:
 
 
 def sections(status: JujuStatus, principals: list[Application]) -> Iterator[Section]:
-    if steps := [Step(Kind.DEPLOY, (app,), command) for app, command in _commands(status, principals)]:
+    if steps := [Step(StepKind.DEPLOY, (app,), command) for app, command in _commands(status, principals)]:
         title = "Deploy the charm, packed for each base, which restarts nothing, and wait until it is active"
         yield Section(title, steps)
 

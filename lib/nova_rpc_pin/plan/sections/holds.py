@@ -8,7 +8,7 @@ from ...openstack.projects import NOVA
 from ...text import by_unit
 from ..juju_status import CHARMS, COMPUTE, Application, Unit
 from ..progress import Flag
-from ..steps import Kind, Step
+from ..steps import Step, StepKind
 from ..upgrade import Upgrade
 
 
@@ -21,7 +21,9 @@ def of_computes(upgrade: Upgrade) -> Iterator[Step]:
     down = {Flag.DRAINED, Flag.STOPPED}
     units = [unit for unit in _reachable(apps) if not down <= upgrade.progress.flags(unit.name)]
     if units and upgrade.charm_can_run:
-        yield Step(Kind.HOLD_COMPUTES, tuple(app.name for app in apps), upgrade.ours("hold-restarts", units))
+        yield Step(
+            StepKind.HOLD_COMPUTES, tuple(app.name for app in apps), upgrade.ours("hold-restarts", units)
+        )
 
 
 def around(upgrade: Upgrade, app: Application, changes: Iterable[Step]) -> Iterator[Step]:
@@ -29,9 +31,9 @@ def around(upgrade: Upgrade, app: Application, changes: Iterable[Step]) -> Itera
     if app.charm == COMPUTE:
         yield from (*of_computes(upgrade), *changes)
     elif CHARMS.get(app.charm) is NOVA and upgrade.charm_can_run and (units := _reachable([app])):
-        yield Step(Kind.HOLD_CONTROLLERS, (app.name,), upgrade.ours("hold-restarts", units))
+        yield Step(StepKind.HOLD_CONTROLLERS, (app.name,), upgrade.ours("hold-restarts", units))
         yield from changes
-        yield Step(Kind.END_HOLD, (app.name,), upgrade.ours("hold-restarts", units, end="true"))
+        yield Step(StepKind.END_HOLD, (app.name,), upgrade.ours("hold-restarts", units, end="true"))
     else:
         yield from changes
 

@@ -11,7 +11,7 @@ from ...openstack.neighbours import Place
 from ...openstack.table import INTERIM_UBUNTU
 from ...text import some
 from ..juju_status import Application
-from ..steps import Kind, Section, Step
+from ..steps import Section, Step, StepKind
 from ..upgrade import Upgrade
 from . import holds
 
@@ -23,11 +23,11 @@ def steps(upgrade: Upgrade, app: Application) -> Iterator[Step]:
 def changes(upgrade: Upgrade, app: Application) -> Iterator[Step]:
     """A subordinate whose charm does not know the installed release fails in every hook, so those go too."""
     # A channel changes the default origin, so without this the refresh alone would upgrade every unit at once.
-    yield Step(Kind.CONFIGURE, (app.name,), f"juju config {app.name} {charms.MANAGED}=true")
+    yield Step(StepKind.CONFIGURE, (app.name,), f"juju config {app.name} {charms.MANAGED}=true")
     for each in _with_subordinates(upgrade, app):
         yield from refresh(upgrade, each)
     setting = shlex.quote(f"{charms.ORIGIN}={of(upgrade, app)}")
-    yield Step(Kind.SET_ORIGIN, (app.name,), f"juju config {app.name} {setting}")
+    yield Step(StepKind.SET_ORIGIN, (app.name,), f"juju config {app.name} {setting}")
 
 
 def _with_subordinates(upgrade: Upgrade, app: Application) -> list[Application]:
@@ -41,7 +41,7 @@ def refresh(upgrade: Upgrade, app: Application) -> Iterator[Step]:
     is_due = app.from_charm_store or neighbours.is_on_an_earlier_track(app.charm, app.channel, upgrade.target)
     if channel and is_due and _can_refresh(upgrade, app):
         switch = f" --switch ch:{app.charm}" if app.from_charm_store else ""
-        yield Step(Kind.REFRESH, (app.name,), f"juju refresh {app.name}{switch} --channel {channel}")
+        yield Step(StepKind.REFRESH, (app.name,), f"juju refresh {app.name}{switch} --channel {channel}")
 
 
 def titled(section: Section) -> Section:
@@ -56,9 +56,9 @@ def first_of(upgrade: Upgrade, app: Application, section: Section, done: Collect
     """
     pointing = [step for step in steps(upgrade, app) if step not in done]
     if upgrade.has_begun(app):
-        return titled(section)._replace(assumed=pointing if section.has(Kind.UPGRADE) else ())
+        return titled(section)._replace(assumed=pointing if section.has(StepKind.UPGRADE) else ())
     wait = "wait until its agents are idle"
-    if any(step.kind is Kind.END_HOLD for step in pointing):
+    if any(step.kind is StepKind.END_HOLD for step in pointing):
         wait += " before end=true"
     title = f"Point {app.name} at {upgrade.target.name}, {wait}, and upgrade {section.title}"
     return section._replace(title=title, steps=[*pointing, *section.steps])

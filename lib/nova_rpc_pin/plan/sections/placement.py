@@ -9,14 +9,14 @@ from __future__ import annotations
 from typing import Iterator
 
 from ..juju_status import PLACEMENT, Application
-from ..steps import Kind, Section, Step
+from ..steps import Section, Step, StepKind
 from ..upgrade import Upgrade
-from . import neighbours, origin
+from . import neighbour_order, origin
 from .controllers import ControlPlane, leader_first
 
 
 def applications(upgrade: Upgrade) -> list[Application]:
-    later = neighbours.on_novas_machines(upgrade)
+    later = neighbour_order.on_novas_machines(upgrade)
     return [app for app in upgrade.status.of_charm(PLACEMENT) if app not in later]
 
 
@@ -36,7 +36,7 @@ def sections(upgrade: Upgrade, app: Application) -> Iterator[Section]:
     for at, unit in enumerate(units):
         steps = [
             *steps_of.upgrade_unit(unit),
-            Step(Kind.CHECK_VERSION, (unit.name,), f"juju status {app.name}"),
+            Step(StepKind.CHECK_VERSION, (unit.name,), f"juju status {app.name}"),
         ]
         if is_balanced(app):
             # An earlier run may have left any of them out of haproxy, which drains no last server.

@@ -8,9 +8,9 @@ from ...openstack import hop
 from ...openstack.table import UBUNTU
 from ...text import application_of, by_unit
 from ..juju_status import COMPUTE, OURS, PLACEMENT, Application, Unit
-from ..steps import Action, Kind, Section, Step
+from ..steps import Action, Section, Step, StepKind
 from ..upgrade import Upgrade
-from . import deployment, pins
+from . import deployment, pin_steps
 from .controllers import ControlPlane, leader_first
 
 _UPGRADE = (
@@ -54,10 +54,10 @@ def _our_applications(upgrade: Upgrade, apps: list[Application]) -> list[str]:
 def _pin(upgrade: Upgrade, apps: list[Application], bridge: str) -> Section:
     """Juju upgrades no machine to a base that one of its subordinates does not list."""
     force = "--force-series" if upgrade.status.names_series else "--force-base"
-    steps = [Step(Kind.PIN, ("nova",), pins.on_leader(upgrade, "pin-rpc"))]
+    steps = [Step(StepKind.PIN, ("nova",), pin_steps.on_leader(upgrade, "pin-rpc"))]
     for name in _our_applications(upgrade, apps):
         steps.append(
-            Step(Kind.REFRESH, (name,), f"juju refresh {name} --path ./{OURS}-{bridge}.charm {force}")
+            Step(StepKind.REFRESH, (name,), f"juju refresh {name} --path ./{OURS}-{bridge}.charm {force}")
         )
     return Section(
         f"Pin, and refresh our charm to the file that was packed for Ubuntu {UBUNTU[bridge]}", steps
@@ -65,18 +65,20 @@ def _pin(upgrade: Upgrade, apps: list[Application], bridge: str) -> Section:
 
 
 def _of_machine(upgrade: Upgrade, app: Application, unit: Unit, bridge: str) -> Section:
-    def step(kind: Kind, command: Action | str) -> Step:
+    def step(kind: StepKind, command: Action | str) -> Step:
         return Step(kind, (unit.name,), command)
 
     machine, wait = unit.machine, "--wait=3h" if upgrade.status.juju >= (3, 0) else "--timeout=3h"
     steps = [
-        step(Kind.UBUNTU, f"juju upgrade-machine --yes {machine} prepare {_base(upgrade, bridge)}"),
-        step(Kind.UBUNTU, f"juju exec {wait} --machine {machine} '{_UPGRADE}'"),
-        step(Kind.UBUNTU, f"juju ssh {machine} sudo reboot"),
-        step(Kind.UBUNTU, f"juju upgrade-machine {machine} complete"),
+        step(StepKind.UBUNTU, f"juju upgrade-machine --yes {machine} prepare {_base(upgrade, bridge)}"),
+        step(StepKind.UBUNTU, f"juju exec {wait} --machine {machine} '{_UPGRADE}'"),
+        step(StepKind.UBUNTU, f"juju ssh {machine} sudo reboot"),
+        step(StepKind.UBUNTU, f"juju upgrade-machine {machine} complete"),
     ]
     if upgrade.charm_can_run and app.charm != PLACEMENT:
-        steps.append(step(Kind.CHECK_HOST, upgrade.ours("check-host", [unit], release=upgrade.source.name)))
+        steps.append(
+            step(StepKind.CHECK_HOST, upgrade.ours("check-host", [unit], release=upgrade.source.name))
+        )
     steps_of = ControlPlane(upgrade, app)
     steps = [*steps_of.drain(unit), *steps, *steps_of.enable(unit)]
     guests = (
@@ -92,4 +94,4 @@ def _of_application(upgrade: Upgrade, app: Application, bridge: str) -> Section:
         f"juju config {app.name} openstack-origin=distro",
     )
     title = f"Tell Juju that {app.name} is on Ubuntu {UBUNTU[bridge]}"
-    return Section(title, [Step(Kind.CONFIGURE, (app.name,), line) for line in lines])
+    return Section(title, [Step(StepKind.CONFIGURE, (app.name,), line) for line in lines])

@@ -13,7 +13,7 @@ from typing import Callable, Hashable, Iterator, Sequence
 from ....errors import InputError
 from ....plan.moves import Guest, Way
 from ....plan.planner import Plan
-from ....plan.steps import Kind, Section, Step
+from ....plan.steps import Section, Step, StepKind
 from ....protocol.rollout.harm import Harm
 from ....protocol.rollout.states import Move
 from ....text import by_unit, counted, printable, some, utc
@@ -224,7 +224,11 @@ class Display:
         """Say more exactly what is waited for. The charm's own status is shown whenever it changes."""
         before, since = self.waits.get(key, ("", self.now()))
         self.waits[key] = what, since
-        if what != before and isinstance(key, Step) and key.kind in (Kind.PIN, Kind.UNPIN, Kind.MIGRATE):
+        if (
+            what != before
+            and isinstance(key, Step)
+            and key.kind in (StepKind.PIN, StepKind.UNPIN, StepKind.MIGRATE)
+        ):
             self.event("status", what)
 
     async def keep_talking(self) -> None:

@@ -9,7 +9,7 @@ from ....plan.juju_status import COMPUTE, CONTROLLER
 from ....plan.moves import Unmovable
 from ....plan.planner import Plan
 from ....plan.sections import computes
-from ....plan.steps import Kind
+from ....plan.steps import StepKind
 from ....plan.upgrade import Upgrade
 from ....text import counted, printable, some
 from . import advice
@@ -40,7 +40,7 @@ def lines(context: Context, plan: Plan, survey: Survey | None) -> list[str]:
 
 
 def _of_the_backup(upgrade: Upgrade, plan: Plan) -> Iterator[str]:
-    steps = (step for section in plan.sections for step in section.steps if step.kind is Kind.BACK_UP)
+    steps = (step for section in plan.sections for step in section.steps if step.kind is StepKind.BACK_UP)
     if apps := list(dict.fromkeys(step.targets[0] for step in steps)):
         yield f"Backup:        {some(apps, 3)} is dumped first, to /var/backups/mysql on its own unit."
     elif planner.is_untouched(upgrade):
@@ -111,10 +111,12 @@ def _of_absent_hosts(upgrade: Upgrade) -> Iterator[str]:
 
 
 def _of_the_end(context: Context, plan: Plan) -> Iterator[str]:
-    first = [section.steps[0].targets[0] for section in plan.sections if section.has(Kind.BEFORE_COMPUTES)]
+    first = [
+        section.steps[0].targets[0] for section in plan.sections if section.has(StepKind.BEFORE_COMPUTES)
+    ]
     if first:
         yield f"But:           it stops before the computes, since you must upgrade {some(first, 3)} first."
-    elif not any(section.has(Kind.UNPIN) for section in plan.sections):
+    elif not any(section.has(StepKind.UNPIN) for section in plan.sections):
         yield "Then:          the data migrations run."
     elif advice.not_chosen(context, plan):
         yield "Then:          it stops, with the pin on, since --only or --skip leaves out hosts that hold it."

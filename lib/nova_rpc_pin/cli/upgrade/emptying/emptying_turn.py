@@ -14,7 +14,7 @@ from ....plan.juju_status import Application
 from ....plan.moves import Assignment, Attempts, Group, Guest, Obstacle, Unmovable, Way
 from ....plan.planner import Plan
 from ....plan.progress import Flag, UnitState
-from ....plan.steps import Kind, Step
+from ....plan.steps import Step, StepKind
 from ....protocol.rollout.messages import Granted
 from ....protocol.rollout.states import Move
 from ....text import counted
@@ -89,7 +89,7 @@ class EmptyingTurn(Turn):
         display, watched = self._context.display, self._context.agents.in_turn
         is_hypervisor = self._state.host in (self._room.providers or ())
         if is_hypervisor and not self._is_past_emptying and not self._is_stopped:
-            step = Step(Kind.EMPTY, (self.name,))
+            step = Step(StepKind.EMPTY, (self.name,))
             display.step(step)
             watched.add(self.name)
             try:
@@ -242,7 +242,7 @@ class EmptyingTurn(Turn):
     # The reboot.
 
     async def _run_step(self, step: Step) -> None:
-        if step.kind is Kind.RESUME and self._may_reboot:
+        if step.kind is StepKind.RESUME and self._may_reboot:
             self._may_reboot = False
             await self._reboot()
         await super()._run_step(step)
@@ -250,7 +250,7 @@ class EmptyingTurn(Turn):
     async def _reboot(self) -> None:
         """The unit itself refuses unless it is empty. Its agent is away meanwhile, so that is not held against it."""
         context, action = self._context, self.upgrade.ours("reboot-host", [self.unit])
-        step = Step(Kind.REBOOT, (self.name,), action)
+        step = Step(StepKind.REBOOT, (self.name,), action)
         context.display.step(step)
         with context.display.waiting_for(step):
             try:

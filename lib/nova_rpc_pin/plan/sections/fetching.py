@@ -7,7 +7,7 @@ from typing import Iterator
 from ...text import by_unit
 from ..juju_status import CHARMS, Application, Unit
 from ..progress import Flag
-from ..steps import Action, Kind, Step
+from ..steps import Action, Step, StepKind
 from ..upgrade import Upgrade
 from . import origin
 
@@ -18,12 +18,14 @@ def check_archives(upgrade: Upgrade) -> Iterator[Step]:
         if units := _still_serving(
             upgrade, app, sorted(upgrade.to_do(app), key=lambda unit: by_unit(unit.name))
         ):
-            yield Step(Kind.CHECK_ARCHIVE, (app.name,), _action(upgrade, app, units[:1], download="false"))
+            yield Step(
+                StepKind.CHECK_ARCHIVE, (app.name,), _action(upgrade, app, units[:1], download="false")
+            )
 
 
 def fetch(upgrade: Upgrade, app: Application, units: list[Unit]) -> Iterator[Step]:
     if due := _still_serving(upgrade, app, units):
-        yield Step(Kind.FETCH, tuple(unit.name for unit in due), _action(upgrade, app, due))
+        yield Step(StepKind.FETCH, tuple(unit.name for unit in due), _action(upgrade, app, due))
 
 
 def _still_serving(upgrade: Upgrade, app: Application, units: list[Unit]) -> list[Unit]:

@@ -16,7 +16,7 @@ from ...openstack.projects import NOVA
 from ...openstack.releases import name_of
 from ...text import some
 from ..juju_status import CHARMS, COMPUTE, CONTROLLER, Application
-from ..steps import Kind, Section, Step
+from ..steps import Section, Step, StepKind
 from ..upgrade import Upgrade
 from . import origin
 from .controllers import leader_first
@@ -107,7 +107,7 @@ def before(upgrade: Upgrade) -> Iterator[Section]:
     if behind:
         what = ", ".join(f"{name} to {name_of(release)}" for name, release in behind.items())
         title = f"Upgrade {what}, by the charm guide or with charmed-openstack-upgrader"
-        yield Section(title, [Step(Kind.OTHER_SERVICES, tuple(behind))])
+        yield Section(title, [Step(StepKind.OTHER_SERVICES, tuple(behind))])
 
 
 def before_computes(upgrade: Upgrade) -> Iterator[Section]:
@@ -116,7 +116,7 @@ def before_computes(upgrade: Upgrade) -> Iterator[Section]:
             f"Upgrade {app.name} to {_goal(upgrade, app)} before any compute, since a compute's upgrade takes the "
             f"packages of {follower} along. Wait after each command until its agents are idle"
         )
-        yield Section(title, _steps(upgrade, app, Kind.BEFORE_COMPUTES))
+        yield Section(title, _steps(upgrade, app, StepKind.BEFORE_COMPUTES))
 
 
 def _goal(upgrade: Upgrade, app: Application) -> str:
@@ -126,7 +126,7 @@ def _goal(upgrade: Upgrade, app: Application) -> str:
     return channel.partition("/")[0] if channel else f"the version that {upgrade.target.name} has"
 
 
-def _steps(upgrade: Upgrade, app: Application, kind: Kind) -> list[Step]:
+def _steps(upgrade: Upgrade, app: Application, kind: StepKind) -> list[Step]:
     return [Step(kind, (app.name,), command) for command in _commands(upgrade, app)]
 
 
@@ -164,10 +164,10 @@ def after(upgrade: Upgrade) -> Iterator[Section]:
     for app, leader in following.items():
         if _is_behind(app, upgrade.target.number) and app not in earlier:
             title = f"Only now upgrade {app.name} to {_goal(upgrade, app)}, since {leader} had to go first"
-            yield Section(title, _steps(upgrade, app, Kind.AFTERWARDS))
+            yield Section(title, _steps(upgrade, app, StepKind.AFTERWARDS))
     if names := _waiting(upgrade):
         title = f"Only now upgrade what shares Nova's machines, if it has an upgrade: {', '.join(names)}"
-        yield Section(title, [Step(Kind.AFTERWARDS, tuple(names))])
+        yield Section(title, [Step(StepKind.AFTERWARDS, tuple(names))])
 
 
 # What to know of them.

@@ -9,7 +9,7 @@ from ...protocol.options import MAX_EXCLUDED
 from ...protocol.order import Goal
 from ..juju_status import COMPUTE, CONTROLLER, Application
 from ..progress import Flag, Migration
-from ..steps import Action, Kind, Section, Step
+from ..steps import Action, Section, Step, StepKind
 from ..upgrade import Upgrade
 from . import deployment
 
@@ -20,7 +20,7 @@ def on_leader(upgrade: Upgrade, name: str, **params: str) -> Action:
     return Action(name, (f"{deployment.hub(upgrade.status)}/leader",), tuple(params.items()))
 
 
-def _for_project(upgrade: Upgrade, kind: Kind, name: str, project: Project) -> Step:
+def _for_project(upgrade: Upgrade, kind: StepKind, name: str, project: Project) -> Step:
     which = {"project": project.name} if upgrade.status.of_project(IRONIC) else {}
     return Step(kind, (project.name,), on_leader(upgrade, name, **which))
 
@@ -29,7 +29,7 @@ def backups(upgrade: Upgrade) -> Iterator[Step]:
     """As the charm guide has them. The archive goes first, since it also makes the backup's main tables smaller."""
     status = upgrade.status
     for app in status.of_charm(CONTROLLER):
-        yield Step(Kind.ARCHIVE, (app.name,), Action("archive-data", (_any_unit(app),)))
+        yield Step(StepKind.ARCHIVE, (app.name,), Action("archive-data", (_any_unit(app),)))
     for app in status.of_charm(*DATABASES):
         units = (_any_unit(app),)
         actions = [Action("mysqldump", units)]
@@ -38,7 +38,7 @@ def backups(upgrade: Upgrade) -> Iterator[Step]:
                 Action("set-pxc-strict-mode", units, (("mode", m),)) for m in ("MASTER", "ENFORCING")
             )
             actions = [loosen, *actions, restore]
-        yield from (Step(Kind.BACK_UP, (app.name,), action) for action in actions)
+        yield from (Step(StepKind.BACK_UP, (app.name,), action) for action in actions)
 
 
 def _any_unit(app: Application) -> str:
@@ -48,12 +48,12 @@ def _any_unit(app: Application) -> str:
 def titled(steps: list[Step]) -> Iterator[Section]:
     """Of these only the pin leaves a trace, so they are one section."""
     sentences = {
-        Kind.CHECK_ARCHIVE: "Check the package archives",
-        Kind.ARCHIVE: "Archive the deleted rows, again until nothing was archived",
-        Kind.BACK_UP: "Back up the databases, and copy the dump off that unit",
-        Kind.CHECK: "Check, and go on only if that passes",
-        Kind.PIN: "Pin, and wait until status says `pinned`",
-        Kind.HOLD_COMPUTES: "Hold back restarts",
+        StepKind.CHECK_ARCHIVE: "Check the package archives",
+        StepKind.ARCHIVE: "Archive the deleted rows, again until nothing was archived",
+        StepKind.BACK_UP: "Back up the databases, and copy the dump off that unit",
+        StepKind.CHECK: "Check, and go on only if that passes",
+        StepKind.PIN: "Pin, and wait until status says `pinned`",
+        StepKind.HOLD_COMPUTES: "Hold back restarts",
     }
     if steps:
         yield Section(". ".join(dict.fromkeys(sentences[step.kind] for step in steps)), steps)
@@ -73,7 +73,7 @@ def look(upgrade: Upgrade) -> Iterator[Section]:
     if upgrade.in_doubt:
         action = on_leader(upgrade, "rpc-status", format="json")
         title = "Save this, and plan again with --rpc-status. The steps below may include units that are done"
-        yield Section(title, [Step(Kind.CHECK, (NOVA.name,), action)])
+        yield Section(title, [Step(StepKind.CHECK, (NOVA.name,), action)])
 
 
 def pin(upgrade: Upgrade, project: Project, apps: list[Application]) -> Iterator[Step]:
@@ -82,9 +82,9 @@ def pin(upgrade: Upgrade, project: Project, apps: list[Application]) -> Iterator
         lost = ",".join([unit.name for unit in computes if not unit.reachable][:MAX_EXCLUDED])
         without = {"without": lost} if lost else {}
         check = on_leader(upgrade, "pre-upgrade-check", target=upgrade.target.name, **without)
-        yield Step(Kind.CHECK, (project.name,), check)
+        yield Step(StepKind.CHECK, (project.name,), check)
     if is_owed(upgrade, project):
-        yield _for_project(upgrade, Kind.PIN, "pin-rpc", project)
+        yield _for_project(upgrade, StepKind.PIN, "pin-rpc", project)
 
 
 def _check_is_owed(upgrade: Upgrade, apps: list[Application]) -> bool:
@@ -110,7 +110,7 @@ def unpin(upgrade: Upgrade, project: Project) -> Section:
     title = (
         f"Unpin {project.name.capitalize()} with a rolling restart, and wait until status says `not pinned`"
     )
-    return Section(title, [_for_project(upgrade, Kind.UNPIN, "unpin-rpc", project)])
+    return Section(title, [_for_project(upgrade, StepKind.UNPIN, "unpin-rpc", project)])
 
 
 def has_migrated(upgrade: Upgrade) -> bool:
@@ -121,4 +121,4 @@ def has_migrated(upgrade: Upgrade) -> bool:
 def migrate(upgrade: Upgrade) -> Section:
     projects = tuple(project.name for project in (IRONIC, NOVA) if upgrade.status.of_project(project))
     title = "Run the online data migrations, and wait until status no longer says `migrating`"
-    return Section(title, [Step(Kind.MIGRATE, projects, on_leader(upgrade, "migrate-data"))])
+    return Section(title, [Step(StepKind.MIGRATE, projects, on_leader(upgrade, "migrate-data"))])
