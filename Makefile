@@ -7,7 +7,6 @@ TO ?= $(if $(STOCK_CHARMS),wallaby,gazpacho)
 SEED ?= 0
 STORY ?= careless
 RUNS ?= 100
-ARCH ?= amd64
 
 export PYTHONPATH := lib:src:tools
 unexport PYTHONDONTWRITEBYTECODE
@@ -39,7 +38,7 @@ test-lab: $(READY)
 test-juju: $(READY)
 	@$(INSTALL) requirements-juju.txt
 	$(RUN) -m pytest tests/integration --on=juju --asyncio-mode=auto --verbose -rs $(if $(K),-k '$(K)') \
-		$(JUDGES) $(if $(JUJU),--model=openstack,--charmcraft-args=--platform=ubuntu@22.04:$(ARCH))
+		$(JUDGES) --model=openstack
 
 demo: $(READY)
 	@$(RUN) -m demo --cloud '$(CLOUD)' --from '$(FROM)' --to '$(TO)' $(JUDGES)

@@ -83,13 +83,9 @@ def cloud(request, layout, judges):
     from rigs import real
 
     real.skip_unless_deployable(layout)
-    if judges.juju:
-        yield real.OnTheLab(request.getfixturevalue("labs_controller"), request.getfixturevalue("ops_test"))
-        return
-    with real.real_cloud(
-        request.getfixturevalue("ops_test"), request.getfixturevalue("event_loop"), layout
-    ) as found:
-        yield found
+    if not judges.charms:
+        pytest.exit("make test-juju needs both JUJU and STOCK_CHARMS.", pytest.ExitCode.USAGE_ERROR)
+    yield real.RealCloud(request.getfixturevalue("labs_controller"), request.getfixturevalue("ops_test"))
 
 
 @pytest.fixture(scope="module")

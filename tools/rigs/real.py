@@ -1,19 +1,13 @@
-"""The stock charms on a real Juju controller. pytest-operator builds our charm and owns the model.
+"""The lab's real controller as pytest-operator sees it, through `juju` alone.
 
-This cloud has no Neutron and no power switch, so a story ends, skipped, at the first step that needs a guest or a
-fault. The controller is the user's own, or the lab's.
+This cloud has no power switch and boots no guests, so a story ends, skipped, at the first step that needs either.
 """
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
-import functools
 import os
-import re
 import shlex
-import shutil
-import tempfile
 from pathlib import Path
 from typing import Any, Callable, Iterator, NoReturn
 
@@ -21,22 +15,13 @@ import jubilant
 import pytest
 
 from nova_rpc_pin.openstack.releases import BY_NAME, name_of
-from nova_rpc_pin.openstack.table import UBUNTU
 from rigs import judges
 from rigs.cloud import Cloud, Layout, Service
 from rigs.lab.cloud import LabCloud
 
-_CHECKOUT = Path(__file__).parents[2]
 _NEWEST_WITH_CHARMS = "caracal"
+_CALM_SECONDS = 4
 _SERVICES = ("nova-compute", "nova-conductor", "nova-scheduler", "apache2")
-_WITH_DATABASE = ("keystone", "glance", "placement", "nova-cloud-controller")
-_RELATIONS = (
-    *((f"{app}:identity-service", "keystone") for app in _WITH_DATABASE[1:]),
-    *((f"{app}:amqp", "rabbitmq-server") for app in ("nova-cloud-controller", "nova-compute")),
-    *((f"{app}:image-service", "glance") for app in ("nova-cloud-controller", "nova-compute")),
-    ("nova-cloud-controller:placement", "placement"),
-    ("nova-cloud-controller:cloud-compute", "nova-compute"),
-)
 
 
 def skip_unless_deployable(layout: Layout) -> None:
@@ -46,58 +31,23 @@ def skip_unless_deployable(layout: Layout) -> None:
         pytest.skip("only one cell of the stock Nova charms is deployed on a real controller")
 
 
-@contextlib.contextmanager
-def real_cloud(ops_test: Any, loop: asyncio.AbstractEventLoop, layout: Layout) -> Iterator[RealCloud]:
-    juju = jubilant.Juju(model=ops_test.model_full_name, wait_timeout=3600)
-    if juju.status().model.version[0] != layout.juju[0]:
-        pytest.skip(f"this story is for Juju {layout.juju}")
-    # pytest-operator returns every packed charm that it finds in the checkout, whatever it was packed for.
-    found = loop.run_until_complete(ops_test.build_charm(_CHECKOUT, return_all=True))
-    with _where_juju_can_read(max(found, key=lambda file: file.stat().st_mtime)) as charm:
-        cloud = RealCloud(layout, juju, charm)
-        cloud.deploy()
-        yield cloud
-
-
-@contextlib.contextmanager
-def _where_juju_can_read(charm: Path) -> Iterator[Path]:
-    """Juju's snap has a /tmp of its own, so it cannot see what pytest-operator has built."""
-    snaps_own = Path.home() / "snap/juju/common"
-    with tempfile.TemporaryDirectory(dir=snaps_own if snaps_own.is_dir() else None) as directory:
-        yield Path(shutil.copy(charm, directory))
-
-
 class RealCloud:
     """A `rigs.cloud.Cloud`, as far as `juju exec` reaches."""
 
-    calm_seconds = 30  # A stock charm may wait that long for a neighbour, with its own agent idle.
-
-    def __init__(self, layout: Layout, juju: jubilant.Juju, charm: Path) -> None:
-        self.layout, self.juju, self._charm = layout, juju, charm
-        self._series = BY_NAME[layout.release].ubuntu[-1]
+    def __init__(self, lab: LabCloud, ops_test: Any) -> None:
+        self.layout, self._charm = lab.layout, lab.charm()
+        self.juju = jubilant.Juju(model=ops_test.model_full_name, wait_timeout=3600)
+        self._series = BY_NAME[lab.layout.release].ubuntu[-1]
+        assert set(ops_test.model.applications) == set(lab.juju.status().apps), (
+            "pytest-operator has another model"
+        )
+        # The lab's services dump their configuration to files, which the lab reads.
+        self.loaded_caps = lab.loaded_caps
 
     def __getattr__(self, name: str) -> NoReturn:
         if name not in {*vars(Cloud), *Cloud.__annotations__} or name.startswith("_"):
             raise AttributeError(name)
         pytest.skip(f"a real controller's cloud has no `{name}`")
-
-    def deploy(self) -> None:
-        layout, juju, base = self.layout, self.juju, f"ubuntu@{UBUNTU[self._series]}"
-        config = {"openstack-origin": self.origin(layout.release), "action-managed-upgrade": True}
-        stock = functools.partial(juju.deploy, channel=self.channel(layout.release), base=base, config=config)
-        juju.deploy("mysql-innodb-cluster", channel="8.0/stable", num_units=3)
-        juju.deploy("rabbitmq-server", channel="3.9/stable")
-        stock("nova-compute", num_units=layout.computes)
-        for app in _WITH_DATABASE:
-            stock(app, num_units=layout.controllers if app == "nova-cloud-controller" else 1)
-            juju.deploy("mysql-router", f"{app}-router", channel="8.0/stable", base=base)
-            juju.integrate(f"{app}:shared-db", f"{app}-router")
-            juju.integrate(f"{app}-router:db-router", "mysql-innodb-cluster")
-        for one, other in _RELATIONS:
-            juju.integrate(one, other)
-        # The agents may all be idle while a stock charm still waits for its database.
-        juju.wait(jubilant.all_active, error=jubilant.any_error)
-        self.settle()
 
     def charm(self) -> Path:
         return self._charm
@@ -114,7 +64,7 @@ class RealCloud:
             ours = status.apps.get("nova-rpc-pin")
             return jubilant.all_agents_idle(status) and not (ours and ours.is_maintenance)
 
-        self.juju.wait(quiet, error=jubilant.any_error, successes=self.calm_seconds)
+        self.juju.wait(quiet, error=jubilant.any_error, successes=_CALM_SECONDS)
 
     def _shell(self, unit: str, script: str) -> str:
         return self.juju.exec(script, unit=unit, wait=300).stdout
@@ -139,36 +89,6 @@ class RealCloud:
                     active, facts["LoadState"] == "masked", release, facts["InvocationID"] or None
                 )
         return found
-
-    def loaded_caps(self, unit: str) -> dict[str, str | None]:
-        """Of the daemons, which write their configuration to the journal on SIGUSR2."""
-        caps = {}
-        for name, service in self.services(unit).items():
-            if service.active and name != "apache2":
-                dump = self._shell(
-                    unit,
-                    f"since=@$(date +%s); systemctl kill --kill-who=main --signal=USR2 {name}; sleep 10; "
-                    f"journalctl --unit={name} --since=$since --output=cat | grep -A9 '^upgrade_levels:'",
-                )
-                value = re.search(r"compute = (.*)", dump)[1]
-                caps[name] = None if value == "None" else value
-        return caps
-
-
-class OnTheLab(RealCloud):
-    """The same, in a model that the lab has deployed, since its Charmhub has no database or Keystone to offer."""
-
-    calm_seconds = 4
-
-    def __init__(self, lab: LabCloud, ops_test: Any) -> None:
-        super().__init__(
-            lab.layout, jubilant.Juju(model=ops_test.model_full_name, wait_timeout=3600), lab.charm()
-        )
-        assert set(ops_test.model.applications) == set(lab.juju.status().apps), (
-            "pytest-operator has another model"
-        )
-        # The lab's services dump their configuration to files, not the journal.
-        self.loaded_caps = lab.loaded_caps
 
 
 @contextlib.contextmanager

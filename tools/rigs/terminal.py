@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -15,12 +14,11 @@ from rigs.cloud import Cloud
 from rigs.operator import APP, FAILED_ACTION
 
 _LIB = Path(__file__).parents[2] / "lib"
-_FUNCTION = re.compile(r"^\w+\(\) \{(?: .*\}$|\n(?:  .*\n)+\})", re.MULTILINE)
 
 
 class Terminal:
     def __init__(self, cloud: Cloud, directory: Path) -> None:
-        self._cloud, self._functions = cloud, ""
+        self._cloud = cloud
         self._environment = {
             **os.environ,
             "PATH": f"{directory}:{os.environ['PATH']}",
@@ -31,7 +29,7 @@ class Terminal:
     def start(self, line: str) -> subprocess.Popen:
         """Its standard error goes with its standard output. It gets the signals that a background job ignores."""
         return subprocess.Popen(
-            ["env", "--default-signal", "bash", "-c", f"{self._functions}\n{line}"],
+            ["env", "--default-signal", "bash", "-c", line],
             cwd=self._directory,
             env=self._environment,
             stdin=subprocess.DEVNULL,
@@ -48,10 +46,9 @@ class Terminal:
         return output
 
     def commands(self, plan: str) -> list[str]:
-        """Those of a printed plan. Its functions are defined from now on."""
+        """Return the commands of a printed plan."""
         steps = plan.partition("\nSteps:\n")[2]
-        self._functions = "\n".join(_FUNCTION.findall(steps))
-        return [line for line in _FUNCTION.sub("", steps).splitlines() if line and not line.startswith("#")]
+        return [line for line in steps.splitlines() if line and not line.startswith("#")]
 
 
 @contextlib.contextmanager

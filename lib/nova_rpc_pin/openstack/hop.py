@@ -14,6 +14,7 @@ LOCKSTEP = (
     "stop every Nova service in every cell; upgrade the packages everywhere; sync the API cell's database and "
     "each child cell's; then start the child cells, and the API cell last"
 )
+_SERIES_UPGRADE = "https://docs.openstack.org/charm-guide/latest/admin/upgrades/series-openstack.html"
 
 
 def is_supported(source: Release, target: Release) -> bool:
@@ -67,9 +68,7 @@ def _way_to(source: Release, target: Release, series: str) -> str:
         return redeploy
     between = bridge(source, target)
     if between and is_before(series, between):
-        return (
-            f"upgrade Ubuntu to {table.UBUNTU[between]} first, with `juju upgrade-machine <machine> prepare`"
-        )
+        return f"upgrade Ubuntu to {table.UBUNTU[between]} first, as {_SERIES_UPGRADE} describes"
     return f"go by {', then '.join(route(source, target, series))}"
 
 

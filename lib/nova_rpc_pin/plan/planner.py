@@ -26,7 +26,6 @@ from .sections import (
     origin,
     pin_steps,
     placement,
-    ubuntu,
 )
 from .sections.controllers import ControlPlane, unproven_steps
 from .steps import Section, Step, StepKind
@@ -41,8 +40,6 @@ class Plan:
     pins: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
-    # What would unblock it, if that is an upgrade of Ubuntu.
-    ubuntu: list[Section] = field(default_factory=list)
     juju: int = 3  # The major version that its commands are to be spelled for.
     is_installed: bool = False  # Every unit has the target already, so the source may only be a guess.
     impact: str | None = None  # What it means for the guests, if any compute is to be upgraded.
@@ -69,8 +66,6 @@ def from_status(status: JujuStatus, progress: Progress, target: Release, choices
     if not plan.blockers:
         plan.pins, plan.warnings = _pins(upgrade), list(_warnings(upgrade))
         plan.sections, plan.impact = list(_sections(upgrade, plan.pins)), computes.impact(upgrade)
-    elif all(blocker.cause is Cause.NOT_PACKAGED for blocker in plan.blockers):
-        plan.ubuntu = list(ubuntu.sections(upgrade, _applications(upgrade)))
     return plan
 
 

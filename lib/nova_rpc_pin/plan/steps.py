@@ -7,65 +7,40 @@ from dataclasses import dataclass
 from typing import NamedTuple, Sequence
 
 
-class Done(str, enum.Enum):
-    """How to tell that a step is done. docs/reference/command.md says where each is seen."""
-
-    SUCCEEDED = "command-succeeded"  # It leaves no trace, and does no harm when it is repeated.
-    AGENTS_IDLE = "agents-idle"
-    REPORTED = "units-reported"
-    ARCHIVED = "nothing-was-archived"
-    PINNED = "pinned"
-    IDLE = "drained-and-idle"
-    STOPPED = "paused"
-    INSTALLED = "release-installed"
-    STARTED = "resumed"
-    HEALTHY = "runs-release-and-healthy"
-    IN_SERVICE = "not-drained"
-    UNPINNED = "not-pinned"
-    MIGRATED = "data-migrated"
-    SHOWS_RELEASE = "status-shows-release"
-    SHOWS_BASE = "status-shows-base"
-    BY_OPERATOR = "operator-says-so"
-
-
 class StepKind(enum.Enum):
-    """Each with its name in the JSON, and the condition that ends it."""
+    """What a step does. Each value is its public name, in the JSON and in the output of `upgrade`."""
 
-    DEPLOY = "deploy", Done.REPORTED
-    OTHER_SERVICES = "upgrade-other-services", Done.SHOWS_RELEASE
-    CHECK_ARCHIVE = "check-package-archive", Done.SUCCEEDED
-    ARCHIVE = "archive", Done.ARCHIVED
-    BACK_UP = "back-up", Done.SUCCEEDED
-    CHECK = "check-cloud", Done.SUCCEEDED
-    PIN = "pin", Done.PINNED
-    HOLD_COMPUTES = "hold-computes", Done.SUCCEEDED
-    HOLD_CONTROLLERS = "hold-controllers", Done.SUCCEEDED
-    END_HOLD = "end-hold", Done.SUCCEEDED
-    CONFIGURE = "configure", Done.SUCCEEDED
-    REFRESH = "refresh", Done.SUCCEEDED
-    SET_ORIGIN = "set-origin", Done.AGENTS_IDLE
-    RESTORE = "restore-option", Done.AGENTS_IDLE
-    BEFORE_COMPUTES = "upgrade-before-computes", Done.SHOWS_RELEASE
-    FETCH = "fetch-packages", Done.SUCCEEDED
-    EMPTY = "empty-host", Done.IDLE
-    DRAIN = "drain", Done.IDLE
-    PAUSE = "pause", Done.STOPPED
-    UPGRADE = "upgrade", Done.INSTALLED
-    SYNC_SCHEMA = "sync-schema", Done.SUCCEEDED
-    REBOOT = "reboot", Done.SUCCEEDED
-    RESUME = "resume", Done.STARTED
-    CHECK_HOST = "check-host", Done.HEALTHY
-    CHECK_SUBORDINATES = "check-subordinates", Done.SUCCEEDED
-    CHECK_VERSION = "check-version", Done.SHOWS_RELEASE
-    ENABLE = "enable", Done.IN_SERVICE
-    UNPIN = "unpin", Done.UNPINNED
-    MIGRATE = "migrate-data", Done.MIGRATED
-    AFTERWARDS = "upgrade-neighbours", Done.SHOWS_RELEASE
-    UBUNTU = "upgrade-ubuntu", Done.SHOWS_BASE
-    BY_HAND = "by-hand", Done.BY_OPERATOR
-
-    def __init__(self, word: str, done: Done) -> None:
-        self.word, self.done = word, done
+    DEPLOY = "deploy"
+    OTHER_SERVICES = "upgrade-other-services"
+    CHECK_ARCHIVE = "check-package-archive"
+    ARCHIVE = "archive"
+    BACK_UP = "back-up"
+    CHECK = "check-cloud"
+    PIN = "pin"
+    HOLD_COMPUTES = "hold-computes"
+    HOLD_CONTROLLERS = "hold-controllers"
+    END_HOLD = "end-hold"
+    CONFIGURE = "configure"
+    REFRESH = "refresh"
+    SET_ORIGIN = "set-origin"
+    RESTORE = "restore-option"
+    BEFORE_COMPUTES = "upgrade-before-computes"
+    FETCH = "fetch-packages"
+    EMPTY = "empty-host"
+    DRAIN = "drain"
+    PAUSE = "pause"
+    UPGRADE = "upgrade"
+    SYNC_SCHEMA = "sync-schema"
+    REBOOT = "reboot"
+    RESUME = "resume"
+    CHECK_HOST = "check-host"
+    CHECK_SUBORDINATES = "check-subordinates"
+    CHECK_VERSION = "check-version"
+    ENABLE = "enable"
+    UNPIN = "unpin"
+    MIGRATE = "migrate-data"
+    AFTERWARDS = "upgrade-neighbours"
+    BY_HAND = "by-hand"
 
 
 @dataclass(frozen=True)
@@ -106,7 +81,7 @@ class Section(NamedTuple):
 
     @property
     def kinds(self) -> str:
-        return ", ".join(dict.fromkeys(step.kind.word for step in self.steps))
+        return ", ".join(dict.fromkeys(step.kind.value for step in self.steps))
 
     @property
     def units(self) -> list[str]:

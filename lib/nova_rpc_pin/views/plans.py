@@ -12,9 +12,27 @@ from ..plan.steps import Action, Section, Step, StepKind
 from ..text import spelled
 from . import commands
 
-_READ_EACH_RESULT = (
-    "# `juju` can exit 0 though an action has failed. Read each result, and stop at a failure."
-)
+_READ_EACH_RESULT = "# Run one command at a time, and stop at a failure. Read each result: `juju` exits 0 after a failed action."
+# This tells a program that runs the typed steps how it sees that one is done. Any other is done when it succeeds.
+_DONE_WHEN = {
+    StepKind.DEPLOY: "units-reported",
+    StepKind.OTHER_SERVICES: "status-shows-release",
+    StepKind.ARCHIVE: "nothing-was-archived",
+    StepKind.PIN: "pinned",
+    StepKind.SET_ORIGIN: "agents-idle",
+    StepKind.BEFORE_COMPUTES: "status-shows-release",
+    StepKind.DRAIN: "drained-and-idle",
+    StepKind.PAUSE: "paused",
+    StepKind.UPGRADE: "release-installed",
+    StepKind.RESUME: "resumed",
+    StepKind.CHECK_HOST: "runs-release-and-healthy",
+    StepKind.CHECK_VERSION: "status-shows-release",
+    StepKind.ENABLE: "not-drained",
+    StepKind.UNPIN: "not-pinned",
+    StepKind.MIGRATE: "data-migrated",
+    StepKind.AFTERWARDS: "status-shows-release",
+    StepKind.BY_HAND: "operator-says-so",
+}
 
 
 def blockers(plan: Plan) -> list[str]:
@@ -40,7 +58,7 @@ def as_json(plan: Plan) -> str:
             for number, section in enumerate(plan.sections)
             for step in section.steps
         ],
-        "ubuntu_steps": _texts(plan.ubuntu, plan.juju),
+        "ubuntu_steps": [],
     }
     return json.dumps(document, indent=2)
 
@@ -53,12 +71,12 @@ def _typed(step: Step, section: int, juju: int) -> dict[str, Any]:
     action = step.command if isinstance(step.command, Action) else None
     return {
         "step": section,
-        "kind": step.kind.word,
+        "kind": step.kind.value,
         "targets": step.targets,
         "command": commands.line(step, juju),
         "action": action and {"name": action.name, "units": action.units, "params": dict(action.params)},
         "runs_beside": _runs_beside(step),
-        "done_when": step.kind.done.value,
+        "done_when": _DONE_WHEN.get(step.kind, "command-succeeded"),
     }
 
 
@@ -73,8 +91,6 @@ def as_text(plan: Plan, width: int | None) -> str:
     lines = verdict(plan, width)
     if plan.sections:
         lines += ["", "Steps:", _READ_EACH_RESULT, *commands.script(plan.sections, plan.juju)]
-    elif plan.ubuntu:
-        lines += ["", "Steps for Ubuntu, after which plan again:", *commands.script(plan.ubuntu, plan.juju)]
     elif not plan.blockers:
         lines += ["", "No step remains."]
     return "\n".join(lines)

@@ -38,36 +38,32 @@ def test_in_a_real_shell_the_cloud_ends_upgraded_and_unpinned(layout):
     with simulated_cloud(layout) as cloud, terminal(cloud) as shell:
         plan = shell.run(f"juju status --format=json | nova-rpc-pin plan --to {layout.target} -")
 
+        migrations = 0
         for line in shell.commands(plan):
             shell.run(line)
             cloud.settle()
-            if line.startswith("upgrade_hosts"):
+            if line.endswith("enable-host") and "beside nova-compute" in line:
                 cloud.nova.live_migrate(cloud.nova.boot("nova-compute/0"), "nova-compute/1")
+                migrations += 1
             if line.endswith("enable-host") and "ironic" in line:
                 cloud.ironic.enroll()
 
-        assert plan.count("\nupgrade_hosts ") >= 4
+        assert migrations >= 4
         assert_upgraded(Witness(cloud))
 
 
 @pytest.mark.parametrize("juju", ["2.9", "3.6"])
-def test_the_function_for_a_wave_stops_at_a_host_that_stays_busy(juju):
+def test_the_printed_drain_fails_on_a_host_that_stays_busy(juju):
     with simulated_cloud(Layout(computes=4, juju=juju)) as cloud, terminal(cloud) as shell:
         Witness(cloud).deploy()
-        wave = next(
-            line
-            for line in shell.commands(
-                shell.run("juju status --format=json | nova-rpc-pin plan --to gazpacho -")
-            )
-            if line.startswith("upgrade_hosts")
-        )
+        plan = shell.run("juju status --format=json | nova-rpc-pin plan --to gazpacho -")
+        drain = next(line for line in shell.commands(plan) if "drain-host stop=if-idle" in line)
         snapshot = cloud.operations.begin("snapshot", "nova-compute/0")
 
         with pytest.raises(AssertionError, match="still busy with instance guest-1"):
-            shell.run(f"{wave}\nupgrade_hosts nova-compute/1")
+            shell.run(drain)
 
         assert list(cloud.nova.disabled()) == ["nova-compute/0"]
-
         assert not snapshot.ruined and cloud.services("nova-compute/0")["nova-compute"].active
 
 

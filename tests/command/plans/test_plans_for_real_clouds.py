@@ -88,11 +88,10 @@ def test_no_wave_mixes_applications(plan):
     assert len(waves) == 3 + 8 and all(len({unit.partition("/")[0] for unit in wave}) == 1 for wave in waves)
 
 
-def test_the_plan_for_300_hosts_is_a_page_and_deploys_a_hub(command):
+def test_the_plan_for_300_hosts_deploys_a_hub_and_upgrades_each_host_once(command):
     done = command("plan", "--to=zed", "-", stdin=yoga(300).printed("json"))
 
     lines = [line for line in done.out.partition("Steps:")[2].splitlines() if line]
-    assert len(lines) < 120 and max(map(len, lines)) < 200
     assert lines[2:7] == [
         "juju deploy ./nova-rpc-pin.charm --base ubuntu@22.04",
         "juju integrate nova-rpc-pin:juju-info control",
@@ -100,12 +99,10 @@ def test_the_plan_for_300_hosts_is_a_page_and_deploys_a_hub(command):
         "juju integrate pin-kvm:member nova-rpc-pin:coordinator",
         "juju integrate pin-kvm:juju-info kvm",
     ]
-    waves = "\n".join(
-        line.replace("upgrade_hosts", "echo") for line in lines if line.startswith("upgrade_hosts ")
+    upgraded = [word for line in lines if line.endswith(" openstack-upgrade") for word in line.split()]
+    assert sorted(word for word in upgraded if word.startswith("kvm/")) == sorted(
+        f"kvm/{number}" for number in range(300)
     )
-    expanded = subprocess.run(["bash", "-c", waves], capture_output=True, text=True, check=True).stdout
-    assert sorted(expanded.split()) == sorted(f"kvm/{number}" for number in range(1, 300))
-    assert "juju run --wait=1h kvm/0 openstack-upgrade" in lines
 
 
 # Neighbours.
@@ -266,30 +263,14 @@ def test_an_older_ubuntu_is_never_called_an_upgrade(plan, ubuntu, version, to, c
     assert "upgrade Ubuntu to 22.04" not in done.out
 
 
-def test_ubuntus_own_upgrade_gets_its_steps(plan):
-    cloud = (
-        yoga(2, ubuntu="20.04")
-        .add_beside("pin", "nova-rpc-pin", "control")
-        .add_beside("pin", "nova-rpc-pin", "kvm")
-    )
-    cloud.machines["0"]["base"] = {"name": "ubuntu", "channel": "22.04"}
+def test_an_upgrade_of_ubuntu_blocks_with_a_link_to_its_procedure(plan):
+    done = plan(yoga(2, ubuntu="20.04"), "zed")
 
-    done = plan(cloud, "zed")
-
-    lines = [line.replace("juju run --wait=1h ", "") for line in commands(done, "ubuntu_steps")]
     assert (done.code, done.json["steps"]) == (1, [])
-    assert lines[:2] == [
-        "pin/leader pin-rpc",
-        "juju refresh pin --path ./nova-rpc-pin-jammy.charm --force-base",
-    ]
-    assert [line.split()[3] for line in lines if " prepare ubuntu@22.04" in line] == [
-        *("0/lxd/0", "1/lxd/0", "2/lxd/0", "1")
-    ]
-    assert lines[-9] == "pin/4 drain-host" and "do-release-upgrade" in lines[-7]
-    assert lines[-5:] == [
-        *("juju upgrade-machine 1 complete", "pin/4 check-host release=yoga", "pin/4 enable-host"),
-        *("juju set-application-base kvm ubuntu@22.04", "juju config kvm openstack-origin=distro"),
-    ]
+    assert (
+        "upgrade Ubuntu to 22.04 first, as https://docs.openstack.org/charm-guide/"
+        in done.json["blockers"][0]
+    )
 
 
 # Health.

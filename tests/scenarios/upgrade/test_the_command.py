@@ -215,7 +215,7 @@ def test_it_stops_before_a_hop_that_needs_another_ubuntu(cloud):
 
     ended = operator.station.upgrade("--to=zed", "--yes")
 
-    assert ended.code == 1 and "upgrade Ubuntu to 22.04 first" in ended.err and "plan --to zed" in ended.err
+    assert ended.code == 1 and "upgrade Ubuntu to 22.04 first" in ended.err and "charm-guide" in ended.err
     operator.assert_finished("yoga")
 
 

@@ -211,14 +211,11 @@ class Driver:
 
 def require_allowed(context: Context, plan: Plan) -> None:
     if plan.blockers:
-        how = (
-            f"`nova-rpc-pin plan --to {plan.target.name}` gives the steps." if plan.ubuntu else FIX_THEN_AGAIN
-        )
         blockers = plans.blockers(plan)
         more = [f"{len(blockers) - 5} more blockers are in `nova-rpc-pin plan`"] if blockers[5:] else []
         lost = [finding.unit for finding in plan.blockers if finding.cause is Cause.UNREACHABLE]
         what = [f"the upgrade to {plan.target.name} is blocked:", *blockers[:5], *more]
-        raise Stopped(what, how, *advice.giving_up(context, lost))
+        raise Stopped(what, FIX_THEN_AGAIN, *advice.giving_up(context, lost))
 
 
 def require_ours_to_run(context: Context, section: Section) -> None:

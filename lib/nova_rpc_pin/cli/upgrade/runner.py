@@ -9,7 +9,7 @@ from dataclasses import replace
 from ...openstack.table import Release
 from ...plan.juju_status import CONTROLLER, Health
 from ...plan.progress import Migration, ProjectState
-from ...plan.steps import Action, Done, Step, StepKind
+from ...plan.steps import Action, Step, StepKind
 from ...protocol.order import Goal, Stage
 from ...protocol.rollout.messages import Wish
 from ...text import application_of, some
@@ -66,15 +66,16 @@ class Runner:
                 }
                 await special.get(step.kind, self.act)(step, step.command)
             conditions = {
-                Done.SHOWS_RELEASE: self._require_version,
-                Done.AGENTS_IDLE: self._wait_for_agents,
+                StepKind.CHECK_VERSION: self._require_version,
+                StepKind.SET_ORIGIN: self._wait_for_agents,
+                StepKind.RESTORE: self._wait_for_agents,
                 # The apt hook pins a unit that the order has yet to reach, so only restarts are waited for.
-                Done.PINNED: self._wait_for_roll,
-                Done.UNPINNED: self._wait_for_roll,
-                Done.MIGRATED: self._wait_for_migrations,
+                StepKind.PIN: self._wait_for_roll,
+                StepKind.UNPIN: self._wait_for_roll,
+                StepKind.MIGRATE: self._wait_for_migrations,
             }
-            if step.kind.done in conditions:
-                await conditions[step.kind.done](step)
+            if step.kind in conditions:
+                await conditions[step.kind](step)
 
     async def act(self, step: Step, action: Action) -> Answer:
         """Where several units act for one, as in their haproxies, one that is lost no longer matters."""

@@ -174,7 +174,7 @@ class Display:
 
     def step(self, step: Step) -> None:
         self.event(
-            "step", f"{step.kind.word}: {some(step.targets, 3)}", kind=step.kind.word, targets=step.targets
+            "step", f"{step.kind.value}: {some(step.targets, 3)}", kind=step.kind.value, targets=step.targets
         )
 
     def begin_host(self, unit: str, phase: str) -> float:
@@ -211,7 +211,7 @@ class Display:
     def waiting_for(self, key: Hashable, what: str = "", *, fallback: bool = False) -> Iterator[None]:
         """`key` is a step, or else `what` says what is waited for. A fallback is named only if nothing else is."""
         if isinstance(key, Step) and not what:
-            what = f"{key.kind.word} of {some(key.targets, 3)}"
+            what = f"{key.kind.value} of {some(key.targets, 3)}"
         self.waits[key] = what, self.now()
         self._fallbacks |= {key} if fallback else set()
         try:
