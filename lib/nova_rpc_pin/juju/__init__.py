@@ -1,1 +1,1 @@
-"""The edge to Juju. `rpc_pin.py` takes the events, and `reconciler.py` does each hook's work."""
+"""All code that talks to Juju from a hook. `rpc_pin.py` receives the events, and `reconciler.py` does each hook's work."""

@@ -1,4 +1,7 @@
-"""The actions. Each returns its results, or raises with what to tell the operator."""
+"""The actions on the whole cloud, `pause`, `resume` and `rpc-status`.
+
+Each returns its results, or raises an error whose message is for the operator.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +33,7 @@ Params = Mapping[str, Any]
 
 
 class Failed(Refused):
-    """A refusal that has results to show as well."""
+    """An action has failed, and has results to show besides its message."""
 
     def __init__(self, summary: str, shown: Results) -> None:
         super().__init__(summary)
@@ -45,7 +48,7 @@ def pre_upgrade_check(reconciler: Reconciler, params: Params) -> Results:
     found.blockers = [blocker for blocker in found.blockers if blocker.unit not in without]
     if not found.blockers:
         return results.of_preflight(found, target)
-    # Nova's side of this is as of the last census. Have the next run see whatever is fixed by then.
+    # The check knows Nova's database from the last census. Ask for a new census, so that the next run sees any fix.
     reconciler.issue(reconciler.decide({"nova": census.ask}))
     raise Failed(results.of_failed_preflight(found, target), results.of_preflight(found, target))
 
@@ -114,7 +117,7 @@ def upgrade_lease(reconciler: Reconciler, params: Params) -> Results:
                 _answer(reconciler, wire.decode(messages.Message, params["message"]))
             )
         except InputError as error:
-            told["refusal"] = str(error)  # The command tries a failed action again, and this would not pass.
+            told["refusal"] = str(error)  # The action succeeds, or the command would retry it in vain.
     return told
 
 
@@ -178,7 +181,7 @@ def _history(reconciler: Reconciler, show: Callable[[History], str]) -> Results:
 
 
 def _visible_fleet(reconciler: Reconciler, project: str) -> FleetState:
-    """Juju does not let a hub's member read the other members' reports, so it shows only itself."""
+    """Return the units that this unit can see. Juju lets a member of a hub read no other member's report."""
     if not reconciler.relations.hub:
         return reconciler.fleet(project)
     order, own = reconciler.orders.of(project), reconciler.own
@@ -188,7 +191,7 @@ def _visible_fleet(reconciler: Reconciler, project: str) -> FleetState:
 
 
 def _ask(reconciler: Reconciler, request: leader.Request, projects: list[str]) -> tuple[Orders, Answers]:
-    """The orders with the request made of every project that takes it. Raises if none does."""
+    """Apply the request to every project that accepts it, and return the new orders. Raise if all refuse."""
     refused = {}
     for name in projects:
         try:

@@ -1,4 +1,4 @@
-"""The leader's view: every unit's report, and the units that Juju means there to be."""
+"""Read and parse what the leader decides on: every unit's report, and Juju's goal state."""
 
 from __future__ import annotations
 
@@ -19,17 +19,17 @@ from ..text import printable
 from .keys import GOAL_STATE, REPORT
 from .relations import Relations, unreadable
 
-# The text of each databag, under its `key`. Our own application's goal state is under GOAL_STATE alone.
+# This maps each databag's `key` to its text. Our own application's goal state has the key GOAL_STATE.
 Texts = Dict[str, str]
 
 
 def key(relation: ops.Relation, name: str) -> str:
-    """`name` is a unit's, or GOAL_STATE for what a member's leader has passed on."""
+    """Return a databag's key in `Texts`. `name` is a unit's name, or GOAL_STATE for a member's goal state."""
     return f"{relation.id}:{name}"
 
 
 def goal_state(host: Host, principal: str | None, serial: int = 0) -> GoalState:
-    """The principals' units, pending and dying ones too. It is costly for the controller."""
+    """Ask Juju for the principals' units, including pending and dying ones. The call is costly for its controller."""
     try:
         result = host.run(["goal-state", "--format=json"], 60)
         state = json.loads(result.out)
@@ -55,13 +55,13 @@ def read(relations: Relations, own_goal_state: Callable[[], GoalState], known: M
 
 
 def _text(relation: ops.Relation, owner: ops.Unit | ops.Application | None, name: str) -> str:
-    """Enough of an oversized one is kept to know it for that."""
+    """Return a databag's value. An oversized value is cut to one character over the limit, so it is still refused."""
     return relation.data[owner].get(name, "")[: wire.MAX_BYTES + 1] if owner else ""
 
 
 @dataclass
 class Heard:
-    """What the databags say, and who should have spoken and has not."""
+    """The parsed reports, and a finding for each unit whose report is missing or unreadable."""
 
     units: list[UnitData]
     unheard: list[Finding]
@@ -116,7 +116,7 @@ def _add_application(
 
 
 def _silent(app: str, state: GoalState | None, found: list[UnitData], empty: list[str]) -> list[Finding]:
-    # A member's leader has not passed it on, or could not, and has no unit left to try again.
+    # A member's leader has not passed on its goal state, or could not read it and has no unit left to try again.
     if state is None or (state.fault and not found and not empty):
         return [Cause.SILENT.of(name) for name in (app, *empty)]
     reported = {data.unit for data in found}

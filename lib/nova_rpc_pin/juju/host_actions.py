@@ -1,4 +1,4 @@
-"""The actions around one machine's upgrade: out of service, a check, and back in. They need no leader."""
+"""The actions that prepare one host for its upgrade, check it, and put it back in service. They need no leader."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from ..views.results import Results
 from .actions import Failed, Params, own_state
 from .reconciler import Reconciler
 
-# The longest that the only controller's API stays closed for the sake of operations that are under way.
+# A lone controller waits at most this long, with its API closed, for the operations that are under way.
 _CLOSED_SECONDS = 600
 
 
@@ -84,7 +84,7 @@ def drain_host(reconciler: Reconciler, params: Params) -> Results:
         return {**told, "unfinished": unfinished}
     if not stop:
         return _told(reconciler, f"{unit} is out of service, and idle")
-    reconciler.machine.pause()  # In this very hook, so that nothing comes between the last look and the stop.
+    reconciler.machine.pause()  # Stop in this same hook, so that nothing comes between the last look and the stop.
     return _told(reconciler, f"{unit} is out of service, and stopped until resume")
 
 
@@ -177,7 +177,10 @@ def enable_host(reconciler: Reconciler, params: Params) -> Results:
 
 
 def _enable_without_a_note(reconciler: Reconciler, api: str | None) -> bool:
-    """A removal that could not reach Nova has left the compute disabled with our reason, and has left no note."""
+    """Enable a compute that is disabled with our reason though we have no record of it. Return whether there was one.
+
+    That is left behind when the charm is removed while Nova cannot be reached.
+    """
     report = reconciler.own.nova
     if api is not None or report is None or not report.has(drain.COMPUTE) or not report.may_be_disabled:
         return False

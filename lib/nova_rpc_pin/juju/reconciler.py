@@ -1,4 +1,4 @@
-"""One hook's work. `reconcile` is all of it, and nothing is ever deferred."""
+"""The work of one hook. `Reconciler.reconcile` does all of it, and no event is ever deferred."""
 
 from __future__ import annotations
 
@@ -55,9 +55,9 @@ class Reconciler:
         self.lead()
 
     def follow_orders(self, occasion: Occasion = Occasion.ORDINARY) -> None:
-        """Observe, act and publish.
+        """Observe this machine, do what the orders ask of it, and publish its report.
 
-        Acting comes before deciding, because an order from this very hook may yet be lost with it. The leader wakes
+        A unit acts before it decides, because an order made in this hook is lost if the hook fails. The leader wakes
         itself to act on its own orders, once Juju has committed them.
         """
         found = self.machine.observe(self.orders, self.relations.published(), occasion)
@@ -67,7 +67,7 @@ class Reconciler:
         self.has_observed, self._fleets = True, None
 
     def lead(self) -> None:
-        """Decide, if this unit is the one that does."""
+        """Issue the next orders if this unit decides them. The leader of a hub's member passes on its goal state."""
         if self.decides:
             self.issue(self.decide())
         elif self.leads_a_member:
@@ -76,7 +76,7 @@ class Reconciler:
             self.relations.serve_hub(fleets.goal_state(self.host, self.endpoints.principal, serial))
 
     def decide(self, requests: Mapping[str, leader.Request] | None = None) -> Orders:
-        """The next orders, with the operator's request for each project that has one."""
+        """Return the next orders. `requests` has the operator's request for each project that has one."""
         data, now, requests = self.read_fleets(), self.host.now(), requests or {}
 
         def next_order(name: str, ironic: Order | None = None) -> Order:
@@ -91,7 +91,7 @@ class Reconciler:
         return Orders(next_order("nova", ironic), ironic)
 
     def issue(self, orders: Orders, action: str = "") -> None:
-        """`action` is the one that has asked for these, if any has."""
+        """Publish and record the orders. `action` names the action that asked for them, if one did."""
         self.relations.issue(orders)
         is_news_here = self._as_seen_here(orders) != self._as_seen_here(self.orders)
         # Unless the peers have these orders, leadership has moved, and nothing is decided.
@@ -107,12 +107,15 @@ class Reconciler:
             logger.warning("Cannot arrange a wake-up, so this waits for update-status: %s", error)
 
     def _as_seen_here(self, orders: Orders) -> list[Order]:
-        """A wake-up reads every report, so the turns of other machines must not cause one."""
+        """Return the parts of the orders that concern this machine.
+
+        Only a change to those parts wakes the leader, because a wake-up reads every report.
+        """
         own = {report.machine for report in self.own.reports.values()}
         return [follower.concerning(own, orders.of(name)) for name in PROJECTS]
 
     def _record(self, orders: Orders, action: str) -> None:
-        from ..history.decisions import Change  # Most hooks change no order, and need not load these.
+        from ..history.decisions import Change  # Imported late, because most hooks change no order.
         from . import record
 
         changes = (Change(self.orders.of(n), orders.of(n), self.fleet(n, orders), action) for n in PROJECTS)
@@ -122,7 +125,7 @@ class Reconciler:
 
     @property
     def decides(self) -> bool:
-        """Whether it issues the orders. It never overwrites those of a newer format."""
+        """Return whether this unit issues the orders. It never overwrites orders of a newer format."""
         if self._order_fault and self._order_fault.cause is Cause.NEWER_FORMAT:
             return False
         return self.model.unit.is_leader() and self.relations.peers is not None and not self.relations.hub
@@ -133,13 +136,13 @@ class Reconciler:
 
     @property
     def _principal_unit(self) -> str:
-        """The name that operators know it by."""
+        """Return the name of the unit that runs Nova here, by which operators know this machine."""
         principal = os.environ.get("JUJU_PRINCIPAL_UNIT") if self.endpoints.principal else None
         return principal or self.model.unit.name
 
     @functools.cached_property
     def machine(self) -> Machine:
-        from ..machine.machine import Machine  # A hook that is only about another unit need not load it.
+        from ..machine.machine import Machine  # Imported late: a hook about another unit does not need it.
 
         zone = os.environ.get("JUJU_AVAILABILITY_ZONE", "")
         return Machine(self.host, self.model.unit.name, self._principal_unit, zone, self._location)
@@ -164,7 +167,10 @@ class Reconciler:
         return Orders()
 
     def read_fleets(self, known: Mapping[str, str] | None = None) -> dict[str, FleetData]:
-        """Once after each `follow_orders`. `known` has the text of the databags that need not be read again."""
+        """Return each project's reports. They are read once, and again after each `follow_orders`.
+
+        `known` has the text of the databags that need not be read again.
+        """
         if self._fleets is None:
             texts = fleets.read(self.relations, self._goal_state, known or {})
             if self.model.unit.is_leader() and texts != known:
@@ -178,7 +184,7 @@ class Reconciler:
         return self._fleets
 
     def _goal_state(self) -> GoalState:
-        """Only the leader may ask. Another unit that is asked for a table makes do with its peers."""
+        """Return Juju's goal state. Only the leader may read it, so any other unit gets an empty one."""
         if not self.model.unit.is_leader():
             return GoalState(0)
         return fleets.goal_state(self.host, self.endpoints.principal)
@@ -215,7 +221,7 @@ class Reconciler:
         return status.blocked(found) if found else status.combined(self.project_statuses())
 
     def project_statuses(self) -> dict[str, Status]:
-        """The application's, for each project that it has."""
+        """Return the application's status for each project that it runs."""
         orders, hub = self.orders, self.relations.hub_name
         if self.relations.hub:
             names = [name for name in PROJECTS if orders.of(name).oldest] or ["nova"]

@@ -37,13 +37,16 @@ _LEVELS: dict[str, int] = {
 
 
 def read(relations: Relations) -> History:
-    """Raises if it cannot be read."""
+    """Return the history in the peer relation. Raise `InputError` if it cannot be read."""
     text = relations.history()
     return wire.decode(History, text) if text else History()
 
 
 def add(relations: Relations, changes: Iterable[Change], now: int) -> None:
-    """A history of a newer format is left as it is. A damaged one is begun again."""
+    """Log the events that these changes of the order amount to, and append them to the history.
+
+    A history of a newer format is left as it is. A damaged history is replaced by a new one.
+    """
     history, fault = History(), None
     try:
         history = read(relations)

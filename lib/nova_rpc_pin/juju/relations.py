@@ -1,4 +1,4 @@
-"""Reports up and orders down, over the peer relation or a hub's."""
+"""Send reports to the leader and orders to the units, over the peer relation or the relation to a hub."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Endpoints:
     peers: str = "peers"
     member: str = "member"
     coordinator: str = "coordinator"
-    principal: str | None = None  # Only a subordinate has this one.
+    principal: str | None = None  # Only a subordinate charm has this relation.
 
 
 def unreadable(who: str, error: InputError, cause: Cause) -> Finding:
@@ -48,8 +48,9 @@ class Relations:
 
     @functools.cached_property
     def peers(self) -> ops.Relation | None:
-        """ops lists every unit of a relation as soon as it is asked for, and most hooks of a member need no peer.
+        """Return the peer relation, if it exists yet.
 
+        It is looked up lazily, because ops lists all of a relation's units and most hooks of a member need none.
         A refresh and a rollback can leave a second peer relation. Every unit takes the newest.
         """
         return next(reversed(self._related(self._endpoints.peers)), None)
@@ -60,11 +61,11 @@ class Relations:
 
     @property
     def reporting(self) -> list[ops.Relation]:
-        """Those over which reports come to this application, and its orders go out."""
+        """Return the relations over which this application receives reports and sends orders."""
         return [self.peers, *self.members] if self.peers else self.members
 
     def orders(self, saved: Orders) -> tuple[Orders, Finding | None]:
-        """The orders in force, and why not the published ones, if those cannot be read."""
+        """Return the orders in force. If the published orders are unreadable, return the saved ones and a finding."""
         relation = self.hub or self.peers
         author = self.hub.app if self.hub else self._app
         text = relation.data[author].get(ORDER) if relation and author else None
@@ -94,7 +95,7 @@ class Relations:
         return self.peers is not None and self.peers.data[self._app].get(ORDER) == wire.encode(orders)
 
     def serve_hub(self, goal_state: GoalState) -> None:
-        """As a member's leader: pass on who should exist, and note among the peers whose orders they follow."""
+        """As a member's leader, pass the goal state to the hub, and tell the peers which hub they follow."""
         if self.hub and self.hub.app:
             self._set_as_leader(self.hub, GOAL_STATE, wire.encode(goal_state))
             following = Order(links=(self.hub.app.name,))
@@ -109,7 +110,10 @@ class Relations:
         return _own(relation.data[self._unit], REPORT, UnitData) if relation else None
 
     def publish(self, data: UnitData) -> None:
-        """To the hub instead of the peers, if there is one. A report left behind would go stale."""
+        """Publish this unit's report to the hub, or else to the peers.
+
+        A unit that joins a hub removes its report from the peers, where it would go stale.
+        """
         if self.hub and REPORT not in self.hub.data[self._unit] and self.peers:
             _set(self.peers.data[self._unit], REPORT, "")
         if relation := self.hub or self.peers:
@@ -138,7 +142,7 @@ def _each(orders: Orders, change: Callable[[Order], Order]) -> Orders:
 
 
 def _unvouched(order: Order) -> Order:
-    """An order that nobody vouches for any more still pins, but lifts, restarts and refuses nothing."""
+    """Weaken an order that no leader publishes any more. It still pins, but lifts, restarts and refuses nothing."""
     order, roll = replace(order, enforced_by=""), order.roll
     if roll and roll.stage is Stage.ROLLING:
         return replace(order, roll=replace(roll, stage=Stage.CHECKING, serial=order.serial + 1))
@@ -146,7 +150,10 @@ def _unvouched(order: Order) -> Order:
 
 
 def _later(found: Order, saved: Order) -> Order:
-    """When a hub has gone, its last order knows more than the peers do. Its roll went with it."""
+    """Return the later of the peers' order and the saved one.
+
+    The saved order is later when a hub has been removed. The hub's roll ends with the hub.
+    """
     if found.serial >= saved.serial:
         return found
     links = found.links or saved.links

@@ -76,9 +76,9 @@ class RpcPin(ops.Object):
         principal: For a subordinate, the name of the endpoint to its principal. Without this, the charm is taken
             to own nova.conf, and to render `section()` at the end of it.
         cos_agent: The name of a `cos_agent` endpoint for our metrics and alert rules. The charm must not write there.
-        nrpe: Likewise, of an `nrpe-external-master` endpoint for our Nagios check.
-        actions: Which of our actions to handle, of those that the charm declares. All, by default.
-        host: The machine to work on. This one, by default.
+        nrpe: The name of an `nrpe-external-master` endpoint for our Nagios check.
+        actions: Which of our actions to handle, of those that the charm declares. Default: all of them.
+        host: The machine to work on. Default: the one that runs the hook.
     """
 
     def __init__(
@@ -116,7 +116,7 @@ class RpcPin(ops.Object):
         return Reconciler(self.model, self._host, self._endpoints)
 
     def section(self, project: str = "nova") -> str:
-        """The text for the end of the charm's nova.conf, or with "ironic" its ironic.conf. Empty when unpinned."""
+        """Return the text to append to nova.conf, or for "ironic" to ironic.conf. It is empty without a pin."""
         return self._reconciler.machine.section(PROJECTS[project])
 
     def before_upgrade(self) -> None:
@@ -124,7 +124,7 @@ class RpcPin(ops.Object):
         self._reconciler.machine.leave_release(self._reconciler.orders)
 
     def unit_status(self) -> ops.StatusBase:
-        """For the charm's `collect_unit_status`. This object never sets a status itself."""
+        """Return the status to add in the charm's `collect_unit_status`. This object never sets a status itself."""
         if self._removed:
             return ops.MaintenanceStatus("removed")
         self._ensure_reconciled()
@@ -133,7 +133,7 @@ class RpcPin(ops.Object):
         return self._as_ops(self._reconciler.unit_status())
 
     def app_status(self) -> ops.StatusBase:
-        """For the charm's `collect_app_status`."""
+        """Return the status to add in the charm's `collect_app_status`."""
         if self._removed:
             return ops.MaintenanceStatus("removed")
         self._ensure_reconciled()
@@ -146,7 +146,7 @@ class RpcPin(ops.Object):
         return spelled(text, self.model.juju_version.major)
 
     def _ensure_reconciled(self) -> None:
-        """A hook that only the charm observes may have changed the machine too."""
+        """Reconcile unless this hook already has. A hook that only the charm observes may change the machine too."""
         if not self._reconciled:
             self._reconciled = True
             shortcuts.reconcile(self._reconciler, changed=None)
@@ -175,7 +175,10 @@ class RpcPin(ops.Object):
             self._monitor(work)
 
     def _monitor(self, work: Callable[[Monitors], None]) -> None:
-        """A failed hook would lose its report and its order. Files that go stale raise an alert of their own."""
+        """Do some work for the monitors, and only log its failure.
+
+        A failed hook would lose its report and its order. Monitoring files that go stale raise an alert of their own.
+        """
         try:
             from .monitoring.monitors import Monitors
 
@@ -208,8 +211,8 @@ class RpcPin(ops.Object):
         self._if_monitored(lambda monitors: monitors.update())
 
     def _run(self, name: str, params: dict[str, Any]) -> tuple[dict[str, str], str]:
-        """The action's results, and why it failed, if it did."""
-        # Most hooks are no action, and need not load these.
+        """Run an action. Return its results, and the reason for its failure or an empty string."""
+        # These are imported late, because most hooks are not actions.
         from ..views.results import of_refusal
         from . import actions, host_actions
 
@@ -236,6 +239,6 @@ class RpcPin(ops.Object):
 
 
 def _as_typed(params: dict[str, Any]) -> list[str]:
-    """Without the defaults that Juju has filled in."""
+    """Return the parameters as the operator typed them, without the defaults that Juju has filled in."""
     shown = {key: str(value).lower() if isinstance(value, bool) else value for key, value in params.items()}
     return [f"{key}={value}" for key, value in shown.items() if value not in ("all", "false")]

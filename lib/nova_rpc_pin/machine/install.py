@@ -26,7 +26,7 @@ _JOBS = " ".join(paths.RUN_JOB)
 
 
 def ensure(host: Host, location: Location, services: Services) -> Settings:
-    """A speed shortcut for `renew`, whose Jinja2 takes longer to import than the rest of a hook takes to run."""
+    """Call `renew` unless all our files are in place. Importing Jinja2 takes longer than the rest of a hook."""
     last = store.load(host, paths.SETTINGS, Settings)
     if last and last.location is location and _is_whole(host, last, services):
         return last
@@ -61,7 +61,7 @@ def _write(host: Host, files: Mapping[str, str], services: Services) -> None:
         )
     for name in host.names(paths.PROGRAMS):
         if f"{paths.PROGRAMS}/{name}" not in files:
-            host.remove(f"{paths.PROGRAMS}/{name}")  # Another revision's.
+            host.remove(f"{paths.PROGRAMS}/{name}")  # It belongs to another revision of the charm.
     systemd.control(host, "daemon-reload")
 
 
@@ -87,7 +87,10 @@ def _programs() -> dict[str, str]:
 
 
 def _archive() -> bytes:
-    """The whole package, so that no module can be missing, in one file, so that a refresh replaces it at once."""
+    """Return the program for the jobs, as a zip file.
+
+    It has the whole package, so that no module can be missing. It is one file, so that a refresh replaces it at once.
+    """
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as jobs:
         jobs.writestr(
@@ -106,7 +109,7 @@ def _service_conf(project: Project, service: str, jobs: str) -> str:
 
 
 def uninstall(host: Host, keep: Sequence[Project]) -> list[str]:
-    """Remove all but the pins of the projects to `keep`. Returns the files that still hold something of ours."""
+    """Remove all our files except the pins of the projects in `keep`. Return the files that those pins are in."""
     host.remove(paths.APT_CONF)
     host.remove(paths.SETTINGS)
     # A job that outlived us would write its files again.
@@ -130,7 +133,10 @@ def uninstall(host: Host, keep: Sequence[Project]) -> list[str]:
 
 
 def _leave_only_the_pin(host: Host, project: Project) -> list[str]:
-    """A pin beside the file needs each daemon's drop-in, for its environment."""
+    """Remove all of a project's files but its pin, and return what stays.
+
+    A pin outside the main configuration file needs each daemon's drop-in, which sets the daemon's environment.
+    """
     services = _with_drop_in(host, project)
     if host.modified(paths.environment(project)) is None:
         _remove_drop_ins(host, project, services)

@@ -38,16 +38,16 @@ _FILES = {
 @dataclass(frozen=True)
 class HeldService:
     name: str
-    drop_in: Verbatim  # It is kept here for the jobs, which have no Jinja2.
+    drop_in: Verbatim  # The drop-in's text is stored for the jobs, which have no Jinja2.
     invocation: str = ""
-    checksum: int = 0  # Of its files, when this run of it was first held.
+    checksum: int = 0  # The checksum of the service's files when this invocation was first held.
 
 
 @dataclass(frozen=True)
 class Hold:
     services: Tuple[HeldService, ...] = ()
-    is_on: bool = False  # Once it is off, `services` has only those whose restart is still owed.
-    until: int = 0  # Only a controller's has an end in time.
+    is_on: bool = False  # Once the hold is off, `services` has only those that still owe a restart.
+    until: int = 0  # The time at which a controller's hold ends. It is 0 for a compute.
 
 
 def current(host: Host) -> Hold:
@@ -106,7 +106,10 @@ def tend(host: Host) -> None:
 
 
 def _put_drop_ins(host: Host, hold: Hold) -> tuple[dict[str, systemd.Unit], bool]:
-    """Return the services, and whether anything has changed. A compute holds nothing while nova-compute is stopped."""
+    """Write or remove each drop-in. Return the services, and whether systemd had to be reloaded.
+
+    A compute holds nothing while nova-compute is stopped.
+    """
     units = systemd.show(host, [service.name for service in hold.services])
     running = {name for name, unit in units.items() if unit.running}
     held = running if hold.is_on and (hold.until or _COMPUTE in running) else set()
@@ -135,7 +138,7 @@ def _checksum(host: Host, service: str) -> int:
 
 
 def _changed(host: Host, services: Iterable[HeldService]) -> list[HeldService]:
-    """Return those that have run since before their files changed."""
+    """Return the services whose files have changed since they started."""
     changed = [each for each in services if each.invocation and each.checksum != _checksum(host, each.name)]
     units = systemd.show(host, [service.name for service in changed])
     runs = {(name, unit.invocation) for name, unit in units.items() if unit.running}
@@ -154,7 +157,7 @@ def before_a_stop(host: Host) -> None:
 
 
 def after_the_computes_stop(host: Host) -> None:
-    """Nothing else restarts libvirtd, since no pause stops it. Its guests go on running."""
+    """Restart libvirtd if its restart was held back. No pause stops it, and its guests go on running."""
     tend(host)
     if any(service.name == _LIBVIRT for service in _changed(host, current(host).services)):
         systemd.control(host, "restart", f"{_LIBVIRT}.service")

@@ -1,4 +1,4 @@
-"""Whether the other daemons on a host, which its upgrade has taken along, are back."""
+"""Check that the other daemons on a host, which its upgrade has taken along, run again."""
 
 from __future__ import annotations
 
@@ -39,9 +39,10 @@ def require_back(host: Host, report: Report, services: Sequence[str], seconds: i
 
 
 def _require_alive(host: Host, nova_host: str, agent: str) -> None:
-    """Neutron calls an agent alive for 75 s after its last heartbeat, so that must be from after its start.
+    """Raise unless Neutron lists the agent as alive.
 
-    OVN's agent sends none. Neutron reads its state from OVN's own database.
+    Neutron calls an agent alive for 75 s after its last heartbeat, so that heartbeat must be later than its start.
+    OVN's agent sends no heartbeat. Neutron reads its state from OVN's own database.
     """
     try:
         listed = nova.ask(host, _ASK_SECONDS, "network-agent", "nova-compute", nova_host, agent)["agents"]

@@ -1,4 +1,4 @@
-"""Whether the subordinates on a host are well after its upgrade."""
+"""Check that the subordinates on a host are well after its upgrade."""
 
 from __future__ import annotations
 
@@ -16,15 +16,16 @@ _PATIENCE_SECONDS = 120
 
 
 def of(status: JujuStatus, unit: Unit) -> list[Subordinate]:
-    """Ours has its own check."""
+    """Return a unit's subordinates other than our own, which has its own check."""
     return [each for each in unit.subordinates if status.application(each.name).charm != OURS]
 
 
 async def fault(juju: Juju, agents: Agents, status: JujuStatus, unit: Unit) -> str:
-    """Return what is wrong with one of them, or nothing.
+    """Return what is wrong with one of the unit's subordinates, or an empty string.
 
     A stock subordinate shows as blocked from its principal's pause until its next hook, which may be five minutes
-    away. So those that the table has are made to assess themselves. That also finds one that fails in every hook.
+    away. So each subordinate in the table of neighbours is made to run `update-status`. That also finds a
+    subordinate that fails in every hook.
     """
     rows = {each.name: BY_CHARM.get(status.application(each.name).charm) for each in of(status, unit)}
     known = {name: row for name, row in rows.items() if row and row.place is Place.SUBORDINATE}
