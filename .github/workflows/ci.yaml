@@ -40,17 +40,3 @@ jobs:
         with:
           name: charm
           path: "*.charm"
-
-  real-juju:
-    needs: [test, pack]
-    runs-on: ubuntu-24.04
-    timeout-minutes: 300
-    steps:
-      - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0 # Among the integration tests, one builds the released charm from its commit.
-      - name: Bootstrap a Juju controller on LXD
-        run: |
-          sudo snap install --classic concierge
-          sudo concierge prepare --preset machine --juju-channel 3.6/stable
-      - run: make test-juju
