@@ -8,6 +8,11 @@ SEED ?= 0
 STORY ?= careless
 RUNS ?= 100
 
+# CI runs the stand-ins' contract and the stories nearest the main job. Every story of the lab is in one of these lists.
+CI_STORIES := contract_of_juju contract_of_the_charms driver refresh fence
+OTHER_STORIES := busy mishaps empty_hosts a_full_host things_go_wrong enforce_order record explain printed_plan \
+	rescue distribution released cells ironic juju_2_9 hub a_wave metrics_socket example_principal release_table
+
 export PYTHONPATH := lib:src:tools
 unexport PYTHONDONTWRITEBYTECODE
 JUDGES := $(if $(JUJU),--juju='$(JUJU)') $(if $(STOCK_CHARMS),--stock-charms='$(STOCK_CHARMS)')
@@ -16,7 +21,7 @@ MONITORS := build/monitors
 RUN := $(VENV)/bin/python
 INSTALL := $(RUN) -m pip install --quiet --no-compile --requirement
 
-.PHONY: test lint test-python test-monitoring test-lab test-juju demo simulate bench
+.PHONY: test lint test-python test-monitoring test-lab test-lab-ci test-lab-rest test-juju demo simulate bench
 
 test: lint test-python
 
@@ -34,6 +39,12 @@ test-monitoring: $(READY) $(MONITORS)/ready
 
 test-lab: $(READY)
 	$(RUN) -m pytest tests/integration --on=lab $(JUDGES) --verbose -rs --durations=15 $(if $(K),-k '$(K)')
+
+test-lab-ci:
+	.ci/stories $(CI_STORIES)
+
+test-lab-rest:
+	.ci/stories $(OTHER_STORIES)
 
 test-juju: $(READY)
 	@$(INSTALL) requirements-juju.txt

@@ -44,7 +44,7 @@ def test_every_link_leads_to_a_file(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_ci_names_every_story_of_the_lab():
+def test_the_makefile_names_every_story_of_the_lab_once():
     stories = {
         path.stem[len("test_") :]: path.read_text()
         for path in CHECKOUT.glob("tests/integration/**/test_*.py")
@@ -53,6 +53,7 @@ def test_ci_names_every_story_of_the_lab():
         name for name, text in stories.items() if not re.search(r'^ON = (?!.*"lab")', text, re.MULTILINE)
     }
 
-    assert in_the_lab == set(
-        re.search(r"for story in (.*?); do", (CHECKOUT / ".ci/run").read_text(), re.S)[1].split()
-    ) - {"\\"}
+    lists = re.findall(
+        r"^\w+_STORIES := (.*)", (CHECKOUT / "Makefile").read_text().replace("\\\n", ""), re.MULTILINE
+    )
+    assert sorted(" ".join(lists).split()) == sorted(in_the_lab)

@@ -1,1 +1,1 @@
-"""All code that talks to Juju from a hook. `rpc_pin.py` receives the events, and `reconciler.py` does each hook's work."""
+"""The code that talks to Juju in a hook. `rpc_pin.py` receives the events, and `reconciler.py` does the work."""
