@@ -1,14 +1,14 @@
 """Stop a compute only while no operation is under way on it, whether for a restart or for an upgrade.
 
 The scheduler goes on choosing a host for a minute after it has stopped, and nova-compute, as it starts, fails or
-drops the work that it finds unfinished. So:
+drops the work that it finds unfinished. So a drain has these steps, where a "look" is one check for operations:
 
-1. The hook disables the service in Nova, with a reason that marks this as ours, and looks. An idle host goes on now.
-2. For a busy one a job waits. Disabling stops only the scheduler, so the hook looks once more.
-3. Its guests are locked, and the last look is taken behind that fence (`fence.py`), just before the stop.
+1. The hook disables the service in Nova, with a reason that names this charm, and looks. An idle host goes to step 3.
+2. A job waits for a busy host to become idle. Disabling stops only the scheduler, so the hook then looks again.
+3. The host's guests are locked (`fence.py`), and the last look is taken just before the stop.
 4. The service is enabled again before the turn is reported, whether or not it was restarted.
 
-`drain-host` takes the same look, and with `stop` the same last look. It waits in the action itself, in place of a job.
+`drain-host` takes the same look, and with `stop` the same last look. It waits in the action itself, not in a job.
 """
 
 from __future__ import annotations
@@ -31,20 +31,23 @@ logger = logging.getLogger(__name__)
 
 COMPUTE = fence.COMPUTE
 _JOB = "drain"
-_ASK_SECONDS = 75  # For Nova's code to load, and for each of its calls to time out.
-_POLL_SECONDS = 15  # The job's longest wait inside one question.
+_ASK_SECONDS = 75  # This allows for Nova's code to load, and for each of its calls to time out.
+_POLL_SECONDS = 15  # The longest that the job waits within one run of `ask_nova.py`.
 _PAUSE_SECONDS = 2
 _RETRY_SECONDS = 240
 
 
 class Why(str, enum.Enum):
-    """Each has its own reason in Nova, and enables only what has that reason."""
+    """Why a compute is disabled.
+
+    Each value has its own `disabled_reason` in Nova, and enables only a service that was disabled with that reason.
+    """
 
     TURN = "turn"
     MAINTENANCE = "maintenance"
 
 
-# How long the owners of its guests are told that a host is usually down.
+# The lock's reason tells the guests' owners that the host is usually down for less than this many minutes.
 _USUAL_MINUTES = {Why.TURN: 10, Why.MAINTENANCE: 30}
 _WHY_DISABLED = {Why.TURN: "for its turn in the roll", Why.MAINTENANCE: "because drain-host was run"}
 _WHY_ENABLED = {Why.TURN: "because its turn is over", Why.MAINTENANCE: "because its maintenance is over"}
@@ -52,16 +55,18 @@ _WHY_ENABLED = {Why.TURN: "because its turn is over", Why.MAINTENANCE: "because 
 
 @dataclass(frozen=True)
 class Drain:
-    """On disk from before the service is disabled until it is enabled again."""
+    """The state of a drain. A turn keeps it on disk from before the service is disabled until it is enabled again."""
 
-    serial: int  # Of the grant.
+    serial: int  # The serial of the grant that the drain is for.
     nova_host: str
-    done: bool = False  # The job has no more to do.
-    given_up: int = 0  # When it was last found left over, with the service still to be enabled.
-    until: int = 0  # The end of the wait.
-    disables: bool = True  # An Ironic compute is only waited for: no other can serve its nodes.
-    busy: str = ""  # What the last look found.
-    fault: str = ""  # Why the last look found nothing out.
+    done: bool = False  # True when the job has nothing more to do.
+    # The time when the drain was abandoned, updated at each later attempt to enable the service. 0 if not abandoned.
+    given_up: int = 0
+    until: int = 0  # The time at which to stop waiting for a busy host.
+    # False for an Ironic compute, which is waited for but not disabled, because no other can serve its nodes.
+    disables: bool = True
+    busy: str = ""  # The operation that the latest look found under way, if any.
+    fault: str = ""  # Why the latest look failed, if it did.
 
     @property
     def idle(self) -> bool:
@@ -73,7 +78,10 @@ def current(host: Host) -> Drain | None:
 
 
 def proceed(host: Host, grant: Grant) -> Drain:
-    """Take a hook's step. Until the result is `done` a job is at work, which will wake the charm."""
+    """Advance the drain as far as a hook can, and return its state.
+
+    If the result is not `done`, a job is waiting for the host and will wake the charm.
+    """
     drain = current(host)
     new = Drain(grant.serial, grant.nova_host, until=int(host.now()) + grant.wait, disables=grant.disable)
     if drain is None:
@@ -93,7 +101,7 @@ def proceed(host: Host, grant: Grant) -> Drain:
 
 
 def refusal(drain: Drain, grant: Grant) -> Outcome | None:
-    """Why a compute whose drain is done must not restart."""
+    """Return the outcome that fails the turn if this finished drain forbids the restart, or else None."""
     if drain.busy and not grant.even_if_busy:
         return Outcome(drain.serial, fault=drain.busy, busy=True)
     if drain.fault and not grant.even_if_nova_is_silent:
@@ -103,7 +111,7 @@ def refusal(drain: Drain, grant: Grant) -> Outcome | None:
 
 
 def look(host: Host, drain: Drain, seconds: int, why: Why) -> Drain:
-    """Disable the compute if this drain does that, wait up to this long for it to fall idle, and say what was found."""
+    """Disable the compute if the drain asks for that, wait up to `seconds` for it to be idle, and return the result."""
     question = "disable" if drain.disables else "idle"
     words = (drain.nova_host, str(seconds), str(systemd.started(host, COMPUTE)), why.value)
     try:
@@ -119,9 +127,9 @@ def look(host: Host, drain: Drain, seconds: int, why: Why) -> Drain:
 
 
 def fenced(host: Host, drain: Drain, why: Why, if_busy: fence.IfBusy) -> Drain:
-    """Put up the fence around a compute that is about to stop, and say what the last look found."""
+    """Lock the guests of a compute that is about to stop, and return the drain with the result of the last look."""
     if drain.fault:
-        return drain  # Nova is silent, and the operator has allowed the stop all the same.
+        return drain  # Nova does not answer, and the operator has allowed the stop anyway.
     try:
         busy = fence.put_up(host, drain.nova_host, _USUAL_MINUTES[why], if_busy)
     except HostError as error:
@@ -131,7 +139,7 @@ def fenced(host: Host, drain: Drain, why: Why, if_busy: fence.IfBusy) -> Drain:
 
 
 def enable(host: Host, nova_host: str, why: Why) -> bool:
-    """Return whether it had been disabled for this reason."""
+    """Enable the compute if it was disabled for this reason, and return whether it was."""
     try:
         answer = nova.ask(host, _ASK_SECONDS, "enable", COMPUTE, nova_host, why.value)
     except HostError as error:
@@ -142,13 +150,14 @@ def enable(host: Host, nova_host: str, why: Why) -> bool:
 
 
 def give_up(host: Host) -> None:
-    """For a drain that no turn needs any more, as when the roll halted in between."""
+    """Abandon a drain that no turn needs any more, as after a halt, and have the job enable the service again."""
     drain, now = current(host), int(host.now())
     if drain is None:
         return
     if not drain.given_up:
         store.save(host, paths.DRAIN, replace(drain, given_up=now, done=False))
-    elif drain.done:  # The job has failed to enable the service. Its own wake-up must not start it again.
+    # The job has failed to enable the service. The hook that the job itself triggers must not retry at once.
+    elif drain.done:
         if now - drain.given_up < _RETRY_SECONDS:
             return
         store.save(host, paths.DRAIN, replace(drain, given_up=now))
@@ -156,17 +165,18 @@ def give_up(host: Host) -> None:
 
 
 def left_disabled(host: Host) -> bool:
-    """Whether we have tried to enable the service again, and failed."""
+    """Return whether an attempt to enable the service again has failed."""
     drain = current(host)
     return drain is not None and drain.done and bool(drain.given_up)
 
 
 def end(host: Host) -> str:
-    """Enable the service now, if it was we who disabled it. Returns what went wrong, or nothing."""
+    """Enable the service now, if a turn's drain disabled it. Return what went wrong, or an empty string."""
     drain = current(host)
     if drain is None:
         return ""
-    host.run(["systemctl", "stop", f"nova-rpc-pin-{_JOB}.service"])  # It could disable the service again.
+    # Stop the job first, because it could disable the service again.
+    host.run(["systemctl", "stop", f"nova-rpc-pin-{_JOB}.service"])
     return _enable(host, drain)
 
 
@@ -184,12 +194,15 @@ def _enable(host: Host, drain: Drain) -> str:
 
 
 def _launch(host: Host) -> None:
-    """One name for both directions, so that they never overlap."""
+    """Start the drain job. Disabling and enabling share one unit name, so that they never run at the same time."""
     systemd.launch(host, _JOB, LAST_WAIT_SECONDS + 4 * _ASK_SECONDS, "drain", "nova")
 
 
 def job(host: Host, _: Project) -> Iterator[float]:
-    """It reads the file again at each step, because a hook may have given the drain up, or begun another."""
+    """Wait for the compute to become idle, or enable it again if the drain has been abandoned.
+
+    The state is read from disk at each step, because a hook may have abandoned the drain or begun another.
+    """
     yield 0
     while (drain := current(host)) and (drain.given_up or not drain.done):
         if drain.given_up:
@@ -203,5 +216,6 @@ def job(host: Host, _: Project) -> Iterator[float]:
         if looked.done:
             continue
         if looked.busy and not drain.busy:
-            systemd.wake(host)  # So that the unit's status says what it is waiting for.
+            # The hook updates the unit's status with the operation that the drain waits for.
+            systemd.wake(host)
         yield _PAUSE_SECONDS

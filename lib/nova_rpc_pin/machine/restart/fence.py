@@ -1,11 +1,11 @@
 """Keep users' operations away from a compute's guests, from its last look until nova-compute answers again.
 
 Nova's API goes on accepting operations for a host that is down, and many of them then ruin their guest. So the guests
-are locked, by `programs/fence_guests.py`. The fence is noted on disk first, and ends in one of these ways:
+are locked, by `programs/fence_guests.py`. The fence is recorded on disk first, and ends in one of these ways:
 
-    the health check of a turn passes                      `lift`, which also finds what the window has harmed
-    `check-host` sees nova-compute report                  `lift_once_back`, likewise
-    nova-compute comes back in any other way               the next hook starts `job`, which checks it and lifts
+    the health check of a turn passes                      `lift`, which also finds the guests that were harmed
+    `check-host` sees nova-compute report                  `lift_once_back`, which does the same
+    nova-compute comes back in any other way               the next hook starts `job`, which checks its health first
     our unit leaves the machine                            `lift`, whatever the state of the service
     the machine dies                                       a controller unlocks its guests, in `sweep`
 
@@ -40,7 +40,7 @@ _JOB = "fence"
 
 
 class IfBusy(str, enum.Enum):
-    """What becomes of the locks if the last look finds an operation."""
+    """What to do with the locks if the last look finds an operation under way."""
 
     UNLOCK = "unlock"
     STAY = "stay"
@@ -48,13 +48,14 @@ class IfBusy(str, enum.Enum):
 
 @dataclass(frozen=True)
 class Fence:
-    """On disk from before the first guest is locked until the last is unlocked."""
+    """The state of a fence. It is on disk from before the first guest is locked until the last is unlocked."""
 
     nova_host: str
     since: int
     renewed: int
-    guests: Tuple[str, ...] = ()  # How each was at the stop, in the words of `fence_guests.py`.
-    failed_at: int = 0  # When the job last failed to lift or renew it.
+    # Each guest's state at the stop, as a line from `line_of` in `fence_guests.py`.
+    guests: Tuple[str, ...] = ()
+    failed_at: int = 0  # When lifting or renewing the fence last failed, or 0.
 
 
 def current(host: Host) -> Fence | None:
@@ -64,7 +65,8 @@ def current(host: Host) -> Fence | None:
 def put_up(host: Host, nova_host: str, minutes: int, if_busy: IfBusy) -> str:
     """Lock the guests and take the last look. Return what the host is busy with, if anything.
 
-    `minutes` is how long their owners are told that it usually takes. If this raises, the next hook tidies up.
+    `minutes` is the usual downtime, which the lock's reason tells the guests' owners. If this raises, the next hook
+    cleans up.
     """
     stop_job(host)
     earlier, now = current(host), int(host.now())
@@ -75,7 +77,7 @@ def put_up(host: Host, nova_host: str, minutes: int, if_busy: IfBusy) -> str:
     if "guests" not in answer:
         store.save(host, paths.FENCE, earlier)
         return printable(str(answer["busy"]), 120)
-    # A guest that an earlier turn has left locked is still to be compared with how it was then.
+    # A guest that an earlier turn left locked must still be compared with its state before that turn.
     lines = {line.split()[0]: printable(line) for line in (*answer["guests"], *fence.guests)}
     store.save(host, paths.FENCE, replace(fence, guests=tuple(lines.values())))
     if answer["locked"]:
@@ -86,16 +88,17 @@ def put_up(host: Host, nova_host: str, minutes: int, if_busy: IfBusy) -> str:
 
 
 def lift(host: Host) -> None:
-    """Unlock the guests, and note what was harmed. If it raises, the note stays for the next try."""
+    """Unlock the guests, and record any harm to them. If this raises, the fence stays on disk for the next attempt."""
     fence = current(host)
     if fence:
         _unlock(host, fence, "unlock")
 
 
 def lift_once_back(host: Host, seconds: int) -> bool:
-    """Wait for nova-compute to report, and lift the fence at once. Return whether that has happened.
+    """Wait for nova-compute to report, and lift the fence at once. Return whether the fence was lifted.
 
-    Loading Nova takes seconds, and this does that while the compute is still starting.
+    Loading Nova's code takes seconds, so one program both waits and unlocks, and loads while the compute is still
+    starting.
     """
     stop_job(host)
     fence = current(host)
@@ -139,29 +142,31 @@ def _note_failure(host: Host, fence: Fence) -> None:
 
 
 def left_locked(host: Host, report: Report) -> bool:
-    """Whether the guests of a running compute are still locked, after we have tried to unlock them."""
+    """Return whether a running compute's guests are still locked after a failed attempt to unlock them."""
     fence = current(host)
     return fence is not None and bool(fence.failed_at) and report.runs(COMPUTE)
 
 
 def tend(host: Host, report: Report) -> None:
-    """Start the job for a fence that no turn is seeing to, if it has anything to do."""
+    """Start the job that lifts or renews the fence, if either is due. Call this only when no turn is being watched."""
     fence, now = current(host), host.now()
     if fence is None:
         return
-    # The job's own wake-up must not start it again, but a repair of the service does.
+    # After a failure, the hook that the job triggers must not retry at once. A restart of the service does allow a
+    # retry.
     is_due = now - fence.failed_at >= _RETRY_SECONDS or systemd.started(host, COMPUTE) > fence.failed_at
     if is_due and (report.runs(COMPUTE) or now - fence.renewed >= _RENEW_SECONDS):
         systemd.launch(host, _JOB, _CHECK_SECONDS + 4 * _ASK_SECONDS, "fence", "nova")
 
 
 def stop_job(host: Host) -> None:
-    """It could otherwise unlock the guests after they have been locked anew."""
+    """Stop the fence job, which could otherwise unlock the guests after they have been locked again."""
     if current(host):
         host.run(["systemctl", "stop", f"nova-rpc-pin-{_JOB}.service"])
 
 
 def job(host: Host, project: Project) -> Generator[float, None, None]:
+    """Lift the fence if nova-compute is healthy. Otherwise renew the locks, if that is due."""
     fence = current(host)
     if fence is None:
         return
@@ -190,12 +195,13 @@ def _lift_or_log(host: Host) -> None:
 
 
 class Sweep(str, enum.Enum):
-    FORSAKEN = "forsaken"  # Their lock has lapsed, they have left their host, or it has been forced down.
+    # Selects the guests whose lock has lapsed, who have left their host, or whose host has been forced down.
+    FORSAKEN = "forsaken"
     ALL = "all"
 
 
 def sweep(host: Host, which: Sweep) -> None:
-    """On a controller, unlock these guests in every cell."""
+    """Unlock the guests that `which` selects, in every cell. This runs on a controller."""
     answer = nova.ask_of_guests(host, _ASK_SECONDS, "sweep", "nova-conductor", which.value)
     if answer["unlocked"]:
         logger.info("Unlocked %s that their own hosts had left locked.", counted(answer["unlocked"], "guest"))

@@ -1,6 +1,7 @@
-"""Whether restarted services have come back.
+"""The health check of restarted services.
 
-They have when the daemons stay up, the API back ends answer 200, and their rows in Nova's database report again.
+Services are healthy when the daemons stay up, the API back ends answer 200, and their rows in Nova's database report
+again.
 """
 
 from __future__ import annotations
@@ -23,7 +24,8 @@ STEADY_SECONDS = 5
 _ROW_ATTEMPT_SECONDS = 45
 _COMPUTE = "nova-compute"
 _HAVE_ROWS = ("nova-conductor", "nova-scheduler", _COMPUTE)
-# Beyond `health-timeout`, for a compute that is still starting. In the lab each guest takes it up to 3 s.
+# A compute that is still starting gets this much time per guest beyond `health-timeout`. In the lab, each guest takes
+# up to 3 s.
 _SECONDS_FOR_EACH_GUEST = 10
 _EXTENSION_SECONDS = 120
 MOST_EXTRA_SECONDS = 2400
@@ -41,7 +43,7 @@ def urls(host: Host, project: Project, names: Sequence[str]) -> list[str]:
 
 
 def runs(host: Host, names: Sequence[str]) -> list[str]:
-    """Something that differs after any of them restarts. Raises if one is not up."""
+    """Return the services' invocation IDs, which change on a restart. Raise HostError if a service is not active."""
     units = systemd.show(host, names)
     for name in names:
         if name not in units or units[name].state != "active":
@@ -71,17 +73,18 @@ class Watch:
     def __init__(
         self, host: Host, project: Project, names: Sequence[str], nova_host: str, reported: Sequence[str] = ()
     ) -> None:
-        """`reported` are those whose rows have just been seen to report."""
+        """Prepare the check. `reported` names the services whose rows were just seen to report, and need no wait."""
         self._reported = reported
         self._host, self._project, self._names, self._nova_host = host, project, names, nova_host
-        self._compute: Process | None = None  # As it was when last seen.
+        self._compute: Process | None = None  # nova-compute's process, as it was when last seen.
 
     def until(
         self, deadline: float, on_progress: Callable[[], None] = lambda: None
     ) -> Generator[float, None, str]:
-        """Yield the seconds to sleep. Return what was still wrong at the end, or nothing.
+        """Check until the services are healthy or the deadline passes. Return what was still wrong, or "".
 
-        `on_progress` is called each time that a compute which is still starting is given longer.
+        The generator yields the seconds to sleep. A compute that is still starting is given more time, and
+        `on_progress` is called at each extension.
         """
         self._compute = self._computes_process()
         fault = yield from self.attempts(deadline)
@@ -95,7 +98,7 @@ class Watch:
         return fault
 
     def attempts(self, deadline: float) -> Generator[float, None, str]:
-        """As `until`, but with no extra time, and no line in the log."""
+        """Check as `until` does, but never extend the deadline, and log nothing."""
         host, names = self._host, self._names
         binaries = [name for name in names if name in _HAVE_ROWS and name not in self._reported]
         while True:
@@ -121,10 +124,11 @@ class Watch:
             yield 1
 
     def _is_still_starting(self, overdue: float) -> bool:
-        """nova-compute goes through all its guests before it reports, and tells nobody how far it has got.
+        """Return whether nova-compute still seems to be making progress with its start.
 
-        It counts as making progress while it is the same process, goes on using the processor, can reach a conductor,
-        and has not used up the time that its guests could explain.
+        nova-compute goes through all its guests before it reports, and does not publish its progress. It counts as
+        making progress while it is the same process, goes on using the processor, can reach a conductor, and has not
+        used up the time that its number of guests could explain.
         """
         before, self._compute = self._compute, self._computes_process()
         now = self._compute

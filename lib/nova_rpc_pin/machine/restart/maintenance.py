@@ -1,7 +1,8 @@
 """Take a machine out of service for as long as its operator wants, as for an upgrade of its packages.
 
-A compute is disabled and waited for as in a roll, but under another reason, so that neither undoes the other's work.
-An API is taken out of this machine's haproxy. What was done is noted on disk first, and only that is undone.
+A compute is disabled and waited for as in a roll, but with a different reason, so that neither undoes the other's work.
+An API is taken out of this machine's haproxy. Each change is recorded on disk first, and only recorded changes are
+undone.
 """
 
 from __future__ import annotations
@@ -19,18 +20,20 @@ from . import drain, fence, health, hold, neighbour_services
 
 logger = logging.getLogger(__name__)
 
-# Longer than this, a connection is one that its client keeps open for nothing.
+# A connection that stays open for longer than this is taken to be idle.
 _CONNECTION_SECONDS = 30
 _ASK_SECONDS = 90
-# The stock controller charm writes this while apt runs, and leaves it if apt fails. No package can then start Nova.
+# The stock controller charm writes this file while apt runs, and leaves it if apt fails. No package can then start
+# Nova.
 _POLICY = "/usr/sbin/policy-rc.d"
 
 
 @dataclass(frozen=True)
 class Maintenance:
-    drained: bool = False  # This machine itself is, and not only another's API in its haproxy.
-    disabled_host: str = ""  # The compute that we may have disabled.
-    servers: Tuple[str, ...] = ()  # Those that we have drained in haproxy, as `backend/server`.
+    # True if this machine itself is drained, and not just another unit's API in its haproxy.
+    drained: bool = False
+    disabled_host: str = ""  # The Nova host name of the compute that `drain-host` may have disabled.
+    servers: Tuple[str, ...] = ()  # The haproxy servers that `drain-host` has drained, as `backend/server`.
     lacked_policy: bool = False  # The machine had no policy-rc.d when it was drained.
     reboot_asked: bool = False
     neighbours: Tuple[str, ...] = ()  # The services of other charms that ran when it was drained.
@@ -51,7 +54,7 @@ def begin(host: Host) -> None:
 
 
 def drain_compute(host: Host, report: Report, seconds: int) -> drain.Drain:
-    """Disable the compute, and return what is still under way on it after this long."""
+    """Disable the compute, wait up to `seconds` for it to be idle, and return what is still under way on it."""
     if report.may_be_disabled:
         _save(host, replace(current(host), disabled_host=report.host))
     return _look(host, report, drain.Drain(0, report.host, disables=report.may_be_disabled), seconds)
@@ -70,14 +73,14 @@ def look_at_compute(host: Host, report: Report) -> drain.Drain:
 
 
 def _look(host: Host, report: Report, asked: drain.Drain, seconds: int) -> drain.Drain:
-    """A stopped service has nothing to lose, and finishes nothing."""
+    """Look for operations on the compute. A stopped service counts as idle: it can neither lose nor finish any."""
     if report.runs(drain.COMPUTE):
         return drain.look(host, asked, seconds, drain.Why.MAINTENANCE)
     return replace(drain.look(host, asked, 0, drain.Why.MAINTENANCE), busy="")
 
 
 def drain_api(host: Host, unit: str) -> bool:
-    """Have haproxy send that unit no new connection, and wait for those that it has. Says whether it had any server."""
+    """Drain the unit's API in haproxy, and wait for its connections to end. Return whether haproxy lists the unit."""
     servers = haproxy.servers(host)
     its = [server for server in servers if haproxy.is_of(server.address, unit)]
     for server in its:
@@ -96,9 +99,10 @@ def drain_api(host: Host, unit: str) -> bool:
 
 
 def finish_operations(host: Host, report: Report, seconds: int) -> str:
-    """Once the API of the only controller is closed, wait for the whole cloud. Return what is still under way.
+    """On the only controller, wait for the whole cloud's operations to end. Return what is still under way.
 
-    Every operation needs a conductor, so one that outlasts this controller's is dropped, or ruins its guest.
+    Call this once the API is closed. Every operation needs a conductor, so an operation that outlasts this controller's
+    conductor is dropped, or ruins its guest.
     """
     servers = haproxy.servers(host)
     is_alone = bool(servers) and all(haproxy.is_of(server.address, report.unit) for server in servers)
@@ -120,7 +124,7 @@ def _wait_for_connections(host: Host, addresses: set[str]) -> None:
 
 
 def require_healthy(host: Host, project: Project, report: Report, seconds: int) -> None:
-    """Make the check that follows a turn. A compute's guests are unlocked as soon as it reports."""
+    """Run the health check, and raise HostError if it fails. A compute's guests are unlocked as soon as it reports."""
     names = [service.name for service in report.services if service.running]
     is_back = report.runs(drain.COMPUTE) and fence.lift_once_back(host, seconds)
     watch = health.Watch(host, project, names, report.host, [drain.COMPUTE] if is_back else [])
@@ -134,10 +138,10 @@ def require_healthy(host: Host, project: Project, report: Report, seconds: int) 
 
 
 def enable_api(host: Host, unit: str | None) -> None:
-    """That unit's, or with None every one that we have drained."""
+    """Put the unit's drained servers back in haproxy. If `unit` is None, put back all that the charm has drained."""
     noted = current(host)
     due = [address for address in noted.servers if unit is None or haproxy.is_of(address, unit)]
-    # A haproxy that has restarted since may have other servers.
+    # If haproxy has restarted since the drain, it may have different servers.
     for server in haproxy.servers(host) if due else ():
         if server.address in due and not server.in_maintenance:
             haproxy.set_state(host, server.address, "ready")
@@ -146,10 +150,13 @@ def enable_api(host: Host, unit: str | None) -> None:
 
 
 def end(host: Host) -> None:
-    """This machine's own part. If it raises, the note stays for the next try."""
+    """End this machine's own maintenance, but leave haproxy's drained servers to `enable_api`.
+
+    If this raises, the record stays on disk for the next attempt.
+    """
     noted = current(host)
     if noted.reboot_asked:
-        host.remove(paths.REBOOT_DUE)  # One that has yet to begin never does.
+        host.remove(paths.REBOOT_DUE)  # This cancels a reboot that has not yet begun.
     if noted.lacked_policy and "nova-" in (host.read(_POLICY) or ""):
         host.remove(_POLICY)
         logger.info("Removed %s, which a failed upgrade had left behind.", _POLICY)

@@ -1,6 +1,6 @@
-"""Stop and start services, and only ever start what we stopped.
+"""Stop and start services, and only ever start what the charm itself stopped.
 
-Each service is noted on disk before it is masked, so that whichever hook comes after a crash finds it.
+Each service is recorded on disk before it is masked, so that the next hook after a crash finds it.
 """
 
 from __future__ import annotations
@@ -21,10 +21,10 @@ logger = logging.getLogger(__name__)
 
 
 class Reason(str, enum.Enum):
-    OPERATOR = "operator"  # Down until `resume`.
-    TURN = "turn"  # Down only for a moment: the next hook starts it if this one cannot.
-    WAITING = "waiting"  # Due to start, but a principal on this machine has been paused since.
-    UNPROVEN = "unproven"  # Started again, and not yet seen healthy.
+    OPERATOR = "operator"  # The service is down until the `resume` action.
+    TURN = "turn"  # The service is down only for a moment. The next hook starts it if this hook cannot.
+    WAITING = "waiting"  # The service is due to start, but a principal on this machine is paused.
+    UNPROVEN = "unproven"  # The service has been started again, but has not yet passed a health check.
 
 
 _WHY_STOPPED = {Reason.OPERATOR: "because pause was run", Reason.TURN: "for this machine's turn in the roll"}
@@ -36,10 +36,11 @@ class StoppedService:
     service: str
     reason: Reason
     enabled: bool = True
-    dependants: Tuple[str, ...] = ()  # Those that ran, and that stopping it took down.
-    # It did not come up. systemd forgets that on `reset-failed`, which a repair may include.
+    dependants: Tuple[str, ...] = ()  # The running services that systemd stopped along with this one.
+    # True if the service failed to come up. systemd forgets that on `reset-failed`, which a repair may include.
     failed: bool = False
-    # Those that we were beside when it stopped. Their pause still counts once our unit has left them.
+    # The principal units on this machine when the service was stopped. A pause of one still counts after our unit has
+    # left it.
     principals: Tuple[str, ...] = ()
 
 
@@ -49,12 +50,13 @@ class StoppedServices:
 
 
 class Services:
-    """One project's services, as far as we have stopped them."""
+    """Stops and starts one project's services, and keeps the record of those that the charm has stopped."""
 
     def __init__(self, host: Host, project: Project) -> None:
         self._host, self._project = host, project
 
     def noted(self, *reasons: Reason) -> list[StoppedService]:
+        """Return the records with any of these reasons, or all if none is given, in the services' starting order."""
         found = store.load(self._host, paths.stopped(self._project), StoppedServices) or StoppedServices()
         order = (*services.DAEMONS[self._project.name], APACHE)
         notes = {note.service: note for note in found.notes if note.reason in (reasons or Reason)}
@@ -79,16 +81,19 @@ class Services:
         return tuple(sorted(beside.union(*(note.principals for note in self.noted()))))
 
     def paused_principals(self) -> list[str]:
-        """While there is one, we start nothing."""
+        """Return the principal units on this machine that are paused. While there is any, no service is started."""
         return [unit for unit in self._principals() if self._host.principal_paused(unit)]
 
     def pause(self, names: Collection[str], reason: Reason) -> list[str]:
-        """Stop and mask those that run. apache2 serves more than Nova, so it is only noted, for a reload."""
+        """Stop and mask the named services that are running, and return their names.
+
+        apache2 serves more than Nova, so it is not stopped. It is only recorded, for `resume` to reload.
+        """
         units = services.find(self._host, self._project)
         due = self._due_to_stop(names, units)
         if due and self._project is NOVA:
             hold.before_a_stop(self._host)
-        # The rest go first, since what they are finishing may need a conductor.
+        # The conductor and scheduler stop last, because the other services may need a conductor to finish their work.
         sharing = [unit for unit in due if unit.name in relay_service.TOPICS]
         for unit in due:
             if unit not in sharing:
@@ -101,7 +106,7 @@ class Services:
         return [unit.name for unit in due if unit.name != APACHE]
 
     def _due_to_stop(self, names: Collection[str], units: dict[str, systemd.Unit]) -> list[systemd.Unit]:
-        """In the reverse of their starting order. What someone else has stopped or masked is theirs."""
+        """Return the services to stop, in reverse starting order. Skip any that someone else has stopped or masked."""
         noted = {note.service for note in self.noted()}
         named = [unit for unit in reversed(units.values()) if unit.name in names]
         return [unit for unit in named if unit.name in noted or not (unit.down or unit.masked)]
@@ -125,7 +130,7 @@ class Services:
             logger.info("Stopped and masked %s, %s.", unit.name, _WHY_STOPPED[reason])
 
     def resume(self, reason: Reason) -> list[str]:
-        """Start what was stopped for this reason, and return it. Whether it stays up is for the health check."""
+        """Start the services that were stopped for this reason, and return their names. Health is checked later."""
         notes = self.noted(reason)
         if notes and (paused := self.paused_principals()):
             for note in notes:
@@ -138,18 +143,19 @@ class Services:
                 self._reload_apache(_WHY_STARTED[reason])
             else:
                 self._start(note)
-                if note.service in before and not before[note.service].running:  # Or its principal has.
+                # The principal may have started the service already.
+                if note.service in before and not before[note.service].running:
                     started = ", ".join((note.service, *note.dependants))
                     logger.info("Started %s, %s.", started, _WHY_STARTED[reason])
             self._note(note.service, replace(note, reason=Reason.UNPROVEN, failed=False))
         return [note.service for note in notes]
 
     def recover(self) -> list[str]:
-        """Start what a hook that died has left down, and what has been waiting for a principal."""
+        """Start the services that a crashed hook left down, and those that were waiting for a principal to resume."""
         started, waiting = self.resume(Reason.TURN), self.noted(Reason.WAITING)
         if not waiting or self.paused_principals():
             return started
-        # Their own principal's `resume` has unmasked them. Another principal's, on the same machine, has not.
+        # If the services' own principal has resumed, it has unmasked them. If another principal has, they are masked.
         units = services.find(self._host, self._project)
         for note in waiting:
             if note.service not in units or not units[note.service].masked:
@@ -159,7 +165,7 @@ class Services:
         return started + self.resume(Reason.TURN)
 
     def restart(self, names: Collection[str]) -> None:
-        """Restart these, and start again any that an earlier turn left down."""
+        """Restart the named services, and start again any that an earlier turn left down."""
         again = self._left_down_by_an_earlier_turn()
         if self.paused_principals():
             self.forget(Reason.UNPROVEN)
@@ -172,14 +178,17 @@ class Services:
         self.resume(Reason.TURN)
 
     def _left_down_by_an_earlier_turn(self) -> list[str]:
-        """One that has been masked or removed since is no longer ours, and is forgotten."""
+        """Return the services that an earlier turn started and that have failed, and apache2 if it is still unproven.
+
+        A service that has since been masked or removed is no longer the charm's to start, and is forgotten.
+        """
         units, found = services.find(self._host, self._project), []
         for note in self.noted(Reason.UNPROVEN):
             unit = units.get(note.service)
             if unit is None or unit.masked:
                 self._note(note.service, None)
                 continue
-            # Unless it had failed first, one that someone has stopped is theirs.
+            # A service that someone has stopped is left alone, unless it had failed before that.
             has_failed = not unit.running and (note.failed or not unit.was_stopped)
             if has_failed or note.service == APACHE:
                 found.append(note.service)
@@ -197,7 +206,7 @@ class Services:
             raise HostError(f"{note.service} could not be unmasked")
         for dependant in units.values():
             if dependant.down and not dependant.masked:
-                # If it will not start, the health check says so.
+                # If the dependant does not start, the health check reports that.
                 with contextlib.suppress(HostError):
                     systemd.control(self._host, "start", f"{dependant.name}.service")
 
@@ -205,8 +214,8 @@ class Services:
         unit = systemd.show(self._host, [APACHE]).get(APACHE)
         if not unit or not unit.running:
             return
-        # `systemctl reload` kills the WSGI daemons after 3 s and moves their socket, which fails requests. On
-        # SIGUSR1 they finish theirs, within 20 s by default, and new ones wait for their successors.
+        # `systemctl reload` kills the WSGI daemons after 3 s and moves their socket, which fails requests. On SIGUSR1
+        # the daemons finish their requests, within 20 s by default, and new requests wait for the new daemons.
         daemons = services.wsgi_daemons(self._host.family(unit.pid), self._project)
         if daemons and self._host.retire(unit.pid, daemons, 30):
             logger.info("Replaced %s's daemons under %s, %s.", self._project.title, APACHE, why)

@@ -1,6 +1,7 @@
 """Reboot a compute that has no guests, once, between its `drain-host` and its `resume`.
 
-The request is noted on disk, and marked under /run. So a note without its mark shows that the machine has booted since.
+The request is recorded on disk, and also by a marker file under /run. If the record exists and the marker does not, the
+machine has booted since the request.
 """
 
 from __future__ import annotations
@@ -16,9 +17,9 @@ from . import fence, maintenance
 
 logger = logging.getLogger(__name__)
 
-_DOMAINS = "/run/libvirt/qemu"  # It has an XML file for each domain that runs.
+_DOMAINS = "/run/libvirt/qemu"  # libvirt keeps an XML file here for each running domain.
 _JOB_SECONDS = 3600
-# This runs as a hook does, with the machine's lock, so that the reboot cuts no charm's hook short.
+# This command runs under Juju's machine lock, as a hook does, so that the reboot interrupts no charm's hook.
 COMMAND = f"test -e {paths.REBOOT_DUE} && systemctl reboot && sleep 300"
 
 
@@ -27,7 +28,7 @@ def is_done(host: Host) -> bool:
 
 
 def occupants(host: Host, report: Report) -> str:
-    """Return why the compute does not count as empty, if it does not. Raises unless `drain-host` has stopped it."""
+    """Return why the compute does not count as empty, or "". Raise HostError unless `drain-host` has stopped it."""
     if not maintenance.current(host).drained or report.runs(fence.COMPUTE):
         raise HostError(f"{report.unit} has not been stopped: run drain-host stop=if-idle first")
     noted = fence.current(host)

@@ -1,4 +1,4 @@
-"""Run `programs/relay.py` while a conductor or scheduler stops, so that it is sent no message to drop."""
+"""Run `programs/relay.py` while a conductor or scheduler stops, so that the service gets no message to drop."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ..system.systemd import Unit
 
 logger = logging.getLogger(__name__)
 
-# The services that share a queue with their like on other machines, and that queue.
+# These services share a message queue with their peers on other machines. Each value is the name of that queue.
 TOPICS = {"nova-conductor": "conductor", "nova-scheduler": "scheduler"}
 UNIT = "nova-rpc-pin-relay"
 _START_SECONDS = 90
@@ -24,13 +24,16 @@ _PROPERTIES = (
     "StandardError=null",  # Nova's libraries print connection strings there.
     f"TimeoutStartSec={_START_SECONDS}",
     "TimeoutStopSec=5",
-    "RuntimeMaxSec=780",  # Longer than a hook waits for two services to stop.
+    "RuntimeMaxSec=780",  # This is longer than a hook waits for two services to stop.
 )
 
 
 @contextlib.contextmanager
 def diverting(host: Host, services: Sequence[Unit]) -> Iterator[None]:
-    """Inside, these services are idle and get no messages. If that cannot be arranged, they stop unprotected."""
+    """Within this context, keep the services idle by diverting their messages.
+
+    If the relay does not start, log a warning and go on, so that the services stop without its protection.
+    """
     if not services:
         yield
         return
@@ -46,11 +49,11 @@ def diverting(host: Host, services: Sequence[Unit]) -> Iterator[None]:
 
 
 def _start(host: Host, services: Sequence[Unit]) -> None:
-    _stop(host)  # That of a hook which has only just died.
+    _stop(host)  # A hook that has only just died may have left its relay running.
     files = nova.files_of(host, services[0].name)
     conductor = next((service.pid for service in services if service.name == "nova-conductor"), 0)
     topics = [TOPICS[service.name] for service in services]
-    # It ends when this process does, so a hook that dies leaves no message held.
+    # The relay ends when this process does, so a hook that dies leaves no message held.
     program = [*nova.interpreter(host), paths.RELAY, files, str(os.getpid()), str(conductor), *topics]
     options = [f"--unit={UNIT}", "--collect", "--quiet", *(f"--property={each}" for each in _PROPERTIES)]
     if host.run(["systemd-run", *options, *program], _START_SECONDS + 15).code:

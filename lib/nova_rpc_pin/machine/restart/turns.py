@@ -4,10 +4,10 @@ A hook may die anywhere. The next one, whether Juju's retry or our own wake-up, 
 `Installation.act`:
 
     during the drain          `drain.json` has the grant, so the drain goes on, or is undone if the grant has gone
-    behind the fence          the drain goes on likewise, and `fence.tend` unlocks the guests meanwhile
-    between stop and start    each service was noted before it was masked, and `recover` in `pause.py` starts it
+    after the guests' lock    the drain goes on in the same way, and `fence.tend` unlocks the guests meanwhile
+    between stop and start    each service was recorded before it was masked, and `recover` in `pause.py` starts it
     before the turn is saved  the turn is taken again, but what has restarted no longer owes a restart
-    after that                the turn's serial uses the grant up, and `collect` sees that a watcher is at work
+    after the turn is saved   its serial marks the grant as used, and `collect` makes sure that a watcher job runs
 
 If no hook runs before the turn's deadline, the leader halts the roll. Our units on one machine share its turn.
 """
@@ -29,7 +29,7 @@ from .pause import Reason, Services
 
 logger = logging.getLogger(__name__)
 
-# In place of a grant's serial, for the check after the `resume` action.
+# This takes the place of a grant's serial in the health check that follows the `resume` action.
 RESUMED = 1
 
 
@@ -40,7 +40,8 @@ class Turn:
     deadline: int
     watched: Tuple[str, ...] = ()
     outcome: Optional[Outcome] = None
-    failure: Optional[Outcome] = None  # Known before any health check. It is the outcome once the drain ends.
+    # A failure that came before any health check. It becomes the outcome once the drain has ended.
+    failure: Optional[Outcome] = None
 
 
 def current(host: Host, project: Project) -> Turn | None:
@@ -48,7 +49,7 @@ def current(host: Host, project: Project) -> Turn | None:
 
 
 def take(host: Host, project: Project, grant: Grant) -> bool:
-    """Act on a grant, once. False if the restart must wait for a drain."""
+    """Take the turn that the grant allows, at most once. Return False if the restart must still wait for the drain."""
     last, failure = current(host, project), None
     if last and last.serial == grant.serial:
         return True
@@ -77,7 +78,7 @@ def take(host: Host, project: Project, grant: Grant) -> bool:
 
 
 def _restart(host: Host, project: Project, grant: Grant) -> Outcome | None:
-    """Returns what went wrong."""
+    """Restart the services in the grant. Return a failed outcome if that goes wrong, or else None."""
     try:
         Services(host, project).restart(grant.restart)
     except HostError as error:
@@ -91,20 +92,20 @@ def _unproven(host: Host, project: Project) -> tuple[str, ...]:
 
 
 def _ends_drain(host: Host, project: Project, turn: Turn) -> bool:
-    """Whether this turn's watcher has a compute to enable again."""
+    """Return whether this turn's watcher job has to enable a drained compute again."""
     drained = drain.current(host) if project is NOVA else None
     return drained is not None and drained.serial <= turn.serial
 
 
 def watch_resumed(host: Host, project: Project, nova_host: str, timeout: int, started: Sequence[str]) -> None:
-    """Watch services that the operator has resumed, as if they had had a turn."""
+    """Save a turn without a grant, so that the watcher job checks the services that the operator has resumed."""
     host.remove(paths.verdict(project))
     turn = Turn(RESUMED, nova_host, int(host.now()) + timeout, tuple(started))
     store.save(host, paths.turn(project), turn)
 
 
 def stop_watching_resumed(host: Host) -> bool:
-    """End the watch that follows a `resume`, which holds the unit's report back. Return whether there was one."""
+    """End the health check that follows `resume`, which holds back the unit's report. Return whether there was one."""
     turns = {project: current(host, project) for project in PROJECTS.values()}
     watched = [
         project for project, turn in turns.items() if turn and turn.serial == RESUMED and not turn.outcome
@@ -115,7 +116,10 @@ def stop_watching_resumed(host: Host) -> bool:
 
 
 def collect(host: Host, project: Project) -> Turn | None:
-    """Collect the watcher's verdict, or see that a watcher is at work, as after a reboot none is."""
+    """Return the current turn, with the watcher job's verdict if there is one.
+
+    Without a verdict, start the job unless it is running. It is not running after a reboot, for example.
+    """
     turn = current(host, project)
     if turn is None or turn.outcome:
         return turn
@@ -134,12 +138,12 @@ def collect(host: Host, project: Project) -> Turn | None:
 
 
 def outcome_for_the_leader(turn: Turn | None) -> Outcome | None:
-    """The check after a `resume` is no part of a roll."""
+    """Return the turn's outcome for the report. The check after `resume` is not part of a roll, and gives None."""
     return turn.outcome if turn and turn.serial != RESUMED else None
 
 
 def watch(host: Host, project: Project) -> Generator[float, None, None]:
-    """The watcher's job."""
+    """Run the watcher job: check the services' health, lift the fence, enable the compute, and save the verdict."""
     turn = current(host, project)
     if turn is None or turn.outcome:
         return
@@ -172,14 +176,14 @@ def last_progress(host: Host, project: Project) -> int:
 
 
 def restarted_since(host: Host, project: Project, services: Sequence[Service]) -> bool:
-    """Whether any of them has started again since the last turn ended, as after a repair."""
+    """Return whether any of the services has started again since the last turn ended, as after a repair."""
     ended = host.modified(paths.turn(project)) or 0
     notes = (paths.loaded(project, service.name) for service in services if service.running)
     return any((host.modified(path) or 0) > ended for path in notes)
 
 
 def step(host: Host) -> tuple[TurnStep, str] | None:
-    """Where this machine's turn has got to, and the operation that it is waiting for, if any."""
+    """Return the step that this machine's turn has reached and the operation that it waits for, or None if no turn."""
     for project in PROJECTS.values():
         turn = current(host, project)
         if turn and turn.watched and not (turn.outcome or turn.failure):
