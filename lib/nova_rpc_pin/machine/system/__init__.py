@@ -1,1 +1,1 @@
-"""The operating system as we see it. Only `host.py` touches it, and nothing here knows of rolls."""
+"""Access to the operating system. Only `host.py` touches it directly, and nothing here knows about rolls."""

@@ -1,9 +1,9 @@
-"""The value that a service would really load.
+"""Work out which value of an option a service would really load.
 
-A daemon reads `nova.conf.d`, then `nova.conf`, then for nova-compute `nova-compute.conf`, and the last wins.
-Under WSGI the directory comes last. So it does for the stock charm's ironic-conductor, which has one of its own
-in place of `ironic.conf.d`. The environment beats every file, but apache2 is never given ours: a reload would
-run new code with the old environment.
+A daemon reads `nova.conf.d`, then `nova.conf`, then for nova-compute `nova-compute.conf`, and the last value wins.
+Under WSGI the directory is read last. The same is true of the stock charm's ironic-conductor, which has its own
+directory in place of `ironic.conf.d`. The environment overrides every file, but apache2 is never given the charm's
+environment file, because a reload would run new code with the old environment.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ class Value(NamedTuple):
 
 
 def named_files(host: Host, project: Project, service: str) -> list[str]:
-    """The files that a daemon is given with `--config-file`."""
+    """Return the files that a daemon is given with `--config-file`."""
     also = service == "nova-compute" and host.modified(COMPUTE_CONF) is not None
     return [paths.conf(project), *[COMPUTE_CONF] * also]
 
@@ -40,14 +40,14 @@ def _files_in(host: Host, directory: str) -> list[str]:
 
 
 def _files_of_stock_conductor(host: Host) -> list[str] | None:
-    """None unless ironic-conductor is started as the stock charm has it."""
+    """Return the files that ironic-conductor reads if it is started as the stock charm starts it, or else None."""
     if f"--config-dir={IRONIC_CONDUCTOR_DIR}" not in (host.read("/etc/default/ironic-conductor") or ""):
         return None
     return [paths.conf(IRONIC), *_files_in(host, IRONIC_CONDUCTOR_DIR)]
 
 
 class Configuration:
-    """A project's files as they are now. Raises InputError for one that the service could not parse."""
+    """A snapshot of a project's configuration files. Creating it raises InputError if a file cannot be parsed."""
 
     def __init__(self, host: Host, project: Project) -> None:
         self._host, self._project = host, project
@@ -74,7 +74,7 @@ class Configuration:
         return next((setting.value for setting in found if setting), None)
 
     def first_of(self, service: str, names: Sequence[tuple[str, str]]) -> tuple[str, str] | None:
-        """The file and value of an option that has several names. In any one file, the first name wins."""
+        """Return the file and value of an option that has several names. Within one file, the first name wins."""
         for path in reversed(self._files(service)):
             for section, key in names:
                 if setting := parser.parse(self._texts[path]).get(section, key):
@@ -82,7 +82,7 @@ class Configuration:
         return None
 
     def keys(self, section: str) -> Iterator[tuple[str, str]]:
-        """The file and line, and the key, of all that any file sets in a section."""
+        """Yield the `file:line` and the key of every setting in this section, in all the files."""
         for path, text in self._texts.items():
             for setting in parser.parse(text).settings:
                 if setting.section == section:
@@ -92,14 +92,20 @@ class Configuration:
         return parser.maintained_by_juju(self._texts[path])
 
     def word(self, service: str, section: str, key: str) -> str | None:
-        """An option that may be shown. A wrongly indented line after it, which may hold a password, is refused."""
+        """Return the value of an option that may be shown to the operator. Raise InputError if it has several words.
+
+        A wrongly indented line after the option becomes part of its value, and may hold a password.
+        """
         value = self.option(service, section, key)
         if value and value.split() != [value]:
             raise InputError(f"{service}'s [{section}] {key} is more than one word")
         return value
 
     def cap(self, unit: Unit, release: int, ours_before: float = float("inf")) -> Value | None:
-        """The pinning option. Of our own edits, only those made before `ours_before` count."""
+        """Return the value of the pinning option that the service would load, and where it is set.
+
+        The charm's own edits count only in files that were last modified before the time `ours_before`.
+        """
         project = self._project
 
         def counts(path: str) -> bool:

@@ -1,4 +1,4 @@
-"""Directories that we share with others, such as nova.conf.d. Removal takes away only those that we made."""
+"""Track shared directories, such as nova.conf.d, so that removal deletes only those that the charm created."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ def _made(host: Host) -> tuple[str, ...]:
 
 
 def note_if_missing(host: Host, path: str) -> None:
-    """Call it before writing this file."""
+    """Record the file's directory as created by the charm, if it does not exist. Call this before writing the file."""
     directory = posixpath.dirname(path)
     if host.modified(directory) is None:
         store.save(host, paths.DIRECTORIES, Made(tuple(sorted({*_made(host), directory}))))
 
 
 def remove_those_we_made(host: Host) -> None:
-    """Unless they hold anything."""
+    """Remove the directories that the charm created, unless they still contain something."""
     for directory in _made(host):
         host.remove(directory)

@@ -1,4 +1,4 @@
-"""The haproxy that a stock charm runs on each unit of an API, in front of all of them."""
+"""Query and control the haproxy that a stock charm runs on each API unit, in front of all the API's units."""
 
 from __future__ import annotations
 
@@ -30,12 +30,15 @@ class Server(NamedTuple):
 
     @property
     def held(self) -> bool:
-        """Out of service by somebody's command, and not for failing its check."""
+        """Return whether a command, and not a failed check, has taken the server out of service."""
         return self.status.startswith(("DRAIN", "MAINT"))
 
     @property
     def in_maintenance(self) -> bool:
-        """We only ever drain, so this is somebody else's doing. One that is drained and fails its check is `DOWN`."""
+        """Return whether the server is in `MAINT`, which only someone else sets: the charm only drains.
+
+        A drained server that fails its check shows as `DOWN`.
+        """
         return self.status.startswith("MAINT")
 
 
@@ -44,18 +47,18 @@ def is_of(address: str, unit: str) -> bool:
 
 
 def servers(host: Host) -> list[Server]:
-    """None, if no haproxy runs here."""
+    """Return the servers of every back end. The list is empty if no haproxy runs here."""
     rows = csv.DictReader((host.ask_socket(SOCKET, "show stat", _SOCKET_SECONDS) or "").splitlines())
     try:
         found = [Server(row["# pxname"], row["svname"], row["status"], int(row["scur"] or 0)) for row in rows]
     except (KeyError, TypeError, ValueError, csv.Error):
         raise HostError("haproxy's answer is unreadable") from None
     real = (server for server in found if server.name not in ("FRONTEND", "BACKEND"))
-    # Each name will be a word of a command.
+    # These names are later put into haproxy commands, so each must be one plain word.
     return [server for server in real if _NAME.fullmatch(server.backend) and _NAME.fullmatch(server.name)]
 
 
 def set_state(host: Host, address: str, state: Literal["drain", "ready"]) -> None:
-    """It lasts until haproxy restarts, and changes no file."""
+    """Set a server's state through the admin socket. The state lasts until haproxy restarts, and no file changes."""
     if (host.ask_socket(SOCKET, f"set server {address} state {state}", _SOCKET_SECONDS) or "").strip():
         raise HostError(f"haproxy refused to set {address} to {state}")

@@ -1,4 +1,4 @@
-"""The only door to a machine. Everything above it runs unchanged on a simulated one."""
+"""The only code that touches the machine directly. Everything above it runs unchanged on a simulated machine."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ... import files
 
 
 class HostError(Exception):
-    """The machine did not do or tell what was asked. The message is fit for a status."""
+    """An operation on the machine has failed. The message is suitable for a Juju status."""
 
 
 class Result(NamedTuple):
@@ -32,13 +32,13 @@ class Process(NamedTuple):
 
 
 class Host:
-    """This machine. Nothing here waits without a limit."""
+    """This machine's files, processes, sockets and clock. No method waits without a time limit."""
 
     def now(self) -> float:
         return time.time()
 
     def sleep(self, seconds: float) -> None:
-        """Only for an action, whose operator has asked to wait."""
+        """Sleep. Only an action may call this, because its operator has asked to wait."""
         time.sleep(seconds)
 
     def read(self, path: str) -> str | None:
@@ -50,9 +50,10 @@ class Host:
             raise HostError(f"cannot read {path}: {error.strerror}") from error
 
     def write(self, path: str, text: str) -> None:
-        """Atomically, making the directory if need be."""
+        """Write the file atomically, and create its directory if necessary."""
         try:
-            umask = os.umask(0o022)  # Under an operator's `sudo apt` it may be one that shuts Nova out.
+            # Under an operator's `sudo apt`, the inherited umask might deny Nova access to the directory.
+            umask = os.umask(0o022)
             try:
                 os.makedirs(os.path.dirname(path), exist_ok=True)
             finally:
@@ -62,7 +63,7 @@ class Host:
             raise HostError(f"cannot write {path}: {error.strerror}") from error
 
     def remove(self, path: str) -> None:
-        """A file, or a directory if it is empty. It need not exist."""
+        """Remove a file or an empty directory. Do nothing if the path is missing or the directory is not empty."""
         try:
             os.rmdir(path) if os.path.isdir(path) else os.unlink(path)
         except OSError as error:
@@ -79,7 +80,10 @@ class Host:
             return None
 
     def run(self, argv: Sequence[str], timeout: float = 30) -> Result:
-        """Standard error is dropped: Nova's tools print connection strings there."""
+        """Run a command, and return its exit code and standard output.
+
+        Standard error is dropped, because Nova's tools print connection strings there.
+        """
         try:
             done = subprocess.run(
                 argv,
@@ -97,7 +101,7 @@ class Host:
         return Result(done.returncode, done.stdout.decode(errors="replace"))
 
     def family(self, pid: int) -> list[Process]:
-        """A process, then its children. Empty if it is gone."""
+        """Return the process followed by its children, or an empty list if the process is gone."""
         booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
         found, hertz = [], os.sysconf("SC_CLK_TCK")
         for member in [
@@ -113,7 +117,7 @@ class Host:
         return found if found and found[0].pid == pid else []
 
     def retire(self, parent: int, children: Sequence[Process], timeout: float) -> bool:
-        """Send them SIGUSR1, and tell whether their parent has replaced them all in time."""
+        """Send SIGUSR1 to the children, and return whether their parent has replaced them all within the timeout."""
         old, titles = {child.pid for child in children}, {child.title for child in children}
         for pid in old:
             with contextlib.suppress(OSError):
@@ -127,7 +131,7 @@ class Host:
         return False
 
     def get(self, url: str, timeout: float) -> Result:
-        """The HTTP status and body, never through a proxy."""
+        """Send an HTTP GET, never through a proxy, and return the status and the body."""
         import http.client
         import urllib.error
         import urllib.request
@@ -143,7 +147,7 @@ class Host:
             raise HostError(f"does not answer ({type(error).__name__})") from error
 
     def ask_socket(self, path: str, line: str, timeout: float) -> str | None:
-        """The whole answer of a Unix socket to one line, or None if nothing listens there."""
+        """Send one line to a Unix socket, and return the whole answer, or None if nothing listens there."""
         import socket
 
         try:
@@ -159,16 +163,16 @@ class Host:
             raise HostError(f"{path} does not answer ({type(error).__name__})") from error
 
     def pause_service(self, name: str) -> None:
-        """Stop, disable and mask. Check the result with systemd: charmhelpers reports success regardless."""
+        """Stop, disable and mask a service. Check the result with systemd: charmhelpers reports success regardless."""
         self._charmhelpers("service_pause", name)
 
     def resume_service(self, name: str) -> None:
-        """Unmask, enable and start. Check the result with systemd."""
+        """Unmask, enable and start a service. Check the result with systemd."""
         self._charmhelpers("service_resume", name)
 
     def _charmhelpers(self, function: str, service: str) -> None:
-        # In a process of its own, because it sets no time limit on the commands that it runs. It needs distutils,
-        # which from Python 3.12 on exists only once setuptools is imported.
+        # charmhelpers runs in a separate process, because it sets no time limit on the commands that it runs. It needs
+        # distutils, which from Python 3.12 on exists only once setuptools is imported.
         program = (
             "import json, sys; sys.path[:0] = json.loads(sys.argv[1]); import setuptools; "
             "from charmhelpers.core import host; getattr(host, sys.argv[2])(sys.argv[3])"
@@ -181,7 +185,7 @@ class Host:
             raise HostError(f"charmhelpers' {function} failed for {service}")
 
     def principal_paused(self, unit: str) -> bool:
-        """The flag that a stock charm keeps for its own `pause` action."""
+        """Return whether the principal unit is paused, by the flag that a stock charm keeps for its `pause` action."""
         import sqlite3
 
         path = f"/var/lib/juju/agents/unit-{unit.replace('/', '-')}/charm/.unit-state.db"

@@ -1,4 +1,8 @@
-"""Questions for Nova itself. Each takes seconds, so jobs ask them. A hook does only to stop or enable a compute."""
+"""Query Nova through its own code and tools.
+
+Each query takes seconds, so jobs and actions make most of them. A hook does so only to stop or enable a compute, or to
+unlock guests on removal.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,7 @@ from . import paths
 from .configuration import named_files
 from .host import Host, HostError, Result
 
-# The census must fit in a databag. A host counts once for each aggregate and zone that it is in.
+# This limit keeps the census small enough for a databag. A host counts once for each aggregate and zone that it is in.
 MAX_MEMBERSHIPS = 12_000
 
 _CENSUS_TIMEOUT = 90
@@ -24,7 +28,7 @@ _CHECK = re.compile(r"Check: (.*?) *\|\s*\| Result: (?:Failure|Warning)")
 
 
 def run_as(host: Host, user: str, argv: Sequence[str], seconds: int) -> Result:
-    """Never as root, which would leave log files that the services cannot open."""
+    """Run a command as the service's user. As root it would leave log files that the services cannot open."""
     result = host.run(["timeout", "-k", "5", str(seconds), "runuser", "-u", user, "--", *argv], seconds + 10)
     if result.code in (124, 137):
         raise HostError(f"no answer in {seconds} s")
@@ -32,23 +36,23 @@ def run_as(host: Host, user: str, argv: Sequence[str], seconds: int) -> Result:
 
 
 def interpreter(host: Host) -> list[str]:
-    """That of the installed Nova."""
+    """Return the command for the Python interpreter that the installed Nova uses."""
     shebang = (host.read("/usr/bin/nova-manage") or "").partition("\n")[0]
     return shebang[2:].split() if shebang.startswith("#!") else ["/usr/bin/python3"]
 
 
 def files_of(host: Host, service: str) -> str:
-    """Its configuration files, as our programs take them."""
+    """Return the service's configuration files as one comma-separated argument, as the files in `programs/` expect."""
     return ",".join(named_files(host, NOVA, service))
 
 
 def ask(host: Host, seconds: int, question: str, service: str, *arguments: str) -> dict[str, Any]:
-    """Run `ask_nova.py` with the files of this service."""
+    """Run `ask_nova.py` with this service's configuration files, and return its answer."""
     return _answer(host, seconds, [paths.ASK_NOVA, question, files_of(host, service), *arguments])
 
 
 def ask_of_guests(host: Host, seconds: int, question: str, service: str, *arguments: str) -> dict[str, Any]:
-    """Run `fence_guests.py` with the files of this service."""
+    """Run `fence_guests.py` with this service's configuration files, and return its answer."""
     return _answer(host, seconds, [paths.FENCE_GUESTS, question, files_of(host, service), *arguments])
 
 
@@ -109,7 +113,7 @@ def _groups(aggregates: list[dict[str, Any]], rows: Sequence[ServiceRows]) -> tu
     zones.pop(None, None)
     computes = {host for alike in rows if alike.binary == "nova-compute" for host in alike.hosts}
     groups.update(map(frozenset, (*zones.values(), computes.difference(*zones.values()))))
-    # Beyond the limit the largest are left out, since `batch-size` is the likeliest to bound those.
+    # Over the limit, the largest groups are left out, because `batch-size` is the most likely to bound them anyway.
     kept, room = [], MAX_MEMBERSHIPS
     for hosts in sorted((sorted(map(printable, group)) for group in groups), key=lambda g: (len(g), g)):
         room -= len(hosts)
@@ -119,7 +123,10 @@ def _groups(aggregates: list[dict[str, Any]], rows: Sequence[ServiceRows]) -> tu
 
 
 def rows_of_this_cell(host: Host, here: Sequence[str]) -> tuple[ServiceRows, ...]:
-    """`here` are the machine's services. Only a conductor has the database, and the rest ask through one."""
+    """Return the rows of the services table in this machine's cell. `here` names the machine's services.
+
+    Only a conductor has access to the database, so the other services ask through a conductor.
+    """
     service = "nova-conductor" if "nova-conductor" in here else here[0]
     try:
         return _grouped([{**ask(host, _ROWS_TIMEOUT, "cell-rows", service, service), "name": ""}])
@@ -128,7 +135,10 @@ def rows_of_this_cell(host: Host, here: Sequence[str]) -> tuple[ServiceRows, ...
 
 
 def upgrade_check(host: Host) -> tuple[int | None, str]:
-    """The exit code of `nova-status upgrade check`, if it gave one, and the checks that did not pass."""
+    """Run `nova-status upgrade check`, and return its exit code and the checks that did not pass.
+
+    If it gives no results, return None and the reason.
+    """
     try:
         result = run_as(host, "nova", ["nova-status", "upgrade", "check"], 120)
     except HostError as error:
@@ -139,5 +149,5 @@ def upgrade_check(host: Host) -> tuple[int | None, str]:
 
 
 def discover_hosts(host: Host) -> None:
-    """By service, so that a compute with no node yet, as under Ironic, is mapped too."""
+    """Map the unmapped hosts to cells. `--by-service` also maps a compute that has no node yet, as under Ironic."""
     run_as(host, "nova", ["nova-manage", "cell_v2", "discover_hosts", "--by-service"], 120)

@@ -1,4 +1,4 @@
-"""The other charms that Juju has put on this machine. A container has agents of its own, which are not here."""
+"""Find the other charms on this machine. A container has its own unit agents, so its charms are not found."""
 
 from __future__ import annotations
 
@@ -20,9 +20,10 @@ _NAME = re.compile(r'^"?name"?[ \t]*:[ \t]*"?([a-z0-9-]+)', re.MULTILINE)
 
 
 def others(host: Host, ours: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[tuple[str, str], ...]]:
-    """Return the other principals' applications, and the charms here that the table of neighbours has.
+    """Return the applications of the other principals here, and the charms here that `neighbours.BY_CHARM` lists.
 
-    Each charm comes with its packages' version, where an upgrade depends on that. The units in `ours` are left out.
+    Each charm comes with its packages' version, if an upgrade depends on that. The applications of the units in `ours`
+    are left out.
     """
     known, principals, charms = {unit.partition("/")[0] for unit in ours}, set(), set()
     for unit in filter(None, map(_UNIT.fullmatch, host.names(AGENTS))):
@@ -36,7 +37,7 @@ def others(host: Host, ours: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[tu
 
 
 def _metadata(host: Host, agent: str) -> str | None:
-    """Another charm's files are no reason to hold the pin, so what cannot be read is passed over."""
+    """Return the unit's metadata.yaml, or None if it is unreadable. Another charm's files must not hold the pin."""
     try:
         return host.read(f"{AGENTS}/{agent}/charm/metadata.yaml")
     except HostError:

@@ -1,4 +1,4 @@
-"""What is installed. The numbers come from the code itself, so a release newer than our table still pins."""
+"""Find the installed release. Its numbers are read from the code, so a release newer than our table still pins."""
 
 from __future__ import annotations
 
@@ -24,7 +24,8 @@ class Installed:
     level: Level
     unpacked: float
     service_version: int = 0
-    pins: frozenset[Version] | None = None  # Ironic stops on a value that is not among these.
+    # The pin values that Ironic accepts. It refuses to start with any other. None for Nova.
+    pins: frozenset[Version] | None = None
 
     def accepts(self, pin: Level) -> bool:
         return self.pins is None or pin.cap in self.pins
@@ -35,12 +36,15 @@ def package_of(project: Project) -> str:
 
 
 def unpacked_at(host: Host, project: Project) -> float | None:
-    """The files themselves carry their build time. dpkg's list of them is written as they are unpacked."""
+    """Return when the project's package was unpacked, or None if it is absent.
+
+    The package's own files carry their build time, so this uses dpkg's list of them, which is written on unpacking.
+    """
     return host.modified(f"/var/lib/dpkg/info/{package_of(project)}.list")
 
 
 def installed(host: Host, project: Project) -> Installed | None:
-    """None if the project is not on this machine."""
+    """Return what is installed of the project, or None if it is not on this machine."""
     name, unpacked = package_of(project), unpacked_at(host, project)
     if unpacked is None:
         return None
@@ -80,13 +84,13 @@ def _ironic(host: Host, package: str, upstream: releases.Upstream, unpacked: flo
     named = [releases.number_of_id(pin) or 0 for pin in pins]
     if max(named, default=0) < releases.LATEST.number:
         raise InputError(f"cannot find the release in the code of Ironic {quoted(package)}")
-    # A release does not always name itself: then it is the one after the last that it does name.
+    # Ironic's mappings do not always list their own release. It is then taken to be the one after the last they list.
     number = max(*named, releases.LATEST.number + 1)
     return Installed(package, Level(number, upstream.version), unpacked, pins=pins)
 
 
 def leaves_release(project: Project, current: Installed, incoming: str) -> bool:
-    """Whether a package about to be unpacked may be of a later release. In doubt, it is."""
+    """Return whether the package version about to be unpacked may be of a later release. If in doubt, return True."""
     if incoming == current.package:
         return False
     try:

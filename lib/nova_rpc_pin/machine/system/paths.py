@@ -1,4 +1,4 @@
-"""Every place on a machine that is ours."""
+"""The paths that the charm uses on a machine."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ RELAY = f"{PROGRAMS}/relay.py"
 RUN_JOB = ("/usr/bin/python3", "-IS", JOBS)
 APT_CONF = "/etc/apt/apt.conf.d/50nova-rpc-pin"
 
-# What must last as long as the pin files and the systemd masks that it describes.
+# This state must last as long as the pin files and the systemd masks that it describes.
 ETC = "/etc/nova-rpc-pin"
 SETTINGS = f"{ETC}/settings.json"
 LOCAL_UNITS = f"{ETC}/units"
@@ -24,19 +24,19 @@ HOLD = f"{ETC}/hold.json"
 MAINTENANCE = f"{ETC}/maintenance.json"
 DIRECTORIES = f"{ETC}/directories.json"
 
-# What the next hook can do without.
+# The next hook can do without this state, if it is lost.
 CACHE = "/var/lib/nova-rpc-pin"
 ORDERS = f"{CACHE}/orders.json"
 CENSUS = f"{CACHE}/census.json"
 JOB_LOG = f"{CACHE}/log"
-UNIFORM = f"{CACHE}/uniform"  # Changes only with what `auto` can be known to reach.
+UNIFORM = f"{CACHE}/uniform"  # This file is rewritten only when what is known of `auto` changes.
 
-# What is true only until the next boot.
+# This state is valid only until the next boot.
 RUN = "/run/nova-rpc-pin"
 LEASE = f"{RUN}/lease.json"
 REBOOT_DUE = f"{RUN}/reboot-due"
 WAKE_DUE = f"{RUN}/wake-due"
-ORDER_SEEN = f"{RUN}/order-seen"  # Written by each hook that reads an order which is to be enforced.
+ORDER_SEEN = f"{RUN}/order-seen"  # Each hook rewrites this file while `enforce-order` is on.
 
 
 def conf(project: Project) -> str:
@@ -48,7 +48,7 @@ def conf_dir(project: Project) -> str:
 
 
 def drop_in(project: Project) -> str:
-    """Named to be read last."""
+    """Return the path of the pin's drop-in. Its name sorts last, so that it overrides the directory's other files."""
     return f"{conf_dir(project)}/zz-nova-rpc-pin.conf"
 
 
@@ -85,7 +85,10 @@ def report_cache(unit: str) -> str:
 
 
 def monitored(unit: str) -> str:
-    """There while a monitor is related. Asking Juju would cost every hook two processes."""
+    """Return the path of the file that exists while a monitor is related to this unit.
+
+    Asking Juju instead would cost every hook two processes.
+    """
     return f"{ETC}/{unit.replace('/', '-')}-monitored"
 
 
@@ -98,7 +101,7 @@ def service_conf(project: Project, service: str) -> str:
 
 
 def hold_conf(service: str) -> str:
-    """It does not outlive a boot, after which the service must be free to start."""
+    """Return the path of the drop-in that holds back restarts. It is under /run, so that a boot ends the hold."""
     return f"/run/systemd/system/{service}.service.d/nova-rpc-pin-hold.conf"
 
 

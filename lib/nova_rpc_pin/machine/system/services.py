@@ -1,4 +1,4 @@
-"""Which of a project's services are on this machine, and where their APIs listen."""
+"""Find which of a project's services are on this machine, and where their APIs listen."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .host import Host, Process
 
 APACHE = "apache2"
 
-# In the order in which they start: what the others call comes first.
+# The daemons are listed in starting order: a service comes before the services that call it.
 DAEMONS = {
     "nova": (
         "nova-conductor",
@@ -28,7 +28,7 @@ DAEMONS = {
     "ironic": ("ironic-conductor", "ironic-api"),
 }
 
-# Daemons that serve HTTP themselves: section, address option, port option, default port.
+# These daemons serve HTTP themselves. Each value is the section, address option, port option and default port.
 LISTENERS = {
     "nova-api": ("DEFAULT", "osapi_compute_listen", "osapi_compute_listen_port", "8774"),
     "nova-api-os-compute": ("DEFAULT", "osapi_compute_listen", "osapi_compute_listen_port", "8774"),
@@ -47,7 +47,10 @@ def local_url(address: str, port: str) -> str:
 
 
 def wsgi_urls(host: Host, project: Project) -> list[str]:
-    """The back ends that apache2 serves for this project. Placement, once part of Nova, has no RPC."""
+    """Return the local URLs at which apache2 serves this project.
+
+    Placement, once part of Nova, is left out because it uses no RPC.
+    """
     names = host.names(_SITES)
     if not names:
         return []
@@ -59,7 +62,7 @@ def wsgi_urls(host: Host, project: Project) -> list[str]:
 
 
 def wsgi_daemons(family: Sequence[Process], project: Project) -> list[Process]:
-    # mod_wsgi cuts a title to the length of apache2's own path.
+    # Only a prefix is matched, because mod_wsgi cuts a process title to the length of apache2's own path.
     return [process for process in family if process.title.startswith(f"(wsgi:{project.name}")]
 
 

@@ -1,4 +1,4 @@
-"""Our small files on a machine, and the ones that hooks and jobs share."""
+"""Read and write the charm's state files on a machine, including those that hooks and jobs share."""
 
 from __future__ import annotations
 
@@ -21,17 +21,18 @@ class Location(str, enum.Enum):
     AUTO = "auto"
     IN_PLACE = "nova.conf"
     DROP_IN = "drop-in"
-    TEMPLATE = "template"  # In place, in a file whose charm renders our section when it regenerates it.
+    # The pin goes in the file itself, and the principal renders the pin's section whenever it regenerates the file.
+    TEMPLATE = "template"
 
 
 @dataclass(frozen=True)
 class Settings:
-    """What the charm leaves for the jobs, which have neither its options nor Jinja2."""
+    """The settings that the charm saves for the jobs, which can use neither its options nor Jinja2."""
 
     location: Location
     nova: PinTemplates
     ironic: PinTemplates
-    files: Tuple[str, ...] = ()  # All that was installed with these settings.
+    files: Tuple[str, ...] = ()  # The paths of all the files that were installed with these settings.
 
     def templates(self, project: Project) -> PinTemplates:
         return self.nova if project is NOVA else self.ironic
@@ -41,13 +42,13 @@ class Settings:
 class LocalUnit:
     """One of our units on this machine. There is one for each related principal here."""
 
-    agent: str  # Its own name.
-    unit: str  # Its principal's.
+    agent: str  # The name of our own unit.
+    unit: str  # The name of its principal unit.
     series_upgrade: bool = False
 
 
 def load(host: Host, path: str, kind: type[T]) -> T | None:
-    """None for a missing or damaged file: each reader then takes its safe course."""
+    """Load a state file, or return None if it is missing or damaged. Each caller then falls back to a safe default."""
     text = host.read(path)
     try:
         return wire.decode(kind, text) if text else None
@@ -56,13 +57,14 @@ def load(host: Host, path: str, kind: type[T]) -> T | None:
 
 
 def save(host: Host, path: str, value: object | None) -> bool:
+    """Save the value, or delete the file if the value is None. Return whether the file changed."""
     if value is not None and load(host, path, type(value)) == value:
         return False
     return put(host, path, None if value is None else wire.encode(value))
 
 
 def put(host: Host, path: str, text: str | None) -> bool:
-    """Make a file hold this text, or be gone. Says whether that changed it."""
+    """Write the text to the file, or delete the file if the text is None. Return whether the file changed."""
     if host.read(path) == text:
         return False
     if text is None:

@@ -26,8 +26,8 @@ class Unit:
     pid: int
     invocation: str
     environment: tuple[str, ...]
-    dependants: tuple[str, ...]  # The services that stop when it does.
-    refuses: bool  # It refuses `systemctl restart`.
+    dependants: tuple[str, ...]  # The services that stop when this service does.
+    refuses: bool  # True if systemd refuses `systemctl restart` for this service.
 
     @property
     def running(self) -> bool:
@@ -35,17 +35,21 @@ class Unit:
 
     @property
     def down(self) -> bool:
-        """Not even about to be restarted by systemd."""
+        """Return whether the service is down, and systemd is not about to restart it."""
         return self.state in ("inactive", "failed")
 
     @property
     def was_stopped(self) -> bool:
-        """One that is slow to stop is killed, and then counts as failed. From Gazpacho on, that is every stop."""
+        """Return whether the service is down because it was told to stop.
+
+        A service that is slow to stop is killed, and systemd then marks it as failed with a timeout. From Gazpacho on,
+        that happens at every stop.
+        """
         return self.state == "inactive" or (self.state == "failed" and self.result == "timeout")
 
 
 def show(host: Host, names: Iterable[str]) -> dict[str, Unit]:
-    """Those of these services that exist."""
+    """Return the state of each named service that exists, by name."""
     services = [f"{name}.service" for name in names]
     if not services:
         return {}
@@ -55,7 +59,7 @@ def show(host: Host, names: Iterable[str]) -> dict[str, Unit]:
     return dict(_units(result.out))
 
 
-# The answer seldom differs from the last one.
+# The parsing is cached, because systemd's output seldom changes between calls.
 @functools.lru_cache(maxsize=256)
 def _units(shown: str) -> Mapping[str, Unit]:
     units = {}
@@ -98,7 +102,7 @@ def control(host: Host, *words: str) -> None:
 
 
 def launch(host: Host, name: str, limit: int, *job: str) -> None:
-    """Run one of our jobs in a transient unit, unless that unit is already at work."""
+    """Run a job in a transient systemd unit for at most `limit` seconds, unless that unit is already running."""
     unit = f"nova-rpc-pin-{name}"
     command = ["systemd-run", f"--unit={unit}", "--collect", "--quiet", "--no-block"]
     failed = host.run([*command, f"--property=RuntimeMaxSec={limit}", *paths.RUN_JOB, *job]).code
@@ -107,7 +111,7 @@ def launch(host: Host, name: str, limit: int, *job: str) -> None:
 
 
 def wake(host: Host) -> None:
-    """Have a hook run soon. Requests coalesce until a hook starts and removes the mark."""
+    """Have a hook run soon. Requests are merged until a hook starts and removes the `WAKE_DUE` file."""
     if host.modified(paths.WAKE_DUE) is None:
         host.write(paths.WAKE_DUE, "")
         launch(host, f"wake-{host.now():.6f}", 86400, "wake")
