@@ -1,11 +1,13 @@
-"""One machine. Standard library only, because apt and systemd run this code outside the charm too.
+"""The code that observes and changes one machine.
 
-machine.py        What a hook calls: observe, act, report.
-jobs.py           What apt and systemd call.
-installation.py   Nova or Ironic here, under one order. The order goes no further down than its parts are needed.
-joblog.py         How what those log reaches Juju's log.
+It uses only the standard library, because apt and systemd also run it outside the charm.
+
+machine.py        The entry point for hooks: observe, act, report.
+jobs.py           The entry point for apt and systemd.
+installation.py   One hook's work for Nova or for Ironic. It passes down only the parts of the order that are needed.
+joblog.py         Carries the jobs' log lines to Juju's log.
 restart/          A turn in a roll.
-background/       The census, data migrations, and asking Ironic's API.
+background/       Slow work: the census, data migrations, schema syncs, downloads, and probing Ironic's API.
 pinning/          The pin on disk, and in each running service.
-system/           Files, systemd, dpkg and Nova's tools.
+system/           Access to files, systemd, dpkg and Nova's tools.
 """

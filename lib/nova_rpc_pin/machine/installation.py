@@ -1,4 +1,4 @@
-"""Nova or Ironic on this machine, for the length of one hook."""
+"""One hook's work for Nova or Ironic on this machine: keep the pin, take a turn, run assignments, and report."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ from .system.store import Settings
 
 
 class Installation:
-    """`seen` is what is there now. Each step that changes the machine looks again."""
+    """Nova or Ironic on this machine, during one hook.
+
+    `seen` is the latest observation of the machine. Each step that changes the machine refreshes it.
+    """
 
     def __init__(
         self, observer: Observer, seen: Report, order: Order, published: UnitData | None, fault: str
@@ -36,10 +39,14 @@ class Installation:
         self._last = published.of(self.project.name) if published else None
         self._last_census = published.census if published else None
         self._in_mid_turn = self._is_being_watched = False
-        self.census: Census | None = None  # To publish, if this machine is the one that takes it.
+        self.census: Census | None = None  # The census to publish, if this machine is assigned to take it.
 
     def act(self, settings: Settings | None) -> None:
-        """`settings` is None if our own files could not be installed. No fault keeps a service stopped or disabled."""
+        """Do what the order asks of this machine, and record any failure in `fault`.
+
+        `settings` is None if the charm's own files could not be installed. Even after a failure, the steps that start a
+        stopped service or enable a disabled compute still run.
+        """
         with self._noting_faults():
             if settings and (installed := packages.installed(self._host, self.project)):
                 self._keep_pin(settings, installed)
@@ -56,7 +63,7 @@ class Installation:
             with self._noting_faults():
                 self._give_up_needless_drain()
                 self._take_census()
-            if not self._is_being_watched:  # A turn's watcher lifts the fence itself.
+            if not self._is_being_watched:  # During a turn, the watcher job lifts the fence.
                 with self._noting_faults():
                     fence.tend(self._host, self.seen)
 
@@ -106,7 +113,7 @@ class Installation:
             self.census = census_job.latest(self._host, asked, self._last_census)
 
     def report(self) -> Report:
-        """What to publish. This much is told even where the packages cannot be read."""
+        """Return the report to publish. The fields added here are filled in even if the packages cannot be read."""
         report = self._last if self._last and self._last_report_stands() else self.seen
         with self._noting_faults():
             report = replace(
@@ -125,7 +132,10 @@ class Installation:
         return self._dated(report)
 
     def _last_report_stands(self) -> bool:
-        """Every write wakes every peer, so a turn is reported once, when it is over."""
+        """Return whether to keep publishing the previous report, because a turn is under way.
+
+        Every databag write wakes every peer, so a turn is reported only once, when it is over.
+        """
         if not self._in_mid_turn or self._last is None:
             return False
         return self._last.installed == self.seen.installed and not self.seen.problem
@@ -136,7 +146,7 @@ class Installation:
             return
         turn = turns.current(self._host, NOVA)
         if turn and turn.serial >= drained.serial:
-            needed = turn.outcome is None  # Its watcher enables the compute.
+            needed = turn.outcome is None  # The turn's watcher job will enable the compute.
         else:
             granted = follower.standing_turn(self.seen, self._order, self._host.now())
             needed = granted is not None and granted.serial == drained.serial and not drained.given_up
@@ -144,6 +154,10 @@ class Installation:
             drain.give_up(self._host)
 
     def _dated(self, report: Report) -> Report:
+        """Return the report with its `changed` time set.
+
+        The time advances only if the leader has something new to read.
+        """
         last, now = self._last, int(self._host.now())
         if last is None:
             return replace(report, changed=now)
@@ -152,7 +166,10 @@ class Installation:
         return replace(report, changed=max(now, last.changed + 1))
 
     def _has_news_for_halt(self, report: Report) -> bool:
-        """A machine that halted a roll may be put right, or come back, with the very report that it had."""
+        """Return whether this machine halted the roll, and has since come back or been repaired.
+
+        Its report may be identical to the one it had before, so only a newer `changed` time can tell the leader.
+        """
         roll = self._order.roll
         blamed = (
             next((turn for turn in roll.blamed if turn.machine == report.machine), None) if roll else None
@@ -162,7 +179,7 @@ class Installation:
         with contextlib.suppress(HostError):
             turn = turns.current(self._host, self.project)
             if turn is None or turn.serial != blamed.serial:
-                return True  # It missed its turn, and here it is.
+                return True  # The machine missed its turn, and is now running hooks again.
             return turn.outcome is not None and turns.restarted_since(
                 self._host, self.project, report.services
             )

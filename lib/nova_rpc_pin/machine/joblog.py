@@ -1,7 +1,7 @@
-"""Carry what a job logs to Juju's log, which only a hook can write.
+"""Carry the jobs' log lines to Juju's log, which only a hook can write.
 
-Each line waits in a file of its own, so that jobs which run at once need no lock. The file is named after its text,
-so a line that is logged again before the next hook, as on each of apt's retries, is passed on once.
+Each line is saved in its own file, so concurrent jobs need no lock. The file is named after a hash of the text, so a
+line that is repeated before the next hook, as on each of apt's retries, is passed on only once.
 """
 
 from __future__ import annotations
@@ -35,14 +35,14 @@ class _Waiting(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         text, (seconds, fraction) = printable(record.getMessage()), divmod(self._host.now(), 1)
         path = f"{paths.JOB_LOG}/{hashlib.sha256(text.encode()).hexdigest()[:16]}.json"
-        # The work matters more than its record.
+        # A failure to save a log line must not fail the job.
         with contextlib.suppress(HostError):
             store.save(self._host, path, Line(int(seconds), int(fraction * 10**6), record.levelno, text))
 
 
 @contextlib.contextmanager
 def kept_for_a_hook(host: Host) -> Iterator[None]:
-    """Inside, whatever the code of `machine/` logs waits on this machine."""
+    """Within this context, save whatever `machine/` logs to disk, for the next hook to pass on."""
     machine, handler = logging.getLogger(__package__), _Waiting(host)
     machine.setLevel(logging.INFO)
     machine.addHandler(handler)
@@ -55,7 +55,10 @@ def kept_for_a_hook(host: Host) -> Iterator[None]:
 
 
 def pass_on(host: Host) -> None:
-    """Juju stamps a line with the time of the hook, so each says when it was."""
+    """Write the saved lines to Juju's log, oldest first, and delete them.
+
+    Juju stamps a line with the time of the hook, so each line is prefixed with the time at which the job logged it.
+    """
     files = (f"{paths.JOB_LOG}/{name}" for name in host.names(paths.JOB_LOG) if name.endswith(".json"))
     lines = [(store.load(host, path, Line), path) for path in files]
     for line, path in sorted(lines, key=lambda found: found[0] or Line(0, 0, 0, "")):

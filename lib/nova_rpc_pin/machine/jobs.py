@@ -1,7 +1,7 @@
-"""What runs outside Juju: the apt hook, the guard at each service start, and the transient systemd units.
+"""The code that runs outside Juju: the apt hook, the guard at each service start, and the transient systemd units.
 
-apt and systemd may call while the principal's hook holds the machine lock, so nothing they call waits for Juju.
-A job yields the seconds that it wants to sleep, which lets a simulation run it on its own clock.
+apt and systemd may call while the principal's hook holds the machine lock, so nothing they call waits for Juju. A job
+is a generator that yields the seconds it wants to sleep, which lets a simulation run it on its own clock.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ _WAKE_RETRY_SECONDS = (5, 30)
 
 
 def start(host: Host, argv: Sequence[str], stdin: str = "") -> Iterator[float]:
+    """Run the job that `argv` names, and yield the seconds to sleep between its steps."""
     steps = _steps(host, argv, stdin)
     while True:
         with joblog.kept_for_a_hook(host):
@@ -78,7 +79,7 @@ def _with_news_for_the_charm(
 
 
 def _in_the_background(host: Host, job: str, words: Sequence[str]) -> Iterator[float]:
-    # Late: apt and every service start wait for this file to load.
+    # These imports are deferred, because apt and every service start wait for this module to load.
     from .background import census_job, ironic_api, migrations
     from .restart import drain, fence, turns
 
@@ -96,7 +97,11 @@ def _in_the_background(host: Host, job: str, words: Sequence[str]) -> Iterator[f
 
 
 def _incoming(stdin: str) -> dict[str, str]:
-    """Version 2 of apt's protocol: its settings, an empty line, then `package old direction new action`."""
+    """Return the version of each package that apt is about to unpack, by package name.
+
+    `stdin` is in version 2 of apt's hook protocol: apt's settings, an empty line, and then lines of the form `package
+    old direction new action`.
+    """
     rows = (line.split(maxsplit=4) for line in stdin.partition("\n\n")[2].splitlines())
     return {row[0]: row[3] for row in rows if len(row) == 5 and not row[4].startswith("**")}
 
@@ -119,7 +124,10 @@ def _after_unpacking(host: Host, settings: store.Settings) -> None:
 
 
 def _starting(host: Host, settings: store.Settings, project: Project, service: str) -> None:
-    """The last line of defence, for packages that came round apt and for a pin that was erased."""
+    """Write the required pin just before a service starts, and record what a daemon is about to load.
+
+    This is the last line of defence, for packages installed without apt and for a pin that was erased.
+    """
     installed = packages.installed(host, project)
     if installed:
         order = store.last_orders(host).of(project.name)
@@ -139,12 +147,12 @@ def _wake(host: Host) -> Iterator[float]:
     if agents:
         fault = f"juju-exec failed {len(_WAKE_RETRY_SECONDS) + 1} times for {', '.join(agents)}"
         logger.warning("A wake-up failed, so its work has waited for the next hook: %s.", fault)
-        host.remove(paths.WAKE_DUE)  # Or no later wake-up would be tried.
+        host.remove(paths.WAKE_DUE)  # While this file exists, no later wake-up would be tried.
         raise HostError(fault)
 
 
 def _not_run(host: Host, agents: list[str], line: str) -> list[str]:
-    """Have these agents run a command in their turn at the machine's lock. Return those for which that has failed."""
+    """Run a command through each of these unit agents, under Juju's machine lock. Return the agents that failed."""
     command = "/usr/bin/juju-exec" if host.modified("/usr/bin/juju-exec") is not None else "/usr/bin/juju-run"
     try:
         return [agent for agent in agents if host.run([command, agent, line], 6 * 3600).code]

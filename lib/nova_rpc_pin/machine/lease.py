@@ -1,7 +1,7 @@
-"""Who is running `nova-rpc-pin upgrade` on this cloud.
+"""The lease that records who is running `nova-rpc-pin upgrade` on this cloud.
 
-It is on the leader's machine and not in a databag, where each renewal would wake every unit. A new leader starts
-without it, and the run that is alive takes it again within seconds.
+It is a file on the leader's machine, because in a databag each renewal would wake every unit. A new leader starts
+without the lease, and a command that is still running takes it again within seconds.
 """
 
 from __future__ import annotations
@@ -20,16 +20,20 @@ class Lease:
     holder: str
     renewed: int
     renewals: int = 0
-    stopped: bool = False  # `stop-roll` has been run. Between two rolls, nothing else would tell the holder.
+    # True once `stop-roll` has been run. Between two rolls, nothing else would tell the holder to stop.
+    stopped: bool = False
 
     @property
     def renewal(self) -> str:
-        """Differs after each."""
+        """Return a token that changes with every renewal."""
         return f"{self.holder}-{self.renewals}"
 
 
 def ask(host: Host, holder: str, replaces: str) -> Lease:
-    """Take or renew it, and return who has it. Another's is taken only if `replaces` is its last renewal."""
+    """Take or renew the lease, and return it as it now stands.
+
+    The lease is taken from another holder only if `replaces` is the token of that holder's latest renewal.
+    """
     lease = store.load(host, paths.LEASE, Lease)
     if lease and lease.holder != holder and lease.renewal != replaces:
         return lease
@@ -48,7 +52,7 @@ def ask(host: Host, holder: str, replaces: str) -> Lease:
 
 
 def stop(host: Host) -> bool:
-    """Have the holder stop at its next renewal. Return whether there is one."""
+    """Tell the lease's holder to stop at its next renewal. Return whether there is a holder."""
     lease = store.load(host, paths.LEASE, Lease)
     if lease:
         store.save(host, paths.LEASE, replace(lease, stopped=True))

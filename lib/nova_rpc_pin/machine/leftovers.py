@@ -1,4 +1,4 @@
-"""What Nova's configuration still says that an upgrade would trip over. No value of it leaves this file."""
+"""Find the settings in Nova's configuration that would break an upgrade. No option's value leaves this module."""
 
 from __future__ import annotations
 
@@ -16,12 +16,13 @@ from .system.systemd import Unit
 
 _SCHEDULER = "nova-scheduler"
 _MAX_PINS = 12
-# Any line with a `=` or `:` has a key, even a stray secret. Only what looks like an option's name is repeated.
+# Any line with `=` or `:` parses as a key, even a stray secret. Only keys that look like option names are reported.
 _KEY = re.compile("[A-Za-z][a-z_]{0,19}")
 _VARIABLE = f"OS_{NOVA.section.upper()}__"
 
-# What nova-cloud-controller enables while `scheduler-default-filters` is unset, by the first release of each list.
-# From its hooks/nova_cc_context.py. Each list has lost a filter by the time that Nova removes it.
+# These are the filters that nova-cloud-controller enables while `scheduler-default-filters` is unset, keyed by the
+# first release that uses each list. They come from its hooks/nova_cc_context.py. The charm drops each filter by the
+# time that Nova removes it.
 _ALWAYS = (
     "ComputeFilter,ComputeCapabilitiesFilter,ImagePropertiesFilter,ServerGroupAntiAffinityFilter,"
     "ServerGroupAffinityFilter,DifferentHostFilter,SameHostFilter"
@@ -35,6 +36,7 @@ _STOCK_FILTERS = {
 
 
 def with_leftovers(report: Report, files: Configuration, units: Iterable[Unit]) -> Report:
+    """Return the report with the filters and choices that Nova removes, and any other `[upgrade_levels]` keys."""
     report = replace(
         report,
         removed=tuple(_removed_choices(report, files)),
@@ -65,7 +67,7 @@ def _with_filters(report: Report, files: Configuration) -> Report:
 
 
 def _stock_values(release: int) -> tuple[str, ...]:
-    """The charm adds one filter for SR-IOV."""
+    """Return the filter lists that the stock charm may write for this release. It adds one filter for SR-IOV."""
     for first, value in _STOCK_FILTERS.items():
         if release >= BY_NAME[first].number:
             return value, f"{value},PciPassthroughFilter"
@@ -73,7 +75,10 @@ def _stock_values(release: int) -> tuple[str, ...]:
 
 
 def _other_pins(files: Configuration, units: Iterable[Unit]) -> Iterator[OtherPin]:
-    """Even a line that a later one overrides, since it counts as soon as that one is deleted."""
+    """Yield each `[upgrade_levels]` key other than `compute` that a file or a service's environment sets.
+
+    A line that a later line overrides is included, because it takes effect as soon as the later line is deleted.
+    """
     found = list(files.keys(NOVA.section))
     for unit in units:
         names = (word.partition("=")[0] for word in unit.environment if word.startswith(_VARIABLE))

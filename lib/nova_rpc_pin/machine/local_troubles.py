@@ -1,4 +1,4 @@
-"""What is wrong on this machine that no report carries. Only this unit's own status shows it."""
+"""Problems on this machine that are not in its report, and so appear only in this unit's own status."""
 
 from __future__ import annotations
 

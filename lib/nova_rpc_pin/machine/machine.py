@@ -24,7 +24,10 @@ from .system.store import LocalUnit, Location, Settings
 
 
 class Machine:
-    """What goes wrong in `observe`, `act` or `report` becomes a report's `problem`, which holds the pin."""
+    """This unit's machine, as a hook uses it.
+
+    A failure in `observe`, `act` or `report` becomes the `problem` of a report, which holds the pin.
+    """
 
     def __init__(self, host: Host, agent: str, unit: str, zone: str, location: Location) -> None:
         self._host, self._zone, self._location = host, zone, location
@@ -70,7 +73,7 @@ class Machine:
         return data
 
     def _register(self, occasion: Occasion) -> None:
-        """So that the jobs know whom to wake."""
+        """Record this unit on disk, so that the jobs know which unit agents to wake."""
         path = paths.local_unit(self._unit.agent)
         upgrading = (store.load(self._host, path, LocalUnit) or self._unit).series_upgrade
         if occasion in (Occasion.SERIES_UPGRADE_BEGINS, Occasion.SERIES_UPGRADE_ENDS):
@@ -95,7 +98,10 @@ class Machine:
         return turns.step(self._host)
 
     def pause(self) -> list[str]:
-        """systemd says what runs. A report lists no service when the packages cannot be read."""
+        """Stop and mask the running services, and return their names.
+
+        The services are found through systemd, because a report lists none when the packages cannot be read.
+        """
         paused = []
         for project in reversed(PROJECTS.values()):
             names = services.find(self._host, project)
@@ -103,11 +109,15 @@ class Machine:
         return paused
 
     def resume(self, own: UnitData, orders: Orders) -> list[str]:
-        """Raises if a service is not up at once. A job then watches that it stays up, and status tells."""
+        """Start the services that `pause` stopped, and return their names.
+
+        Raise HostError if a service is not up at once. A job then checks that the services stay up, and the unit's
+        status shows any failure.
+        """
         started = []
         for name, project in PROJECTS.items():
             names, report = Services(self._host, project).resume(Reason.OPERATOR), own.of(name)
-            if names and report and not report.drained:  # `check-host` follows a drain.
+            if names and report and not report.drained:  # After a drain, `check-host` checks the health.
                 turns.watch_resumed(self._host, project, report.host, orders.of(name).health_timeout, names)
             started += names
         health.runs(self._host, started)
@@ -127,6 +137,7 @@ class Machine:
                 guard.before_upgrade(self._host, project, settings, installed, order, PinnedBy.PRINCIPAL)
 
     def section(self, project: Project) -> str:
+        """Return the pin's section for a principal's configuration template, or "" if there is no usable pin."""
         pin = pins.held(self._host, project)
         if pin is None:
             return ""
@@ -144,6 +155,7 @@ class Machine:
         systemd.launch(self._host, "alarm", seconds + 60, "alarm", str(seconds))
 
     def depart(self) -> list[str]:
+        """Take this unit off the machine, and return advice for the operator about whatever is left behind."""
         with contextlib.suppress(HostError):
             joblog.pass_on(self._host)
         return removal.depart(self._host, self._unit)

@@ -1,4 +1,4 @@
-"""Look at the machine, and say what is there."""
+"""Observe the machine, and build a project's report from what is found."""
 
 from __future__ import annotations
 
@@ -37,7 +37,10 @@ class Observer:
     auto: AutoBounds = field(default_factory=AutoBounds)
 
     def observe(self) -> Report | None:
-        """None if the project has no service here. What cannot be read becomes the report's `problem`."""
+        """Return the project's report, or None if it has no service here.
+
+        A failure to read something becomes the report's `problem`.
+        """
         for _ in range(3):
             unpacked = packages.unpacked_at(self.host, self.project)
             if unpacked is None:
@@ -63,7 +66,7 @@ class Observer:
         )
 
     def _observe_once(self) -> Report | None:
-        """The report grows step by step, so that a fault keeps what was learnt before it."""
+        """Build the report step by step, so that a failure keeps what was learnt before it."""
         host, project, report = self.host, self.project, self._identity()
         try:
             report = replace(report, pin=pins.held(host, project), pinned_by=pins.record(host, project).by)
@@ -95,7 +98,10 @@ class Observer:
             return replace(report, problem=printable(str(error)))
 
     def _with_who_stopped(self, report: Report, units: dict[str, Unit]) -> Report:
-        """A principal's status does not always show its pause, so this reads the flag that it keeps."""
+        """Add to the report whether its stopped services were stopped on purpose.
+
+        A principal's status does not always show that it is paused, so this reads the principal's own flag.
+        """
         if not report.stopped:
             return report
         compute = units.get("nova-compute")
@@ -145,7 +151,10 @@ def _with_caps(
 
 
 def _shown(project: Project, value: Value) -> str:
-    """A value that is no cap is never repeated: a wrongly indented line after it may hold a password."""
+    """Return the value if it is a cap, `auto` or empty, and "invalid" otherwise.
+
+    Any other value is hidden, because a wrongly indented line after it becomes part of it, and may hold a password.
+    """
     return value.text if value.text in (AUTO, "") or project.meaning(value.text) else "invalid"
 
 
@@ -160,14 +169,14 @@ def _lowest_foreign_pin(project: Project, values: list[Value]) -> ForeignPin | N
 
 
 def _defeated(report: Report, loads: list[Value | None], installed: Installed) -> str:
-    """Why a pin that we hold would not be loaded, if so."""
+    """Return why the services would not load this machine's pin, or "" if nothing is wrong."""
     pin = report.pin
     if pin is None:
         return ""
     if not installed.accepts(pin) and pin.release < installed.level.release:
         return f"this Ironic cannot pin to {name_of(pin.release)}"
     if not installed.accepts(pin):
-        return ""  # It goes on disk with the next release's code, which does.
+        return ""  # The pin is written once the next release's code, which accepts it, is unpacked.
     for value in loads:
         if value is None:
             return "the pin is not on disk"

@@ -19,7 +19,7 @@ from .system.store import LocalUnit
 
 
 def depart(host: Host, unit: LocalUnit) -> list[str]:
-    """Returns what the operator must know of what stays."""
+    """Remove the unit from the machine, and clean up if it was the last. Return advice about what is left behind."""
     for project in PROJECTS.values():
         Services(host, project).recover()
     host.remove(paths.local_unit(unit.agent))
@@ -69,7 +69,10 @@ def _end_hold(host: Host) -> Iterator[str]:
 
 
 def _unlock_guests(host: Host, unit: LocalUnit) -> list[str]:
-    """Return what to do if that fails. A controller acts for the hosts that are dead, since nothing will later."""
+    """Unlock this host's guests. Return advice for the operator if that fails.
+
+    A controller unlocks the guests of every host, because nothing would later unlock those of a dead host.
+    """
     report = Observer(host, NOVA, unit).observe()
     try:
         fence.stop_job(host)
@@ -85,7 +88,7 @@ def _unlock_guests(host: Host, unit: LocalUnit) -> list[str]:
 
 
 def _enable_compute(host: Host) -> list[str]:
-    """Returns what to do if that fails."""
+    """Enable a compute that a turn left disabled. Return advice for the operator if that fails."""
     drained = drain.current(host)
     if drained and (fault := drain.end(host)):
         return [f"{fault}. Run: openstack compute service set --enable {drained.nova_host} nova-compute"]
@@ -93,7 +96,7 @@ def _enable_compute(host: Host) -> list[str]:
 
 
 def _end_maintenance(host: Host) -> list[str]:
-    """Returns what to do if that fails."""
+    """Undo what `drain-host` did. Return advice for the operator if that fails."""
     try:
         maintenance.enable_api(host, None)
         maintenance.end(host)
@@ -114,9 +117,9 @@ def _still_needs_pin(host: Host, project: Project) -> bool:
     if pin is None:
         return False
     order = store.last_orders(host).of(project.name)
-    # With no order, or one from before this machine's own upgrade, nothing says that the rest have followed.
+    # Without an order that is newer than this machine's own upgrade, nothing shows that the other units have upgraded.
     if order.mixed or order.oldest is None or installed is None or order.oldest.release < installed.release:
         return True
-    # Nor does one from a leader that has yet to hear from them all.
+    # Nor does an order show that, if the leader has not yet heard from every unit.
     all_have_followed = order.uniform is not None and order.uniform.release >= installed.release
     return pin.release < installed.release and not all_have_followed

@@ -1,7 +1,8 @@
-"""The slow things that are asked of one machine.
+"""Slow work that one machine is asked to do.
 
-For those of an order, a hook only starts a job, and collects what it wrote. An action waits for its own.
+When the order asks for the work, a hook only starts a job and later collects its result. When an action asks for the
+work, the action waits for it.
 """
 
-# A little less than Juju's usual `update-status` interval, so that each of those renews a census or a probe.
+# This is a little less than Juju's usual `update-status` interval, so that each such hook renews a census or a probe.
 REFRESH_SECONDS = 240

@@ -21,7 +21,7 @@ _REPUBLISH_SECONDS = 1800
 
 
 def latest(host: Host, asked: Assignment, published: Census | None) -> Census | None:
-    """The one to publish. A job is started if it is out of date."""
+    """Return the census to publish, and start a job to take a new one if the last is out of date."""
     last = store.load(host, paths.CENSUS, Census)
     if last is None or last.serial != asked.serial or host.now() - last.taken >= REFRESH_SECONDS:
         systemd.launch(host, f"census-{asked.serial}", 600, "census", str(asked.serial))
@@ -29,17 +29,19 @@ def latest(host: Host, asked: Assignment, published: Census | None) -> Census | 
 
 
 def _says_nothing_new(census: Census, published: Census) -> bool:
-    """Every write wakes every peer."""
+    """Return whether the census is not worth publishing. Every databag write wakes every peer."""
     if census.taken - published.taken >= _REPUBLISH_SECONDS:
         return False
     if not math.isclose(census.guests or 0, published.guests or 0, rel_tol=0.1):
         return False
-    # Whether a dead row is a dead host, or a service that had only just started, goes by the time.
+    # A census with a dead row is always published, because only its time tells a dead host from a service that had only
+    # just started.
     is_alike = replace(census, taken=published.taken, guests=published.guests) == published
     return is_alike and all(rows.alive for rows in census.rows)
 
 
 def job(host: Host, serial: int) -> None:
+    """Take a census, and save it if the order still asks for it. Also unlock guests that their hosts left locked."""
     order, last = store.last_orders(host).nova, store.load(host, paths.CENSUS, Census)
     if order.census and order.census.discover and (last is None or last.serial != serial):
         try:
@@ -52,7 +54,7 @@ def job(host: Host, serial: int) -> None:
         with contextlib.suppress(HostError):  # The census names a cell that does not answer.
             fence.sweep(host, fence.Sweep.FORSAKEN)
     if order.roll is None:
-        # A roll need not wait for nova-status.
+        # nova-status is skipped during a roll, so that the roll does not wait for it.
         code, says = nova.upgrade_check(host)
         found = replace(found, upgrade_check=code, upgrade_check_says=says)
     elif last:

@@ -1,4 +1,4 @@
-"""Do all of an upgrade of the packages that needs no stop, so that a host which would fail does so while it serves."""
+"""Check and download an upgrade's packages in advance, so that any failure comes while the host still serves."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ from ..system.packages import package_of
 
 logger = logging.getLogger(__name__)
 
-# Together they are under the hour for which a plan's commands wait.
+# These add up to less than the hour that a plan allows each command.
 _INDEX_SECONDS, _RESOLVE_SECONDS, _DOWNLOAD_SECONDS = 480, 240, 2700
 
 
 def require_offered(host: Host, reports: Mapping[Project, Report], release: Release, source: str) -> None:
-    """Raise unless the archive has this release of each project."""
+    """Raise HostError unless the archive has this release of each project."""
     answer = _ask(host, _INDEX_SECONDS, "offered", source, *map(package_of, reports))
     for project in reports:
         if not any(_is_of(project, version, release) for version in answer["versions"][package_of(project)]):
@@ -32,7 +32,7 @@ def require_offered(host: Host, reports: Mapping[Project, Report], release: Rele
 
 
 def fetch(host: Host, reports: Mapping[Project, Report], release: Release, source: str) -> str:
-    """Check that apt can install the release, and download it. Return what was done."""
+    """Check that apt can install the release, and download its packages. Return a summary for the operator."""
     require_offered(host, reports, release, source)
     plan = _ask(host, _RESOLVE_SECONDS, "resolve", source)
     for project, report in reports.items():
@@ -51,7 +51,10 @@ def fetch(host: Host, reports: Mapping[Project, Report], release: Release, sourc
 
 
 def _is_of(project: Project, version: str, release: Release) -> bool:
-    """A snapshot may be of the next release, and a version that is newer than our table may be of any."""
+    """Return whether this package version may belong to the release.
+
+    A snapshot may belong to the next release, and a version that is newer than the release table may belong to any.
+    """
     try:
         upstream = Upstream.parse(version)
     except InputError:

@@ -19,7 +19,7 @@ from . import REFRESH_SECONDS
 
 @dataclass(frozen=True)
 class Probe:
-    basis: str  # What ran when it was taken.
+    basis: str  # The release and cap of each service when the probe was made.
     taken: int
     offers: Optional[Tuple[Version, Version]] = None
 
@@ -38,7 +38,11 @@ def _ironic_url(host: Host, project: Project, report: Report) -> str | None:
 
 
 def offered(host: Host, project: Project, report: Report) -> tuple[Version, Version] | None:
-    """The microversions that Ironic's API offers: our own API's, or for a compute those of the one it uses."""
+    """Return the lowest and highest microversions that Ironic's API offers, or None if they are not known.
+
+    For Ironic this is the local API, and for an Ironic compute it is the API that the compute uses. A job is started if
+    the last probe is out of date.
+    """
     url = _ironic_url(host, project, report)
     if url is None:
         return None
@@ -51,7 +55,7 @@ def offered(host: Host, project: Project, report: Report) -> tuple[Version, Vers
 
 def job(host: Host, project: Project, basis: str, url: str) -> Generator[float, None, None]:
     offers = None
-    for pause in (0, 2, 4, 8, 16):  # It may have only just been started.
+    for pause in (0, 2, 4, 8, 16):  # The API may have only just been started.
         yield pause
         try:
             document = json.loads(host.get(url, 20).out)

@@ -18,11 +18,12 @@ logger = logging.getLogger(__name__)
 BATCH = 1000
 _MAX_BATCHES = 100_000
 _PROGRESS_SECONDS = 60
-_IRONIC_HAS_MORE = "Data migrations have not completed"  # It exits 1 for that, and for any crash too.
+# ironic-dbsync exits with 1 both when it has more to do and when it crashes. This text tells the two apart.
+_IRONIC_HAS_MORE = "Data migrations have not completed"
 
 
 def progress(host: Host, project: Project, asked: Assignment) -> Outcome:
-    """A job is started unless they are finished."""
+    """Return the progress of the data migrations, and start their job unless they have finished."""
     last = store.load(host, paths.migration(project), Outcome)
     if last is None or last.serial != asked.serial:
         last = Outcome(asked.serial, finished=False)
@@ -32,7 +33,7 @@ def progress(host: Host, project: Project, asked: Assignment) -> Outcome:
 
 
 def _batch(host: Host, project: Project) -> dict[str, int]:
-    """Each database's exit code: 0 for done, 1 for more to do."""
+    """Run one batch, and return the exit code for each database: 0 means done, and 1 means more to do."""
     if project is NOVA:
         return dict(nova.ask(host, 3600, "migrate", "nova-conductor", str(BATCH))["codes"])
     command = ["ironic-dbsync", f"--config-file={paths.conf(IRONIC)}", "online_data_migrations"]
@@ -50,7 +51,7 @@ def job(host: Host, project: Project) -> Generator[float, None, None]:
     fault = f"still not done after {_MAX_BATCHES} batches"
     for batches in range(1, _MAX_BATCHES + 1):
         if store.last_orders(host).of(project.name).migration != asked:
-            return  # The leader withdraws it when the cloud turns out to be mixed.
+            return  # The leader withdraws the assignment if the cloud turns out to be mixed.
         try:
             left = _with_more_to_do(_batch(host, project))
         except (HostError, InputError, KeyError, TypeError, ValueError) as error:
@@ -71,7 +72,7 @@ def job(host: Host, project: Project) -> Generator[float, None, None]:
 
 
 def _with_more_to_do(codes: dict[str, int]) -> list[str]:
-    """Raises if any has failed."""
+    """Return the databases that need another batch. Raise HostError if any has failed."""
     if not codes:
         raise HostError("Nova has no cells")
     if failed := [f"{name} (exit code {code})" for name, code in codes.items() if code not in (0, 1)]:

@@ -1,8 +1,8 @@
-"""Bring the databases' schemas up to the installed release. Repeating that does no harm.
+"""Bring the database schemas up to the installed release. This is safe to repeat.
 
-The stock charms cannot be relied on for it. Nova's sync only on the unit that leads at that moment, reach only its own
-cell, never try again after a failure, and take a failure of the API's schema for a success. Ironic's conductor charm
-syncs nothing.
+The stock charms cannot be relied on to do it. Nova's charms sync only on the unit that leads at that moment, reach only
+that unit's cell, never retry after a failure, and treat a failed sync of the API's schema as a success. Ironic's
+conductor charm syncs nothing.
 """
 
 from __future__ import annotations

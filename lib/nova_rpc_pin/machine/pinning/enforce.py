@@ -1,4 +1,7 @@
-"""`enforce-order`: stop apt before it unpacks a release of Nova that comes out of order. In any doubt it goes ahead."""
+"""The option `enforce-order`: stop apt before it unpacks a release of Nova out of order.
+
+If the check cannot be made, apt goes ahead.
+"""
 
 from __future__ import annotations
 
@@ -15,27 +18,27 @@ from ..system.host import Host, HostError
 
 logger = logging.getLogger(__name__)
 
-# The only exit code that the apt hook passes on. Neither Python nor `timeout` has it for a fault.
+# This is the only exit code that makes the apt hook stop apt. Neither Python nor `timeout` uses it for a failure.
 REFUSED = 77
-# Three of Juju's usual `update-status` intervals.
+# The saved order is trusted for this long after a hook, which is three of Juju's usual `update-status` intervals.
 FRESH_SECONDS = 900
 
 
 class OutOfOrder(Exception):
-    """The message is for whoever ran apt."""
+    """A refusal to let apt go on. The message is shown to whoever ran apt."""
 
 
 def note_order(host: Host, order: Order) -> None:
-    """For each hook, to show that the saved order is still the one in force."""
+    """Record that a hook has just read the order, so that the apt hook can tell that the saved copy is current."""
     if order.enforced_by:
         host.write(paths.ORDER_SEEN, "")
 
 
 def require_in_order(host: Host, version: str) -> None:
-    """`version` is that of the package which apt is about to unpack."""
+    """Raise OutOfOrder if apt must not yet unpack this version of Nova's package."""
     order = store.last_orders(host).nova
     installed = packages.installed(host, NOVA) if order.enforced_by else None
-    # A snapshot may be of the release that its number names, or of the next. Only the first is certain.
+    # A snapshot may belong to the release that its number names, or to the next. Only the earlier one is certain.
     incoming = NOVA.release_of(Upstream.parse(version).version) if installed else None
     if installed is None or incoming is None or incoming <= installed.level.release:
         return
@@ -46,7 +49,8 @@ def require_in_order(host: Host, version: str) -> None:
 
 
 def _require(host: Host, order: Order, installed: int, incoming: int) -> None:
-    from ...checks import upgrade_order  # Late: every run of apt waits for this file to load.
+    # The import is deferred, because every run of apt waits for this module to load.
+    from ...checks import upgrade_order
 
     seen = host.modified(paths.ORDER_SEEN)
     if seen is None or not 0 <= host.now() - seen <= FRESH_SECONDS:
@@ -62,7 +66,8 @@ def _require(host: Host, order: Order, installed: int, incoming: int) -> None:
         return
     logger.warning("enforce-order stopped apt, because %s.", found)
     with contextlib.suppress(HostError):
-        systemd.wake(host)  # For that line. A stock charm's action does not say why apt has failed.
+        # Have a hook pass the warning on to Juju's log. A stock charm's action does not say why apt failed.
+        systemd.wake(host)
     raise OutOfOrder(
         f"Stopped apt before it unpacked anything, because {found}.\n"
         f"To go ahead anyway, run `juju config {shlex.quote(order.enforced_by)} enforce-order=false`, and try again."

@@ -26,7 +26,10 @@ def guard(
     order: Order,
     running: Iterable[Service] | None = None,
 ) -> bool:
-    """Says whether a file changed. It looks for what is `running` unless it is told."""
+    """Write the required pin, and return whether a file changed.
+
+    If `running` is None, the running services are looked up here.
+    """
     older = _older_code(host, project, installed, order, running)
     pin = follower.required_pin(order, pins.held(host, project), installed.level, older)
     return pins.write(host, project, settings, installed, pin, _why(pin, order, older))
@@ -45,7 +48,7 @@ def _why(pin: Level | None, order: Order, older: list[Level]) -> str:
 def before_upgrade(
     host: Host, project: Project, settings: Settings, installed: Installed, order: Order, by: PinnedBy
 ) -> None:
-    """The installed release is about to be replaced, so it counts as older code already."""
+    """Write the required pin just before an upgrade. The installed release already counts as older code."""
     older = [*_older_code(host, project, installed, order, None), installed.level]
     pin = follower.required_pin(order, pins.held(host, project), installed.level, older)
     who = "apt" if by is PinnedBy.APT else "the principal"
@@ -55,10 +58,11 @@ def before_upgrade(
 def _older_code(
     host: Host, project: Project, installed: Installed, order: Order, running: Iterable[Service] | None
 ) -> list[Level]:
-    """The release that was here last, and any that still runs."""
+    """Return the releases older than the installed one that were last recorded here, or that still run here."""
     if running is None:
         running = []
-        # What runs must be noted before the files change, but nothing that goes wrong in that may stop the pin.
+        # What the services loaded must be recorded before the files change, but a failure to do so must not stop the
+        # pin.
         with contextlib.suppress(HostError, InputError):
             units = services.find(host, project).values()
             running = [loaded.running(host, project, unit, installed, order.auto_bounds) for unit in units]

@@ -1,7 +1,8 @@
-"""What each running process loaded. A process does not tell, so it is noted as it starts.
+"""Track the release and cap that each running service loaded.
 
-One that started unseen (before the charm came, or in a reload of apache2) is judged by its start time,
-and noted before we next change anything that it might have read.
+A process cannot be asked, so both are recorded as it starts. A process whose start was not seen (before the charm was
+installed, or in a reload of apache2) is judged by its start time, and is recorded before the charm next changes
+anything that it might have read.
 """
 
 from __future__ import annotations
@@ -22,11 +23,12 @@ from ..system.systemd import Unit
 
 @dataclass(frozen=True)
 class Loaded:
-    run: str
+    run: str  # systemd's invocation ID. For apache2, the PID of its oldest WSGI daemon is appended.
     service: Service
-    serial: int = 0  # Of the order by which its `auto` was judged.
+    serial: int = 0  # The serial of the order that was used to estimate the service's `auto` cap.
 
     def under(self, auto: AutoBounds) -> Service:
+        """Return the service, with its `auto` cap lowered if an older host has turned up since it was recorded."""
         service, drop = self.service, auto.drop
         if service.auto and service.cap and drop and self.serial < drop.serial:
             return replace(service, cap=min(service.cap, drop.cap))
@@ -44,19 +46,24 @@ def _loading(
 
 
 def note_auto_bounds(host: Host, auto: AutoBounds) -> None:
-    """Only this file's age is ever read, so its text must change with these facts, and never with a refresh."""
+    """Rewrite the `UNIFORM` file if what is known of `auto` has changed.
+
+    Only the file's modification time is ever used. So its text must change with these facts, and must not change with a
+    refresh of the charm.
+    """
     drop = auto.drop and f"Dip(serial={auto.drop.serial}, cap={auto.drop.cap!r})"
     store.put(host, paths.UNIFORM, f"{auto.reaches} {drop}")
 
 
 def starting(host: Host, project: Project, unit: Unit, installed: Installed, auto: AutoBounds) -> None:
-    """Note a daemon that systemd is about to run."""
+    """Record the release and cap of a daemon that systemd is about to start."""
     value = Configuration(host, project).cap(unit, installed.level.release)
     service = _loading(project, unit.name, installed.level, value, auto)
     store.save(host, paths.loaded(project, unit.name), Loaded(unit.invocation, service, auto.serial))
 
 
 def running(host: Host, project: Project, unit: Unit, installed: Installed, auto: AutoBounds) -> Service:
+    """Return what the service has loaded. If its start was not recorded, work that out and record it now."""
     if not unit.running:
         return Service(unit.name)
     process = _wsgi_daemon(host, project, unit) if unit.name == APACHE else None
@@ -69,7 +76,7 @@ def running(host: Host, project: Project, unit: Unit, installed: Installed, auto
         return Service(unit.name)
     level = installed.level if process.started >= installed.unpacked else None
     value = Configuration(host, project).cap(unit, installed.level.release, ours_before=process.started)
-    # An order that came after the process started says nothing of what its `auto` saw.
+    # An order that arrived after the process started says nothing about how the process resolved `auto`.
     knew = (host.modified(paths.UNIFORM) or float("inf")) <= process.started
     service = _loading(project, unit.name, level, value, auto if knew else AutoBounds())
     store.save(host, paths.loaded(project, unit.name), Loaded(run, service, auto.serial))
@@ -77,7 +84,10 @@ def running(host: Host, project: Project, unit: Unit, installed: Installed, auto
 
 
 def _wsgi_daemon(host: Host, project: Project, unit: Unit) -> Process | None:
-    """The oldest. A reload replaces these and keeps the main process, so that one says little."""
+    """Return the project's oldest WSGI daemon, or failing that the oldest child of apache2, or apache2 itself.
+
+    A reload replaces the daemons and keeps the main process, so the main process says little about what is loaded.
+    """
     family = host.family(unit.pid)
     daemons = wsgi_daemons(family, project)
     return min(

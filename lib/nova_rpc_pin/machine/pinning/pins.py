@@ -1,4 +1,4 @@
-"""The pin on disk: in the configuration file where that lasts, and beside it where a charm regenerates it."""
+"""Read and write the pin on disk: in the configuration file, or in files beside it if a charm regenerates it."""
 
 from __future__ import annotations
 
@@ -22,9 +22,13 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class PinRecord:
-    """Outlives an edit that a principal or a package erases. Written first on a pin, and last on an unpin."""
+    """The charm's own record of the pin, which survives if a principal or a package erases the pin itself.
 
-    installed: Optional[Level] = None  # As last seen, which shows an upgrade that went round apt.
+    It is written before the other files when pinning, and after them when unpinning.
+    """
+
+    # The release last seen installed. A change reveals an upgrade that bypassed apt.
+    installed: Optional[Level] = None
     pin: Optional[Level] = None
     by: Optional[PinnedBy] = None
 
@@ -34,7 +38,7 @@ def record(host: Host, project: Project) -> PinRecord:
 
 
 def held(host: Host, project: Project) -> Level | None:
-    """The lowest pin of which there is any trace."""
+    """Return the lowest pin found in the record or in any of the pin's files, or None."""
     found = [record(host, project).pin, *map(pinfile.pin_in, _texts(host, project).values())]
     return min(filter(None, found), default=None)
 
@@ -48,7 +52,10 @@ def write(
     why: str,
     by: PinnedBy | None = None,
 ) -> bool:
-    """Make the files say `pin`, or nothing, and log `why` if that is a new one. Says if any file changed."""
+    """Write `pin` to disk, or remove the pin if it is None. Return whether any file changed.
+
+    `why` is the reason that is logged if the pin itself has changed.
+    """
     last, before = record(host, project), _texts(host, project)
     new = PinRecord(installed.level, pin, last.by if pin == last.pin else by)
     if pin:
@@ -77,7 +84,7 @@ def _log_change(project: Project, last: Level | None, pin: Level | None, why: st
 
 
 def _place(host: Host, project: Project, settings: Settings, installed: Installed, pin: Level | None) -> None:
-    """A new place is filled before an old one is cleared."""
+    """Put the pin where it belongs, and only then remove it from any other place."""
     templates = settings.templates(project)
     # Ironic 23.0 rejects its own number. The record keeps such a pin until code that accepts it is unpacked.
     live = pin if pin and installed.accepts(pin) else None
@@ -105,6 +112,7 @@ def clear(host: Host, project: Project) -> None:
 
 
 def _in_place(host: Host, project: Project, location: Location, text: str) -> bool:
+    """Return whether the pin belongs in the configuration file itself, whose content is `text`."""
     if location is Location.DROP_IN or not _parses(text):
         return False
     if location is Location.TEMPLATE:
