@@ -1,8 +1,8 @@
-"""Ask Nova's databases with Nova's own code. nova-rpc-pin runs this under Nova's interpreter, as its user.
+"""Query Nova's databases with Nova's own code. nova-rpc-pin runs this under Nova's interpreter, as Nova's user.
 
-That interpreter is whichever the installed Nova needs, so this file keeps to syntax that all of them take.
-The answer is one line of JSON, the last on standard output. A fault is named by its class alone, because the
-message of a database error can hold a password.
+The interpreter is whichever the installed Nova needs, so this file keeps to syntax that all of them accept. The answer
+is one line of JSON, the last on standard output. An exception is reported by its class name alone, because the message
+of a database error can hold a password.
 """
 
 import gc
@@ -20,12 +20,13 @@ REASONS = {
     "turn": "nova-rpc-pin is restarting this service",
     "maintenance": "nova-rpc-pin drain-host was run: enable-host ends this",
 }
-# For how long nothing must have happened to any guest. A script sends one operation after another, so a look that
-# falls between two of them would have the host stopped under the next.
+# A host is idle only if none of its guests has changed for this long. A script sends one operation after another, so a
+# check that fell between two of them would let the host stop during the next.
 QUIET_SECONDS = 10
 LOOK_TIMEOUT = 30
 REPLY_POLL_SECONDS = 0.002
-# From one step of an operation to the next, as from the scheduler's choice until the guest is on its host.
+# This allows for the gap between two steps of an operation, as from the scheduler's choice until the guest has its
+# host.
 SETTLE_SECONDS = 4
 
 # While a migration has one of these statuses, a restart of either of its hosts fails it or leaves it hanging.
@@ -40,10 +41,10 @@ MOVING = (
     "confirming",
     "reverting",
 )
-# nova-compute takes these tasks up again as it starts, so for one that is stuck a restart is the cure.
+# nova-compute retries these tasks as it starts, so a restart is the cure if one is stuck.
 RETRIED = ("deleting", "powering-off", "powering-on", "reboot_pending", "reboot_pending_hard")
 STUCK_SECONDS = 600
-# These actions set no task state. Only their events show that they are at work.
+# These actions set no task state. Only their events show that they are under way.
 TASKLESS = (
     "attach_volume",
     "detach_volume",
@@ -54,17 +55,19 @@ TASKLESS = (
     "attach_share",
     "detach_share",
 )
-# Of those, only a swap can be at work for longer. To ask after all the older ones would take too many calls.
+# Of the `TASKLESS` actions, only a swap can take longer than this. Checking all older actions would take too many
+# calls.
 TASKLESS_SECONDS = 3600
-# A new guest has no host until its compute has claimed room for it. One that has waited for longer is lost.
+# A new guest has no host until its compute has claimed room for it. A guest that has waited longer than this is lost.
 CLAIM_SECONDS = 120
 
 
 class TimedOut(BaseException):
-    """Not an Exception, so that no retry loop in the database layer swallows it."""
+    """The time limit has passed. This is not an Exception, so that no retry loop in the database layer swallows it."""
 
 
 def start(files):  # type: (list) -> tuple
+    """Load Nova with these configuration files, and return its `CONF`, `context` and `objects`."""
     from nova import conf, config, context, objects
 
     objects.register_all()
@@ -73,10 +76,12 @@ def start(files):  # type: (list) -> tuple
 
 
 def limited(seconds, work, *arguments):  # type: (int, object, *object) -> dict
+    """Return `work(*arguments)`, or a dict with `fault` if it raises or takes longer than `seconds`."""
+
     def expire(*_):  # type: (*object) -> None
         raise TimedOut
 
-    signal.signal(signal.SIGALRM, expire)  # A process has one alarm, so these calls do not nest.
+    signal.signal(signal.SIGALRM, expire)  # A process has one alarm, so calls of `limited` must not nest.
     signal.alarm(seconds)
     try:
         return work(*arguments)
@@ -114,7 +119,7 @@ def described(row, settings):  # type: (object, object) -> dict
 
 
 def cell_rows(files, service):  # type: (list, str) -> dict
-    """Those of the cell that this service belongs to."""
+    """Return the service rows of the cell that this service belongs to."""
     settings, context, objects = start(files)
     if service != "nova-conductor":
         through_a_conductor()
@@ -158,13 +163,14 @@ def census(files):  # type: (list) -> dict
         return found
     cells = [dict(limited(CELL_TIMEOUT, read, cell), name=cell.name or cell.uuid) for cell in found["cells"]]
     for answer, cell in zip(cells, found["cells"]):
-        if "fault" not in answer:  # The count is only shown, so a failure of it is no fault of the cell.
+        # The count is only for display, so a failure to get it is not reported as a fault of the cell.
+        if "fault" not in answer:
             answer["guests"] = limited(CELL_TIMEOUT, count, cell).get("guests")
     return dict(found, cells=cells)
 
 
 def cloud_idle(files, seconds):  # type: (list, str) -> dict
-    """On a controller, wait until no guest of any cell has a task that is not stuck, or name one that has."""
+    """On a controller, wait until no guest in any cell has a task, ignoring stuck tasks. On timeout, name a guest."""
     _, context, objects = start(files)
     from nova.compute import task_states
 
@@ -186,7 +192,8 @@ def cloud_idle(files, seconds):  # type: (list, str) -> dict
         return {}
 
     deadline = time.time() + int(seconds)
-    time.sleep(min(SETTLE_SECONDS, int(seconds)))  # For the operations that set no task.
+    # Give the operations that set no task state time to finish.
+    time.sleep(min(SETTLE_SECONDS, int(seconds)))
     while True:
         answer = limited(LOOK_TIMEOUT, look)
         if "busy" not in answer or time.time() >= deadline:
@@ -195,10 +202,10 @@ def cloud_idle(files, seconds):  # type: (list, str) -> dict
 
 
 class ShortSleeps:
-    """In place of the `time` module of oslo.messaging's driver, in this process alone.
+    """A replacement for the `time` module in oslo.messaging's driver, which shortens its sleeps in this process.
 
-    Since 14.8 (Dalmatian) a caller looks for its reply only twice a second. A look takes a call for each guest, so
-    it would time out on a host with 55 of them.
+    Since 14.8 (Dalmatian) a caller polls for its reply only twice a second. Checking a host takes a call for each
+    guest, so the check would time out on a host with 55 guests.
     """
 
     def __getattr__(self, name):  # type: (str) -> object
@@ -209,7 +216,7 @@ class ShortSleeps:
 
 
 def through_a_conductor():  # type: () -> None
-    """A hypervisor has no database of its own to ask."""
+    """Send this process's database calls through a conductor, because a hypervisor has no access to the database."""
     from nova.conductor import rpcapi
     from nova.objects import base
 
@@ -230,9 +237,9 @@ def since_last_change(record):  # type: (object) -> float
 
 
 def latest_actions(objects, admin, uuid):  # type: (object, object, str) -> list
-    """Those of one guest, with the newest first."""
+    """Return a guest's most recent instance actions, newest first."""
     actions = objects.InstanceActionList
-    latest = {} if actions.VERSION == "1.0" else {"limit": 10}  # Pike has no limit.
+    latest = {} if actions.VERSION == "1.0" else {"limit": 10}  # Pike's version of the call takes no `limit`.
     return actions.get_by_instance_uuid(admin, uuid, **latest)
 
 
@@ -245,7 +252,7 @@ class Compute:
         self.admin, self._host = context.get_admin_context(), host
 
     def disable(self, reason):  # type: (str) -> dict
-        """One that someone else has disabled keeps their reason."""
+        """Disable the service with this reason. If it is already disabled, keep the existing reason."""
         row = self.objects.Service.get_by_compute_host(self.admin, self._host)
         if row.disabled:
             return {}
@@ -262,19 +269,25 @@ class Compute:
         return {"changed": True}
 
     def tell_placement(self, enabled):  # type: (bool) -> None
-        """As Nova's API does, for COMPUTE_STATUS_DISABLED. Should it fail, a periodic task sets the trait."""
+        """Update the COMPUTE_STATUS_DISABLED trait, as Nova's API does. If this fails, a periodic task updates it."""
         from nova.compute import rpcapi
 
         call = rpcapi.ComputeAPI
         limited(CELL_TIMEOUT, lambda: call().set_host_enabled(self.admin, host=self._host, enabled=enabled))
 
     def look(self, uptime):  # type: (float) -> dict
-        """The actions take a call for each guest, so the quick questions are asked again after them."""
+        """Return a dict whose `busy` names an operation that is under way on the host, or an empty dict.
+
+        Reading the actions takes a call for each guest, so the quick checks are repeated afterwards.
+        """
         busy = self._quickly() or self._changed() or self._action(uptime) or self._quickly()
         return {"busy": busy} if busy else {}
 
     def last_look(self, uptime):  # type: (float) -> dict
-        """Behind the fence. The locks have changed every guest, and they refuse a script's next operation."""
+        """Check as `look` does, once the guests are locked, but ignore recent changes to the guests.
+
+        Locking has just changed every guest, and the locks refuse a script's next operation anyway.
+        """
         busy = self._action(uptime) or self._quickly()
         return {"busy": busy} if busy else {}
 
@@ -282,7 +295,7 @@ class Compute:
         return {"guests": len(self._guests(host=self._host))}
 
     def _quickly(self):  # type: () -> str | None
-        # In this order, so that a build which is claimed between two questions is still seen.
+        # The checks run in this order so that a build which is claimed between two of them is still seen.
         return self._unclaimed_build() or self._migration() or self._task()
 
     def _guests(self, **filters):  # type: (**object) -> list
@@ -290,7 +303,10 @@ class Compute:
         return self.objects.InstanceList.get_by_filters(self.admin, filters, expected_attrs=[])
 
     def _unclaimed_build(self):  # type: () -> str | None
-        """It may be bound for this host, unless it is so new that the scheduler already knew not to choose it."""
+        """Describe a new guest that has no host yet, and so may be on its way to this one.
+
+        A guest is ignored if it is so new that the scheduler already knew not to choose this host.
+        """
         for guest in self._guests(vm_state="building"):
             if not guest.host and SETTLE_SECONDS <= age(guest.created_at) < CLAIM_SECONDS:
                 return "instance %s (on its way to a host)" % guest.uuid
@@ -311,25 +327,28 @@ class Compute:
         return None
 
     def _migration(self):  # type: () -> str | None
-        filters = {"host": self._host, "status": list(MOVING) + ["finished"]}  # To or from this host.
+        # The `host` filter matches migrations both to and from this host.
+        filters = {"host": self._host, "status": list(MOVING) + ["finished"]}
         for move in self.objects.MigrationList.get_by_filters(self.admin, filters):
             if self._is_under_way(move):
                 return "instance %s (%s, %s)" % (move.instance_uuid, move.migration_type, move.status)
         return None
 
     def _is_under_way(self, move):  # type: (object) -> bool
-        if move.status == "finished":  # It waits for its user to confirm it, which no restart harms.
+        # The resize is waiting for its user to confirm it, and a restart does not harm that.
+        if move.status == "finished":
             return since_last_change(move) < SETTLE_SECONDS
         if since_last_change(move) < STUCK_SECONDS:
             return True
-        # Old clouds are full of records that a failure left open. The guest of such a one has no task.
+        # Old clouds have many migration records that a failure left open. The guest of such a record has no task.
         return any(guest.task_state for guest in self._guests(uuid=move.instance_uuid))
 
     def _action(self, uptime):  # type: (float) -> str | None
         for guest in self._guests(host=self._host):
             for action in latest_actions(self.objects, self.admin, guest.uuid):
                 if age(action.start_time) >= uptime:
-                    continue  # It began before nova-compute did, so it has already been interrupted.
+                    # The action began before nova-compute started, so it has already been interrupted.
+                    continue
                 if self._is_open(action) or self._may_be_frozen(guest, action):
                     return "instance %s (%s)" % (guest.uuid, action.action)
         return None
@@ -346,9 +365,10 @@ class Compute:
         return is_new or any(not event.finish_time for event in self._events(action))
 
     def _may_be_frozen(self, guest, action):  # type: (object, object) -> bool
-        """For a snapshot of its root volume, a guest's agent freezes its disks.
+        """Return whether the guest's disks may be frozen for a snapshot of its root volume.
 
-        nova-compute thaws them when Cinder is done, and records that nowhere. After a restart it never would.
+        The guest agent freezes the disks. nova-compute thaws them when Cinder is done, and does not record that. After
+        a restart it would never thaw them.
         """
         if action.action != "createImage" or since_last_change(action) > STUCK_SECONDS:
             return False
@@ -367,7 +387,10 @@ class Compute:
 
 
 def idle(files, host, seconds, started, _="turn"):  # type: (list, str, str, str, str) -> dict
-    """Wait until a restart would harm nothing, or say what it would. `started` is when nova-compute did."""
+    """Wait until a restart would harm nothing. If the time runs out, name the operation that it would harm.
+
+    `started` is the time at which nova-compute started.
+    """
     return Compute(files, host).wait_until_idle(int(seconds), int(started))
 
 
@@ -396,7 +419,7 @@ def guests(files, host):  # type: (list, str) -> dict
 
 
 def rows_report(files, host, seconds, *binaries):  # type: (list, str, str, *str) -> dict
-    """Wait until each of this host's rows has reported once more."""
+    """Wait until each of these services on this host has reported to Nova's database once more."""
     _, context, objects = start(files)
     if "nova-compute" in binaries:
         through_a_conductor()
@@ -404,7 +427,7 @@ def rows_report(files, host, seconds, *binaries):  # type: (list, str, str, *str
 
 
 def wait_for_reports(objects, admin, host, binaries):  # type: (object, object, str, list) -> dict
-    """Counting reports needs no common clock."""
+    """Wait until each service's report count has risen. Counting needs no clock shared with the database."""
 
     def count(binary):  # type: (str) -> int
         row = objects.Service.get_by_host_and_binary(admin, host, binary)
@@ -417,7 +440,10 @@ def wait_for_reports(objects, admin, host, binaries):  # type: (object, object, 
 
 
 def network_agent(files, host, binary):  # type: (list, str, str) -> dict
-    """Ask Neutron for this host's agent, as nova-compute asks it for ports. The agent may go by the short name."""
+    """Ask Neutron about this host's network agent, with the client that nova-compute uses for ports.
+
+    The agent may be registered under the host's short name.
+    """
     _, context, _ = start(files)
 
     def ask():  # type: () -> dict
@@ -438,7 +464,10 @@ def manage(files, words):  # type: (list, list) -> int
 
 
 def manage_every_cell(files, words):  # type: (list, list) -> list
-    """Return each cell's name and exit code. Left to itself, nova-manage reaches only cell0 and its own."""
+    """Run nova-manage against each cell's database, and return each cell's name and exit code.
+
+    By itself, nova-manage reaches only cell0 and the cell that it is configured for.
+    """
     _, context, objects = start(files)
     codes = []
     for cell in objects.CellMappingList.get_all(context.get_admin_context()):
@@ -450,7 +479,7 @@ def manage_every_cell(files, words):  # type: (list, list) -> list
 
 
 def migrate(files, batch):  # type: (list, str) -> dict
-    """One batch of online data migrations in every cell."""
+    """Run one batch of online data migrations in every cell."""
     return {"codes": dict(manage_every_cell(files, ["db", "online_data_migrations", "--max-count", batch]))}
 
 
@@ -461,7 +490,7 @@ def sync(files, scope):  # type: (list, str) -> dict
         done = [("of this cell", of_cell, manage(files, of_cell))]
     else:
         done = [("api", of_api, manage(files, of_api))]
-        if not done[0][2]:  # The cells are listed in that database.
+        if not done[0][2]:  # The cells are listed in the API database, so its sync must have succeeded.
             done += [(name, of_cell, code) for name, code in manage_every_cell(files, of_cell)]
     return {
         "synced": [
@@ -472,7 +501,9 @@ def sync(files, scope):  # type: (list, str) -> dict
 
 
 def answer_one_of(*questions):  # type: (*object) -> None
-    gc.set_threshold(100000)  # Looking for garbage takes a fifth of the time that Nova needs to load.
+    """Call the function that the command line names, print its answer as JSON, and exit."""
+    # Garbage collection otherwise takes a fifth of the time that Nova needs to load.
+    gc.set_threshold(100000)
     words = sys.argv[1:]
     question = {each.__name__.replace("_", "-"): each for each in questions}[words[0]]
     answer = question(words[1].split(","), *words[2:])

@@ -1,7 +1,8 @@
-"""Lock a hypervisor's guests for the time that it is down, unlock them, and find out what that time did to them.
+"""Lock a hypervisor's guests while it is down, unlock them afterwards, and find out whether any was harmed.
 
-This runs and answers as `ask_nova.py` does. A lock is the one that Nova's API sets for an administrator, so the API
-refuses the guest's owner with 409. Its mark, in the guest's system metadata, lets any machine find it again.
+This program is run, and answers, in the same way as `ask_nova.py`. A lock is the one that Nova's API sets for an
+administrator, so the API refuses the guest's owner with 409. A mark in the guest's system metadata lets any machine
+find the lock again.
 """
 
 import calendar
@@ -16,14 +17,16 @@ REASON = (
 )
 # Nova finds system metadata only by its exact value, so the mark and its terms are separate keys.
 MARK = {"nova_rpc_pin_fence": "locked"}
-TERMS = "nova_rpc_pin_fence_terms"  # When the lock began, when it lapses, and the guest's host.
-# The host that a resized guest has left must confirm or revert that. It may be down beside the guest's own.
+# The value says when the lock began, when it lapses, and the guest's host.
+TERMS = "nova_rpc_pin_fence_terms"
+# This key holds the same terms for the source host of an unconfirmed resize, which must confirm or revert it. The
+# source host may be down at the same time as the guest's own host.
 SOURCE_TERMS = "nova_rpc_pin_fence_source"
-# Each guest takes two calls of the conductor, or three as it is unlocked.
+# The timeout allows for two calls to the conductor for each guest that is locked, and three for each that is unlocked.
 TIMEOUT = 150
-# For a request that had passed the API's check of the lock to show as a task.
+# A request that had already passed the API's check of the lock shows as a task within this time.
 IN_FLIGHT_SECONDS = 1
-# For nova-compute to work through the requests that were queued while it was down.
+# nova-compute is given this long to work through the requests that were queued while it was down.
 QUEUE_SECONDS = 20
 
 
@@ -32,7 +35,7 @@ def seconds_of(moment):  # type: (object) -> int
 
 
 def terms_of(guest):  # type: (object) -> dict
-    """Return the terms of each host that holds the guest's lock, by their key."""
+    """Return the start, expiry and host of each hold on the guest's lock, by metadata key."""
     found = {}
     for key in (key for key in (TERMS, SOURCE_TERMS) if key in guest.system_metadata):
         since, until, host = guest.system_metadata[key].split(" ", 2)
@@ -45,13 +48,13 @@ def holders_of(guest):  # type: (object) -> list
 
 
 class Guests:
-    """Those of one cell."""
+    """Finds, locks and unlocks the guests of one cell."""
 
     def __init__(self, objects, admin):  # type: (object, object) -> None
         self._objects, self._admin = objects, admin
 
     def find(self, **filters):  # type: (**object) -> list
-        """Deleted ones too, unless a filter leaves them out."""
+        """Return the guests that match the filters. Deleted guests are included unless a filter leaves them out."""
         return list(self._objects.InstanceList.get_by_filters(self._admin, filters, expected_attrs=[]))
 
     def wait_for_a_report(self, host):  # type: (str) -> dict
@@ -69,7 +72,10 @@ class Guests:
         return self.find(host=host, deleted=False) + [guest for guest in resized if guest.host != host]
 
     def read(self, uuid):  # type: (str) -> object | None
-        """A save replaces all of a guest's system metadata, so each change begins with a fresh copy."""
+        """Return a fresh copy of the guest with its system metadata, or None if it is deleted.
+
+        A save replaces all of a guest's system metadata, so each change must begin with a fresh copy.
+        """
         filters = {"uuid": uuid, "deleted": False}
         found = self._objects.InstanceList.get_by_filters(
             self._admin, filters, expected_attrs=["system_metadata"]
@@ -77,14 +83,17 @@ class Guests:
         return found[0] if len(found) else None
 
     def actions(self, uuid):  # type: (str) -> list
-        """The newest first."""
+        """Return the guest's most recent instance actions, newest first."""
         return list(ask_nova.latest_actions(self._objects, self._admin, uuid))
 
     def events(self, action):  # type: (object) -> list
         return list(self._objects.InstanceActionEventList.get_by_action(self._admin, action.id))
 
     def lock(self, uuid, host, terms, reason):  # type: (str, str, str, str) -> bool
-        """Return whether this has locked it. One that has a task is left alone, since that may save it too."""
+        """Lock the guest for this host, and return whether this call did so.
+
+        A guest that has a task is left alone, because the task may save the guest at the same time.
+        """
         guest = self.read(uuid)
         if guest is None or guest.task_state:
             return False
@@ -97,9 +106,10 @@ class Guests:
         return save_unless_overtaken(guest, expected_task_state=[None])
 
     def unlock(self, uuid, host, actions):  # type: (str, str, list) -> bool
-        """End this host's hold, and return whether that has unlocked the guest.
+        """End this host's hold on the lock, and return whether that has unlocked the guest.
 
-        `actions` are those since our lock, of which Nova records none.
+        `actions` are the guest's actions since it was locked. Nova records no action for the charm's own lock, so a
+        `lock` action among them is someone else's, and that lock stays.
         """
         guest = self.read(uuid)
         if guest is None:
@@ -124,7 +134,7 @@ class Guests:
 
 
 def save_unless_overtaken(guest, **expected):  # type: (object, **object) -> bool
-    """Return False if an operation has begun on the guest, or has deleted it, since it was read."""
+    """Save the guest. Return False if an operation has begun on it, or has deleted it, since it was read."""
     from nova import exception
 
     try:
@@ -141,10 +151,10 @@ def on_a_hypervisor(files):  # type: (list) -> Guests
 
 
 def lock(files, host, started, minutes, lease, if_busy):  # type: (list, str, str, str, str, str) -> dict
-    """Lock the guests that depend on the host, and take the last look.
+    """Lock the guests that depend on the host, and check for the last time whether the host is busy.
 
-    Unless `if_busy` is `stay`, a busy host is unlocked again.
-    The answer has a line for each guest, which `unlock` takes back: its UUID, and the words that describe it.
+    Unless `if_busy` is `stay`, a busy host's guests are unlocked again. If the locks stay, the answer has a line for
+    each guest, to be passed to `unlock` later: its UUID, followed by whichever of `locked`, `error` and `busy` apply.
     """
     compute = ask_nova.Compute(files, host)
     guests, now = Guests(compute.objects, compute.admin), int(time.time())
@@ -177,7 +187,7 @@ def line_of(guest, is_locked_by_us):  # type: (object, bool) -> str
 
 
 def renew(files, host, lease):  # type: (list, str, str) -> dict
-    """Let the locks of this host last longer, since its machine is alive and nova-compute is still down."""
+    """Extend this host's locks, because its machine is alive and nova-compute is still down."""
     guests = on_a_hypervisor(files)
 
     def work():  # type: () -> dict
@@ -192,12 +202,12 @@ def renew(files, host, lease):  # type: (list, str, str) -> dict
 
 
 def unlock(files, host, since, *lines):  # type: (list, str, str, *str) -> dict
-    """Unlock what `lock` has locked, wherever it is now, and say what has become of the guests since then."""
+    """Unlock the guests that `lock` locked, even if they have moved, and report any harm to them since then."""
     return unlock_these(on_a_hypervisor(files), host, since, lines)
 
 
 def unlock_once_back(files, seconds, host, since, *lines):  # type: (list, str, str, str, *str) -> dict
-    """Wait for nova-compute's next report, and then unlock. Until that report the API takes the host for dead."""
+    """Wait for nova-compute's next report, and then unlock. Until that report, the API treats the host as dead."""
     guests = on_a_hypervisor(files)
     waited = ask_nova.limited(int(seconds), guests.wait_for_a_report, host)
     return {"silent": True} if "fault" in waited else unlock_these(guests, host, since, lines)
@@ -223,10 +233,10 @@ def unlock_these(guests, host, since, lines):  # type: (Guests, str, str, tuple)
 
 
 class Window:
-    """What was asked of one guest while its host was down. It is read before the guest is unlocked."""
+    """The actions on one guest while its host was down. They are read before the guest is unlocked."""
 
     def __init__(self, guests, guest, words, since):  # type: (Guests, object, list | None, int) -> None
-        """`words` are None for a guest of which nothing was noted at the stop."""
+        """Read the guest's actions. `words` are those from `line_of`, or None if it was not recorded at the stop."""
         self._guests, self._guest, self._since = guests, guest, since
         every = guests.actions(guest.uuid)
         self.actions = [action for action in every if seconds_of(action.start_time) >= since]
@@ -235,6 +245,7 @@ class Window:
         self._interrupted = every[len(self.actions) :][:1] if self._was_busy else []
 
     def harm(self, deadline):  # type: (float) -> dict | None
+        """Return how the guest was harmed, or None. Wait until `deadline` at most for its queued operations."""
         if self._guest.deleted:
             return self._harm_of_deletion()
         if self.actions:
@@ -250,7 +261,10 @@ class Window:
         return self._told(failed, "failed") if failed else None
 
     def _harm_of_deletion(self):  # type: () -> dict | None
-        """The API deletes a guest by itself if it takes the host for dead, and then no event is recorded."""
+        """Return the harm if the guest was deleted only in the database, or None if nova-compute deleted it.
+
+        The API deletes a guest by itself if it treats the host as dead, and then no event is recorded.
+        """
         deletes = [action for action in self.actions + self._interrupted if action.action == "delete"]
         if any(self._guests.events(action) for action in deletes):
             return None
@@ -266,12 +280,18 @@ class Window:
             time.sleep(1)
 
     def _unconfirmed(self):  # type: () -> list
-        """A confirmation sets no task. If it is lost, the guest stays resized, and the API refuses another."""
+        """Return the latest action, in a list, if it confirms a resize and has not taken effect.
+
+        A confirmation sets no task. If it is lost, the guest stays resized, and the API refuses another confirmation.
+        """
         asked = [action for action in self.actions[:1] if action.action == "confirmResize"]
         return asked if self._guest.vm_state == "resized" else []
 
     def _failed_action(self):  # type: () -> object | None
-        """An operation that the stop has interrupted leaves its event open for good."""
+        """Return an action that failed in the window or that the stop interrupted, or None.
+
+        An interrupted action is recognised by an event that never finishes.
+        """
         for action in self.actions + self._interrupted:
             if (
                 action.message == "Error"
@@ -284,13 +304,16 @@ class Window:
         return None
 
     def _has_ended(self, action):  # type: (object) -> bool
-        """Whether the guest's task can only be that of this action, at which nothing is at work any more."""
+        """Return whether this action is the guest's latest and has ended, so that nothing is working on its task."""
         is_latest = self._guests.actions(self._guest.uuid)[0].id == action.id
         ends = [event.finish_time for event in self._guests.events(action)]
         return is_latest and all(end and ask_nova.age(end) >= ask_nova.SETTLE_SECONDS for end in ends)
 
     def _clear_task(self):  # type: () -> bool
-        """As `reset-state` would. The guest stays in ERROR, from which its owner can now reboot or delete it."""
+        """Clear the task of a guest in ERROR, as `reset-state` would, and return whether that was done.
+
+        The guest stays in ERROR, but its owner can now reboot or delete it.
+        """
         guest, task = self._guest, self._guest.task_state
         if guest.vm_state != "error":
             return False
@@ -308,7 +331,11 @@ class Window:
 
 
 def sweep(files, which):  # type: (list, str) -> dict
-    """On a controller, unlock in every cell what is `forsaken` by its host, or else `all` that we have locked."""
+    """On a controller, unlock guests in every cell.
+
+    If `which` is `all`, unlock every guest that the charm has locked. If it is `forsaken`, unlock those whose lock has
+    lapsed, who have left their host, or whose host has been forced down.
+    """
     _, context, objects = ask_nova.start(files)
     admin = context.get_admin_context()
 

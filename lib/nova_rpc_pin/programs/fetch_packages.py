@@ -18,9 +18,9 @@ import time
 CLOUD_LIST = "cloud-archive.list"
 CLOUD_ARCHIVE = "http://ubuntu-cloud.archive.canonical.com/ubuntu"
 KEYRING = "ubuntu-cloud-keyring"
-# apt's own timers take its locks now and then.
+# How long to wait for apt's locks, which apt's own timers take now and then.
 LOCK_SECONDS = 120
-# dpkg keeps a package's old files until its new ones are unpacked.
+# This much spare room is needed, because dpkg keeps a package's old files until its new ones are unpacked.
 SPARE_BYTES = 256 * 10**6
 UNITS = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9}
 
@@ -52,8 +52,11 @@ def without_passwords(text):  # type: (str) -> str
 
 class Apt:
     def __init__(self, source, scratch):  # type: (str, str) -> None
-        """`source` is a pocket of the Cloud Archive or a whole line. For Ubuntu's own archive it is empty."""
-        # The new pocket's index goes among the others, where the principal's own update finds it fresh.
+        """Prepare apt's options for `source`, which is a Cloud Archive pocket or a whole `deb` line.
+
+        For Ubuntu's own archive, `source` is empty.
+        """
+        # The new pocket's index is stored with apt's other indexes, so the principal's own update finds it up to date.
         self._options = ["APT::Get::List-Cleanup=false", "Dir::Cache::pkgcache=", "Dir::Cache::srcpkgcache="]
         self.needs_keyring = False
         if source.startswith("deb "):
@@ -62,11 +65,11 @@ class Apt:
             self._replace_pocket(source, scratch)
 
     def _add_line(self, line, scratch):  # type: (str, str) -> None
-        """A stock charm adds such a line to the sources that are there."""
+        """Show apt this `deb` line in addition to the existing sources, as a stock charm would add it."""
         self._show_sources_with("nova-rpc-pin-origin.list", line, scratch)
 
     def _replace_pocket(self, pocket, scratch):  # type: (str, str) -> None
-        """A stock charm rewrites its own file for the Cloud Archive. The archive's address is kept."""
+        """Show apt this pocket in place of the current one, as a stock charm would. The archive's URL is kept."""
         archive, present = None, os.path.join(setting("Dir::Etc::sourceparts/d"), CLOUD_LIST)
         if os.path.exists(present):
             with open(present, errors="replace") as file:
@@ -104,7 +107,7 @@ class Apt:
 
 
 def offered(apt, *packages):  # type: (Apt, *str) -> dict
-    """Read the archive's index, and give every version that it has of these packages."""
+    """Update the package indexes, and return every available version of these packages."""
     if apt.needs_keyring and "ok installed" not in run("dpkg-query", "--status", KEYRING).stdout:
         apt.require("apt-get", "--assume-yes", "--no-remove", "install", KEYRING)
     updated = apt.ask("apt-get", "update")
@@ -112,13 +115,13 @@ def offered(apt, *packages):  # type: (Apt, *str) -> dict
         raise Fault(errors_of(updated))
     rows = [line.split("|") for line in apt.require("apt-cache", "madison", *packages).splitlines()]
     versions = {name: [row[1].strip() for row in rows if row[0].strip() == name] for name in packages}
-    # An archive that cannot be reached is only a warning to apt.
+    # apt only warns about an archive that it cannot reach.
     unreached = re.search(r"^W: Failed to fetch .*", updated.stderr, re.MULTILINE)
     return {"versions": versions, "unreached": without_passwords(unreached.group(0)) if unreached else ""}
 
 
 def resolve(apt):  # type: (Apt) -> dict
-    """Give the version of each package that a `dist-upgrade` would install, and the names of those it would remove."""
+    """Return the version of each package that `dist-upgrade` would install, and the names of those it would remove."""
     apt.require("apt-get", "check")
     plan = apt.require("apt-get", "--simulate", "dist-upgrade")
     return {
@@ -128,7 +131,10 @@ def resolve(apt):  # type: (Apt) -> dict
 
 
 def download(apt):  # type: (Apt) -> dict
-    """apt itself checks only the room for the download, and not for what is unpacked from it."""
+    """Download the upgrade's packages, and check that there is room to install them.
+
+    apt itself checks only the room for the download, and not for what is unpacked from it.
+    """
     told = apt.require("apt-get", "--assume-yes", "--download-only", "dist-upgrade")
     growth = re.search(r"After this operation, ([\d.]+) (\w?)B of additional", told)
     root = setting("Dir")

@@ -1,11 +1,11 @@
-"""Keep new messages from this host's conductor and scheduler, which would drop some as they stop.
+"""Divert new messages from this host's conductor and scheduler, which would drop some as they stop.
 
 RabbitMQ gives a queue's messages to its consumer of the highest priority, so this program gets them all. It
 passes each to another host's own queue. The copy and the acknowledgement are one transaction, so however this
 program ends, a message has either been passed on or goes back on the shared queue, and never both.
 
-nova-rpc-pin runs this under Nova's interpreter, as its user, so it keeps to syntax that Python 2.7 takes.
-A fault is named by its class alone, because its message can hold a password.
+nova-rpc-pin runs this under Nova's interpreter, as Nova's user, so it keeps to syntax that Python 2.7 accepts.
+An exception is reported by its class name alone, because its message can hold a password.
 """
 
 import errno
@@ -18,15 +18,15 @@ import subprocess
 import sys
 import time
 
-PRIORITY = 10  # Nova's own consumers have 0.
-# For the conductor's workers to finish the builds and migrations that they have begun.
+PRIORITY = 10  # Nova's own consumers have priority 0.
+# The conductor's workers get this long to finish the builds and migrations that they have begun.
 FINISH_SECONDS = 30
-# With no other host they must go on serving, so we cannot see when they have finished, and wait this long.
+# With no other host, the workers must go on serving, so their finish cannot be seen. The relay waits this long instead.
 ALONE_SECONDS = 10
-# For the services to read what RabbitMQ has already sent them.
+# The services get this long to read what RabbitMQ has already sent them.
 QUIET_SECONDS = 2
 LOOK_SECONDS = 0.5
-# The longest that a message lies here, if it came in while RabbitMQ was answering us.
+# This is the longest that a message waits in the relay, if it arrived while RabbitMQ was answering another request.
 WAIT_SECONDS = 0.02
 
 
@@ -36,7 +36,8 @@ class Broker:
     def __init__(self):  # type: () -> None
         from nova import rpc
 
-        # oslo.messaging has no public way to its connection, whose publisher confirms rule out transactions.
+        # oslo.messaging has no public access to its connection. The connection is cloned, because its publisher
+        # confirms rule out transactions.
         with rpc.TRANSPORT._driver._get_connection("listen") as lease:
             self._connection = lease.connection.connection.clone(transport_options={})
         self._channel = self._connection.channel()
@@ -47,14 +48,15 @@ class Broker:
         self._channel.basic_consume(queue, callback=receive, arguments={"x-priority": PRIORITY})
 
     def claim(self, queue):  # type: (str) -> None
-        """Have a queue of this name for as long as the connection lasts."""
+        """Declare an exclusive queue, which exists for as long as this connection lasts."""
         self._channel.queue_declare(queue, exclusive=True)
 
     def consumers(self, queue):  # type: (str) -> int | None
-        """None if there is no such queue."""
+        """Return the number of the queue's consumers, or None if there is no such queue."""
         from amqp import exceptions
 
-        channel = self._connection.channel()  # A refusal closes the channel that asked.
+        # A separate channel is used, because RabbitMQ closes a channel whose request it refuses.
+        channel = self._connection.channel()
         try:
             return channel.queue_declare(queue, passive=True).consumer_count
         except exceptions.NotFound:
@@ -73,7 +75,10 @@ class Broker:
         self._channel.tx_commit()
 
     def begins_a_task(self, message):  # type: (object) -> bool
-        """Such as a build or a migration. The rest are database calls, which a task may be waiting for."""
+        """Return whether the message begins a conductor task, such as a build or a migration.
+
+        The conductor's other messages are database calls, which a task may be waiting for.
+        """
         envelope = self._channel.message_to_python(message).payload
         return json.loads(envelope["oslo.message"]).get("namespace") == "compute_task"
 
@@ -99,7 +104,7 @@ class Topic:
         return "%s.%s" % (self._name, host)
 
     def _stopping(self, host):  # type: (str) -> str
-        """The queue whose existence tells other relays to send that host nothing."""
+        """Return the name of the queue whose existence tells other relays to send that host nothing."""
         return "nova-rpc-pin.stopping." + self._queue(host)
 
     def find_peers(self):  # type: () -> None
@@ -108,12 +113,15 @@ class Topic:
         self.peers = [host for host in serving if consumers(self._stopping(host)) is None]
 
     def divert(self):  # type: () -> None
-        """With no peer, the messages wait."""
+        """Pass the held messages on to other hosts. If no other host is serving, keep holding them."""
         if self.peers:
             self._pass_on(self._held[:], self.peers)
 
     def let_tasks_finish(self):  # type: () -> None
-        """With no peer, only new tasks wait. This host serves the rest, which those under way may need."""
+        """Divert the held messages, or with no other host hold back only those that begin a task.
+
+        The other messages go to this host's own queue, because the tasks under way may need them.
+        """
         if self.peers:
             self.divert()
         else:
@@ -133,7 +141,7 @@ class Relay:
         self._looked = 0.0
 
     def run(self, conductor):  # type: (int) -> None
-        """systemd is told that we are ready once the services have nothing left to lose."""
+        """Divert messages until the hook ends. Notify systemd of readiness once the services can stop safely."""
         self._look()
         if all(topic.peers for topic in self._topics):
             self._serve(Topic.divert, QUIET_SECONDS)
@@ -145,9 +153,10 @@ class Relay:
         self._serve(Topic.divert, float("inf"))
 
     def _retire(self, workers):  # type: (list) -> None
-        """Signalled alone, a worker finishes its tasks, and its successor gets none.
+        """Send SIGTERM to the conductor's workers, and wait for them to finish their tasks.
 
-        `systemctl stop` signals their parent too, which then cuts them short.
+        A worker that is signalled alone finishes its tasks, and the relay keeps new ones from its successor. `systemctl
+        stop` signals the workers' parent too, which then cuts them short.
         """
         if not is_running(self._hook):
             return
@@ -195,7 +204,10 @@ def tell_systemd(state):  # type: (bytes) -> None
 
 
 def main(files, hook, conductor, *names):  # type: (str, str, str, *str) -> None
-    """`hook` and `conductor` are process IDs. The conductor's is 0 if it is not about to stop."""
+    """Run the relay for the named topics.
+
+    `hook` and `conductor` are process IDs. `conductor` is 0 if the conductor is not about to stop.
+    """
     from nova import conf, config, context, objects
 
     objects.register_all()
