@@ -1,9 +1,11 @@
 """The provider's side of the interface `cos_agent`, for grafana-agent and opentelemetry-collector.
 
-Its published library would bring cosl and pydantic, which from version 2 is compiled, to fill in one key.
+The interface's published library is not used. To fill in one key, it would bring in cosl and pydantic, which is
+compiled from version 2 on.
 
-A file for the node exporter would not do: grafana-agent's reads none, and nor does that of opentelemetry-collector's
-track 2. So the agent scrapes a socket of systemd's, which starts a program for as long as the answer takes.
+A text file for the node exporter would not work, because the exporters of grafana-agent and of
+opentelemetry-collector's track 2 read none. So the agent scrapes a systemd socket, which starts a short-lived program
+to answer.
 """
 
 from __future__ import annotations
@@ -47,7 +49,10 @@ def has_offer(model: ops.Model, relation: ops.Relation) -> bool:
 
 
 def offer(model: ops.Model, relation: ops.Relation) -> None:
-    """Only a refresh changes this. The agent takes the rules from any one unit, so they are the same on all."""
+    """Publish the scrape job and the alert rules, which change only with a refresh of the charm.
+
+    The agent takes the rules from any one unit, so they must be the same on all units.
+    """
     job = {
         "job_name": f"{model.app.name}_nova_rpc_pin",
         "metrics_path": f"/{posixpath.basename(places.of_unit(model.unit.name, places.METRICS))}",
@@ -64,11 +69,14 @@ def offer(model: ops.Model, relation: ops.Relation) -> None:
 
 
 def _alert_rules(model: ops.Model) -> dict[str, Any]:
-    """The agent gives these labels to what our job scrapes. A rule that lacked them would get the agent's own."""
+    """Return the alert rules, with this application's Juju topology labels.
+
+    The agent puts the same labels on the scraped metrics. A rule that lacked them would get the agent's own labels.
+    """
     topology = {"juju_model": model.name, "juju_model_uuid": model.uuid, "juju_application": model.app.name}
     text = sources.rendered(
         "alerts.yaml.j2",
-        # The agent puts every application's groups in one file, where no name may come twice.
+        # The agent puts every application's groups in one file, where each name must be unique.
         group=f"{model.name}_{model.uuid[:8]}_{model.app.name}_nova_rpc_pin_rules".replace("-", "_"),
         topology=topology,
         ours=",".join(f'{label}="{value}"' for label, value in topology.items()),
@@ -116,6 +124,6 @@ def _is_listening(host: Host) -> bool:
 
 
 def _stop_listening(host: Host) -> None:
-    """systemd does not start a socket whose service is still running."""
+    """Stop the socket and its service. systemd does not start a socket whose service is still running."""
     if _is_listening(host):
         systemd.control(host, "stop", _SOCKET, _SERVICE)

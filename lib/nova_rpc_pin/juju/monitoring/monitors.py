@@ -1,4 +1,4 @@
-"""What a hook does for the monitors. One that fails is logged, and keeps neither the other nor the hook back."""
+"""A hook's work for the monitors. A failure with one is logged, and stops neither the other nor the hook."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ from .watched import Monitor
 
 logger = logging.getLogger(__name__)
 
-# Hooks come in bursts. This is shorter than the default interval of `update-status`, so each of those reviews.
+# Hooks come in bursts, so a full review runs at most this often. The time is shorter than the default interval of
+# `update-status`, so that each such hook runs a review.
 REVIEW_SECONDS = 180
 
 
@@ -32,16 +33,19 @@ class Onset:
 
 @dataclass(frozen=True)
 class Memory:
-    """What the last hook did. Without it, the next one does everything again."""
+    """What the last hook did for the monitors. If this is lost, the next hook does everything again."""
 
     reviewed: int = 0
-    present: Tuple[Monitor, ...] = ()  # Those with a unit beside ours.
-    digest: str = ""  # Of the reading that the files hold.
+    present: Tuple[Monitor, ...] = ()  # The monitors that have a unit beside our unit.
+    digest: str = ""  # The hash of the reading that was last written to the monitors' files.
     onsets: Tuple[Onset, ...] = ()
 
 
 class Monitors:
-    """Its mark is a file that exists while either endpoint has a relation. It tells a hook to come here."""
+    """Keeps COS and Nagios up to date for one unit.
+
+    A marker file exists while either endpoint has a relation. It tells each hook that monitoring has work to do.
+    """
 
     def __init__(self, reconciler: Reconciler, cos_agent: str | None, nrpe: str | None) -> None:
         self._reconciler, self._mark = reconciler, paths.monitored(reconciler.model.unit.name)
@@ -50,7 +54,7 @@ class Monitors:
         self._memory_file = places.of_unit(self._unit, places.MEMORY)
 
     def update(self) -> None:
-        """Write what has changed, or review if that is due."""
+        """Run a full review if one is due. Otherwise write the reading, if it has changed."""
         memory = self._recall()
         if abs(self._host.now() - memory.reviewed) >= REVIEW_SECONDS:
             self.review()
@@ -58,7 +62,7 @@ class Monitors:
             self._publish(memory)
 
     def review(self) -> None:
-        """Look at the relations, put everything in place or take it away, and show that this unit is alive."""
+        """Set up or remove each monitor according to its relations, and rewrite the files to show the unit is alive."""
         related = {monitor: self._relations(monitor) for monitor in Monitor}
         if not any(related.values()):
             watched.announce(self._reconciler, ())
@@ -66,7 +70,7 @@ class Monitors:
             return
         with _logged("note that a monitor is related"):
             store.put(self._host, self._mark, "")
-        # Every unit has the relation, but it meets only an agent that shares its principal.
+        # Every unit has the relation, but sees only a remote unit that shares its principal.
         met = {monitor: [each for each in related[monitor] if each.units] for monitor in Monitor}
         present = tuple(monitor for monitor in Monitor if met[monitor])
         self._publish(Memory(int(self._host.now()), present, onsets=self._recall().onsets))
@@ -76,14 +80,14 @@ class Monitors:
             self._set_up_nagios(met[Monitor.NAGIOS])
 
     def renew(self) -> None:
-        """After a refresh, whose rules may differ."""
+        """Publish the alert rules again and run a review. Call this after a refresh, which may change the rules."""
         for relation in self._relations(Monitor.COS):
             if cos.has_offer(self._model, relation):
                 cos.offer(self._model, relation)
         self.review()
 
     def remove(self) -> None:
-        """The mark goes last, so that the next hook finishes what fails."""
+        """Remove this unit's monitoring. The marker file goes last, so that the next hook retries after a failure."""
         try:
             nagios.withdraw(self._host, self._unit)
         finally:
@@ -128,7 +132,8 @@ class Monitors:
         if not relations:
             cos.withdraw(self._host, self._unit)
             return
-        for relation in relations:  # First, so that a socket which does not start raises an alert.
+        # The offer comes first, so that a socket which does not start raises an alert.
+        for relation in relations:
             if not cos.has_offer(self._model, relation):
                 cos.offer(self._model, relation)
         cos.install(self._host)
@@ -137,7 +142,8 @@ class Monitors:
         if not relations:
             nagios.withdraw(self._host, self._unit)
             return
-        nagios.offer(self._model, relations)  # Likewise: Nagios complains of a command that is missing.
+        # The offer comes first, so that Nagios complains if the command cannot be installed.
+        nagios.offer(self._model, relations)
         nagios.install(self._host, self._unit)
         nagios.export(self._host, self._unit, relations)
 

@@ -36,7 +36,10 @@ def check_name(unit: str) -> str:
 def write(
     host: Host, model: ops.Model, reading: Reading, began: Mapping[tuple[str, ProblemKind], int]
 ) -> None:
-    """For `programs/plugin.py`, which shows the first of `alerts` that is due. `began` dates each problem."""
+    """Write the verdict file for `programs/plugin.py`, which takes its state from the first alert that is due.
+
+    `began` gives the time at which each problem began.
+    """
 
     def line(text: str) -> str:
         return printable(spelled(text, model.juju_version.major), 900)
@@ -71,7 +74,10 @@ def install(host: Host, unit: str) -> None:
 
 
 def offer(model: ops.Model, relations: Sequence[ops.Relation]) -> None:
-    """The nrpe charm passes this on to Nagios. It also restarts its server, so no new command is missed."""
+    """Publish this unit's check for the nrpe charm to pass on to Nagios.
+
+    The nrpe charm then also restarts its server, so a new command is never missed.
+    """
     name = check_name(model.unit.name)
     monitors = {"monitors": {"remote": {"nrpe": {name: {"command": f"check_{name}"}}}}}
     for relation in relations:
@@ -94,7 +100,7 @@ def export(host: Host, unit: str, relations: Sequence[ops.Relation]) -> None:
             )
     for path in _exported(host, unit):
         if path not in wanted:
-            host.remove(path)  # The host had another name.
+            host.remove(path)  # This file is for a name that the host no longer has.
     for path, text in wanted.items():
         store.put(host, path, text)
 
@@ -103,7 +109,7 @@ def withdraw(host: Host, unit: str) -> None:
     for path in _exported(host, unit):
         host.remove(path)
     verdict = places.of_unit(unit, places.VERDICT)
-    # A verdict without a command is what a hook leaves that dies before the reload.
+    # A verdict file without a command file means that an earlier hook died before the reload.
     if store.put(host, _command_file(unit), None) or host.modified(verdict) is not None:
         _reload(host)
         logger.info("Removed %s and reloaded NRPE, because nrpe is no longer related.", _command_file(unit))
@@ -114,7 +120,10 @@ def withdraw(host: Host, unit: str) -> None:
 
 
 def _name_in(bag: Mapping[str, str], key: str) -> str:
-    """It goes into a path and into Nagios's configuration, where one bad line stops the whole server."""
+    """Return the name under this key, or "" if it is not a plain name.
+
+    The name goes into a path and into Nagios's configuration, where one bad line stops the whole server.
+    """
     name = bag.get(key, "")
     if name and not _NAGIOS_NAME.fullmatch(name):
         logger.warning("The nrpe charm's %s is left out, since %s is no plain name.", key, quoted(name))
@@ -132,5 +141,5 @@ def _exported(host: Host, unit: str) -> list[str]:
 
 
 def _reload(host: Host) -> None:
-    """This fails if the server is not running, which then reads its commands as it starts."""
+    """Reload the NRPE server. A failure is ignored, because a stopped server reads its commands when it starts."""
     host.run(["systemctl", "reload", "nagios-nrpe-server"])

@@ -1,4 +1,4 @@
-"""Every place on a machine that monitoring uses. Two of our units there share the programs and the socket."""
+"""The paths that monitoring uses on a machine. Our units on one machine share the programs and the socket."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ PLUGIN = f"{PROGRAMS}/plugin.py"
 SOCKET = "/etc/systemd/system/nova-rpc-pin-metrics.socket"
 SERVICE = "/etc/systemd/system/nova-rpc-pin-metrics.service"
 
-# The nrpe charm makes these two.
+# The nrpe charm creates these two directories.
 NRPE_COMMANDS = "/etc/nagios/nrpe.d"
 NAGIOS_EXPORT = "/var/lib/nagios/export"
 

@@ -1,4 +1,4 @@
-"""All that one unit can tell a monitor. It holds no time of writing, so two can be compared."""
+"""A reading: all that one unit can tell a monitor. It has no timestamp, so that two readings can be compared."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .watched import Monitor
 
 
 class Position(enum.Enum):
-    LEADER = enum.auto()  # The one that decides. A member's leader is only a member.
+    LEADER = enum.auto()  # The leader that decides for the cloud. The leader of a hub's member is a MEMBER.
     PEER = enum.auto()
     MEMBER = enum.auto()
 
@@ -23,7 +23,8 @@ class Position(enum.Enum):
 class Reading:
     position: Position
     leader_watched_by: tuple[Monitor, ...]
-    problems: tuple[tuple[str, Problem], ...]  # Each with its project. The leader's are the whole cloud's.
+    # Each problem is paired with its project's name. The deciding leader lists the problems of the whole cloud.
+    problems: tuple[tuple[str, Problem], ...]
     summary: str
     samples: tuple[Sample, ...] = ()
 

@@ -1,4 +1,4 @@
-"""The text of what monitoring puts on a machine."""
+"""The text of the files that monitoring installs on a machine."""
 
 from __future__ import annotations
 

@@ -19,13 +19,18 @@ class Monitor(str, enum.Enum):
 
 
 def announce(reconciler: Reconciler, monitors: Collection[Monitor]) -> None:
-    """A leader that does not decide has nothing to show a monitor, and so announces none."""
+    """Publish which monitors watch this unit, if it is the leader.
+
+    A leader that does not decide for the cloud has nothing to show a monitor, and so announces none.
+    """
     relations, app = reconciler.relations, reconciler.model.app
     if relations.peers is None or not reconciler.model.unit.is_leader():
         return
     text = " ".join(sorted(monitor.value for monitor in monitors)) if reconciler.decides else ""
     if relations.peers.data[app].get(KEY, "") == text and not reconciler.has_observed:
-        return  # The hook was about one unit's report, and looking at the members takes a process for each.
+        # Skip the members: this hook was only about one unit's report, and reading each member's databag takes a
+        # process.
+        return
     for relation in relations.reporting:
         if relation.data[app].get(KEY, "") != text:
             relation.data[app][KEY] = text

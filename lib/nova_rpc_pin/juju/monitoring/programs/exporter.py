@@ -1,4 +1,4 @@
-"""Answer the scrapes that wait on systemd's socket with the file that each names, and end.
+"""Answer each scrape that waits on systemd's socket with the file that it names, and exit when idle.
 
 Usage: exporter.py DIRECTORY
 """
@@ -12,13 +12,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
-_FROM_SYSTEMD = 3  # The descriptor of the listening socket.
+_FROM_SYSTEMD = 3  # systemd passes the listening socket as this file descriptor.
 _IDLE_SECONDS = 2
 _METRICS_FILE = re.compile(r"/([a-z0-9-]{1,200}\.prom)")
 
 
 class Scrape(http.server.BaseHTTPRequestHandler):
-    timeout = 2  # One is answered at a time, so a client that says nothing must not keep the next waiting.
+    timeout = 2  # Requests are answered one at a time, so a silent client must not keep the next one waiting.
     directory: Path
 
     def do_GET(self) -> None:
@@ -40,7 +40,7 @@ class Scrape(http.server.BaseHTTPRequestHandler):
             return None
 
     def log_message(self, format: str, *args: Any) -> None:
-        """The agent records each scrape."""
+        """Log nothing, because the agent already records each scrape."""
 
 
 class Exporter(http.server.HTTPServer):

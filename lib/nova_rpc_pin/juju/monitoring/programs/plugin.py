@@ -1,4 +1,4 @@
-"""The Nagios plugin: tell what the last hook found, as it stands by now.
+"""The Nagios plugin. It reports the last hook's verdict, with the alerts that are due by now.
 
 Usage: plugin.py VERDICT_FILE
 """
@@ -16,7 +16,7 @@ _MAX_LINE = 1000  # An NRPE packet of version 2 holds 1,023 bytes.
 
 
 def check(text: str, now: float) -> tuple[int, str]:
-    """The exit code and the line, for a verdict file with this text."""
+    """Return the plugin's exit code and output line for a verdict file with this text."""
     try:
         state, message = _judge(json.loads(text), now)
         return CODES[state], _line(state, message)
@@ -38,7 +38,10 @@ def _judge(verdict: dict[str, Any], now: float) -> tuple[str, str]:
 
 
 def _line(state: str, message: str) -> str:
-    """Nagios takes what follows a bar for performance data, and a second line for more of it."""
+    """Return the output as one line of printable ASCII with no `|`.
+
+    Nagios reads what follows a `|` as performance data, and a second line as further output.
+    """
     plain = (c if " " <= c <= "~" else "?" for c in f"{state}: {message}".replace("|", "/"))
     return "".join(plain)[:_MAX_LINE]
 
