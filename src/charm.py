@@ -1,12 +1,12 @@
 #!/usr/bin/env python3
-"""The subordinate: the library's object, beside a principal that knows nothing of it."""
+"""The subordinate charm. It runs the library's `RpcPin` beside a principal that knows nothing about the pin."""
 
 from __future__ import annotations
 
 import gc
 
 if __name__ == "__main__":
-    # A hook is short, and makes little garbage. Looking for it costs a tenth of the time, in imports and at exit.
+    # A hook is short, and makes little garbage. Collecting it costs a tenth of the hook's time, in imports and at exit.
     gc.disable()
 
 import ops

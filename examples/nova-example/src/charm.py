@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""A principal that owns its nova.conf. The lines that the library needs are marked `Pin:`."""
+"""An example principal charm that owns its nova.conf. The lines that the library needs are marked `Pin:`."""
 
 import re
 from pathlib import Path
@@ -22,7 +22,7 @@ class NovaExampleCharm(ops.CharmBase):
             framework.observe(event, self._reconcile)
         framework.observe(self.on.collect_unit_status, self._on_collect_unit_status)
         framework.observe(self.on.collect_app_status, self._on_collect_app_status)
-        # Pin: last, so that it reports the release that `_reconcile` has just installed.
+        # Pin: create this last, so that it reports the release that `_reconcile` has just installed.
         self.pin = RpcPin(self)
 
     @property
@@ -31,7 +31,7 @@ class NovaExampleCharm(ops.CharmBase):
 
     @property
     def archive(self) -> str:
-        """Empty unless it is one URL: it goes into a line of apt's sources."""
+        """Return the option `archive`, or "" unless it is a single URL. The value goes into apt's sources."""
         url = str(self.config["archive"]).strip()
         return url if re.fullmatch(r"(https?|file):[\w./:~%-]+", url) else ""
 
@@ -40,10 +40,10 @@ class NovaExampleCharm(ops.CharmBase):
             return
         upgrading = self.workload.release() != self.release
         if upgrading:
-            # Pin: to the outgoing release, before the package starts new code.
+            # Pin: cap RPC at the outgoing release, before the package starts new code.
             self.pin.before_upgrade()
         template = jinja2.Template((HERE / "templates" / "nova.conf.j2").read_text())
-        # Pin: the section is empty once the cloud is unpinned. It needs no restart of ours, either way.
+        # Pin: the section is empty once the cloud is unpinned. This charm need not restart anything when it changes.
         self.workload.configure(
             template.render(host=self.unit.name.replace("/", "-"), rpc_pin=self.pin.section())
         )
@@ -53,7 +53,7 @@ class NovaExampleCharm(ops.CharmBase):
     def _on_collect_unit_status(self, event: ops.CollectStatusEvent) -> None:
         if not self.archive:
             event.add_status(ops.BlockedStatus("set the option `archive` to a URL"))
-        # Pin: it returns statuses, and never sets them.
+        # Pin: the library returns statuses, and never sets them.
         event.add_status(self.pin.unit_status())
 
     def _on_collect_app_status(self, event: ops.CollectStatusEvent) -> None:

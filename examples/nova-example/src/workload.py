@@ -1,4 +1,4 @@
-"""nova-compute on this machine. Nothing here knows of the pin."""
+"""Install and configure nova-compute on this machine. Nothing here knows about the pin."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ APT_GET = ("apt-get", "--assume-yes", "--option=Dpkg::Options::=--force-confold"
 
 class Workload:
     def release(self) -> str:
-        """The last that `install` finished."""
+        """Return the last release that `install` finished installing, or an empty string."""
         return self.read(INSTALLED)
 
     def configure(self, text: str) -> None:
@@ -22,7 +22,7 @@ class Workload:
             self.write("/etc/nova/nova.conf", text)
 
     def install(self, archive: str, release: str) -> None:
-        """The package restarts the service."""
+        """Install or upgrade nova-compute from this archive. The package itself restarts the service."""
         series = re.findall(r"VERSION_CODENAME=(\w+)", self.read("/etc/os-release"))[0]
         self.write(SOURCES, f"deb {archive} {series}-updates/{release} main\n")
         for words in (["update"], ["install", "nova-compute"], ["dist-upgrade"]):

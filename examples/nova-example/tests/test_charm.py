@@ -1,4 +1,4 @@
-"""How to test a charm that uses `RpcPin`: replace it, since it works on the machine, and check your side of it."""
+"""How to test a charm that uses `RpcPin`: mock it, since it changes the machine, and check your calls to it."""
 
 import importlib
 from pathlib import Path
@@ -20,7 +20,7 @@ def charm(monkeypatch):
 
 @pytest.fixture
 def calls(charm):
-    """Those to the pin and to the workload, in order."""
+    """Yield one mock that records the calls to the pin and to the workload, in order."""
     both = mock.Mock()
     with mock.patch.object(charm, "RpcPin", autospec=True) as rpc_pin:
         pin = rpc_pin.return_value
