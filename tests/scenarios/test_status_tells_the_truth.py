@@ -2,6 +2,8 @@
 
 import pytest
 
+from nova_rpc_pin.machine.system import systemd
+from nova_rpc_pin.machine.system.host import HostError
 from rigs.operator import APP, CONTROLLER
 
 C0, C1 = "nova-compute/0", "nova-compute/1"
@@ -203,6 +205,27 @@ def test_a_wake_up_that_keeps_failing_is_logged_and_later_ones_are_tried(deploye
     operator.cloud.settle()
 
     assert "A wake-up failed" in operator.logs() and "gazpacho" in operator.status_beside(C0)
+
+
+def test_a_wake_up_that_cannot_be_launched_does_not_swallow_the_next(deployed):
+    machine = deployed().cloud.machine(C0)
+    machine.hung.add("systemd-run")
+
+    for _ in range(2):
+        with pytest.raises(HostError):
+            systemd.wake(machine.host)
+
+
+def test_a_failed_mapping_of_hosts_is_not_logged_as_done(deployed):
+    operator = deployed()
+    operator.juju.add_unit("nova-compute")
+    operator.tick()
+    operator.cloud.machine(CONTROLLER).failing.add("nova-manage cell_v2 discover_hosts")
+
+    operator.run("discover-hosts")
+    operator.tick()
+
+    assert "Could not map the unmapped hosts" in operator.logs() and "Had nova-manage" not in operator.logs()
 
 
 def test_pin_rpc_does_what_status_asked_it_for_while_an_old_host_may_be_hiding(upgraded):

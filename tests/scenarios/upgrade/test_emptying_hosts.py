@@ -456,6 +456,14 @@ def test_a_host_that_does_not_come_back_from_its_reboot_stops_the_rollout(emptyi
     assert list(operator.left) == [host(FIRST)]
 
 
+def test_a_host_whose_guests_could_not_be_listed_does_not_count_as_empty(emptying):
+    operator = emptying(computes=3)
+    operator.cloud.machine(FIRST).hung.add("fence_guests.py")
+    operator.run("drain-host", operator.ours(FIRST), stop="anyway")
+
+    assert "Nova could not say which guests it has" in operator.refused("reboot-host", operator.ours(FIRST))
+
+
 def test_a_reboot_is_refused_for_a_machine_that_has_other_units_and_for_one_that_serves(emptying):
     operator = emptying(computes=3)
     assert "run drain-host stop=if-idle first" in operator.refused("reboot-host", operator.ours(FIRST))

@@ -55,6 +55,7 @@ class Fence:
     renewed: int
     # Each guest's state at the stop, as a line from `line_of` in `fence_guests.py`.
     guests: Tuple[str, ...] = ()
+    is_listed: bool = False  # Nova has answered the last request for locks, so `guests` is complete.
     failed_at: int = 0  # When lifting or renewing the fence last failed, or 0.
 
 
@@ -70,7 +71,7 @@ def put_up(host: Host, nova_host: str, minutes: int, if_busy: IfBusy) -> str:
     """
     stop_job(host)
     earlier, now = current(host), int(host.now())
-    fence = replace(earlier, failed_at=0) if earlier else Fence(nova_host, now, now)
+    fence = replace(earlier, is_listed=False, failed_at=0) if earlier else Fence(nova_host, now, now)
     store.save(host, paths.FENCE, fence)
     words = (nova_host, str(systemd.started(host, COMPUTE)), str(minutes), str(LEASE_SECONDS), if_busy.value)
     answer = nova.ask_of_guests(host, _ASK_SECONDS, "lock", COMPUTE, *words)
@@ -79,7 +80,7 @@ def put_up(host: Host, nova_host: str, minutes: int, if_busy: IfBusy) -> str:
         return printable(str(answer["busy"]), 120)
     # A guest that an earlier turn left locked must still be compared with its state before that turn.
     lines = {line.split()[0]: printable(line) for line in (*answer["guests"], *fence.guests)}
-    store.save(host, paths.FENCE, replace(fence, guests=tuple(lines.values())))
+    store.save(host, paths.FENCE, replace(fence, guests=tuple(lines.values()), is_listed=True))
     if answer["locked"]:
         logger.info(
             "Locked %s on %s, until %s is back.", counted(answer["locked"], "guest"), nova_host, COMPUTE

@@ -32,7 +32,7 @@ def occupants(host: Host, report: Report) -> str:
     if not maintenance.current(host).drained or report.runs(fence.COMPUTE):
         raise HostError(f"{report.unit} has not been stopped: run drain-host stop=if-idle first")
     noted = fence.current(host)
-    if noted is None:
+    if noted is None or not noted.is_listed:
         return "Nova could not say which guests it has"
     if noted.guests:
         return f"it still has {counted(len(noted.guests), 'guest')}"

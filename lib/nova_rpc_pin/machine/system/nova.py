@@ -150,4 +150,5 @@ def upgrade_check(host: Host) -> tuple[int | None, str]:
 
 def discover_hosts(host: Host) -> None:
     """Map the unmapped hosts to cells. `--by-service` also maps a compute that has no node yet, as under Ironic."""
-    run_as(host, "nova", ["nova-manage", "cell_v2", "discover_hosts", "--by-service"], 120)
+    if code := run_as(host, "nova", ["nova-manage", "cell_v2", "discover_hosts", "--by-service"], 120).code:
+        raise HostError(f"nova-manage exited with code {code}")

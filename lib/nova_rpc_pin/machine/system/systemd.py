@@ -112,6 +112,11 @@ def launch(host: Host, name: str, limit: int, *job: str) -> None:
 
 def wake(host: Host) -> None:
     """Have a hook run soon. Requests are merged until a hook starts and removes the `WAKE_DUE` file."""
-    if host.modified(paths.WAKE_DUE) is None:
-        host.write(paths.WAKE_DUE, "")
+    if host.modified(paths.WAKE_DUE) is not None:
+        return
+    host.write(paths.WAKE_DUE, "")
+    try:
         launch(host, f"wake-{host.now():.6f}", 86400, "wake")
+    except HostError:
+        host.remove(paths.WAKE_DUE)  # Otherwise no later wake-up would be tried.
+        raise
