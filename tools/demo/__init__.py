@@ -1,1 +1,1 @@
-"""`make demo`: one upgrade, told as it happens."""
+"""`make demo`: runs one upgrade and prints each step as it happens."""

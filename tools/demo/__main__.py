@@ -14,7 +14,7 @@ from rigs.lab.cloud import LabCloud
 from rigs.lab.system.host import LabUnavailable
 from rigs.operator import CONTROLLER
 
-# The upgrades in which the compute RPC version changes so that everyday operations fail.
+# These are the upgrades in which a change of the compute RPC version breaks everyday operations.
 PAIRS = {
     "lab": (("pike", "queens"), ("victoria", "wallaby"), ("epoxy", "gazpacho")),
     "simulated": (("victoria", "wallaby"), ("epoxy", "gazpacho")),
@@ -35,7 +35,7 @@ def show_settings(cloud: LabCloud, say: Callable[[str], None]) -> None:
 
 
 def choose_layout(options: argparse.Namespace, judges: Judges) -> Layout:
-    """Exit with the pairs of releases that can be shown, if the given one is not among them."""
+    """Return the layout for the given releases. If the demo cannot show that pair, exit and list the pairs it can."""
     if judges.juju and options.cloud != "lab":
         sys.exit("JUJU and STOCK_CHARMS are for the lab: leave out CLOUD")
     try:

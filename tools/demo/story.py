@@ -1,6 +1,6 @@
-"""A cloud that is upgraded the stock way until it breaks, then rescued, and then finished by one command.
+"""The demo's story: the stock upgrade breaks a cloud, the pin repairs it, and one command finishes the upgrade.
 
-Every claim is checked before it is printed: an operation of Nova's raises unless it has finished well.
+Every claim is checked before it is printed: a Nova operation raises an exception unless it has succeeded.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ class Story:
             self.say(f"  status: {status}")
 
     def follow(self, action: str) -> None:
-        """Run an action, and show each status until all that follows from it is done."""
+        """Run an action, and print each new status until the cloud has settled."""
         self.say(f"Running {action}")
         answer = self.operator.ask(action)
         assert not answer.failed, f"{action} failed: {answer.message}"
@@ -45,7 +45,11 @@ class Story:
         self.operator.cloud.settle(self.show_status)
 
     def stock_upgrade_breaks_the_cloud(self) -> None:
-        """From Pike, a controller with no cap breaks it alone. Otherwise it takes a new compute."""
+        """Upgrade the controllers and one compute without the charm, and show the operations that then fail.
+
+        From Pike, an uncapped controller is enough to break the cloud. From later releases, it takes an upgraded
+        compute.
+        """
         waiting = self.nova.boot(OLD)
         uncapped = self.source == "pike"
         how = "with no cap, as in LP 1825999" if uncapped else "as the stock charms do it"
@@ -78,7 +82,7 @@ class Story:
         try:
             operation()
         except OperationFailed as failure:
-            # Gazpacho sends its newest calls to a queue that Epoxy does not read, so there is only silence.
+            # Gazpacho sends its newest calls to a queue that Epoxy does not read, so those calls just time out.
             over_rpc = "support RPC version" in str(failure) or "MessagingTimeout" in str(failure)
             self.claim(over_rpc, f"{what} fails: {failure}")
         else:
@@ -137,7 +141,7 @@ class Story:
         cloud.settle(self.show_status)
         self.show_status()
         self.claim(self.nova.disabled() == {}, "every compute is back in service")
-        self.nova.stop(guest)  # Nova refuses this unless it has stayed active.
+        self.nova.stop(guest)  # Nova refuses the stop unless the guest has stayed active.
         self.say(f"  ok: a guest on {OLD} ran through its host's upgrade")
         self._nothing_is_capped()
 
@@ -163,7 +167,7 @@ class Story:
         self.the_pin_cures_it()
         self.the_next_compute_comes_up_pinned()
         self.an_early_unpin_is_refused()
-        if self.source == "pike":  # On its Ubuntu a plan's steps are by hand, so the command refuses.
+        if self.source == "pike":  # On Pike's Ubuntu the plan pins by hand, so the command refuses.
             self.the_unpin_rolls_through()
         else:
             self.one_command_does_the_rest()

@@ -1,13 +1,13 @@
-"""What was stored in format 1.
+"""The documents that the charm stored in format 1, for the compatibility tests.
 
-The released code itself wrote `tests/fixtures/format-1`, so never edit a file there. Commit 6b15226 wrote `rolls`,
-which are its databags at six moments of an unpin, and commit f6ec468 the rest.
+Released code wrote `tests/fixtures/format-1`, so never edit a file there. Commit 6b15226 wrote `rolls`, which holds the
+databags at six moments of an unpin. Commit f6ec468 wrote the rest.
 """
 
 import json
 from pathlib import Path
 
-COMMIT = "6b15226"  # The last release of this format.
+COMMIT = "6b15226"  # This commit is the last release that wrote format 1.
 FIXTURES = Path(__file__).parents[2] / "tests/fixtures/format-1"
 
 

@@ -1,4 +1,4 @@
-"""All that decides whether a decoder accepts a stored document, as plain data."""
+"""Describes, as plain data, everything that decides whether a decoder accepts a stored document."""
 
 import dataclasses
 import enum
@@ -10,7 +10,7 @@ from nova_rpc_pin.openstack.versions import Version
 from nova_rpc_pin.protocol import wire
 from nova_rpc_pin.protocol.rollout import states
 
-# A class's name is stored nowhere, so it is free to change. The frozen schema goes by those of the release.
+# Class names are not stored, so they may change. This maps each current name to the name in the frozen schema.
 _RELEASED_NAMES = {
     "Assignment": "Errand",
     "AutoDrop": "Dip",
@@ -29,12 +29,12 @@ _RELEASED_NAMES = {
 
 def released_name(kind):
     if kind is states.Turn:
-        return "TurnInARoll"  # It is not of format 1, which has another class of this name.
+        return "TurnInARoll"  # Format 1 has no such class, but has another class that is named Turn.
     return _RELEASED_NAMES.get(kind.__name__, kind.__name__)
 
 
 def describe():
-    """Of the code that is on the path: each stored class's fields, each enum's values, and the limits."""
+    """Return each stored class's fields, each enum's values and the size limits, from the code on `sys.path`."""
     classes, enums = {}, {}
     waiting = [type(value) for value in DOCUMENTS.values()]
     while waiting:
@@ -53,14 +53,17 @@ def describe():
 
 
 def _field(field, hint):
-    """Its type, and the default that a document means by leaving it out."""
+    """Return the field's type, and the default that applies when a document omits the field."""
     if field.default is dataclasses.MISSING:
         return {"type": _spelled(hint)}
     return {"type": _spelled(hint), "default": wire._plain(field.default)}
 
 
 def _spelled(hint):
-    """The same on every Python. A named tuple is stored as a row, so only the types of its parts matter."""
+    """Return a spelling of the type hint that is the same on every version of Python.
+
+    A named tuple is stored as a list, so only the types of its parts matter.
+    """
     if hint is ...:
         return "..."
     origin, parts = typing.get_origin(hint), typing.get_args(hint)

@@ -1,6 +1,6 @@
-"""What each document in `encoded/` means. Between them they have every field of format 1, and every enum value.
+"""The decoded value of each document in `encoded/`. Together they use every field and enum value of format 1.
 
-A field that came later has no place here, since the code that wrote the documents does not know it.
+Do not add newer fields here, because the code that wrote the documents does not know them.
 """
 
 from dataclasses import replace
