@@ -16,13 +16,13 @@ _SYSTEMS = ("centos", "genericlinux", "opensuse", "osx", "ubuntu", "windows")
 
 
 class JujuError(Exception):
-    """Juju refuses. The message is what it would print."""
+    """A request that Juju refuses. The message is what real Juju would print."""
 
 
 @dataclass(frozen=True)
 class Endpoint:
     name: str
-    role: str  # provides, requires or peers
+    role: str  # One of `provides`, `requires` and `peers`.
     interface: str
     container: bool = False
 
@@ -33,7 +33,7 @@ class Charm:
     metadata: dict[str, Any]
     actions: dict[str, Any]
     options: dict[str, Any]
-    bases: tuple[str, ...] = ()  # Only a packed charm lists any.
+    bases: tuple[str, ...] = ()  # The supported bases. Only a packed charm lists any.
 
     @property
     def name(self) -> str:
@@ -60,7 +60,7 @@ class Charm:
             raise JujuError(f'base "{base}" not supported by charm "{self.name}"')
 
     def option(self, key: str, value: Any) -> Any:
-        """The value, converted to the option's type."""
+        """Return the value converted to the option's type."""
         if key not in self.options:
             raise JujuError(f'unknown option "{key}"')
         kind = self.options[key].get("type", "string")
@@ -72,7 +72,7 @@ class Charm:
             raise JujuError(f'option "{key}" expected {kind}, got "{value}"') from None
 
     def parameters(self, action: str, given: dict[str, Any]) -> dict[str, Any]:
-        """The action's parameters, validated, with their defaults."""
+        """Validate the action's parameters, and return them with the defaults filled in."""
         spec = self.actions[action] or {}
         properties = spec.get("params") or {}
         schema = {key: spec[key] for key in ("required", "additionalProperties") if key in spec}
@@ -98,7 +98,10 @@ def load_charm(path: Path) -> Charm:
 
 
 def _base(entry: dict[str, Any]) -> str:
-    """Juju reads no charm whose manifest has a base that it does not know. It takes no "all" for an architecture."""
+    """Return a base from the manifest as `name@channel`.
+
+    Like Juju, this rejects the whole charm if the base is unknown. Juju does not accept "all" as an architecture.
+    """
     name, channel = entry.get("name"), entry.get("channel")
     unknown = [found for found in entry.get("architectures", ()) if found not in ARCHITECTURES]
     if not name:

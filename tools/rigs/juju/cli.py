@@ -1,4 +1,4 @@
-"""The `juju` command. Like the real clients, each version refuses the other's spellings."""
+"""The `juju` command. Like the real clients, the stand-ins for Juju 2.9 and 3 reject each other's subcommands."""
 
 from __future__ import annotations
 
@@ -53,14 +53,14 @@ class Pending(NamedTuple):
     tasks: dict[Unit, Task]
     seconds: float
     outcome: Callable[[], Reply]
-    timeout: Reply  # After this the tasks stay queued.
+    timeout: Reply  # The reply if the wait times out. The tasks then stay queued.
 
     def reply(self, *, ended: bool) -> Reply:
         return self.outcome() if ended else self.timeout
 
 
 class _Misuse(JujuError):
-    """The client refuses its arguments, before it has asked the controller anything."""
+    """A usage error, which the client reports without contacting the controller."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -73,7 +73,7 @@ class _Parser(argparse.ArgumentParser):
         raise _Misuse(message)
 
     def read(self, *positional: str, flags: Sequence[str] = ()) -> argparse.Namespace:
-        """A positional name may end in argparse's `?`, `*` or `+`."""
+        """Add these arguments and parse the command line. A positional name may end in argparse's `?`, `*` or `+`."""
         for name in positional:
             self.add_argument(name.rstrip("?*+"), nargs=name[-1] if name[-1] in "?*+" else None)
         for flag in flags:
@@ -88,7 +88,10 @@ class CommandLine:
         store: Mapping[str, Path | Charm] | None = None,
         charmhub: Mapping[str, Mapping[str, Path | Charm]] | None = None,
     ) -> None:
-        """`store` has local charms that can be deployed by name, and `charmhub` has others by name and channel."""
+        """Set up the command.
+
+        `store` holds local charms that can be deployed by name. `charmhub` holds other charms, by name and channel.
+        """
         self._charmhub = {} if charmhub is None else charmhub
         self.back_end = back_end
         self.model = back_end.model
@@ -106,7 +109,7 @@ class CommandLine:
             return begun.reply(ended=done)
 
     def begin(self, args: Sequence[str], cwd: Path = Path()) -> Reply | Pending:
-        """Do all that the call does before it waits for any task."""
+        """Run the command up to the point where it would wait for tasks. Return its reply, or the pending wait."""
         name, *rest = args or [""]
         command = (_LEGACY if self.model.legacy else _CURRENT).get(name)
         if command is None:
@@ -117,7 +120,7 @@ class CommandLine:
         except _Misuse as error:
             return Reply(2, "", f"ERROR {error}\n")
         except JujuError as error:
-            # A caller that asked for JSON gets an empty document beside any error.
+            # A caller that asked for JSON gets an empty document along with the error.
             is_json = "--format=json" in rest or ("--format", "json") in zip(rest, rest[1:])
             return Reply(1, "{}\n" if is_json else "", f"ERROR {error}\n")
 
@@ -227,7 +230,8 @@ class CommandLine:
         charm = self._charm(options.path or app.charm.name, channel, parser.cwd)
         if not options.force_base:
             charm.require_base(app.base)
-        if not (app.channel and channel and charm.path == app.charm.path):  # Or else it is up to date.
+        # An application that already has the channel's charm is up to date, and is not refreshed.
+        if not (app.channel and channel and charm.path == app.charm.path):
             self.model.refresh(app.name, charm)
         app.channel = app.channel and channel
         self.model.configure(options.app, _pairs(options.config))
@@ -247,7 +251,10 @@ class CommandLine:
             raise JujuError(f"timed out waiting for the units of machine {machine.id}")
 
     def _run(self, parser: _Parser) -> Reply | Pending:
-        """It exits 1 for an action that has crashed, and 0 for one that says it has failed or was never queued."""
+        """Handle Juju 3's `juju run`.
+
+        It exits with 1 if an action crashed, and with 0 if an action called `action-fail` or was never queued.
+        """
         parser.add_argument("--wait", type=_seconds, default=60)
         parser.add_argument("--background", action="store_true")
         options, tasks, errors = self._queue_actions(parser)
@@ -275,7 +282,10 @@ class CommandLine:
         return self._pending(tasks, options, outcome)
 
     def _run_action(self, parser: _Parser) -> Reply | Pending:
-        """Unlike `run`, it waits only when told to, and exits 0 however an action has ended."""
+        """Handle Juju 2.9's `juju run-action`.
+
+        Unlike `run`, it waits only with `--wait`, and exits with 0 however the action ended.
+        """
         parser.args = ["--wait=24h" if arg == "--wait" else arg for arg in parser.args]
         parser.add_argument("--wait", type=_seconds)
         options, tasks, errors = self._queue_actions(parser)
@@ -313,7 +323,7 @@ class CommandLine:
             self.model.cancel(id_)
 
     def _operations(self, parser: _Parser) -> Reply:
-        """Each task is shown as an operation of its own."""
+        """Handle `juju operations`. Each task is shown as an operation of its own."""
         for flag in ("--units", "--status", "--format"):
             parser.add_argument(flag, required=True)
         options = parser.read()
@@ -347,7 +357,10 @@ class CommandLine:
         return Reply(stdout=_render(self._outcome(*self.model.task(options.id)), options.format))
 
     def _queue_actions(self, parser: _Parser) -> tuple[argparse.Namespace, dict[Unit, Task], dict[str, str]]:
-        """Return the options, the tasks that were queued, and why each other was not, by its place among the units."""
+        """Queue the action on each named unit, and return the options, the queued tasks and the errors.
+
+        An error says why a unit's task was not queued. Its key is the unit's position on the command line.
+        """
         parser.add_argument("--format", choices=["json", "yaml"])
         parser.add_argument("--params")
         options = parser.read("words+")
@@ -401,7 +414,7 @@ class CommandLine:
         return found if isinstance(found, Charm) else load_charm(found)
 
     def _base(self, typed: str) -> str:
-        """Juju 2 takes the name of a series."""
+        """Return the base that the user typed, which in Juju 2 is the name of a series."""
         bases = {series if self.model.legacy else base: base for base, series in SERIES.items()}
         if typed not in bases:
             raise JujuError(f'"{typed}" is not one of {", ".join(bases)}')

@@ -14,10 +14,10 @@ from rigs.juju.cli import CommandLine
 
 
 class Client(jubilant.Juju):
-    """jubilant, for Juju 2.9 as well."""
+    """A jubilant client that also works with Juju 2.9."""
 
     def status(self) -> jubilant.Status:
-        """jubilant cannot parse 2.9's relations, which are bare names."""
+        """Return the status. Juju 2.9 lists relations as bare names, so they are first converted for jubilant."""
         document = json.loads(self.cli("status", "--format", "json"))
         for app in document["applications"].values():
             for related in app.get("relations", {}).values():
@@ -26,7 +26,7 @@ class Client(jubilant.Juju):
 
 
 class Juju(Client):
-    """The stand-in's client, with no subprocess."""
+    """A jubilant client that calls the stand-in directly, with no subprocess."""
 
     def __init__(self, command_line: CommandLine, settle: Callable[[], None] | None = None) -> None:
         super().__init__()
@@ -40,14 +40,14 @@ class Juju(Client):
         return stdout, stderr
 
     def wait(self, *args: Any, **kwargs: Any) -> jubilant.Status:
-        """In process, no hook runs unless it is asked to."""
+        """Run the hooks that are due, then wait as jubilant does. In process, hooks do not run by themselves."""
         self._settle()
         return super().wait(*args, **{"successes": 1, **kwargs})
 
 
 @contextlib.contextmanager
 def juju_program(command_line: CommandLine, directory: Path) -> Iterator[Path]:
-    """A `juju` executable in `directory`, for a shell or for `jubilant.Juju(cli_binary=...)`."""
+    """Yield a `juju` executable in `directory`, for a shell or for `jubilant.Juju(cli_binary=...)`."""
     relay = Relay(directory, directory, lambda request: command_line(request.argv[1:], Path(request.cwd)))
     with contextlib.closing(relay):
         yield (directory / "relay").replace(directory / "juju")

@@ -21,11 +21,12 @@ class Context:
         self.unit = unit
         self.hook = hook
         self.writes: dict[tuple[Relation, Unit | Application], Bag] = {}
-        self.calls: Counter[str] = Counter()  # By tool. Under Juju each call is one process.
-        self.code: int | None = None  # Once it has finished.
+        # The number of calls of each hook tool. Under real Juju each call is one process.
+        self.calls: Counter[str] = Counter()
+        self.code: int | None = None  # The hook's exit code, or None until it has finished.
         self.committed = False
         self.skipped = False
-        self.error: BaseException | None = None  # What ended a hook that ran in process.
+        self.error: BaseException | None = None  # The exception that ended the hook, if it ran in process.
 
     def environment(self) -> dict[str, str]:
         unit, hook = self.unit, self.hook
@@ -125,7 +126,7 @@ class Context:
         return (self._led_application().status or Status()) if app else self.unit.status
 
     def status_set(self, name: str, message: str, app: bool) -> None:
-        """Unlike a databag, a status takes effect at once and outlives a failed hook."""
+        """Set the status. Unlike a databag write, this takes effect at once and survives a failed hook."""
         self.calls["status-set"] += 1
         if name not in ("active", "blocked", "maintenance", "waiting"):
             raise JujuError(f'invalid status "{name}", expected one of [maintenance blocked waiting active]')
@@ -143,7 +144,7 @@ class Context:
         return dict(self._action("action-get").params)
 
     def action_set(self, results: Mapping[str, Any]) -> None:
-        """Dots in a key nest, and every value becomes text."""
+        """Add to the action's results. A key with dots makes nested results, and every value becomes a string."""
         task = self._action("action-set")
         for key, value in results.items():
             *parents, leaf = key.split(".")
@@ -188,7 +189,7 @@ def _goal(status: str) -> dict[str, str]:
 
 
 def _goals(app: Application) -> dict[str, Any]:
-    """Juju plans principal units only."""
+    """Return the goal state of the application's units. Juju lists only principal units there."""
     return {
         name: _goal("dying" if unit.dying else unit.status.name if unit.installed else "waiting")
         for name, unit in app.units.items()

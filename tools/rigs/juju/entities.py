@@ -1,4 +1,4 @@
-"""What a Juju model is made of. The rules that change it are in `model`."""
+"""The objects of a Juju model. The rules that change them are in `model`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any, Dict, NamedTuple
 
 from rigs.juju.charms import Charm, Endpoint
 
-# Replaced on every write and never changed in place, so a reference is a snapshot.
+# A databag is replaced on every write and never changed in place, so a reference to it is a snapshot.
 Bag = Dict[str, str]
 
 SERIES = {
@@ -33,7 +33,7 @@ class Machine:
     zone: str = ""
     base: str = "ubuntu@24.04"
     powered: bool = True
-    next_base: str | None = None  # Set between a series upgrade's prepare and complete.
+    next_base: str | None = None  # The target base, between a series upgrade's prepare and complete.
     lock: Unit | None = field(default=None, repr=False)
     units: list[Unit] = field(default_factory=list, repr=False)
 
@@ -43,10 +43,10 @@ class Application:
     name: str
     charm: Charm = field(repr=False)
     settings: dict[str, Any] = field(default_factory=dict)
-    # As deployed, or else its first machine's. Upgrading a machine does not change it.
+    # The base that was deployed, or else the first machine's base. Upgrading a machine does not change it.
     base: str | None = None
     revision: int = 0
-    channel: str = ""  # A local charm has none.
+    channel: str = ""  # The Charmhub channel, or "" for a local charm.
     status: Status | None = None
     version: str = ""
     dying: bool = False
@@ -64,20 +64,20 @@ class Unit:
     name: str
     app: Application
     machine: Machine
-    charm: Charm  # Behind the application's until upgrade-charm runs.
+    charm: Charm  # The unit's charm, which lags behind the application's until upgrade-charm runs.
     principal: Unit | None = None
     subordinates: list[Unit] = field(default_factory=list)
     status: Status = field(default_factory=Status)
-    log: list[tuple[str, str]] = field(default_factory=list)  # Level and message.
+    log: list[tuple[str, str]] = field(default_factory=list)  # The level and message of each logged line.
     views: dict[int, View] = field(default_factory=dict)
-    queue: list[str] = field(default_factory=list)  # Due hooks that are about no relation.
+    queue: list[str] = field(default_factory=list)  # The hooks that are due, other than relation hooks.
     tasks: deque[Task] = field(default_factory=deque)
     failed: Hook | None = None
-    failures: int = 0  # In a row.
+    failures: int = 0  # The number of times in a row that the hook has failed.
     installed: bool = False
     started: bool = False
-    frozen: bool = False  # By a series upgrade, or because its agent hangs.
-    held_back: bool = False  # From a refresh.
+    frozen: bool = False  # True while the unit runs nothing, in a series upgrade or because its agent hangs.
+    held_back: bool = False  # True while the unit ignores its application's refresh.
     dying: bool = False
     dead: bool = False
 
@@ -95,9 +95,10 @@ class Relation:
     ends: dict[Application, Endpoint]
     cross_model: bool = False
     dying: bool = False
-    bags: dict[str, Bag] = field(default_factory=dict)  # By unit or application name.
+    bags: dict[str, Bag] = field(default_factory=dict)  # The databags, keyed by unit or application name.
     views: dict[Unit, View] = field(default_factory=dict)
-    scope: dict[str, dict[str, View]] = field(default_factory=dict)  # By application, then unit.
+    # The views of the units that have entered the relation's scope, keyed by application name and then unit name.
+    scope: dict[str, dict[str, View]] = field(default_factory=dict)
 
     @property
     def peer(self) -> bool:
@@ -109,14 +110,18 @@ class Relation:
 
     @property
     def makes_units(self) -> bool:
-        """Between two subordinates, container scope only lets the units under one principal unit meet."""
+        """Return whether this relation creates subordinate units.
+
+        A container-scoped relation between two subordinates creates none. It only connects the units that share a
+        principal unit.
+        """
         return self.container and not all(app.charm.subordinate for app in self.ends)
 
     def other(self, app: Application) -> Application:
         return next((end for end in self.ends if end is not app), app)
 
     def alias(self, name: str) -> str:
-        """What the other side calls this unit or application."""
+        """Return the name by which the other side of the relation knows this unit or application."""
         if not self.cross_model:
             return name
         app, slash, number = name.partition("/")
@@ -131,7 +136,8 @@ class View:
     relation: Relation
     created: bool = False
     members: dict[str, None] = field(default_factory=dict)
-    news: OrderedDict[str, None] = field(default_factory=OrderedDict)  # Whose change is still untold.
+    # The remote units and applications with a change for which this unit has not yet had a hook.
+    news: OrderedDict[str, None] = field(default_factory=OrderedDict)
     cache: dict[str, Bag] = field(default_factory=dict)
 
     @property
@@ -170,11 +176,11 @@ class Task:
 
 @dataclass(frozen=True)
 class Hook:
-    """One turn under the machine lock."""
+    """One run of a hook, an action or a `juju-exec` command, under the machine lock."""
 
-    kind: str  # Such as install or relation-changed; or action, or exec.
+    kind: str  # A hook kind such as `install` or `relation-changed`, or else `action` or `exec`.
     view: View | None = None
-    remote_unit: str = ""  # Its true name, even across models.
+    remote_unit: str = ""  # The remote unit's real name, even in a cross-model relation.
     departing_unit: str = ""
     task: Task | None = None
 

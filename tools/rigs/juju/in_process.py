@@ -32,7 +32,7 @@ _WAKE_UP = re.compile(r"(?:JUJU_DISPATCH_PATH=)?(hooks/[a-z-]+)(?: \./dispatch)?
 
 
 class Killed(BaseException):
-    """Raise this inside a hook to kill it. Like a signal, it passes `except Exception`."""
+    """Raise this inside a hook to kill it. Like a signal, it is not caught by `except Exception`."""
 
 
 class HookFailed(Exception):
@@ -40,9 +40,9 @@ class HookFailed(Exception):
 
 
 class Bound(NamedTuple):
-    """A charm's class, with the attributes that its instance has from the start, and further arguments for it.
+    """A charm's class, with attributes to set on each instance before `__init__`, and extra arguments for `__init__`.
 
-    A subclass for each unit would do as well, but an interpreter learns its shortcuts class by class.
+    A subclass for each unit would also work, but would be slower, because the interpreter optimizes class by class.
     """
 
     charm_class: type[ops.CharmBase]
@@ -51,7 +51,7 @@ class Bound(NamedTuple):
 
 
 def bystander(unit: Unit, hook: Hook) -> bool:
-    """Whether nova-rpc-pin's `dispatch` leaves before Python starts."""
+    """Return whether nova-rpc-pin's `dispatch` would exit from this hook without starting Python."""
     return (
         bool(hook.remote_unit)
         and hook.endpoint in ("peers", "member", "coordinator")
@@ -70,9 +70,10 @@ class InProcess:
         around: Callable[[Context], ContextManager[Any]] = lambda _: contextlib.nullcontext(),
         shell: Callable[[Unit, str], str] | None = None,
     ) -> None:
-        """`around` is entered for the length of each hook that is not skipped.
+        """Set up the back end.
 
-        `shell` runs a command of `juju exec` that is no wake-up. It returns the output, or raises.
+        `around` is a context manager that wraps each hook that is not skipped. `shell` runs any `juju exec` command
+        other than a wake-up of the charm. It returns the output, or raises.
         """
         self.model = model
         self.skip = skip
@@ -81,7 +82,7 @@ class InProcess:
         self._stored: dict[Unit, dict[str, bytes]] = {}
 
     def step(self, unit: Unit) -> Context:
-        """Run the unit's next hook. If it dies, the result has `error`."""
+        """Run the unit's next hook, and return its context. If the hook crashed or was killed, `error` is set."""
         context = self.model.begin(unit)
         if self.skip and self.skip(unit, context.hook):
             context.skipped = True
@@ -109,7 +110,10 @@ class InProcess:
         raise HookFailed(f"hooks are still due after {limit}: {self.model.runnable()[:5]}")
 
     def wait(self, units: list[Unit], done: Callable[[], bool], timeout: float | None) -> bool:
-        """Run only these units, so that an action overtakes what the others have pending."""
+        """Run hooks until `done()` is true, and return False if these units have none left to run.
+
+        Only these units run, so that an action overtakes the hooks that other units have pending.
+        """
         while not done():
             unit = next(filter(self.model.can_run, units), None)
             if unit is None:
@@ -124,7 +128,7 @@ class InProcess:
         context = self.step(unit)
         crashed_task = context.hook.task and isinstance(context.error, Exception)
         if crashed_task and context.hook.task.command and isinstance(context.error, CalledProcessError):
-            return  # The command of a `juju exec` has failed, which is for its caller to read.
+            return  # A `juju exec` command has failed, and its caller sees that in the result.
         if crashed_task or (context.code and unit.failures >= 3):
             raise HookFailed(f"{unit.name}: {context.hook.name} failed") from context.error
 
@@ -186,19 +190,22 @@ def _meta(charm: Charm) -> ops.CharmMeta:
 
 @functools.lru_cache(maxsize=4096)
 def _juju_context(*variables: tuple[str, str]) -> Any:
-    if hasattr(ops, "JujuContext"):  # ops 3 renamed it.
+    if hasattr(ops, "JujuContext"):  # ops 3 renamed this class.
         return ops.JujuContext._from_dict(dict(variables))
     return ops.jujucontext._JujuContext.from_dict(dict(variables))
 
 
 def _own(events: type[ops.ObjectEvents]) -> Any:
-    """An `on` that its owner keeps. ops' own is slower, and keeps every framework alive."""
+    """Return an `on` attribute that is cached on its owner. ops' own is slower, and keeps every framework alive."""
     return functools.cached_property(lambda owner: events(owner))
 
 
 @functools.lru_cache(maxsize=None)
 def _with_events(base: type[ops.CharmBase], *endpoints_and_actions: str) -> type[ops.CharmBase]:
-    """ops defines a charm's events on a class, once for each process. Here a class serves many hooks."""
+    """Return a subclass of the charm that ignores repeated definitions of its events.
+
+    ops defines a charm's events on a class, and expects to do so once per process. Here one class serves many hooks.
+    """
     defined: set[str] = set()
 
     class Events(type(base.on)):
@@ -212,7 +219,7 @@ def _with_events(base: type[ops.CharmBase], *endpoints_and_actions: str) -> type
 
 
 class _Framework(ops.Framework):
-    """Without the storage and tracing around each observer, which cost more than most observers do."""
+    """An ops framework without the storage and tracing around each observer, which cost more than most observers."""
 
     on = _own(ops.FrameworkEvents)
     _checked: ClassVar[set[Callable[..., None]]] = set()
@@ -223,7 +230,8 @@ class _Framework(ops.Framework):
 
     def observe(self, bound_event: ops.BoundEvent, observer: Any) -> None:
         if observer.__func__ not in self._checked:
-            super().observe(bound_event, observer)  # For its check of the signature, and once is enough.
+            # ops checks the observer's signature here, and once per observer is enough.
+            super().observe(bound_event, observer)
             self._checked.add(observer.__func__)
         self._handlers.append((bound_event, observer))
 
@@ -235,7 +243,7 @@ class _Framework(ops.Framework):
         kind, emitter = event.handle.kind, event.handle.parent
         for source, observer in self._handlers:
             if source.event_kind == kind and source.emitter.handle == emitter:
-                event.restore(event.snapshot())  # An action gets its parameters only here.
+                event.restore(event.snapshot())  # An action event loads its parameters only in `restore`.
                 with self._event_context(kind):
                     observer(event)
                 if event.deferred:
@@ -243,7 +251,7 @@ class _Framework(ops.Framework):
 
 
 class _Storage:
-    """What ops keeps in `.unit-state.db`."""
+    """An in-memory replacement for ops' `.unit-state.db`."""
 
     def __init__(self, committed: dict[str, bytes]) -> None:
         self._committed = committed
@@ -276,7 +284,7 @@ class _JujuLog(logging.Handler):
 
 @contextlib.contextmanager
 def _like_a_hook_process(context: Context) -> Iterator[None]:
-    """Which has Juju's variables for its environment, and logs to Juju."""
+    """Replace the environment with Juju's variables and send logging to juju-log, within the block."""
     root = logging.getLogger()
     if not root.isEnabledFor(logging.INFO):
         root.setLevel(logging.INFO)
@@ -306,7 +314,7 @@ class _HookTools(ops.model._ModelBackend):
         self._context = context
 
     def is_leader(self) -> bool:
-        if self._is_leader is None:  # ops trusts one answer for 30 s.
+        if self._is_leader is None:  # Real ops also caches the answer, for 30 s.
             self._is_leader = self._context.is_leader()
         return self._is_leader
 

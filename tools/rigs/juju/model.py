@@ -1,7 +1,7 @@
-"""Juju's rules: who gets which hook, and when. There is no clock and no chance here.
+"""Juju's rules for which unit gets which hook, and when. This module has no clock and no randomness.
 
-A caller changes the model as an operator would, picks one of `runnable()`, and has a back end run what
-`begin` gives it. The order of those picks is the only freedom.
+A caller changes the model as an operator would, picks a unit from `runnable()`, and has a back end run the hook that
+`begin` returns. Only the order of those picks can vary.
 """
 
 from __future__ import annotations
@@ -20,16 +20,18 @@ class Model:
     def __init__(self, version: str = "3.6", *, name: str = "openstack", wake_leader: bool = True) -> None:
         self.version = {"2.9": "2.9.51", "3.6": "3.6.8"}.get(version, version)
         self.name = name
-        # A leader's own write to the peers' application bag wakes it. Our charm must not depend on that.
+        # If true, the leader gets a hook for its own write to the peer application databag. Our charm must not depend
+        # on that hook.
         self.wake_leader = wake_leader
-        # Gives the machine for a new principal unit, by that unit's name.
+        # This returns the machine for a new principal unit, given the unit's name.
         self.provision: Callable[[str], Machine] = lambda unit: self.add_machine(unit.replace("/", "-"))
         self.machines: dict[str, Machine] = {}
         self.apps: dict[str, Application] = {}
         self.units: dict[str, Unit] = {}
-        self.everyone: list[Unit] = []  # Removed units too, whose logs outlive them.
+        # All units ever added, so that a removed unit's log can still be read.
+        self.everyone: list[Unit] = []
         self.relations: dict[int, Relation] = {}
-        self.hooks: Counter[str] = Counter()  # By kind, skipped ones included.
+        self.hooks: Counter[str] = Counter()  # The number of hooks of each kind, including skipped hooks.
         self.skipped: Counter[str] = Counter()
         self.tool_calls: Counter[str] = Counter()
         self._due: OrderedDict[Unit, None] = OrderedDict()
@@ -129,7 +131,7 @@ class Model:
         return self._add_task(target, action=action, params=target.charm.parameters(action, params or {}))
 
     def begin_operation(self) -> None:
-        """Operations and tasks take their numbers from one series."""
+        """Give the next operation its number. Operations and tasks share one sequence of numbers."""
         self.operation = self._serial("task") + 1
 
     def task(self, id_: str) -> tuple[Unit, Task]:
@@ -138,7 +140,7 @@ class Model:
         return self.actions[id_]
 
     def cancel(self, id_: str) -> None:
-        """Real Juju can also abort a task that is running, which nothing of ours asks for."""
+        """Cancel a queued task. Real Juju can also abort a running task, but our code never asks for that."""
         unit, task = self.task(id_)
         if task in unit.tasks:
             unit.tasks.remove(task)
@@ -157,7 +159,7 @@ class Model:
         self._remove_relation(found[0], force)
 
     def remove_unit(self, name: str, *, force: bool = False) -> None:
-        """With force the unit is gone at once, and runs no hook."""
+        """Remove a principal unit. With `force`, the unit is gone at once and runs no hook."""
         unit = self.unit(name)
         if unit.principal:
             raise JujuError(f'unit "{name}" is a subordinate, to remove use remove-relation')
@@ -190,7 +192,7 @@ class Model:
             unit.queue.insert(0, "post-series-upgrade")
             self._review(unit)
 
-    # What the passing of time and bad luck do.
+    # The passing of time, and faults.
 
     def update_status(self, units: Iterable[Unit] | None = None) -> None:
         for unit in self.units.values() if units is None else units:
@@ -198,7 +200,7 @@ class Model:
                 self._enqueue(unit, "update-status")
 
     def hold_back(self, unit: Unit) -> None:
-        """Until `catch_up`, the unit's agent does not get to a refresh, and runs its hooks with the charm it has."""
+        """Make the unit ignore refreshes, and run its hooks with its present charm, until `catch_up`."""
         unit.held_back = True
 
     def catch_up(self, unit: Unit) -> None:
@@ -207,7 +209,7 @@ class Model:
             self._upgrade(unit)
 
     def hang(self, unit: Unit) -> None:
-        """Until `recover`, the unit runs nothing, and the rest of its machine goes on. It stays the leader."""
+        """Make the unit's agent hang until `recover`. The machine's other units go on, and a leader stays leader."""
         unit.frozen = True
         self._review(unit)
 
@@ -231,7 +233,7 @@ class Model:
                 self._elect_any(app)
 
     def power_off(self, machine: Machine) -> None:
-        """The back end still has to `finish` a hook that was running there, which then counts as failed."""
+        """Turn the machine off. The back end must still `finish` any hook that was running, which counts as failed."""
         machine.powered = False
         for unit in machine.units:
             for task in [task for task in unit.tasks if task.command]:
@@ -251,7 +253,7 @@ class Model:
             self._review(unit)
 
     def write_bag(self, relation: Relation, owner: Unit | Application, bag: Bag) -> None:
-        """Replace a databag and tell its readers. A test may call this to garble one."""
+        """Replace a databag, and queue hooks for its readers. A test may call this to corrupt a databag."""
         if relation.bags.get(owner.name, {}) == bag:
             return
         relation.bags[owner.name] = bag
@@ -264,9 +266,9 @@ class Model:
 
     @contextlib.contextmanager
     def forming(self, app: str) -> Iterator[None]:
-        """Within this block the application's peers meet, and see each other's bags, with no hook for it.
+        """Let the application's peers join and see each other's databags without relation hooks, within the block.
 
-        Settle inside the block. Afterwards the leader is due `leader-elected`, to take stock.
+        Settle inside the block. Afterwards the leader gets `leader-elected`, so that it reads all the databags.
         """
         self._forming.add(app)
         try:
@@ -275,10 +277,10 @@ class Model:
             self._forming.remove(app)
         self._enqueue(self.unit(f"{app}/leader"), "leader-elected")
 
-    # Delivery.
+    # The delivery of hooks.
 
     def runnable(self) -> list[Unit]:
-        """The units that could run something now, the longest waiting first."""
+        """Return the units that could run something now, the longest waiting first."""
         return [unit for unit in self._due if not unit.machine.lock]
 
     def next_runnable(self) -> Unit | None:
@@ -291,7 +293,7 @@ class Model:
         return unit in self._due and not unit.machine.lock
 
     def begin(self, unit: Unit) -> Context:
-        """Take the machine lock for the unit's next hook."""
+        """Take the machine lock, and return the context of the unit's next hook."""
         if not self.can_run(unit):
             raise JujuError(f"{unit.name} cannot run anything now")
         unit.machine.lock = unit
@@ -303,10 +305,10 @@ class Model:
         return Context(self, unit, hook)
 
     def finish(self, context: Context, code: int) -> None:
-        """Free the lock. A negative code is the signal that killed the process which Juju had started.
+        """End a hook with this exit code, and free the machine lock. A negative code means that a signal killed it.
 
-        A hook or an action commits its writes only if it exits with 0. `juju-exec` commits whenever its shell
-        exits, and so also after a command that crashed or was killed. Nothing commits without the agent.
+        A hook or an action commits its writes only if it exits with 0. `juju-exec` commits whenever its shell exits,
+        even after a command that crashed or was killed. Nothing commits if the machine is off or the unit is gone.
         """
         unit, hook = context.unit, context.hook
         unit.machine.lock = None
@@ -329,7 +331,7 @@ class Model:
         self._review(unit)
 
     def _review(self, unit: Unit) -> None:
-        """Bring `_due` up to date for one unit, so that no step has to look at them all."""
+        """Update `_due` for one unit, so that no step has to scan all the units."""
         awake = unit.machine.powered and not (unit.frozen or unit.dead or unit.machine.lock is unit)
         if awake and _has_work(unit):
             self._due[unit] = None
@@ -368,7 +370,8 @@ class Model:
         name = next(iter(view.news))
         present = name in view.relation.scope[view.remote_app.name]
         if present and name not in view.members:
-            view.members[name] = None  # The news stays, so that changed follows joined.
+            # The entry in `news` stays, so that relation-changed follows relation-joined.
+            view.members[name] = None
             return Hook("relation-joined", view, name)
         del view.news[name]
         if "/" not in name:
@@ -476,7 +479,7 @@ class Model:
             unit.principal.subordinates.remove(unit)
             if unit.principal.dead:
                 self._bury_unit(unit.principal)
-            else:  # It may have been related again while this unit was on its way out.
+            else:  # The principal may have been related again while this unit was being removed.
                 for view in list(unit.principal.views.values()):
                     self._add_subordinate(view)
 
@@ -616,7 +619,7 @@ def _take_upgrade(unit: Unit) -> Hook:
 
 
 def _take_from_queue(unit: Unit) -> Hook:
-    """With nothing there, the unit is on its way out."""
+    """Return the next queued hook. If the queue is empty, the unit is being removed, so return `stop` or `remove`."""
     if not unit.queue:
         return Hook("stop" if unit.started else "remove")
     kind = unit.queue.pop(0)

@@ -1,4 +1,4 @@
-"""`juju status --format json`, in the shape of the model's own version."""
+"""The output of `juju status --format json`, in the shape that the model's version of Juju gives it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,11 @@ _WORST_FIRST = ("error", "blocked", "waiting", "maintenance", "active", "unknown
 
 
 def status(model: Model, names: Collection[str] = ()) -> dict[str, Any]:
-    """With names of applications or units, it has only those, their subordinates and their machines."""
+    """Return the status document.
+
+    If `names` lists applications or units, it is limited to those, their principals and subordinates, and their
+    machines.
+    """
     shown = (
         _matching(model, names) if names else {app: list(app.units.values()) for app in model.apps.values()}
     )

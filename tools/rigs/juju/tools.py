@@ -20,7 +20,7 @@ _WITH_VALUE = ("-r", "--relation", "--format", "--file", "-l", "--log-level")
 
 
 def call_tool(context: Context, argv: list[str], stdin: str = "") -> str:
-    """What the tool prints. A refusal is a `JujuError`."""
+    """Run a hook tool and return what it prints. Raise `JujuError` if Juju would refuse the call."""
     flags, words = _split(argv[1:])
     result = _answer(context, argv[0], flags, words, stdin)
     if flags.get("--format") == "json":

@@ -1,7 +1,8 @@
 """Runs a command, and writes its exit code, seconds and peak RSS in KiB to a file descriptor.
 
-For a command that a signal killed, the code is minus the signal.
-A child inherits the peak of the process that forked it, so only a parent as small as this can measure one.
+If a signal killed the command, the code is minus the signal's number.
+
+A child inherits the peak RSS of the process that forked it, so the parent must be as small as this script.
 """
 
 import os
@@ -11,7 +12,7 @@ import time
 
 
 def wait(pid):
-    """Wait until the command has ended, and let it go on whenever it is stopped.
+    """Wait until the command has ended, and send it SIGCONT whenever it is stopped.
 
     A machine that shuts down stops all its processes for a moment. `nsenter` then stops itself too, outside the
     machine, where nothing would wake it. The machine cannot halt until `nsenter` has reaped the hook.

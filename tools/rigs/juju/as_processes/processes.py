@@ -34,14 +34,14 @@ KILLED = -signal.SIGKILL
 
 
 class Place(Protocol):
-    """Where a machine's hooks run."""
+    """The place where a machine's hooks run: a lab machine or a plain directory."""
 
     @property
     def root(self) -> Path:
-        """The host's path to the machine's files."""
+        """Return the path of the machine's root directory on the host."""
 
     def command(self, argv: list[str]) -> list[str]:
-        """The host's command that runs `argv` inside."""
+        """Return the command line that, run on the host, runs `argv` inside the machine."""
 
 
 @dataclass(frozen=True)
@@ -63,13 +63,17 @@ class Record:
     hook: str
     code: int
     seconds: float
-    peak_rss: int  # Bytes, of the hook's largest process.
+    peak_rss: int  # The peak RSS of the hook's largest process, in bytes.
     calls: Counter[str]
     output: str
 
 
 class Processes:
-    """Call `step` to run one hook, or `start` to have the agents run whatever is due. `close` ends both."""
+    """The back end that runs each hook as a process.
+
+    Call `step` to run one hook, or `start` to run every hook in the background as it becomes due. `close` kills the
+    running hooks and stops the back end.
+    """
 
     def __init__(
         self,
@@ -81,7 +85,10 @@ class Processes:
         retry_delay: float = 1.0,
         lease: float = 3.0,
     ) -> None:
-        """`environment` is added to every hook's. A dead machine keeps leadership for `lease` seconds."""
+        """Set up the back end.
+
+        `environment` is added to every hook's environment. A unit on a dead machine stays leader for `lease` seconds.
+        """
         self.model = model
         self.records: list[Record] = []
         self._place = place
@@ -118,7 +125,7 @@ class Processes:
 
     @contextlib.contextmanager
     def changing(self) -> Iterator[None]:
-        """Hold this to touch the model while the agents run."""
+        """Lock the model. Hold this lock to read or change the model while hooks run in the background."""
         with self._changed:
             try:
                 yield
@@ -140,7 +147,7 @@ class Processes:
             return not (self._running or self._expiry or self.model.next_runnable())
 
     def settle(self, timeout: float = 600) -> None:
-        """Wait until no hook is due or running. Raises if one has failed five times in a row."""
+        """Wait until no hook is due or running. Raise `JujuError` if a hook has failed five times in a row."""
 
         def stuck() -> Unit | None:
             return next(
@@ -158,7 +165,7 @@ class Processes:
                 raise JujuError(f"{unit.name}: {last.hook} keeps failing\n{last.output}\n{log}")
 
     def kill_hook(self, machine: Machine) -> bool:
-        """Kill the hook that holds the machine's lock, with its children. False if there is none."""
+        """Kill the hook that holds the machine's lock, and its children. Return False if no hook is running."""
         with self._changed:
             victims = [context for context in self._running.values() if context.unit.machine is machine]
             for context in victims:
@@ -166,7 +173,7 @@ class Processes:
             return bool(victims)
 
     def power_off(self, machine: Machine) -> None:
-        """Call before the machine goes down."""
+        """Mark the machine as off and kill its running hook. Call this before the machine goes down."""
         with self.changing():
             self.model.power_off(machine)
             self._expiry = time.monotonic() + self._lease
@@ -177,7 +184,7 @@ class Processes:
             relay.close()
 
     def power_on(self, machine: Machine) -> None:
-        """Call once the machine is up."""
+        """Mark the machine as on and serve its hook tools again. Call this once the machine is up."""
         with self.changing():
             self._attach(machine)
             self.model.power_on(machine)
@@ -191,7 +198,7 @@ class Processes:
                     self.model.expire_leases()
                     self._changed.notify_all()
                 for unit in self.model.runnable():
-                    # An operator's action does not queue behind the host's shortage of cores.
+                    # Actions and `juju exec` commands are exempt from the limit on parallel hooks.
                     turn = len(self._running) < self._parallel and self._retry_at.get(unit, 0) <= now
                     if (turn or unit.tasks) and self.model.can_run(unit):
                         threading.Thread(target=self._run, args=(self._begin(unit),), daemon=True).start()
@@ -208,7 +215,7 @@ class Processes:
         unit, task = context.unit, context.hook.task
         try:
             reply, seconds, peak_rss = self._execute(context, self._command(context_id))
-        except Exception:  # The lock must be freed, and `settle` shows the cause.
+        except Exception:  # The machine lock must still be freed. `settle` reports the traceback.
             reply, seconds, peak_rss = Reply(1, "", traceback.format_exc()), 0.0, 0
         output = reply.stdout + reply.stderr
         record = Record(unit.name, context.hook.name, reply.code, seconds, peak_rss, context.calls, output)
@@ -245,13 +252,14 @@ class Processes:
             "CHARM_DIR": inside / charm_dir,
             **context.environment(),
         }
-        # Juju runs a script file, whose shell outlives the last command. With `-c`, only the `exit` makes it so.
+        # Juju runs a script file, whose shell outlives the last command. `bash -c` would exec the last command instead,
+        # and the `exit` prevents that.
         program = ["/bin/bash", "-c", f"{task.command}\nexit"] if task and task.command else ["./dispatch"]
         settings = [f"{name}={value}" for name, value in environment.items()]
         return place.command(["/usr/bin/env", "-i", "-C", str(inside / charm_dir), *settings, *program])
 
     def _execute(self, context: Context, argv: list[str]) -> tuple[Reply, float, int]:
-        # Files, since a daemon that the hook started would hold a pipe open.
+        # The output goes to files, because a daemon that the hook started would hold a pipe open.
         with contextlib.ExitStack() as stack:
             files = out, err, report = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(3)]
             measure = [
@@ -272,7 +280,7 @@ class Processes:
                 self._groups[context] = process.pid
                 if context in self._doomed:
                     self._kill(context)
-            # Not reaped yet, so that the group's id stays ours for as long as `_kill` can find it.
+            # Wait without reaping, so that the process group's id cannot be reused while `_kill` can still find it.
             os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
             with self._changed:
                 del self._groups[context]
@@ -304,7 +312,7 @@ class Processes:
                 link.symlink_to(target)
 
     def _unpack(self, unit: Unit, directory: Path) -> None:
-        """Replace the last revision's files, and keep those that the charm wrote itself."""
+        """Replace the previous revision's files with the unit's current charm. Keep files that the charm wrote."""
         charm, files = self._unpacked.get(unit, (None, []))
         if charm is unit.charm:
             return
@@ -350,7 +358,7 @@ def _copy(source: Path, directory: Path) -> list[Path]:
 
 
 def _unzip(source: Path, directory: Path) -> list[Path]:
-    """`ZipFile.extract` would lose modes and links."""
+    """Extract a packed charm and return its files. `ZipFile.extract` would lose file modes and symbolic links."""
     with zipfile.ZipFile(source) as archive:
         entries = [entry for entry in archive.infolist() if not entry.is_dir()]
         for entry in entries:

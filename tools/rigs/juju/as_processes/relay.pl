@@ -1,6 +1,6 @@
 #!/usr/bin/perl
-# Every hook tool, juju-exec and juju: hands its command line to the stand-in and prints the answer.
-# Perl, because every Debian and Ubuntu has it and it starts in a fifth of Python's time.
+# This script acts as every hook tool, juju-exec and juju. It sends its arguments to the stand-in and prints the answer.
+# It is in Perl because every Debian and Ubuntu has it and it starts in a fifth of Python's time.
 my ($name) = $0 =~ m{([^/]+)$};
 my $input = '';
 for my $i (grep { $ARGV[$_] eq '--file' } 0 .. $#ARGV - 1) {
@@ -10,7 +10,7 @@ for my $i (grep { $ARGV[$_] eq '--file' } 0 .. $#ARGV - 1) {
 }
 my $cwd = readlink '/proc/self/cwd';
 
-# The socket is named from its own directory, as a whole path may be too long for an address.
+# Connect by a relative path, because the full path may be too long for a socket address.
 chdir '@DIRECTORY@' or die "ERROR no agent: $!\n";
 socket(my $agent, 1, 1, 0) or die "ERROR $!\n";    # AF_UNIX, SOCK_STREAM
 my $tries = 0;

@@ -1,4 +1,4 @@
-"""The stand-in's end of `relay.pl`: a Unix socket, which crosses a network namespace."""
+"""The server that `relay.pl` calls. It listens on a Unix socket, which works across network namespaces."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ class Reply(NamedTuple):
 
 
 class Relay:
-    """Serves the script `directory/relay`. `seen_as` is that directory's path where the script runs."""
+    """Installs the script `directory/relay` and answers its calls.
+
+    `seen_as` is the path of `directory` on the machine where the script runs.
+    """
 
     def __init__(self, directory: Path, seen_as: Path, answer: Callable[[Request], Reply]) -> None:
         self._answer = answer
@@ -45,7 +48,7 @@ class Relay:
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
 
     def close(self) -> None:
-        self._server.socket.shutdown(socket.SHUT_RDWR)  # Ends the server's poll at once.
+        self._server.socket.shutdown(socket.SHUT_RDWR)  # This ends the server's poll at once.
         self._server.shutdown()
         self._server.server_close()
 
