@@ -30,13 +30,13 @@ EXAMPLE = CHECKOUT / "examples/nova-example"
 
 
 def _packed(name: str, release: str | None = None) -> Charm:
-    """Juju tells two revisions apart by their paths."""
+    """Return a stand-in principal charm. Each release gets its own path, by which the model tells revisions apart."""
     path = CHECKOUT / "tools/rigs/principals" / (release or "")
     return Charm(path, metadata.metadata(name, release), metadata.actions(name), metadata.CONFIG["options"])
 
 
 def channel(release: str) -> str | None:
-    """The stock charms have none after Caracal."""
+    """Return the stock charms' channel for this release, or None after Caracal."""
     found = RELEASES[release]
     return f"{found.identifier or release}/stable" if found <= RELEASES["caracal"] else None
 
@@ -100,7 +100,7 @@ def _stand_in(name: str) -> type[ops.CharmBase]:
 
 @functools.lru_cache(maxsize=None)
 def charm_module(project: Path) -> ModuleType:
-    """Every charm's module is named `charm`, so each is loaded under its directory's name."""
+    """Import a charm's `src/charm.py`. Every charm's module has that name, so each is named after its directory."""
     spec = importlib.util.spec_from_file_location(f"charm_of_{project.name}", project / "src/charm.py")
     module = importlib.util.module_from_spec(spec)
     with mock.patch.object(sys, "path", [str(project / "src"), *sys.path]):

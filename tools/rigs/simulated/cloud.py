@@ -50,9 +50,10 @@ def simulated_cloud(
     shortcut: bool = True,
     from_charmhub: bool = False,
 ) -> Iterator[SimulatedCloud]:
-    """`series` defaults to the newest that has the release. `shortcut` is the one in our `dispatch`.
+    """Deploy a simulated cloud, and yield it.
 
-    The stock charms are local ones, which nothing refreshes, unless they are `from_charmhub`.
+    `series` defaults to the newest Ubuntu that has the release. `shortcut` skips the hooks that our `dispatch` would
+    skip. The stock charms are local charms, which nothing refreshes, unless `from_charmhub` is true.
     """
     with tempfile.TemporaryDirectory(prefix="nova-rpc-pin-") as scratch:
         model = Model(layout.juju, wake_leader=wake_leader)
@@ -67,7 +68,7 @@ def simulated_cloud(
 
 
 class SimulatedCloud:
-    """A `rigs.cloud.Cloud`. Besides, `step`, `jobs` and `world.now` let a caller choose what happens next."""
+    """An implementation of `rigs.cloud.Cloud`. With `step`, `jobs` and `world.now` a caller can choose what is next."""
 
     def __init__(self, layout: Layout, model: Model, scratch: Path, series: str, shortcut: bool) -> None:
         self.layout, self.model = layout, model
@@ -120,7 +121,7 @@ class SimulatedCloud:
         self.world.service_log.clear()
 
     def machine(self, unit: str) -> Machine:
-        """Of any unit, or of a removed principal unit that had a machine of its own."""
+        """Return the machine of any unit, or of a removed principal unit that had a machine of its own."""
         known = self.model.units.get(unit)
         return self.world.machines[known.machine.hostname if known else unit.replace("/", "-")]
 
@@ -149,7 +150,7 @@ class SimulatedCloud:
         return charms.channel(release) if self.charmhub else None
 
     def add_telemetry(self) -> None:
-        """Put ceilometer-agent beside every compute. It is only on Charmhub."""
+        """Deploy ceilometer-agent beside every compute. The cloud must have been started with `from_charmhub`."""
         self.juju.deploy(telemetry.NAME, channel=self.channel(self.layout.release))
         self.model.integrate(f"{telemetry.NAME}:{telemetry.ENDPOINT}", f"nova-compute:{telemetry.ENDPOINT}")
         self.settle()
@@ -164,15 +165,16 @@ class SimulatedCloud:
         self.model.elect(self.model.unit(unit))
 
     def step(self, unit: entities.Unit) -> Context:
-        """Run the next hook of one of `model.runnable()`."""
+        """Run the next hook of a unit from `model.runnable()`."""
         context = self.hooks.step(unit)
-        if unit.name not in self.model.units:  # Juju has removed its directory, and the flag in it.
+        # Juju has removed the unit's directory, which held its `unit-paused` flag.
+        if unit.name not in self.model.units:
             self.world.machines[unit.machine.hostname].paused.discard(unit.name)
         self.world.raise_held()
         return context
 
     def settle(self, meanwhile: Callable[[], object] = str) -> None:
-        """The clock moves only when no hook is due, and then to the next job's waking."""
+        """Run hooks and jobs until none is left. When no hook is due, the clock jumps to the next job that wakes."""
         if not self._run_until(self.world.now + 86400, meanwhile):
             raise TimeoutError(f"after a simulated day, jobs are still at work: {list(self.jobs.transient)}")
 
@@ -213,7 +215,7 @@ class SimulatedCloud:
         self.machine(unit).disk.write(path, text)
 
     def power_off(self, unit: str) -> None:
-        """An observer may call this in the middle of a hook, a job or an upgrade."""
+        """Cut the machine's power. An observer may call this in the middle of a hook, a job or an upgrade."""
         self.model.power_off(self.model.unit(unit).machine)
         self.machine(unit).power_off()
 
@@ -253,7 +255,7 @@ class SimulatedCloud:
         return self._kills
 
     def _run_until(self, end: float, meanwhile: Callable[[], object] = str) -> bool:
-        """Whether everything came to rest by then."""
+        """Run hooks and jobs until the time `end` at the latest, and return whether all of them finished."""
         for _ in range(100_000):
             try:
                 self.hooks.settle()

@@ -1,4 +1,4 @@
-"""What the stand-in principals get from charmhelpers and Nova's API in the lab, for a fake machine."""
+"""Simulated versions of charmhelpers and of Nova's API, for the stand-in principals on a fake machine."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _APT = ["apt-get", "--assume-yes", "--option=Dpkg::Options::=--force-confnew"]
 
 
 class SimulatedLibrary:
-    """A `rigs.principals.charms.Library`."""
+    """An implementation of `rigs.principals.charms.Library`."""
 
     def __init__(self, charm: Principal, machine: Machine) -> None:
         self._charm, self._machine = charm, machine
@@ -92,13 +92,16 @@ class SimulatedLibrary:
         self._charm.host.run([*_APT, *arguments])
 
     def _systemctl(self, services: list[str], *verbs: str) -> None:
-        """A failure, such as that of restarting a masked service, does not fail the hook."""
+        """Run each verb on the services. A failure, such as a restart of a masked service, does not fail the hook."""
         for verb in verbs:
             self._machine.host.run(["systemctl", verb, *services])
 
 
 def _attempt(upgrade: Callable[[], None], event: ops.ActionEvent, task: Task) -> str:
-    """Only a failed command is the action's to report. Any other error is the rig's, and must reach the test."""
+    """Run the upgrade and return the action's outcome.
+
+    Only a failed command fails the action. Any other error is a bug in the rig, and must reach the test.
+    """
     try:
         upgrade()
     except subprocess.CalledProcessError as error:
@@ -110,7 +113,7 @@ def _attempt(upgrade: Callable[[], None], event: ops.ActionEvent, task: Task) ->
 
 
 class SimulatedComputeApi:
-    """A `rigs.principals.charms.ComputeApi`."""
+    """An implementation of `rigs.principals.charms.ComputeApi`."""
 
     def __init__(self, nova: SimulatedNova) -> None:
         self.enable, self.guests = nova.enable, nova.guests

@@ -1,4 +1,4 @@
-"""What the simulated packages hold. It is kept apart from the product's table, which it judges."""
+"""The versions in the simulated packages. They are kept separate from the product's table, so that they can test it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ Rpc = Tuple[int, int]
 class Release(NamedTuple):
     number: int
     name: str
-    series: str  # The newest Ubuntu that it is packaged for.
+    series: str  # The newest Ubuntu that the release is packaged for.
     nova: str
     rpc: Rpc
     service_version: int
@@ -30,7 +30,7 @@ class Release(NamedTuple):
         return f"{2023 + years}.{half + 1}" if years >= 0 else None
 
     def ironic_pins(self) -> dict[str, Release]:
-        """The values of `pin_release_version` that this Ironic starts with, and what each stands for."""
+        """Return the values of `pin_release_version` that this Ironic accepts, and the release that each means."""
         pins = {}
         for other in RELEASES.values():
             if other.number < self.number or (other.number == self.number and self.name != "bobcat"):
@@ -58,7 +58,7 @@ RELEASES = {
         Release(32, "flamingo", "noble", "32.2.1", (6, 4), 70, "32.0.0", "1.101"),
         Release(33, "gazpacho", "noble", "33.0.0", (6, 5), 72, "35.0.0", "1.111"),
         Release(34, "hibiscus", "noble", "34.0.0", (6, 5), 74, "39.0.0", "1.115"),
-        # Made up, to stand for one that the product has never heard of.
+        # This release is made up, to stand for one that the product does not know.
         Release(35, "future", "noble", "35.0.0", (6, 6), 77, "42.0.0", "1.120"),
     )
 }

@@ -23,7 +23,7 @@ class Witness(Operator):
     cloud: SimulatedCloud
 
     def principals(self, prefix: str = "") -> list[str]:
-        """In an order in which it is safe to upgrade them."""
+        """Return the principal units whose names have this prefix, in an order in which it is safe to upgrade them."""
         names = [name for name, unit in self.cloud.model.units.items() if not unit.principal]
         ordered = (name for start in _UPGRADE_ORDER for name in names if name.startswith(start))
         return [name for name in dict.fromkeys(ordered) if name.startswith(prefix)]
@@ -32,12 +32,12 @@ class Witness(Operator):
         self.upgrade(*(unit for unit in self.principals() if unit != but), release=release)
 
     def in_force(self, *units: str) -> set[str]:
-        """The highest versions that these units' Nova services really send, with `auto` worked out."""
+        """Return the highest RPC versions that these units' Nova services really send, with `auto` resolved."""
         found = (self.cloud.machine(unit).processes() for unit in units or self.principals("nova"))
         return {"{}.{}".format(*process.cap) for processes in found for process in processes.values()}
 
     def pin_on(self, unit: str) -> str | None:
-        """The number in the unit's configuration files, wherever it is."""
+        """Return the version that is pinned in any of the unit's configuration files, or None."""
         files = self.cloud.machine(unit).disk.files
         text = "\n".join(files[path] for path in files if path.startswith(("/etc/nova/", "/etc/ironic/")))
         found = re.search(r"^(?:compute|pin_release_version) = ([0-9.]+)$", text, re.MULTILINE)
@@ -47,11 +47,11 @@ class Witness(Operator):
         return set(map(self.pin_on, self.principals()))
 
     def files_of_ours(self, unit: str) -> list[str]:
-        """Directories too."""
+        """Return the paths of nova-rpc-pin's files and directories on the unit's machine."""
         return [path for path in self.cloud.machine(unit).disk.times if APP in path]
 
     def waves(self) -> list[list[str]]:
-        """The units whose services the charm has stopped, grouped by the second in which it did."""
+        """Return the units whose services the charm has stopped, grouped by the second of the stop."""
         stops = (e for e in self.cloud.world.service_log if (e.kind, e.cause) == ("stop", "charm"))
         return [
             sorted({"/".join(stop.machine.hostname.rsplit("-", 1)) for stop in wave})
@@ -62,13 +62,13 @@ class Witness(Operator):
         return [unit for wave in self.waves() for unit in wave]
 
     def starts(self, unit: str, release: str) -> set[str | None]:
-        """Every value of the pinning option with which code of this release has ever started there."""
+        """Return every value of the pinning option that this release's code has started with on the unit."""
         started = (e for e in self.cloud.world.service_log if e.kind in ("start", "reload"))
         processes = (e.process for e in started if e.machine is self.cloud.machine(unit))
         return {p.option for p in processes if p.release and p.release.name == release}
 
     def until(self, reached: Callable[[], object]) -> None:
-        """Deliver hooks and run jobs one at a time, and stop as soon as this holds."""
+        """Run hooks and jobs one at a time, and stop as soon as `reached()` is true."""
         cloud = self.cloud
         while not reached():
             if unit := cloud.model.next_runnable():
@@ -80,7 +80,7 @@ class Witness(Operator):
             cloud.jobs.step(cloud.jobs.due()[0])
 
     def unpin_until_restarted(self, unit: str, **params: object) -> None:
-        """Begin an unpin, and stop the world while this unit has the turn."""
+        """Begin an unpin, and run it only until the charm has stopped a service of this unit."""
         assert not self.ask("unpin-rpc", **params).failed
         self.until(lambda: unit in self.restarted())
 
@@ -96,7 +96,7 @@ class Witness(Operator):
         return next(relation for relation in self.cloud.model.unit(LEADER).app.relations if relation.peer)
 
     def append(self, unit: str, text: str, path: str = CONF) -> None:
-        """Edit a file by hand, and wait for the next `update-status`."""
+        """Append text to a file as an operator would, and wait for the next `update-status`."""
         self.cloud.write(unit, path, f"{self.cloud.read(unit, path) or ''}\n{text}")
         self.tick()
 
@@ -109,7 +109,7 @@ class Witness(Operator):
 
 
 class Upgrader(Witness):
-    """One who upgrades the cloud with `nova-rpc-pin upgrade`."""
+    """An operator who upgrades the cloud with `nova-rpc-pin upgrade`."""
 
     def __init__(self, cloud: SimulatedCloud) -> None:
         super().__init__(cloud)
@@ -119,7 +119,10 @@ class Upgrader(Witness):
         return self.station.upgrade(f"--to={self.cloud.layout.target}", "--yes", *words)
 
     def once(self, action: str, unit: str, then: Callable[[], object]) -> None:
-        """Do this just before the command's first call that has both words. It may answer in Juju's place."""
+        """Call `then` just before the command's first `juju` call that names both the action and the unit.
+
+        If `then` returns a `Reply`, the command gets that reply and the call never reaches Juju.
+        """
 
         def observe(words: Sequence[str]) -> Reply | None:
             if action not in words or unit not in words:

@@ -1,4 +1,4 @@
-"""What all the machines share: the clock, who is acting, and the record of what they did."""
+"""The state that all the machines share: the clock, the current actor, and the record of side effects."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 Cause = Literal["charm", "principal", "apt", "boot", "power", "operator"]
 
-# Enough to put effects in order, and too little to add to the length of a roll.
+# A tick is long enough to put effects in order, and too short to lengthen a roll noticeably.
 _TICK = 1e-5
 
 
@@ -25,28 +25,33 @@ class Effect:
 
     time: float
     machine: Machine
-    # Of a service: start, stop, reload, crash, mask, unmask, enable, disable.
-    # Others: write, remove, daemon-reload, launch, unpack.
+    # A service's kinds are start, stop, reload, crash, mask, unmask, enable and disable. The others include write,
+    # remove, daemon-reload, launch, unpack, download, reboot, drain, undrain, lock and unlock.
     kind: str
-    subject: str  # A service, path, job or project.
-    cause: Cause  # `charm` is nova-rpc-pin: its hooks, its jobs, or its library's pause and resume.
+    subject: str  # The service, path, job, project or host that was acted on.
+    # Who did it. `charm` is nova-rpc-pin: its hooks, its jobs, or its library's pause and resume.
+    cause: Cause
     context: Context | None  # The hook that was running, if any.
-    process: Process | None = None  # The one that started, stopped or replaced another in a reload.
+    process: Process | None = None  # The process that started, stopped, or replaced another in a reload.
 
 
 @dataclass
 class Actor:
-    """A hook, a transient job, or the operator."""
+    """Whoever is causing the current effects: a hook, a transient job, or the operator."""
 
     cause: Cause
     context: Context | None = None
     mortal: bool = True
     killed: bool = False
-    commands: int = 0  # Those that it is waiting for, one inside the other.
+    commands: int = 0  # The number of nested commands that the actor is waiting for.
 
 
 class _Command:
-    """What systemd or dpkg has begun goes on, though its caller is killed. The caller does no more."""
+    """A context manager around one command of an actor.
+
+    What systemd or dpkg has begun goes on even if its caller is killed. So `Killed` is raised only when the outermost
+    command returns, or when the actor tries to begin another.
+    """
 
     def __init__(self, actor: Actor) -> None:
         self._actor = actor
@@ -68,8 +73,8 @@ class _Command:
 class World:
     def __init__(self) -> None:
         self.now = 1_800_000_000.0
-        self.slept = 0.0  # The part of that time which actions have waited away.
-        self.start_seconds = 0.0  # From a service's start until it serves and reports.
+        self.slept = 0.0  # The seconds by which sleeping hooks and actions have advanced `now`.
+        self.start_seconds = 0.0  # The seconds from a service's start until it serves and reports.
         self.observers: list[Callable[[Effect], None]] = []
         self.service_log: list[Effect] = []  # Every start, stop, reload and crash.
         self.machines: dict[str, Machine] = {}
@@ -81,7 +86,10 @@ class World:
         return self.now
 
     def record(self, machine: Machine, kind: str, subject: str, process: Process | None = None) -> None:
-        """An observer's `Killed` ends the hook or job as soon as its current command returns."""
+        """Record an effect and pass it to the observers.
+
+        If an observer raises `Killed`, the hook or job ends as soon as its current command returns.
+        """
         effect = Effect(self.tick(), machine, kind, subject, self.actor.cause, self.actor.context, process)
         if kind in ("start", "stop", "reload", "crash"):
             self.service_log.append(effect)
@@ -94,7 +102,7 @@ class World:
                 self.hold(error)
 
     def hold(self, error: Exception) -> None:
-        """Keep an error for the test, out of reach of the code under test."""
+        """Save an error for `raise_held`, so that the code under test cannot catch it."""
         self._errors.append(error)
 
     def raise_held(self) -> None:
@@ -112,6 +120,7 @@ class World:
 
     @contextlib.contextmanager
     def because(self, cause: Cause) -> Iterator[None]:
+        """Attribute the effects within the block to this cause, without changing the actor."""
         actor = self.actor
         previous, actor.cause = actor.cause, cause
         try:

@@ -1,6 +1,7 @@
-"""The part of Nova's and placement's public APIs that emptying a host uses. `K=empty_hosts` does the same on real Nova.
+"""The part of Nova's and placement's public APIs that emptying a host uses. `K=empty_hosts` tests the real APIs.
 
-A migration is an operation on both of its hosts, so a stop of either ruins it. It ends when someone next looks.
+A migration is an operation on both of its hosts, so stopping nova-compute on either host ruins it. Its outcome is
+worked out lazily, at the next request or the next stop of a nova-compute.
 """
 
 from __future__ import annotations
@@ -39,19 +40,22 @@ class Migration:
     user: str = USER
     operation: Operation | None = None
     cause: str = ""
-    status_before: str = ""  # The guest's, which it has again once a cold migration is confirmed.
+    # The guest's earlier status, which is restored when a cold migration is confirmed.
+    status_before: str = ""
 
 
 class SimulatedApi:
     def __init__(self, world: World, databases: Databases, operations: Operations) -> None:
         self._world, self._databases, self._operations = world, databases, operations
         self._guests = databases.guests
-        self.memory: dict[str, int] = collections.defaultdict(lambda: 65536)  # Of each host.
-        self.groups: list[tuple[str, list[Guest]]] = []  # Each policy, and its members.
-        self.seconds: Callable[[Guest], float] = lambda _: 30  # For a migration. It may be infinite.
-        self.refuses: Callable[[Guest, str], bool] = lambda *_: False  # The scheduler, for this destination.
-        self.ruins: set[Guest] = set()  # A migration leaves these in ERROR.
-        self.fails_with = 0  # The status of every answer, if it is not 0.
+        self.memory: dict[str, int] = collections.defaultdict(lambda: 65536)  # Each host's memory, in MB.
+        self.groups: list[tuple[str, list[Guest]]] = []  # Each server group's policy and members.
+        # This returns how long a guest's live migration takes, which may be infinite.
+        self.seconds: Callable[[Guest], float] = lambda _: 30
+        # This returns whether the scheduler refuses a destination for a guest.
+        self.refuses: Callable[[Guest, str], bool] = lambda *_: False
+        self.ruins: set[Guest] = set()  # A migration leaves these guests in ERROR.
+        self.fails_with = 0  # If this is not 0, every request fails with this HTTP status.
         self.migrations: list[Migration] = []
         self._open: dict[Guest, Migration] = {}
         self._by_name: dict[str, Guest] = {}
@@ -216,7 +220,10 @@ class SimulatedApi:
         return migration
 
     def _is_valid(self, guest: Guest, host: str) -> bool:
-        """As the scheduler finds. Like the real one, it does not see the members of a group that are on their way."""
+        """Return whether the scheduler accepts this host for the guest.
+
+        Like the real scheduler, it ignores members of a server group that are still migrating to a host.
+        """
         row, source = self._rows()[host], self._rows()[guest.host]
         for policy, members in self.groups:
             hosts = {member.host for member in members if member is not guest} if guest in members else set()

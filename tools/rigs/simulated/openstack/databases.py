@@ -23,14 +23,15 @@ _HAVE_ROWS = ("nova-compute", "nova-conductor", "nova-scheduler")
 
 @dataclass(eq=False)
 class Row:
-    """Of a cell's `services` table."""
+    """A row of a cell's `services` table."""
 
     host: str
     binary: str
     release: Release
     machine: Machine
     forced_down: bool = False
-    disabled_reason: str | None = None  # Empty if it was disabled with none.
+    # None if the service is enabled, and "" if it was disabled with no reason.
+    disabled_reason: str | None = None
 
     @property
     def disabled(self) -> bool:
@@ -38,18 +39,19 @@ class Row:
 
     @property
     def drained(self) -> bool:
-        """Disabled by a roll of nova-rpc-pin."""
+        """Return whether a roll of nova-rpc-pin has disabled this service."""
         return self.disabled_reason == REASONS["turn"]
 
 
 @dataclass(eq=False)
 class Database:
     name: str
-    schema: int = 0  # The release that last synced it.
-    batches_owed: int = 0  # Of online data migrations.
+    schema: int = 0  # The number of the release that last synced the schema.
+    batches_owed: int = 0  # The number of batches of online data migrations that remain.
     migrations_fail: bool = False
     reachable: bool = True
-    rows: dict[tuple[str, str], Row] = field(default_factory=dict)  # By host and binary.
+    # The `services` table, keyed by host and binary.
+    rows: dict[tuple[str, str], Row] = field(default_factory=dict)
     conductors: list[Machine] = field(default_factory=list)
 
     def sync(self, release: Release) -> None:
@@ -58,7 +60,7 @@ class Database:
         self.schema = max(self.schema, release.number)
 
     def has_conductor_for(self, release: Release) -> bool:
-        """A conductor cannot read the objects of a newer release."""
+        """Return whether a conductor of this release or later is serving. An older one cannot read its objects."""
         conductors = (machine.serving("nova-conductor") for machine in self.conductors)
         return any(conductor and conductor.release.number >= release.number for conductor in conductors)
 
@@ -78,7 +80,7 @@ class Database:
         return self.batches_owed > 0
 
     def migrate(self) -> int:
-        """One batch, and its exit code."""
+        """Run one batch of online data migrations, and return the exit code."""
         if self.migrations_fail or not self.reachable:
             return 2
         owed, self.batches_owed = self.batches_owed, max(0, self.batches_owed - 1)
@@ -90,13 +92,15 @@ class Databases:
         self._operations, self.guests = operations, Guests(world, operations, self)
         self.api, self.ironic = Database("api"), Database("ironic")
         self.cells = {name: Database(name) for name in ("cell0", "cell1")}
-        self.unanswered: set[Machine] = set()  # The computes whose last question got no answer.
+        self.unanswered: set[Machine] = set()  # The computes whose last request to Nova got no answer.
         self.mapped: set[str] = set()
-        self.aggregates: list[dict[str, Any]] = []  # Each has `hosts`, and a `zone` or None.
-        self.checks = {"Cells v2": "Success", "Placement API": "Success"}  # Or Warning, or Failure.
+        # The host aggregates. Each has `hosts`, and a `zone` that may be None.
+        self.aggregates: list[dict[str, Any]] = []
+        # The result of each check of `nova-status upgrade check`: Success, Warning or Failure.
+        self.checks = {"Cells v2": "Success", "Placement API": "Success"}
 
     def register(self, machine: Machine, service: str, process: Process) -> None:
-        """A service writes its version as it starts, whether or not it goes on to work."""
+        """Create or update the service's row. A service writes its version as it starts, even if it then fails."""
         if service in _HAVE_ROWS and process.release:
             cell = self.cells[machine.cell]
             row = cell.rows.setdefault(
@@ -107,14 +111,14 @@ class Databases:
                 cell.conductors.append(machine)
 
     def reports(self, row: Row) -> bool:
-        """A compute reports through a conductor."""
+        """Return whether the row's service is up and reporting. A compute needs a conductor to report through."""
         cell, process = self.cells[row.machine.cell], row.machine.serving(row.binary)
         if not (process and cell.reachable and process.host == row.host):
             return False
         return row.binary != "nova-compute" or cell.has_conductor_for(row.release)
 
     def answers(self, machine: Machine) -> bool:
-        """Whether a question from this compute gets through."""
+        """Return whether Nova answers a request from this compute."""
         cell = self.cells[machine.cell]
         has_conductor = cell.has_conductor_for(machine.apt.installed["nova"])
         return cell.reachable and has_conductor and "ask_nova.py" not in machine.hung
@@ -123,7 +127,10 @@ class Databases:
         return [row for cell in self.cells.values() for row in cell.rows.values() if row.drained]
 
     def lowest_compute_rpc(self, machine: Machine) -> Rpc | None:
-        """What `auto` finds. It skips an unreachable cell, and counts a dead row unless forced down."""
+        """Return the cap that `auto` would find on this machine.
+
+        Like Nova, it skips an unreachable cell, and counts a dead compute unless that is forced down.
+        """
         cells = self.cells.values() if machine.top_level else [self.cells[machine.cell]]
         rows = (row for cell in cells if cell.reachable for row in cell.rows.values())
         return min(
@@ -168,7 +175,7 @@ class Databases:
         return Result(0, "")
 
     def ask_nova(self, machine: Machine, question: str, arguments: list[str]) -> Result:
-        """What `ask_nova.py` would print. It does not wait for a row, as the real one may."""
+        """Return what `ask_nova.py` would print. Unlike the real program, this never waits for a row to report."""
         answer: dict[str, Any]
         if question == "rows-report":
             answer = self._rows_report(machine, *arguments)
@@ -198,7 +205,7 @@ class Databases:
         return Result(0, f"\n{json.dumps(answer)}\n")
 
     def fence_guests(self, machine: Machine, question: str, arguments: list[str]) -> Result:
-        """What `fence_guests.py` would print."""
+        """Return what `fence_guests.py` would print."""
         if question == "unlock-once-back":
             seconds, *arguments = arguments
             if "fault" in self._rows_report(machine, arguments[0], seconds, "nova-compute"):
@@ -220,7 +227,10 @@ class Databases:
         return synced
 
     def _wait_until_idle(self, machine: Machine, host: str, seconds: int) -> None:
-        """A roll's job asks again and again. An action asks once."""
+        """Sleep until the host is idle, for at most `seconds`.
+
+        An action needs this, since unlike a job it asks only once.
+        """
         ends = max((operation.ends for operation in self._operations.on(host)), default=0)
         machine.host.sleep(max(0, min(seconds, ends - machine.world.now)))
 

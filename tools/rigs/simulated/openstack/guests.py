@@ -1,4 +1,4 @@
-"""Guests and their locks, and what becomes of an operation that is asked while its host is down.
+"""Guests and their locks, and the outcome of an operation that is requested while the guest's host is down.
 
 The outcomes are those that `K=fence` sees on real Nova. `ask` answers as `fence_guests.py` does.
 """
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 PROJECT = "tenant-1"
 _PAST_A_LOCK = ("createImage",)
-# Any other operation waits for its host, and then succeeds.
+# These are the outcomes of operations requested while the host is down. Any other operation waits for the host, and
+# then succeeds.
 _IN_A_WINDOW = {
     "resize": "error",
     "rebuild": "error",
@@ -35,17 +36,18 @@ _IN_A_WINDOW = {
 class Guest:
     name: str
     host: str
-    locked_by: str | None = None  # `owner`, or `fence`.
+    locked_by: str | None = None  # One of `owner`, `fence` and None.
     fenced_on: str = ""
     lapses: float = 0
-    harms: list[tuple[float, str, str]] = field(default_factory=list)  # The time, action and outcome of each.
+    # The time, action and outcome of each operation that went wrong.
+    harms: list[tuple[float, str, str]] = field(default_factory=list)
     memory: int = 2048
     status: str = "ACTIVE"
     specs: dict[str, str] = field(default_factory=dict)
 
 
 class Guests:
-    """Each compute has two from the start, and the owner of the second keeps it locked."""
+    """All the guests. Each compute starts with two, and the second is locked by its owner."""
 
     def __init__(self, world: World, operations: Operations, databases: Databases) -> None:
         self._world, self._operations, self._databases = world, operations, databases
@@ -77,7 +79,7 @@ class Guests:
         return [guest for guest in self.all if guest.locked_by == "fence"]
 
     def request(self, guest: Guest, action: str) -> None:
-        """As its owner."""
+        """Request an action as the guest's owner. A lock refuses every action but a snapshot."""
         if guest.locked_by and action not in _PAST_A_LOCK:
             raise OperationFailed(f"409: Instance {guest.name} is locked")
         self.request_as_admin(guest, action)

@@ -1,4 +1,4 @@
-"""A small Ironic. It works while no service speaks as a later release than the oldest one runs."""
+"""A small Ironic. It works as long as no service sends objects of a later release than the oldest running one."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ from .databases import Databases, Row
 class SimulatedNova:
     def __init__(self, world: World, databases: Databases) -> None:
         self._world, self._databases = world, databases
-        self._servers: dict[str, str] = {}  # The host of each.
+        self._servers: dict[str, str] = {}  # This maps each server to its host.
         self._stopped: set[str] = set()
         self._numbers = itertools.count(1)
 
@@ -90,7 +90,7 @@ class SimulatedNova:
         return {"/".join(row.host.rsplit("-", 1)): row.disabled_reason or None for row in rows}
 
     def guests(self) -> dict[str, int]:
-        """How many each mapped compute has, by its host name."""
+        """Return the number of servers on each mapped compute, keyed by host name."""
         self._top_level(APACHE)
         return {host: count for count, host in map(self._load, self._databases.mapped)}
 

@@ -1,4 +1,4 @@
-"""Users' operations that take time. Stopping nova-compute on any of its hosts ruins one."""
+"""Users' operations that take time. An operation is ruined if nova-compute stops on any of its hosts."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ..world import Effect, World
 class Operation:
     kind: str
     guest: str
-    hosts: tuple[str, ...]  # For a migration, the source and the destination.
+    hosts: tuple[str, ...]  # The hosts involved. A migration has its source and its destination.
     ends: float
     ruined: bool = False
 
@@ -28,9 +28,11 @@ class Operation:
 class Operations:
     def __init__(self, world: World) -> None:
         self._world = world
-        self._begun: dict[str, list[Operation]] = collections.defaultdict(list)  # By host.
+        # The operations of each host.
+        self._begun: dict[str, list[Operation]] = collections.defaultdict(list)
         self._numbers = itertools.count(1)
-        self.last_ruined: list[Operation] = []  # By the latest stop of a nova-compute.
+        # The operations that the latest stop of a nova-compute ruined.
+        self.last_ruined: list[Operation] = []
         world.observers.append(self._on_effect)
 
     def begin(self, kind: str, *units: str, seconds: float = math.inf) -> Operation:

@@ -1,4 +1,4 @@
-"""A machine's packages. All of one project's are always of one release."""
+"""A machine's packages. All the packages of one project are always of the same release."""
 
 from __future__ import annotations
 
@@ -26,18 +26,22 @@ class ComputeManager(manager.Manager):
 
 class Apt:
     def __init__(self, machine: Machine, archive: Mapping[str, Release]) -> None:
-        self.installed: dict[str, Release] = {}  # By project.
-        self.replaces_conf = False  # Whether an upgrade brings a new nova.conf, which --force-confnew takes.
-        self.other_versions: dict[str, str] = {}  # Of packages that are not Nova's or Ironic's.
+        self.installed: dict[str, Release] = {}  # The installed release of each project.
+        # True if an upgrade brings a new nova.conf, which --force-confnew installs.
+        self.replaces_conf = False
+        self.other_versions: dict[str, str] = {}  # The versions of packages other than Nova's and Ironic's.
         self._daemons: list[str] = []
         self._machine, self._archive = machine, archive
 
     def upgrade(self, release: str, *, restart: bool = True) -> None:
-        """`apt dist-upgrade` by hand. Without `restart`, as under a policy-rc.d. A hook's refusal is raised."""
+        """Upgrade as an operator's `apt dist-upgrade` would.
+
+        With `restart` false no service restarts, as under a policy-rc.d. If an apt hook refuses, its error is raised.
+        """
         self._apt(self._archive[release], list(self.installed), restart=restart)
 
     def dpkg_install(self, release: str, *, restart: bool = True) -> None:
-        """`dpkg -i`, which runs none of apt's hooks."""
+        """Upgrade as `dpkg -i` would, which runs none of apt's hooks."""
         self._dpkg(self._archive[release], list(self.installed), restart)
 
     def apt_get(self, arguments: list[str]) -> Result:
@@ -62,7 +66,7 @@ class Apt:
         return Result(0, "")
 
     def look_ahead(self, question: str, pocket: str, *_: str) -> dict[str, Any]:
-        """Answer as `fetch_packages.py` does. Ubuntu's own archive has only what is installed."""
+        """Return what `fetch_packages.py` would answer. Ubuntu's own archive offers only the installed release."""
         name = pocket.rpartition("/")[2].partition(" ")[0]
         if pocket and name not in self._archive:
             return {"fault": f"E: The repository '{pocket} Release' does not have a Release file."}
@@ -112,7 +116,7 @@ class Apt:
             machine.jobs.call(machine, command)
 
     def _plan(self, release: Release, projects: list[str], detailed: bool) -> str:
-        """What apt writes to a hook: bare paths, unless the hook has asked for version 2."""
+        """Return what apt writes to a hook's stdin: bare paths, unless the hook has asked for version 2."""
         unpack, configure = [], []
         for project in projects:
             old = self.installed[project].package_version(project) if project in self.installed else "-"

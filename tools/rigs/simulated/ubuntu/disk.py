@@ -8,7 +8,7 @@ from typing import Callable
 class Disk:
     def __init__(self, clock: Callable[[], float]) -> None:
         self.files: dict[str, str] = {}
-        self.times: dict[str, float] = {}  # Of directories too.
+        self.times: dict[str, float] = {}  # The modification time of each file and directory.
         self._entries: dict[str, set[str]] = {"": set()}
         self._clock = clock
 
@@ -17,7 +17,7 @@ class Disk:
         self._enter(path)
 
     def remove(self, path: str) -> bool:
-        """A file or an empty directory. False if there is neither."""
+        """Remove a file or an empty directory. Return False if the path is neither."""
         if path not in self.times or self._entries.get(path):
             return False
         self.files.pop(path, None)
@@ -36,7 +36,7 @@ class Disk:
         return sorted(self._entries.get(directory, ()))
 
     def texts(self, directory: str, suffix: str = "") -> list[str]:
-        """Of a directory's files, in the order of their names."""
+        """Return the texts of a directory's files, sorted by file name."""
         return [self.files[f"{directory}/{name}"] for name in self.names(directory) if name.endswith(suffix)]
 
     def _enter(self, path: str) -> None:

@@ -13,12 +13,13 @@ _BACKEND = "nova-api-os-compute_10.0.0.1"
 class Haproxy:
     def __init__(self, world: World) -> None:
         self._world = world
-        self.states: dict[str, str] = {}  # By server: `drain`, or an operator's `maint`.
-        self.connections: dict[str, float] = {}  # When each server's last one ends.
-        self.forgotten: set[str] = set()  # The servers that were out of service when it last stopped.
+        # The state of each server that is out of service: `drain`, or `maint` if an operator set that.
+        self.states: dict[str, str] = {}
+        self.connections: dict[str, float] = {}  # The time at which each server's last connection ends.
+        self.forgotten: set[str] = set()  # The servers that were out of service when haproxy stopped.
 
     def stop(self) -> None:
-        """It keeps a server's state only in its memory."""
+        """Forget the servers' states, which haproxy keeps only in memory."""
         self.forgotten.update(self.states)
         self.states.clear()
 

@@ -1,4 +1,4 @@
-"""The doors through which the charms reach a fake machine."""
+"""The `Host` implementations through which the charms reach a fake machine."""
 
 from __future__ import annotations
 
@@ -61,13 +61,13 @@ class SimulatedHost(Host):
         return []
 
     def retire(self, parent: int, children: Sequence[Process], timeout: float) -> bool:
-        """Apache's new daemons load what they would in a reload."""
+        """Replace Apache's WSGI daemons. This is simulated as a reload, since the new daemons load the same things."""
         systemd = self._machine.systemd
         with self._world.command():
             return systemd.reload(systemd.services[APACHE])
 
     def get(self, url: str, timeout: float) -> Result:
-        """Other machines go by their host names."""
+        """Send a GET to this machine at 127.0.0.1, or to another machine by its host name."""
         address = urlsplit(url)
         machine = (
             self._machine if address.hostname == "127.0.0.1" else self._world.machines.get(address.hostname)
@@ -82,7 +82,7 @@ class SimulatedHost(Host):
             return haproxy.answer(line) if haproxy and path == SOCKET else None
 
     def pause_service(self, name: str) -> None:
-        """The commands of charmhelpers' `service_pause`, which checks none of them."""
+        """Run the same commands as charmhelpers' `service_pause`, which ignores their exit codes."""
         with self._world.because("charm"):
             for verb in (*["stop"] * self._active(name), "disable", "mask"):
                 self.run(["systemctl", verb, name])
@@ -114,13 +114,13 @@ def _init_outside_hooks(*args: Any, **kwargs: Any) -> None:
     _real_init(*args, **kwargs)
 
 
-# Once and for all, because each change to a class makes the interpreter forget what it has learnt of it.
+# `Host` is patched only once, because each change to a class discards the interpreter's optimizations for it.
 Host.__init__ = _init_outside_hooks
 
 
 @contextlib.contextmanager
 def no_real_host() -> Iterator[None]:
-    """Fail a hook that ignores the host that it was given."""
+    """Make it an error to create a real `Host` within the block, so that a hook must use the simulated one."""
     before = _in_a_hook.set(True)
     try:
         yield

@@ -1,4 +1,4 @@
-"""Runs the product's own jobs in this process: for apt, for a service's start, and as transient units."""
+"""Runs the product's own jobs in this process: as apt hooks, at a service's start, and as transient units."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Jobs:
         self._world = world
 
     def call(self, machine: Machine, line: str, stdin: str = "") -> None:
-        """Run a command line of apt's or systemd's configuration to its end."""
+        """Run a command line from apt's or systemd's configuration to completion."""
         with self._world.because("charm"):
             for _ in self._steps(machine, line.partition(" || ")[0].split(), stdin):
                 self._world.hold(AssertionError(f"{line!r} sleeps while apt or systemd waits for it"))
@@ -53,7 +53,7 @@ class Jobs:
         return Result(0, "")
 
     def _relay(self, machine: Machine, name: str) -> Result:
-        """There are no messages to pass on. Like the real one, it ends by itself once its hook has."""
+        """Start a dummy relay, which passes on no messages. Like the real relay, it ends by itself after its hook."""
         if paths.RELAY not in machine.disk.files or "relay.py" in machine.hung:
             return Result(1, "")
         now = self._world.now
@@ -98,5 +98,5 @@ class Jobs:
             raise
         except (HostError, InputError) as error:
             machine.journal.append(f"nova-rpc-pin: {error}")
-        except Exception as error:  # A real machine would hide this crash in its journal.
+        except Exception as error:  # A real machine would only log this crash in its journal.
             self._world.hold(error)

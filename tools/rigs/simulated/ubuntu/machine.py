@@ -25,7 +25,7 @@ from .systemd import Systemd
 
 WSGI_PORTS = {8764: "api-os-compute", 8765: "api-metadata"}
 _DAEMON_PORTS = {6385: "ironic-api", 8774: "nova-api-os-compute", 8775: "nova-api-metadata"}
-_SECONDS_FOR_EACH_GUEST = 3  # As in the lab, from Dalmatian on.
+_SECONDS_FOR_EACH_GUEST = 3  # Each guest adds this to nova-compute's start, as in the lab from Dalmatian on.
 
 
 class Machine:
@@ -41,14 +41,16 @@ class Machine:
         self.hostname = hostname
         self.world, self.jobs, self.databases, self._model = world, jobs, databases, model
         self.cell = "cell1"
-        self.top_level = False  # Whether it has the API database, and through it every cell's.
+        self.top_level = False  # True if the machine can reach the API database, and through it every cell's.
         self.powered = True
-        self.failing: set[str] = set()  # Command lines of `nova-manage`, `apt-get`, or its `download`.
+        # The commands that fail here: a `nova-manage` command line, `apt-get`, or `download` for fetching packages.
+        self.failing: set[str] = set()
         self.paused: set[str] = set()  # The principal units whose own `unit-paused` flag is set.
         self.hung: set[str] = set()  # Commands that never return, such as `nova-status` or `ask_nova.py`.
-        self.guests = 0  # nova-compute goes through them as it starts.
-        self.start_delay = 0.0  # What its services take to start, beyond what any machine's do.
-        self.network_agent: dict[str, object] = {"agents": []}  # What `ask_nova.py` hears of it from Neutron.
+        self.guests = 0  # The number of guests that nova-compute goes through as it starts.
+        self.start_delay = 0.0  # The extra seconds that this machine's services take to start.
+        # Neutron's answer when `ask_nova.py` asks about this machine's network agent.
+        self.network_agent: dict[str, object] = {"agents": []}
         self.haproxy: Haproxy | None = None
         self.journal: list[str] = []
         self.disk = Disk(world.tick)
@@ -60,23 +62,24 @@ class Machine:
         return self.hostname
 
     def effect(self, kind: str, subject: str, process: Process | None = None) -> None:
+        """Record a side effect on this machine. Raise `Killed` if the machine has lost power."""
         self.world.record(self, kind, subject, process)
-        if not self.powered:  # An observer has pulled the plug.
+        if not self.powered:  # An observer has cut the power.
             self.world.actor.killed = self.world.actor.mortal
             raise Killed
 
     def processes(self) -> dict[str, Process]:
-        """The running Nova and Ironic services."""
+        """Return the process of each running Nova and Ironic service."""
         services = self.systemd.services.items()
         return {name: s.process for name, s in services if s.process and s.process.release}
 
     @property
     def start_seconds(self) -> float:
-        """The time from a service's start until it serves and reports."""
+        """Return the seconds from a service's start until it serves and reports."""
         return self.world.start_seconds + self.start_delay + _SECONDS_FOR_EACH_GUEST * self.guests
 
     def serving(self, name: str) -> Process | None:
-        """The service's process, once it has finished starting."""
+        """Return the service's process if it has finished starting, and otherwise None."""
         service = self.systemd.services.get(name)
         process = service.process if service else None
         if process and process.release and process.started + self.start_seconds <= self.world.now:
@@ -85,7 +88,7 @@ class Machine:
 
     @property
     def running_haproxy(self) -> Haproxy | None:
-        """The stock controller's `pause` stops it too."""
+        """Return the machine's haproxy if it is running. The stock controller's `pause` stops haproxy too."""
         is_paused = any(unit.startswith("nova-cloud-controller/") for unit in self.paused)
         return self.haproxy if self.powered and not is_paused else None
 
@@ -105,7 +108,7 @@ class Machine:
                 self.systemd.boot()
 
     def answer(self, port: int) -> Result:
-        """To a GET of `/`."""
+        """Return the response to a GET of `/` on this port."""
         name = APACHE if port in WSGI_PORTS else _DAEMON_PORTS.get(port, "")
         process, service = self.serving(name), self.systemd.services.get(name)
         if service and service.process and not service.process.release:
@@ -119,7 +122,8 @@ class Machine:
 
     def run(self, argv: list[str], timeout: float) -> Result:
         program, arguments = argv[0].rpartition("/")[2], argv[1:]
-        if program in self.hung and self.world.actor.cause != "principal":  # Its hooks are not on trial.
+        # Commands never hang for a principal, whose hooks are not under test.
+        if program in self.hung and self.world.actor.cause != "principal":
             raise HostError(f"{argv[0]} did not finish in {timeout:.0f} s")
         if program == "systemctl":
             return self.systemd.systemctl(arguments)
@@ -128,7 +132,10 @@ class Machine:
         return self._run_rare(program, argv, timeout)
 
     def _run_rare(self, program: str, argv: list[str], timeout: float) -> Result:
-        """Kept apart so that the two commands of every hook need not build this table."""
+        """Run any other command.
+
+        This is separate so that the two commands that every hook runs need not build the table.
+        """
         arguments = argv[1:]
         if program == "timeout":
             command = arguments[3:] if arguments[0] == "-k" else arguments[1:]
@@ -166,7 +173,7 @@ class Machine:
         return Result(0, call_tool(context, argv))
 
     def _juju_exec(self, argv: list[str]) -> Result:
-        """It returns once the command is queued, where the real one waits for it to end."""
+        """Queue the command and return at once. The real `juju-exec` waits for the command to end."""
         if argv[0] not in self.disk.files:
             raise HostError(f"cannot run {argv[0]}: No such file or directory")
         if self.world.actor.context:

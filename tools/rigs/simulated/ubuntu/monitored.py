@@ -1,4 +1,4 @@
-"""The two things of systemd that only monitoring needs: a socket unit, and the NRPE server."""
+"""The two systemd features that only monitoring needs: socket units, and the NRPE server."""
 
 from __future__ import annotations
 
@@ -18,10 +18,10 @@ UNITS = "/etc/systemd/system"
 class MonitoredSystemd(Systemd):
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine)
-        self.listening: dict[str, str] = {}  # Each active socket's address.
+        self.listening: dict[str, str] = {}  # The address of each active socket unit.
         self.enabled_sockets: set[str] = set()
         self.taken: set[str] = set()  # Addresses on which something else listens.
-        self.nrpe_commands: dict[str, str] = {}  # As the server last read them.
+        self.nrpe_commands: dict[str, str] = {}  # The NRPE commands, as the server last read them.
 
     def systemctl(self, arguments: list[str]) -> Result:
         if arguments[-1] == NRPE_SERVER:

@@ -23,14 +23,15 @@ APACHE = "apache2"
 
 @dataclass(frozen=True)
 class Process:
-    """For apache2, its WSGI daemons."""
+    """A service's running process. For apache2 it stands for the WSGI daemons."""
 
     pid: int
     started: float
     project: str = ""
-    release: Release | None = None  # None if it is not Nova or Ironic, or if it could not load them.
+    # The loaded release. None if the service is not Nova or Ironic, or could not load its code.
+    release: Release | None = None
     host: str = ""
-    option: str | None = None  # `[upgrade_levels] compute`, or Ironic's `pin_release_version`.
+    option: str | None = None  # The loaded `[upgrade_levels] compute`, or Ironic's `pin_release_version`.
     cap: Rpc | None = None  # The highest version that a Nova service sends. None if the option is unusable.
 
 
@@ -41,7 +42,7 @@ class Options(NamedTuple):
 
 
 def load(machine: Machine, service: str, pid: int, environment: Mapping[str, str]) -> Process | None:
-    """None if the service cannot start with this configuration."""
+    """Return the process that the service would start as, or None if it cannot start with this configuration."""
     project, now = "nova" if service == APACHE else service.partition("-")[0], machine.world.tick()
     release = machine.apt.installed.get(project)
     if release is None:
@@ -85,7 +86,10 @@ def _read(
     environment: tuple[tuple[str, str], ...],
     wsgi: bool,
 ) -> Options | None:
-    """Each file comes as its text. With a `given_directory`, that is the daemon's only argument."""
+    """Parse the configuration with oslo.config, and return None if it is invalid.
+
+    Each file is passed as its text. If `given_directory` is not None, `--config-dir` is the daemon's only argument.
+    """
     with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, environment, clear=True):
         files = _written(Path(scratch, "named"), named)
         _written(Path(scratch, "beside"), directory)

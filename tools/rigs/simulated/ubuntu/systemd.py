@@ -22,27 +22,30 @@ class Service:
     name: str
     enabled: bool = True
     failed: bool = False
-    slow_to_stop: bool = False  # So systemd kills it, and holds that against it.
+    slow_to_stop: bool = False  # If true, a stop times out, so systemd kills the service and marks it failed.
     killed: bool = False
     main: Process | None = None
-    process: Process | None = None  # The same as `main`, until apache2 is reloaded.
+    # The process that serves. It is the same as `main` until apache2 is reloaded.
+    process: Process | None = None
     invocation: str = ""
-    conf: str | None = None  # nova.conf, when it last started or was reloaded.
+    conf: str | None = None  # The text of nova.conf when the service last started or was reloaded.
     requires: str | None = None
-    environment: dict[str, str] = field(default_factory=dict)  # As it was last started.
-    directives: list[tuple[str, str]] = field(default_factory=list)  # Its drop-ins at the last daemon-reload.
+    # The environment that the service last started with.
+    environment: dict[str, str] = field(default_factory=dict)
+    # The directives in the service's drop-ins, as of the last daemon-reload.
+    directives: list[tuple[str, str]] = field(default_factory=list)
 
     def values(self, key: str) -> list[str]:
         return [value for name, value in self.directives if name == key]
 
     def refuses(self, verb: str) -> bool:
-        """Return whether it refuses this command of `systemctl`. What systemd itself does is never refused."""
+        """Return whether the service refuses this `systemctl` verb. What systemd does by itself is never refused."""
         start, stop = ("yes" in self.values(key) for key in ("RefuseManualStart", "RefuseManualStop"))
         return {"start": start, "stop": stop, "restart": start or stop}.get(verb, False)
 
 
 class Facts(NamedTuple):
-    """What `systemctl show` knows of a unit, by its names."""
+    """A unit's properties, named as `systemctl show` names them."""
 
     Id: str
     LoadState: str = "not-found"
@@ -60,13 +63,13 @@ class Facts(NamedTuple):
 class Systemd:
     def __init__(self, machine: Machine) -> None:
         self.services: dict[str, Service] = {}
-        self.masked: set[str] = set()  # A name can be masked before its package comes.
+        self.masked: set[str] = set()  # The masked services. A service can be masked before it is installed.
         self.broken: set[str] = set()
         self._machine = machine
         self._pids = itertools.count(1000, 10)
 
     def add(self, name: str, requires: str | None = None) -> None:
-        """Install and enable a service. One that `requires` another stops and restarts with it."""
+        """Install and enable a service. If it `requires` another service, it stops and restarts with that service."""
         self.services.setdefault(name, Service(name, requires=requires))
 
     def systemctl(self, arguments: list[str]) -> Result:
@@ -87,7 +90,7 @@ class Systemd:
         if verb == "reboot":
             self._machine.effect(verb, "")
             return Result(0, "")
-        # A list, because systemctl goes on to the next unit after a failure.
+        # This is a list, not a generator, because systemctl goes on to the next unit after a failure.
         done = [self._control(verb, name) for name in names]
         return Result(0 if all(done) else 1, "")
 
@@ -123,7 +126,8 @@ class Systemd:
             self._machine.databases.register(self._machine, service.name, service.process)
             self._machine.effect("start", service.name, service.process)
         self._execute(service, "ExecStartPost")
-        if not service.process:  # A simple service has started once it is forked, however soon it dies.
+        # A Type=simple service counts as started once it is forked, however soon it dies.
+        if not service.process:
             service.failed = True
             self._machine.effect("crash", service.name)
             self._execute(service, "ExecStopPost")
@@ -151,7 +155,8 @@ class Systemd:
     def reload(self, service: Service) -> bool:
         if service.name != APACHE or not service.main:
             return False
-        if service.values("ExecReload"):  # A drop-in has replaced the command.
+        # A drop-in has replaced the reload command with one that does nothing.
+        if service.values("ExecReload"):
             return True
         service.process = self._load(service, next(self._pids))
         self._machine.effect("reload", service.name, service.process)
@@ -176,7 +181,7 @@ class Systemd:
             return {"start": self.start, "stop": self.stop, "restart": self.restart, "reload": self.reload}[
                 verb
             ](service)
-        self.daemon_reload()  # As systemctl does after any change to the unit files.
+        self.daemon_reload()  # systemctl also reloads after any change to the unit files.
         self._machine.effect(verb, name)
         return True
 
@@ -222,10 +227,10 @@ class Systemd:
         return facts._replace(LoadState="masked", UnitFileState="masked") if name in self.masked else facts
 
 
-# Every hook asks the same question, and nearly always gets the same answer.
+# These two are cached, because every hook runs the same query and nearly always gets the same answer.
 @functools.lru_cache(maxsize=1024)
 def _parsed(*arguments: str) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
-    """The verb, the names of the services, and the flags."""
+    """Split systemctl's arguments into the verb, the names of the services, and the flags."""
     flags = tuple(word for word in arguments if word.startswith("-"))
     verb, *units = (word for word in arguments if word not in flags)
     names = tuple(unit[: -len(".service")] if unit.endswith(".service") else unit for unit in units)
