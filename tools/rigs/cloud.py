@@ -1,7 +1,7 @@
-"""What an integration test may ask of a cloud, whether it is simulated, in the lab or under real Juju.
+"""The interface through which an integration test uses a cloud: simulated, in the lab, or under real Juju.
 
-Everything that an operator would do goes through `juju`. The rest is the truth that a test judges by, and
-the faults that it causes. A `unit` is always a principal's unit, such as `nova-compute/0`.
+Everything that an operator would do goes through `juju`. The other methods read the cloud's true state or inject
+faults. A `unit` is always a principal unit, such as `nova-compute/0`.
 """
 
 from __future__ import annotations
@@ -15,10 +15,10 @@ import jubilant
 
 
 class Settings(Enum):
-    """What the lab's Nova runs with. `rigs.lab.settings` has the values."""
+    """The configuration that the lab's Nova runs with. `rigs.lab.settings` has the values."""
 
-    STOCK = "stock"  # Unpatched, with the values of Nova and the stock charms.
-    # One worker, short timeouts and a quicker poll for replies, so that more stories fit in CI.
+    STOCK = "stock"  # Nova is unpatched, and has its own defaults and the stock charms' values.
+    # Nova has one worker, short timeouts and a faster poll for replies, so that more stories fit in CI.
     QUICK = "quick"
 
 
@@ -33,19 +33,19 @@ class Layout:
 
     release: str = "epoxy"
     target: str = "gazpacho"
-    controllers: int = 1  # Each has a haproxy in front of them all.
+    controllers: int = 1  # Each controller runs a haproxy that balances over all the controllers.
     computes: int = 3
-    zones: int = 1  # Computes take zone1, zone2, ... in turn.
+    zones: int = 1  # Computes are placed in zone1, zone2 and so on, round-robin.
     examples: int = 0
-    cell2_computes: int = 0  # Any at all bring a second cell, with its own conductor.
-    ironic_conductors: int = 0  # Any at all bring an ironic-api unit.
-    ironic_computes: int = 0  # Computes whose driver is Ironic's.
-    ironic_release: str | None = None  # If it is not Nova's.
+    cell2_computes: int = 0  # A count above 0 adds a second cell, with its own conductor.
+    ironic_conductors: int = 0  # A count above 0 also adds an ironic-api unit.
+    ironic_computes: int = 0  # The number of computes that use the Ironic driver.
+    ironic_release: str | None = None  # Ironic's release, or None if it is the same as Nova's.
     juju: str = "3.6"
     settings: Settings = Settings.QUICK
 
     def stock_applications(self) -> list[tuple[str, str, int]]:
-        """The charm, name and number of units of each."""
+        """Return the charm, name and number of units of each stock application that has units."""
         every = (
             ("nova-cloud-controller", "nova-cloud-controller", self.controllers),
             ("nova-compute", "nova-compute", self.computes),
@@ -58,7 +58,7 @@ class Layout:
         return [application for application in every if application[2]]
 
     def release_of(self, app: str) -> str:
-        """The one that it starts on."""
+        """Return the release that this application starts on."""
         return self.ironic_release if self.ironic_release and app.startswith("ironic-") else self.release
 
 
@@ -68,8 +68,8 @@ class Service:
 
     active: bool
     masked: bool
-    release: str | None  # Of the code that the running process loaded.
-    run: str | None  # Differs after every start, and after every reload of apache2.
+    release: str | None  # The release of the code that the running process loaded.
+    run: str | None  # An identifier that changes at every start, and at every reload of apache2.
 
 
 class OperationFailed(Exception):
@@ -84,16 +84,16 @@ class Nova(Protocol):
     def start(self, server: str) -> None: ...
     def attach_volume(self, server: str) -> None: ...
     def snapshot(self, server: str) -> None:
-        """It fails unless the image ends active."""
+        """Snapshot the server, and fail unless the image becomes active."""
 
     def live_migrate(self, server: str, unit: str | None = None) -> None:
-        """Without a unit, the scheduler chooses."""
+        """Live-migrate the server. If no unit is given, the scheduler chooses the destination."""
 
     def cold_migrate(self, server: str, unit: str | None = None) -> None:
-        """And confirm it."""
+        """Cold-migrate the server, and confirm the migration."""
 
     def resize(self, server: str) -> None:
-        """To another flavor, and confirm it."""
+        """Resize the server to another flavor, and confirm the resize."""
 
     def delete(self, server: str) -> None: ...
     def force_down(self, unit: str, down: bool = True) -> None: ...
@@ -101,17 +101,17 @@ class Nova(Protocol):
     def disable(self, unit: str, reason: str) -> None: ...
 
     def disabled(self) -> dict[str, str | None]:
-        """The reason of each compute that is disabled, by its unit."""
+        """Return the `disabled_reason` of each disabled compute, keyed by unit name."""
 
     def has_disabled_trait(self, unit: str) -> bool:
-        """Whether placement has COMPUTE_STATUS_DISABLED on this compute."""
+        """Return whether this compute has the trait COMPUTE_STATUS_DISABLED in placement."""
 
 
 class Ironic(Protocol):
     """Ironic's API."""
 
     def offers(self) -> str:
-        """The highest microversion that it advertises."""
+        """Return the highest microversion that the API advertises."""
 
     def enroll(self) -> None:
         """Once the services have started, create a node, and have a conductor make it available."""
@@ -121,16 +121,16 @@ class Cell(Protocol):
     """One cell's database."""
 
     def cut_off(self) -> None:
-        """From now on it neither answers nor refuses."""
+        """Make the database unreachable: it neither answers nor refuses connections."""
 
     def reconnect(self) -> None:
         """Undo `cut_off`, and wait until the cell's services have reported."""
 
     def rewind_schema(self) -> None:
-        """As if the last upgrade's `db sync` had not reached it."""
+        """Roll the schema back, as if the last upgrade's `db sync` had missed this cell."""
 
     def add_old_data(self) -> None:
-        """Give its online data migrations something to do. It must have a guest."""
+        """Add data for the online data migrations to migrate. The cell must have a guest."""
 
     def has_old_data(self) -> bool: ...
 
@@ -142,28 +142,28 @@ class Cloud(Protocol):
     ironic: Ironic
 
     def cell(self, name: str) -> Cell:
-        """`cell1` or `cell2`."""
+        """Return the database of `cell1` or `cell2`."""
 
     def unmap(self, unit: str) -> None:
         """Delete the host mapping of a compute that has no guest, as if it had never been discovered."""
 
     def charm(self) -> Path:
-        """Our charm, ready for `juju deploy`."""
+        """Return the path of the nova-rpc-pin charm, ready for `juju deploy`."""
 
     def example_charm(self, release: str) -> Path:
-        """The revision of the example principal that brings this release."""
+        """Return the path of the example principal's revision that installs this release."""
 
     def origin(self, release: str) -> str:
-        """The `openstack-origin` of a release, such as `cloud:noble-epoxy`."""
+        """Return the `openstack-origin` of a release, such as `cloud:noble-epoxy`."""
 
     def channel(self, release: str) -> str | None:
-        """The channel that the principals are refreshed to for this release, if there is one."""
+        """Return the channel that the principals are refreshed to for this release, or None if there is none."""
 
     def host_name(self, unit: str) -> str:
-        """What Nova calls this compute."""
+        """Return the compute's host name in Nova."""
 
     def juju_program(self, directory: Path) -> ContextManager[object]:
-        """Within the block, `directory` has a `juju` executable that reaches this cloud."""
+        """Put a `juju` executable that reaches this cloud in `directory`, for the duration of the block."""
 
     def elect(self, unit: str) -> None:
         """Make this unit, which may be a subordinate, its application's leader."""
@@ -175,35 +175,38 @@ class Cloud(Protocol):
         """
 
     def services(self, unit: str) -> dict[str, Service]:
-        """The unit's installed Nova and Ironic services by name, without those masked on purpose."""
+        """Return the unit's installed Nova and Ironic services by name, except those that are masked on purpose."""
 
     def loaded_caps(self, unit: str) -> dict[str, str | None]:
-        """For each running service, its own account of `[upgrade_levels] compute` (or of Ironic's pin)."""
+        """Return the `[upgrade_levels] compute`, or Ironic's pin, that each running service says it has loaded."""
 
     def read(self, unit: str, path: str) -> str | None:
-        """A file on the unit's machine, or None if it is not there."""
+        """Return the text of a file on the unit's machine, or None if there is no such file."""
 
     def modified(self, unit: str, path: str) -> float | None:
-        """When that file was last written, by its machine's clock."""
+        """Return the file's modification time, by its machine's clock."""
 
     def write(self, unit: str, path: str, text: str) -> None: ...
 
     def power_off(self, unit: str) -> None:
-        """When simulated, or in the lab on quick settings, the next census finds its services dead."""
+        """Cut the power of the unit's machine.
+
+        In the simulated cloud, or in the lab with quick settings, the next census finds the machine's services dead.
+        """
 
     def power_on(self, unit: str) -> None: ...
 
     def break_service(self, unit: str, service: str) -> None:
-        """From its next start on, the service dies at once. For apache2, its applications answer 500."""
+        """Make the service die at once whenever it starts from now on. apache2's applications answer 500 instead."""
 
     def repair_service(self, unit: str, service: str) -> None:
-        """Undo `break_service`. Starts nothing."""
+        """Undo `break_service`. This does not start the service."""
 
     def failing(self, unit: str, command: str) -> ContextManager[None]:
-        """Within the block this command of Nova's fails on the unit's machine, as in `nova-manage db sync`."""
+        """Make a Nova command, such as `nova-manage db sync`, fail on the unit's machine within the block."""
 
     def kill_hook_once_masked(self, unit: str, service: str) -> None:
         """Kill the next hook that masks this service, before it can unmask it. Juju then retries it."""
 
     def hooks_killed(self) -> int:
-        """How many hooks `kill_hook_once_masked` has killed."""
+        """Return the number of hooks that `kill_hook_once_masked` has killed."""

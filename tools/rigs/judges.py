@@ -15,7 +15,7 @@ import yaml
 from rigs.cloud import Layout
 
 PROGRAMS = ("juju", "jujud", "jujuc")
-# The stock charms' track for each release that the lab can install. Later releases have none.
+# This maps each release that the lab can install to the stock charms' track. Later releases have no track.
 TRACKS = {
     "victoria": "victoria",
     "wallaby": "wallaby",
@@ -37,9 +37,12 @@ def channel(release: str) -> str:
 
 @dataclass(frozen=True)
 class Judges:
-    juju: Path | None = None  # The directory of its programs.
-    version: str = ""  # Of that Juju, such as 3.6.25.
-    charms: Mapping[tuple[str, str], Path] = field(default_factory=dict)  # By name and release.
+    """The real Juju and stock charms that the lab runs with. Whatever is left out is a stand-in."""
+
+    juju: Path | None = None  # The directory that holds the real Juju's executables.
+    version: str = ""  # The real Juju's version, such as 3.6.25.
+    # The packed stock charms, keyed by charm name and release.
+    charms: Mapping[tuple[str, str], Path] = field(default_factory=dict)
 
     def __str__(self) -> str:
         if not self.juju:
@@ -49,11 +52,15 @@ class Judges:
         return f"Juju {self.version} and the stock charms are real"
 
     def can_run(self, *releases: str) -> bool:
-        """The later releases have no track, and need Ubuntu 24.04, which Juju 2.9 does not support."""
+        """Return whether this Juju and these charms can run all of these releases.
+
+        Releases after Caracal have no track of the stock charms, and need Ubuntu 24.04, which Juju 2.9 does not
+        support.
+        """
         return {*releases} <= {*TRACKS} or not (self.charms or self.version.startswith("2."))
 
     def adapt(self, layout: Layout) -> Layout:
-        """Return the nearest layout that these judges can run, and that other stories can share."""
+        """Return the nearest layout that this Juju and these charms can run, and that other stories can share."""
         if not self.juju:
             return layout
         layout = replace(layout, juju=".".join(self.version.split(".")[:2]))
@@ -73,7 +80,7 @@ STAND_INS = Judges()
 
 
 def find(juju: str | None, stock_charms: str | None) -> Judges:
-    """Return the judges in the two directories, as they were typed. Either may be left out."""
+    """Return the Juju and the charms that are in the directories JUJU and STOCK_CHARMS. Each is optional."""
     if stock_charms and not juju:
         raise JudgeUnusable("STOCK_CHARMS needs JUJU too: the stand-in for Juju cannot run the stock charms")
     if not juju:
@@ -93,7 +100,10 @@ def _directory(variable: str, typed: str) -> Path:
 
 
 def _version(programs: Path) -> str:
-    """The agent is asked, since the client would look for Canonical's servers, and this is outside the lab."""
+    """Return Juju's version.
+
+    This asks `jujud`, because it runs outside the lab, where the client would try to reach Canonical's servers.
+    """
     answer = subprocess.run([programs / "jujud", "version"], capture_output=True, text=True)
     found = re.match(r"(2\.9|3\.\d+)\.\d+", answer.stdout)
     if not found:
@@ -118,7 +128,10 @@ def _charms(directory: Path) -> dict[tuple[str, str], Path]:
 
 
 def _name_and_origin(file: Path) -> tuple[str, str]:
-    """From Xena on, the default origin of a principal names the release of its track. Before that it is `distro`."""
+    """Return the charm's name and the default of its `openstack-origin`.
+
+    From Xena on, a principal's default names the release of its track. Before Xena it is `distro`.
+    """
     try:
         with zipfile.ZipFile(file) as charm:
             name = yaml.safe_load(charm.read("metadata.yaml"))["name"]
@@ -129,6 +142,6 @@ def _name_and_origin(file: Path) -> tuple[str, str]:
 
 
 def _release_in(path: Path) -> str | None:
-    """The release whose name or track is a word of the path, as in `2024.1/x.charm` or `x_caracal.charm`."""
+    """Return the release whose name or track is a word of the path, as in `2024.1/x.charm` or `x_caracal.charm`."""
     words = re.split(r"[/_ -]", str(path.with_suffix("")).lower())
     return next((release for release, track in TRACKS.items() if release in words or track in words), None)

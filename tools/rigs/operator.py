@@ -15,7 +15,7 @@ APP = "nova-rpc-pin"
 LEADER = f"{APP}/leader"
 CONTROLLER = "nova-cloud-controller/0"
 FAILED_ACTION = re.compile(r"^(Action id \d+ failed|  status: failed)", re.MULTILINE)
-# Juju puts the relation before a line from a relation's hook.
+# Juju prefixes a line that was logged in a relation hook with the relation's id.
 _LOGGED = re.compile(
     r"^\S+ \S+ (INFO|WARNING|ERROR) \S+\.juju-log (?:[\w-]+:\d+: )?(?:At \S+Z: )?(.*)", re.MULTILINE
 )
@@ -50,7 +50,7 @@ class Operator:
         self.cloud.settle()
 
     def refresh_by_channel(self, app: str, release: str) -> None:
-        """If the release has a channel, and the application is not yet on it."""
+        """Refresh the application to the release's channel, if there is one and the application is not on it."""
         channel = self.cloud.channel(release)
         if channel and self.juju.status().apps[app].charm_channel != channel:
             self.juju.cli("refresh", app, "--channel", channel)
@@ -64,7 +64,7 @@ class Operator:
         self.cloud.settle()
 
     def deploy(self, *principals: str, app: str = APP, **options: object) -> None:
-        """Our charm, beside these applications, or else beside every stock one."""
+        """Deploy our charm beside these applications, or by default beside every stock application."""
         self.juju.deploy(self.cloud.charm(), app, config={k.replace("_", "-"): v for k, v in options.items()})
         found = self.juju.status().apps
         for principal in principals or [name for name in found if found[name].charm_name in _PRINCIPALS]:
@@ -72,7 +72,7 @@ class Operator:
         self.cloud.settle()
 
     def ask(self, action: str, unit: str = LEADER, **params: object) -> Result:
-        """Run an action, and return as soon as it does."""
+        """Run an action and return its result, without waiting for the hooks that it causes."""
         words = [f"{name.replace('_', '-')}={json.dumps(value)}" for name, value in params.items()]
         command = ["run-action", "--wait=10m"] if self._old else ["run", "--wait=10m"]
         try:
@@ -92,21 +92,21 @@ class Operator:
         return self.juju.cli("run" if self._old else "exec", "--unit", unit, script)
 
     def run(self, action: str, unit: str = LEADER, **params: object) -> dict[str, str]:
-        """Run an action that must succeed, and wait for all that follows from it."""
+        """Run an action that must succeed, wait for the cloud to settle, and return the results."""
         result = self.ask(action, unit, **params)
         assert not result.failed, f"{action} on {unit} failed: {result.message}"
         self.cloud.settle()
         return result.results
 
     def refused(self, action: str, unit: str = LEADER, **params: object) -> str:
-        """Run an action that must fail, and return why it did."""
+        """Run an action that must fail, and return its failure message."""
         result = self.ask(action, unit, **params)
         assert result.failed, f"{action} on {unit} was not refused: {result.results}"
         self.cloud.settle()
         return result.message
 
     def upgrade(self, *units: str, release: str | None = None) -> None:
-        """As the stock charms do it, one unit at a time."""
+        """Upgrade these units one at a time, with the stock charms' `openstack-upgrade`."""
         release = release or self.cloud.layout.target
         for unit in units:
             app = unit.partition("/")[0]
@@ -115,7 +115,7 @@ class Operator:
             self.run("openstack-upgrade", unit)
 
     def paste(self, command: str) -> None:
-        """A `juju` command as the docs or a plan spell it. It must succeed."""
+        """Run a `juju` command exactly as the docs or a plan print it, and assert that it succeeds."""
         program, *words = shlex.split(command)
         assert program == "juju", command
         output = self.juju.cli(*(str(self.cloud.charm()) if w == f"./{APP}.charm" else w for w in words))
@@ -123,7 +123,7 @@ class Operator:
         self.cloud.settle()
 
     def units(self, *apps: str) -> list[str]:
-        """Each application's leader first."""
+        """Return the names of these applications' units, with each application's leader first."""
         status = self.juju.status()
         ordered = (
             sorted(status.apps[app].units.items(), key=lambda item: not item[1].leader) for app in apps
@@ -131,7 +131,7 @@ class Operator:
         return [name for units in ordered for name, _ in units]
 
     def ours(self, unit: str) -> str:
-        """Our unit beside a principal's."""
+        """Return the name of the nova-rpc-pin unit beside this principal unit."""
         (name,) = self._ours_beside(unit)
         return name
 
@@ -145,7 +145,7 @@ class Operator:
         return f"{found.current}: {found.message}"
 
     def statuses(self) -> str:
-        """Of every application, to explain a failure."""
+        """Return the status of every application, for a failure message."""
         return "\n".join(f"{app}: {self.status(app)}" for app in self.juju.status().apps)
 
     def status_beside(self, unit: str) -> str:
@@ -153,21 +153,21 @@ class Operator:
         return f"{ours.workload_status.current}: {ours.workload_status.message}"
 
     def history(self, unit: str = LEADER) -> list[str]:
-        """Its lines, without their times."""
+        """Return the lines of the history from `rpc-status`, without their timestamps."""
         lines = self.ask("rpc-status", unit, format="history").results.get("history", "").splitlines()
         return [line.partition("  ")[2] for line in lines]
 
     def logged(self, unit: str) -> list[str]:
-        """What our unit beside this one has logged: each line's level and text, without a job's time."""
+        """Return the level and text of each line that our unit beside this principal has logged, without timestamps."""
         log = self.juju.cli("debug-log", "--replay", "--no-tail", "--include", self.ours(unit))
         return [f"{level} {text}" for level, text in _LOGGED.findall(log)]
 
     def caps(self, *units: str) -> set[str | None]:
-        """What these units' running services say that they have loaded."""
+        """Return the caps that these units' running services say that they have loaded."""
         return {cap for unit in units for cap in self.cloud.loaded_caps(unit).values()}
 
     def runs(self, *units: str) -> dict[tuple[str, str], str | None]:
-        """Equal before and after, unless something has restarted."""
+        """Return an identifier of each service's current run. Compare two results to see whether anything restarted."""
         return {
             (unit, name): found.run for unit in units for name, found in self.cloud.services(unit).items()
         }

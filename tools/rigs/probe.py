@@ -1,4 +1,4 @@
-"""A charm that logs its hooks and runs any script, to find out what a Juju really does. For the lab."""
+"""A charm that logs its hooks and runs any script, to find out how a Juju really behaves. It needs the lab."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class Reply(NamedTuple):
 
     @property
     def tasks(self) -> dict[str, Any]:
-        """What `--format=json` says of each unit's task."""
+        """Return each unit's task from the `--format=json` output, keyed by unit name."""
         return {task.get("unit") or task["UnitId"]: task for task in json.loads(self.out).values()}
 
     @property
@@ -65,7 +65,7 @@ def probing(cloud: LabCloud) -> Iterator[Probe]:
 
 
 class Probe:
-    """`directory` has the cloud's `juju` program, and the charms that are packed."""
+    """Packs and drives the probe charms. `directory` holds the cloud's `juju` program and the packed charms."""
 
     def __init__(self, cloud: LabCloud, directory: Path) -> None:
         self.cloud, self.principals, self.directory = cloud, cloud.deployment.principals, directory
@@ -73,7 +73,7 @@ class Probe:
         self._packed = 0
 
     def pack(self, metadata: dict[str, Any], base: str | None = None, **documents: dict) -> Path:
-        """Each file differs from every other, so a store takes it for a new revision."""
+        """Pack a probe charm. Each file is unique, so that a store treats it as a new revision."""
         self._packed += 1
         return pack_charm(
             self.directory / f"{metadata['name']}-{self._packed}.charm",
@@ -124,7 +124,7 @@ class Probe:
         return self.status()["applications"][name.partition("/")[0]]["units"][name]
 
     def on_hook(self, unit: str, hook: str, script: str) -> None:
-        """From now on a principal unit runs this script in that hook."""
+        """Make a principal unit run this script in the given hook from now on."""
         self.cloud.write(unit, f"/etc/probe/{unit}/{hook}", script)
 
     def hooks(self, principal: str, unit: str | None = None) -> list[str]:
@@ -141,7 +141,7 @@ class Probe:
 
 
 class Occupied:
-    """Within the block an action of this principal unit holds its machine's lock."""
+    """A context manager in which a running action of this principal unit holds its machine's lock."""
 
     def __init__(self, probe: Probe, unit: str) -> None:
         self._probe, self._unit = probe, unit

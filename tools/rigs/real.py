@@ -1,6 +1,6 @@
 """The lab's real controller as pytest-operator sees it, through `juju` alone.
 
-This cloud has no power switch and boots no guests, so a story ends, skipped, at the first step that needs either.
+This cloud cannot power machines off or boot guests, so a test is skipped at the first step that needs either.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ def skip_unless_deployable(layout: Layout) -> None:
 
 
 class RealCloud:
-    """A `rigs.cloud.Cloud`, as far as `juju exec` reaches."""
+    """The part of `rigs.cloud.Cloud` that `juju` and `juju exec` can provide."""
 
     def __init__(self, lab: LabCloud, ops_test: Any) -> None:
         self.layout, self._charm = lab.layout, lab.charm()
@@ -76,7 +76,10 @@ class RealCloud:
         return float(self._shell(unit, f"stat --format=%.9Y {shlex.quote(path)} || echo 0")) or None
 
     def services(self, unit: str) -> dict[str, Service]:
-        """The release is that of the installed code: the stock charms restart all that they upgrade."""
+        """Return the unit's services.
+
+        The release given is the installed one, because the stock charms restart every service that they upgrade.
+        """
         package = self._shell(unit, "dpkg-query --show --showformat='${source:Upstream-Version}' nova-common")
         found = {}
         for name in _SERVICES:
@@ -93,8 +96,8 @@ class RealCloud:
 
 @contextlib.contextmanager
 def as_a_user_of(lab: LabCloud) -> Iterator[None]:
-    """Within the block `juju` and python-libjuju find the lab's controller, and no other network."""
-    lab.charm()  # Packing may have to fetch the charm's requirements.
+    """Point `juju` and python-libjuju at the lab's controller, and confine them to its network, within the block."""
+    lab.charm()  # Pack first, because packing may have to download the charm's requirements.
     controller = lab.agents.controller
     # pytest-operator starts only if it finds charmcraft, though the lab packs the charm for it.
     charmcraft = lab.deployment.image.mounts["/opt/lab/charmcraft"] / "bin/charmcraft"

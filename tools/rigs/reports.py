@@ -1,4 +1,4 @@
-"""Reports and orders for the tests that put a case straight to the protocol."""
+"""Builders of reports and orders, for the tests that call the protocol directly."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ NOW, BEGUN, GRANT = 1_000_000, 999_000, 999_500
 
 
 def unit(name: str, runs=NEW, cap=OLD, **fields) -> Report:
-    """A compute, or by its name a controller. By default it is upgraded and still pinned."""
+    """Return a compute's report, or a controller's if the name has "controller". The default is upgraded and pinned."""
     role, service = (
         (Role.CONTROLLER, "nova-conductor") if "controller" in name else (Role.COMPUTE, "nova-compute")
     )
@@ -25,7 +25,7 @@ def unit(name: str, runs=NEW, cap=OLD, **fields) -> Report:
 
 
 def pinned(**fields) -> Order:
-    """Of a cloud that has been upgraded under the pin."""
+    """Return the order of a cloud that is fully upgraded and still pinned."""
     census = Assignment("controller/0", BEGUN, BEGUN, NEW.release)
     order = Order(GRANT, oldest=NEW, settled=OLD.release, uniform=NEW, pin=OLD, census=census)
     return replace(order, **fields)

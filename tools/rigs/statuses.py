@@ -21,7 +21,11 @@ class InventedCloud:
     def add(
         self, name: str, charm: str, version: str, channel: str, machines: Sequence[object]
     ) -> InventedCloud:
-        """A machine's zone is its number modulo three. The first unit leads. `cs:` marks the Charm Store's."""
+        """Add an application with one unit on each of these machines.
+
+        A machine's zone is its number modulo three. The first unit is the leader. A charm whose name begins with `cs:`
+        is from the Charm Store.
+        """
         units = {}
         for number, machine in enumerate(map(str, machines)):
             for each in (machine.partition("/")[0], machine):
@@ -128,7 +132,7 @@ def _table(rows: list[list[str]]) -> str:
 
 
 def of_nova(computes: int, version: str, channel: str, **how: str) -> InventedCloud:
-    """`control` in three containers, and `kvm` on machines from 0 up."""
+    """Return a cloud with the controller `control` in three containers, and the compute `kvm` on machines from 0 up."""
     cloud = InventedCloud(**how)
     cloud.add(
         "control", "nova-cloud-controller", version, channel, [f"{number}/lxd/0" for number in range(3)]

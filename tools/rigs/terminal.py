@@ -27,7 +27,11 @@ class Terminal:
         self._directory = directory
 
     def start(self, line: str) -> subprocess.Popen:
-        """Its standard error goes with its standard output. It gets the signals that a background job ignores."""
+        """Start a command line, with stderr merged into stdout.
+
+        Signal handling is reset to the default, because the tests may run as a background job, which ignores some
+        signals.
+        """
         return subprocess.Popen(
             ["env", "--default-signal", "bash", "-c", line],
             cwd=self._directory,
@@ -39,7 +43,7 @@ class Terminal:
         )
 
     def run(self, line: str) -> str:
-        """It must succeed, and so must every action in it."""
+        """Run a command line and return its output. The command must succeed, and so must every action that it runs."""
         with self.start(line) as process:
             output = process.stdout.read()
         assert not process.returncode and not FAILED_ACTION.search(output), f"{line}\n{output}"

@@ -18,10 +18,11 @@ from rigs.lab.cloud import LabCloud
 
 SHORT_OPERATIONS = ("stop", "start", "pause", "unpause")
 LONG_OPERATIONS = ("live_migrate", "snapshot", "cold_migrate")
-SHORT_ROUNDS = 4  # For each long operation, which costs the lab's host as much as ten short ones.
-# Beyond this many, more guests would only measure how the lab's own host is overloaded.
+# Rounds of short operations for each long operation, which costs the lab's host as much as ten short ones.
+SHORT_ROUNDS = 4
+# More guests than this would only measure the overload of the lab's own host.
 GUESTS_AT_ONCE = 6
-# Asking after a short operation costs a fifth of what it does.
+# One poll costs a fifth as much as a short operation.
 SECONDS_BETWEEN_LOOKS = 1.0
 SECONDS_UNTIL_LOST = 120
 
@@ -29,14 +30,17 @@ SECONDS_UNTIL_LOST = 120
 @dataclass(frozen=True)
 class Operation:
     name: str
-    server: str | None  # None for a boot.
-    sent: float  # Seconds after the traffic began.
+    server: str | None  # The server's id, or None for a boot.
+    sent: float  # When the request was sent, in seconds after the traffic began.
     seconds: float
     fault: str
 
 
 class Traffic:
-    """Guests with short lives, wherever the scheduler puts them. As one is deleted, the next is booted."""
+    """Traffic from short-lived guests, wherever the scheduler puts them.
+
+    When a guest is deleted, the next is booted.
+    """
 
     def __init__(self, cloud: LabCloud, guests: int = GUESTS_AT_ONCE) -> None:
         self.operations: list[Operation] = []
@@ -63,7 +67,10 @@ class Traffic:
         return [asdict(operation) for operation in self.operations if operation.fault]
 
     def require_nothing_lost(self, logs: Path) -> None:
-        """And that enough was sent for that to mean something. After a loss, Nova's logs are kept in `logs`."""
+        """Assert that no operation failed, and that enough were sent for this to mean something.
+
+        After a failure, Nova's logs are saved in `logs`.
+        """
         sent = self.summary()
         print(sent)
         if self.losses():
@@ -83,17 +90,23 @@ class Traffic:
             self.guest()
 
     def guest(self, compute: str | None = None) -> None:
-        """Once the traffic is over, it is only booted and deleted."""
+        """Boot one guest, run its operations, and delete it.
+
+        Once the traffic is over, it is only booted and deleted.
+        """
         try:
             server = self._send("boot", None, functools.partial(self._nova.boot, compute))
             for name in self._life():
                 self._send(name, server, functools.partial(getattr(self._nova, name), server))
         except OperationFailed:
-            # It is on record, and whatever followed would fail for the same cause.
+            # The failure is recorded. Further operations on this guest would fail for the same reason.
             self._over.wait(1)
 
     def _life(self) -> Iterator[str]:
-        """About a minute, in a random order, so that the guests do not all migrate at once."""
+        """Yield about a minute of operations for one guest.
+
+        The order is random, so that guests do not migrate together.
+        """
         steps = [[next(self._long_operations)], *[list(SHORT_OPERATIONS)] * SHORT_ROUNDS]
         for step in random.sample(steps, len(steps)):
             if self._over.is_set():

@@ -1,4 +1,4 @@
-"""`nova-rpc-pin upgrade` in this process, with the stand-in for its `juju`, on a simulated cloud's clock.
+"""Runs `nova-rpc-pin upgrade` in this process, against the stand-in for Juju and on a simulated cloud's clock.
 
 The command's event loop never really waits. Whenever it would, the cloud runs its hooks and jobs instead, until one of
 the command's calls has its answer or one of its timers is due.
@@ -32,19 +32,22 @@ HANGS = Reply(-1, "", "")
 
 
 class _Killed(BaseException):
-    """It ends the command at once, as SIGKILL would."""
+    """Raised to end the command at once, as SIGKILL would."""
 
 
 @dataclass(frozen=True)
 class Ended:
-    code: int | None  # None if it was killed.
+    code: int | None  # The exit code, or None if the command was killed.
     out: str
     err: str
 
 
 @contextlib.contextmanager
 def _in_the_foreground() -> Iterator[None]:
-    """The tests may run in the background or under nohup, where the command would go on ignoring these signals."""
+    """Stop ignoring SIGINT and SIGHUP within the block.
+
+    The tests may run in the background or under nohup, where the command would go on ignoring these signals.
+    """
     ignored = [n for n in (signal.SIGINT, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_IGN]
     for number in ignored:
         signal.signal(number, signal.SIG_DFL)
@@ -59,13 +62,14 @@ class SimulatedWorkstation(Workstation):
     def __init__(self, cloud: SimulatedCloud) -> None:
         self.cloud = cloud
         self.calls: list[Sequence[str]] = []
-        # Each sees a call before it is made, and may answer in Juju's place.
+        # Each observer sees a `juju` call before it is made, and may return a reply in place of Juju's.
         self.observers: list[Callable[[Sequence[str]], Reply | None]] = []
         self.shell_calls: list[tuple[str, Mapping[str, str]]] = []
         self.shell_answers: Callable[[str, Mapping[str, str]], Reply] = lambda *_: Reply(0, "", "")
         self.upgrade_seconds: Callable[[str], float] = lambda unit: UPGRADE_SECONDS
         self._waits: dict[asyncio.Future[None], Pending] = {}
-        # A hook takes effect at once. Its machine is then locked, and its answer held back, for as long as it takes.
+        # A hook takes effect at once. Its machine then stays locked, and its result is withheld, until the time at
+        # which the hook would have ended.
         self._locked_until: dict[Machine, float] = {}
         self._ends: dict[Task, float] = {}
         self._is_dead = False
@@ -80,7 +84,7 @@ class SimulatedWorkstation(Workstation):
         return Ended(code, out.getvalue(), err.getvalue())
 
     def kill(self) -> None:
-        """End the command at once, as SIGKILL would. What it has queued goes on."""
+        """End the command at once, as SIGKILL would. The actions that it has queued still run."""
         self._is_dead = True
 
     def handles(self, number: int) -> bool:
@@ -91,7 +95,7 @@ class SimulatedWorkstation(Workstation):
         return any(until > self.now() for until in self._locked_until.values())
 
     def let_actions_end(self) -> None:
-        """Let the clock catch up with the actions whose effects have already been taken."""
+        """Advance the clock to the end of the actions that have taken effect but whose time has not yet passed."""
         self.advance(max(self._locked_until.values(), default=0))
 
     # What the command sees.
@@ -126,7 +130,7 @@ class SimulatedWorkstation(Workstation):
         return self.shell_answers(command, variables)
 
     def seconds_of(self, words: Sequence[str]) -> float:
-        """Return what this call takes, apart from the action that it waits for."""
+        """Return the seconds that this call takes, not counting the action that it waits for."""
         return CALL_SECONDS
 
     def observed(self, words: Sequence[str]) -> Reply | None:
@@ -160,7 +164,10 @@ class SimulatedWorkstation(Workstation):
         return bool(due)
 
     def _is_answered(self, pending: Pending) -> bool:
-        """No answer comes from a machine that has lost power in the middle of an action."""
+        """Return whether all the call's tasks have ended.
+
+        No result comes from a machine that lost power in an action.
+        """
         return all(
             task.done
             and (
@@ -170,7 +177,7 @@ class SimulatedWorkstation(Workstation):
         )
 
     def advance(self, end: float, is_woken: Callable[[], bool] = bool) -> None:
-        """Run the cloud until this time, or until the command is woken."""
+        """Run the cloud until the time `end`, or until `is_woken()` is true."""
         world = self.cloud.world
         while not is_woken() and world.now < end:
             if self.work():
@@ -202,7 +209,10 @@ class SimulatedWorkstation(Workstation):
         return [unit for unit in model.runnable() if self._locked_until.get(unit.machine, 0) <= self.now()]
 
     def run_hook(self, unit: Unit, step: Callable[[Unit], object]) -> None:
-        """A hook that sleeps moves the clock, which for all the others must stay where it was."""
+        """Run the unit's next hook, and lock its machine for the time that the hook would take.
+
+        A hook that sleeps moves the shared clock, so the clock is put back for the sake of the other machines.
+        """
         world, task = self.cloud.world, unit.tasks[0] if unit.tasks else None
         world.slept = 0.0
         step(unit)
@@ -223,7 +233,7 @@ class _SimulatedOpenStack(OpenStack):
         self._station = station
 
     async def request(self, service: str, method: str, path: str, body: object = None) -> Response:
-        """The workstation's observers see it as the words of a call. Any answer of theirs makes it time out."""
+        """Send an API request. The observers see it as a call, and a reply from one makes it time out."""
         await asyncio.sleep(REQUEST_SECONDS)
         if self._station.observed([service, method, path]):
             await asyncio.sleep(240)
@@ -232,7 +242,10 @@ class _SimulatedOpenStack(OpenStack):
 
 
 class _Selector(selectors.SelectSelector):
-    """It still passes on real signals, which reach an event loop through a pipe."""
+    """A selector that advances the simulation instead of blocking.
+
+    Real signals still arrive, through the loop's pipe.
+    """
 
     def __init__(self, wait: Callable[[float], None]) -> None:
         super().__init__()

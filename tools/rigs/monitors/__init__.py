@@ -1,1 +1,1 @@
-"""What watches a simulated cloud: stand-ins for the COS agents and the nrpe charm, and the real programs that judge."""
+"""Monitoring for a simulated cloud: stand-ins for the COS agents and the nrpe charm, and real programs to test with."""

@@ -1,4 +1,4 @@
-"""What grafana-agent and opentelemetry-collector make of our side of `cos-agent`. Both use one library for it."""
+"""How grafana-agent and opentelemetry-collector use our `cos-agent` data. Both do it through the same library."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def meetings(cloud: SimulatedCloud, endpoint: str) -> Iterator[tuple[Unit, Unit, Bag]]:
-    """Each monitor's unit, with a unit of ours that it has met and what that has told it."""
+    """Yield each monitoring unit on this endpoint, with a related nova-rpc-pin unit and that unit's databag."""
     for unit in cloud.model.units.values():
         for view in unit.views.values():
             if view.endpoint == endpoint and unit.charm.name != "nova-rpc-pin":
@@ -28,7 +28,7 @@ def _topology(cloud: SimulatedCloud, unit: Unit) -> dict[str, str]:
 
 
 def scrape(cloud: SimulatedCloud) -> Iterator[tuple[dict[str, str], str | None]]:
-    """For each job on a machine that is up, the labels that its series get, and its text, or None if it fails."""
+    """Scrape each job whose machine is up. Yield the labels of its series, and its text or None if it fails."""
     for _, ours, bag in meetings(cloud, "cos-agent"):
         jobs = json.loads(bag["config"])["metrics_scrape_jobs"] if "config" in bag else []
         for job in jobs if ours.machine.powered else ():
@@ -48,7 +48,7 @@ def _get(cloud: SimulatedCloud, unit: Unit, address: str, path: str) -> str | No
 
 
 def rules(cloud: SimulatedCloud) -> dict[str, Any]:
-    """The one file that reaches Prometheus. The first unit of each application speaks for it."""
+    """Return the rules file that reaches Prometheus. Each application's rules come from its first unit."""
     groups: dict[str, list[Any]] = {}
     for agent, ours, bag in meetings(cloud, "cos-agent"):
         if ours.app.name not in groups:
@@ -59,7 +59,7 @@ def rules(cloud: SimulatedCloud) -> dict[str, Any]:
 
 
 def _inject(rule: dict[str, Any], own: dict[str, str], charm: str) -> None:
-    """The agent fills in the labels that a rule lacks with its own, and then the matchers that a selector lacks."""
+    """Complete a rule as the agent does: add the agent's labels that it lacks, then the matchers its selectors lack."""
     rule["labels"] = {**own, "juju_charm": charm, **rule.get("labels", {})}
 
     def complete(selector: re.Match[str]) -> str:

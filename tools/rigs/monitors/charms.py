@@ -1,4 +1,7 @@
-"""The monitors' charms, as far as they touch a machine or a relation of ours. `agent.py` and `nrpe.py` read those."""
+"""Stand-ins for the monitoring charms, limited to what they do to a machine or to a relation with our charm.
+
+`agent.py` and `nrpe.py` read those machines and relations.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +31,7 @@ class Agent(ops.CharmBase):
 
 
 class Nrpe(ops.CharmBase):
-    """Like the real one, it has no hook for a relation that ends."""
+    """A stand-in for the nrpe charm. Like the real charm, it does nothing when a relation ends."""
 
     def __init__(self, framework: ops.Framework, machine: Machine) -> None:
         super().__init__(framework)

@@ -1,4 +1,4 @@
-"""Bring about each thing that is worth an alert. Both kinds of monitor are tested on these."""
+"""Ways to cause the conditions that should raise an alert. Both COS and Nagios are tested with these."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ FIRST, LAST = "nova-compute/0", "nova-compute/1"
 
 
 def come_too_late(operator: Watcher) -> None:
-    """Deploy the charm once FIRST runs its new code with no cap, and have it watched."""
+    """Upgrade a controller and FIRST with no cap, and only then deploy the charm and its monitoring."""
     operator.upgrade(CONTROLLER, FIRST)
     operator.deploy()
     operator.lead_from(CONTROLLER)
@@ -25,7 +25,7 @@ def halt(operator: Watcher) -> None:
 
 
 def garble(operator: Watcher, text: str = "{") -> None:
-    """LAST's hooks stop first, or the next would write its report again."""
+    """Corrupt the report of LAST. Its hooks are stopped first, because the next hook would rewrite the report."""
     operator.stop_hooks(LAST)
     operator.cloud.model.write_bag(operator.peers, operator.agent(LAST), {REPORT: text})
     operator.cloud.settle()

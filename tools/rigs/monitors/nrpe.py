@@ -1,4 +1,4 @@
-"""What Nagios sees: it asks each NRPE server for the commands that the nrpe charm has passed on."""
+"""A stand-in for Nagios, which asks each NRPE server to run the commands that the nrpe charm has passed on."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ if TYPE_CHECKING:
 
 
 def commands(cloud: SimulatedCloud) -> Iterator[tuple[str, str]]:
-    """Each principal unit, with the name of the command that is run for it."""
+    """Yield each monitored principal unit's name, with the name of its NRPE command."""
     for _, ours, bag in meetings(cloud, "nrpe-external-master"):
         for check in yaml.safe_load(bag["monitors"])["monitors"]["remote"]["nrpe"].values():
             yield ours.principal.name, check["command"]
 
 
 def check(cloud: SimulatedCloud, unit: str) -> str:
-    """The line for a principal's unit, from the plugin that is on its machine, by the simulated clock."""
+    """Run the plugin that is on a principal unit's machine, at the simulated time, and return its line."""
     machine = cloud.machine(unit)
     *_, program, verdict = shlex.split(machine.systemd.nrpe_commands[dict(commands(cloud))[unit]])
     code, line = _loaded(machine.disk.files[program])["check"](machine.disk.files[verdict], cloud.world.now)

@@ -1,4 +1,4 @@
-"""An operator who has the simulated cloud watched."""
+"""An operator who deploys and queries the monitoring of a simulated cloud."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from rigs.simulated.witness import Witness
 from . import agent, nrpe
 
 AGENT = "grafana-agent"
-# The endpoint for a principal, and the one for us.
+# Each monitoring charm has one endpoint for a principal, and one for nova-rpc-pin.
 _ENDPOINTS = {AGENT: ("juju-info", "cos-agent"), "nrpe": ("general-info", "nrpe-external-master")}
 
 
@@ -18,7 +18,7 @@ class Watcher(Witness):
     def watch(
         self, *principals: str, ours: tuple[str, ...] = (APP,), by: tuple[str, ...] = (AGENT, "nrpe")
     ) -> None:
-        """Put monitors beside these applications, or else beside all, and relate them to those of `ours`."""
+        """Deploy the charms in `by` beside these applications (default: all), and relate them to the apps in `ours`."""
         every = dict.fromkeys(unit.partition("/")[0] for unit in self.principals())
         for monitor in by:
             if monitor not in self.cloud.model.apps:
@@ -40,13 +40,13 @@ class Watcher(Witness):
         self.cloud.pass_time(60 * minutes)
 
     def wait_hours(self, hours: int) -> None:
-        """With `update-status` as seldom as Juju allows, which is also quicker to simulate."""
+        """Let hours pass with one `update-status` an hour, which is the least Juju allows and quicker to simulate."""
         for _ in range(hours):
             self.cloud.world.now += 55 * 60
             self.wait(5)
 
     def stop_hooks(self, unit: str) -> None:
-        """The Juju agent of our unit hangs. Its machine, and the monitors there, go on."""
+        """Hang the Juju agent of our unit beside this principal. The machine and its monitoring keep running."""
         self.cloud.model.hang(self.agent(unit))
 
     def resume_hooks(self, unit: str) -> None:
@@ -57,7 +57,7 @@ class Watcher(Witness):
         return nrpe.check(self.cloud, unit)
 
     def metrics(self, unit: str) -> dict[str, int]:
-        """What a scrape beside this principal's unit gives, without the prefix."""
+        """Scrape our unit beside this principal, and return each series' value, without the `nova_rpc_pin_` prefix."""
         (text,) = (
             text for labels, text in agent.scrape(self.cloud) if labels["juju_unit"] == self.ours(unit)
         )

@@ -1,4 +1,4 @@
-"""The real programs that judge our monitoring. `make test-monitoring` unpacks them from Debian's packages."""
+"""Runs the real programs that test our monitoring. `make test-monitoring` unpacks them from Debian's packages."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def free_port() -> int:
 
 
 def eventually(look: Callable[[], T]) -> T:
-    """The first answer that is true, from a server that may still be starting."""
+    """Call `look` until it returns a true value, and return that. OSError is ignored, as a server may be starting."""
     for _ in range(600):
         with contextlib.suppress(OSError):
             if found := look():

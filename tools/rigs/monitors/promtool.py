@@ -29,14 +29,14 @@ class Promtool:
             self._scrape()
 
     def wait_hours(self, hours: int) -> None:
-        """With `update-status` as seldom as Juju allows, which is also quicker to simulate."""
+        """Let hours pass with `update-status` about as seldom as Juju allows, which is also quicker to simulate."""
         for _ in range(hours):
             self.wait(1)
             self._cloud.world.now += 54 * 60
             self.wait(5)
 
     def expect(self, *firing: dict[str, str]) -> None:
-        """That these alerts fire now, and no others."""
+        """Expect exactly these alerts to be firing now."""
         samples = [{"labels": _selector("", labels), "value": 1} for labels in firing]
         self.expect_of(f'count by ({_TOLD_APART_BY}) (ALERTS{{alertstate="firing"}})', samples)
 
@@ -48,7 +48,7 @@ class Promtool:
         self._alerts.append({"alertname": name, "eval_time": self._now, "exp_alerts": alerts})
 
     def objections(self) -> str:
-        """What promtool has against the expectations so far."""
+        """Run promtool on the expectations so far. Return its output if any fails, and otherwise ""."""
         assert self._queries or self._alerts
         names = dict.fromkeys(name for minute in self._minutes for name in minute)
         test = {
@@ -69,7 +69,7 @@ class Promtool:
         return f"{len(self._minutes) - 1}m"
 
     def _scrape(self) -> None:
-        """The minutes that have passed since the last scrape keep the last values."""
+        """Record a scrape for the current minute. Any minutes skipped since the last scrape repeat its values."""
         while self._minutes and len(self._minutes) < (self._cloud.world.now - self._start) // 60:
             self._minutes.append(self._minutes[-1])
         found = {}
@@ -84,7 +84,10 @@ class Promtool:
         self._minutes.append(found)
 
     def _values(self, name: str) -> str:
-        """An agent marks a series that has gone as stale. One that has died with its machine cannot."""
+        """Return a series' values in promtool's notation.
+
+        An agent marks a series as stale when it disappears. An agent that has died with its machine leaves only a gap.
+        """
         unit = name[name.index('juju_unit="') :].split('"')[1]
         values, had = [], False
         for minute in self._minutes:

@@ -1,1 +1,1 @@
-"""Users of a lab's Nova who are no administrators, keep their guests for long, and know nothing of any upgrade."""
+"""Tenants of the lab's Nova: unprivileged users with long-lived guests, who know nothing of any upgrade."""

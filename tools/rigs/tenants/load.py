@@ -1,4 +1,4 @@
-"""A steady load on guests chosen at random, and a volley of every kind of operation into each host's window."""
+"""A steady load on random guests, and bursts of every kind of operation at each host while its nova-compute is down."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ from rigs.lab.hosts import host_name
 from .user import ADMIN, KINDS, TENANT, Outcome, User
 
 MEAN_GAP_SECONDS = 2.5
-# systemd has this link while the service has a process, and points it elsewhere at each start.
+# This link exists while the service has a process, and systemd changes its target at each start.
 _INVOCATION = "/run/systemd/units/invocation:nova-compute.service"
 _VOLLEYS_IN_A_WINDOW, _SECONDS_BETWEEN_VOLLEYS = 3, 1
-# A volley still begins this long after nova-compute has been started. It takes longer than both to load.
+# A volley may still begin this long after nova-compute has started. Loading takes longer than this plus a volley.
 _LOADING_SECONDS = 2
-# A request that is refused frees its guest within this time, for the next of its volley.
+# A refused request frees its guest within this time, so the volley's next request can use that guest.
 _REFUSAL_SECONDS = 0.5
 
 
@@ -32,21 +32,25 @@ _REFUSAL_SECONDS = 0.5
 class Operation:
     kind: str
     server: str
-    aimed: bool  # It was sent while its host had no nova-compute that could answer.
+    aimed: bool  # True if the request was sent while the guest's host had no nova-compute that could answer.
     sent: str
     outcome: Outcome
     detail: str
 
 
 class Load:
-    """No guest has two operations at once. One that its owner deletes is replaced, wherever the scheduler likes."""
+    """The tenants' load, which runs within a `with` block.
+
+    No guest has two operations at once. A deleted guest is replaced by a new one, on any host the scheduler picks.
+    """
 
     def __init__(self, cloud: LabCloud, computes: Sequence[str], seed: int) -> None:
         self.operations: list[Operation] = []
         self._cloud, self._computes, self._random = cloud, computes, random.Random(seed)
         self._tenant, self._admin = User(cloud.nova, TENANT), User(cloud.nova, ADMIN)
         self._guests: list[str] = []
-        self._free: dict[str, tuple[str | None, str]] = {}  # The host and status of each.
+        # The host and status of each guest that has no operation under way.
+        self._free: dict[str, tuple[str | None, str]] = {}
         self._choosing, self._over = threading.Lock(), threading.Event()
         self._threads: list[threading.Thread] = []
 
@@ -136,7 +140,10 @@ class Load:
             self.adopt(server)
 
     def _set_free(self, server: str) -> None:
-        """The API may be down, or the guest still at work on a request that got no answer."""
+        """Wait until the guest has no task, then make it available for another operation.
+
+        The API may be down, or the guest may still be busy with a request that got no answer.
+        """
         while True:
             with contextlib.suppress(OSError, HTTPException):
                 state = self._admin.state(server)
@@ -149,7 +156,7 @@ class Load:
                 self._free[server] = state.host, state.status
 
     def judge(self, told: str) -> dict[str, Any]:
-        """Return what the load has suffered. `told` is all that the operator was shown."""
+        """Return a summary of the operations and of any harm done. `told` is all the output that the operator saw."""
         states = {server: self._admin.state(server) for server in self._guests}
         damaged = {server for server, state in states.items() if state.status == "ERROR" or state.task}
         damaged |= {each.server for each in self._with(Outcome.DAMAGED)}

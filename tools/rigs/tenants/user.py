@@ -14,25 +14,25 @@ from rigs.cloud import OperationFailed
 from rigs.lab.nova import FLAVOR, IMAGE, OTHER_FLAVOR, LabNova
 from rigs.lab.system.web import Response
 
-# The tokens that the lab's Keystone knows. The first two are of the project that owns every guest.
+# These are the tokens that the lab's Keystone knows. The first two belong to the project that owns every guest.
 TENANT, ADMIN, OTHER_ADMIN = "tenant", "admin", "other-admin"
 _PATIENCE_SECONDS = 420
-# A guest may be at rest for a while, with its request still in the queue of a host that is starting.
+# A guest may show no task for this long while its request waits in the queue of a host that is starting.
 _AT_REST_SECONDS = 60
 
 
 class Outcome(str, enum.Enum):
     DONE = "done"
-    REFUSED = "refused"  # With 409, so that the user knows, and nothing has changed.
-    UNANSWERED = "unanswered"  # With any other error, or none.
-    DROPPED = "dropped"  # It was accepted, and never done.
+    REFUSED = "refused"  # The API answered 409, so the user knows, and nothing has changed.
+    UNANSWERED = "unanswered"  # The API answered with any other error, or did not answer.
+    DROPPED = "dropped"  # The API accepted the request, but it was never carried out.
     DAMAGED = "damaged"  # The guest is in ERROR, or its task never ends.
 
 
 class OperationKind(NamedTuple):
-    needs: str  # The guest's status before.
-    gives: str  # And after.
-    action: str  # Nova's name for it.
+    needs: str  # The status that the guest must have beforehand.
+    gives: str  # The status that the guest has afterwards.
+    action: str  # The name of the instance action that Nova records.
     body: dict[str, Any] | None = None
 
 
@@ -71,7 +71,7 @@ class User:
         return self._nova.request_as(self._token, "POST", f"/servers/{server}/action", body)
 
     def state(self, server: str) -> State:
-        """Only an administrator sees its host."""
+        """Return the guest's state. Its host is included only for an administrator."""
         reply = self._nova.request_as(self._token, "GET", f"/servers/{server}")
         if reply.status == 404:
             return State("GONE")
@@ -88,7 +88,10 @@ class User:
         )
 
     def send(self, kind: str, server: str) -> tuple[Response, Callable[[], bool]]:
-        """Return the API's answer, and a check of what the guest's status does not show."""
+        """Send the request.
+
+        Return the API's answer, and a function that checks the results that status does not show.
+        """
         if kind == "delete":
             return self._nova.request_as(self._token, "DELETE", f"/servers/{server}"), lambda: True
         if kind == "attach":
@@ -107,7 +110,7 @@ class User:
         return reply, lambda: not self._nova.failed_event(server, reply.request_id)
 
     def perform(self, kind: str, server: str) -> tuple[Outcome, str]:
-        """Return the outcome, and what shows it."""
+        """Send an operation and wait for it. Return its outcome, and the details of any failure."""
         try:
             reply, also = self.send(kind, server)
         except (OSError, HTTPException) as error:
@@ -120,7 +123,10 @@ class User:
         return self.follow(server, KINDS[kind].gives, also)
 
     def boot(self) -> tuple[str, Outcome, str]:
-        """Return the new guest, if the API has accepted it, and the outcome as `perform` does."""
+        """Boot a guest.
+
+        Return its id, or "" if the API did not accept it, then the outcome and details as in `perform`.
+        """
         spec = {"name": "guest", "flavorRef": FLAVOR, "imageRef": IMAGE, "networks": "none"}
         try:
             reply = self._nova.request_as(self._token, "POST", "/servers", {"server": spec})
@@ -132,7 +138,7 @@ class User:
         return (server, *self.follow(server, "ACTIVE"))
 
     def lift_quota(self) -> None:
-        """Only an administrator may. Nova's default is ten guests."""
+        """Remove the quota on instances and cores, which by default allows ten guests. This needs an administrator."""
         body = {"quota_class_set": {"instances": -1, "cores": -1}}
         reply = self._nova.request_as(self._token, "PUT", "/os-quota-class-sets/default", body)
         assert reply.status == 200, reply.text
@@ -148,7 +154,7 @@ class User:
                 state = self.state(server)
                 is_done = state.status == status and not state.task and also()
             except (OSError, HTTPException, OperationFailed):
-                continue  # That is no fault of this operation's.
+                continue  # A failed poll does not mean that the operation has failed.
             if state.status == "ERROR":
                 break
             if state.task or state.status == "BUILD":
