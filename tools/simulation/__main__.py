@@ -1,4 +1,4 @@
-"""`make simulate`: many runs, or the story of one."""
+"""`make simulate`: plays many runs, or prints everything that happens in a single run."""
 
 from __future__ import annotations
 
@@ -33,7 +33,10 @@ def attempt(story: str, seed: int) -> Outcome:
 
 
 def tune_garbage_collection() -> None:
-    """Each hook leaves cycles behind. They are cheapest to find every few hooks, while still in the CPU's cache."""
+    """Make CPython collect garbage every few hooks.
+
+    Each hook leaves reference cycles behind, and they are cheapest to find while they are still in the CPU's cache.
+    """
     if sys.implementation.name == "cpython":
         gc.freeze()
         gc.set_threshold(2000)
@@ -48,7 +51,7 @@ def tell(story: str, seed: int) -> None:
 
 
 def follow(story: str, outcomes: Iterable[Outcome], runs: int) -> list[int]:
-    """Print each failure as it comes, and progress now and then. Returns the seeds that failed."""
+    """Print each failure as it comes, and progress now and then. Return the seeds that failed."""
     failed, hooks = [], 0
     began = shown = time.monotonic()
     for done, outcome in enumerate(outcomes, 1):
@@ -88,7 +91,7 @@ def main() -> None:
         tell(options.story, options.seed)
         return
     seeds = range(options.seed, options.seed + options.runs)
-    # Only a forked worker has this module's functions, and from Python 3.14 that is not the default.
+    # Only a forked worker has this module's functions, and from Python 3.14 fork is not the default.
     with multiprocessing.get_context("fork").Pool(options.jobs, tune_garbage_collection) as pool:
         failed = follow(
             options.story, pool.imap_unordered(functools.partial(attempt, options.story), seeds), options.runs

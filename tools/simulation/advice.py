@@ -1,7 +1,7 @@
 """Promise 9: once the faults end, doing what status says reaches steady.
 
-This operator wants the cloud on the target release, and otherwise knows nothing: every step comes from reading a
-status. Each rule is a phrase, and what a person does on reading it.
+This operator knows only that the cloud should run the target release, and takes every step from a status message. Each
+rule maps a phrase to what a person would do on reading it.
 """
 
 from __future__ import annotations
@@ -25,10 +25,12 @@ _UNIT = r"[a-z][a-z0-9-]*/[0-9]+"
 class Advice:
     def __init__(self, cloud: SimulatedCloud, operator: Operator, say: Callable[[str], None]) -> None:
         self._cloud, self._model, self._operator, self._say = cloud, cloud.model, operator, say
-        self._subject = ""  # The unit that a message begins with: its "it".
-        self._project = "all"  # The one that it is about.
+        # The unit that "it" means in the current message: the first unit named, or else the unit whose status it is.
+        self._subject = ""
+        self._project = "all"  # The project that the current message is about.
         target = RELEASES[cloud.layout.target]
-        self._target = f"(?:{target.name}|{target.identifier})"  # One that it has never heard of has no name.
+        # The charm shows a release that it does not know by its identifier, not its name.
+        self._target = f"(?:{target.name}|{target.identifier})"
         self._rules = {
             rf"^pinned to {self._target}\b(?!.*; run `).*": lambda: operator.on_hub(
                 "unpin-rpc", project=self._project
@@ -45,14 +47,18 @@ class Advice:
             r"see that its conductor runs": lambda: self._mend(self._subject),
             rf"stopped: ({_UNIT})": self._mend,
             r"if it is dead, add (\S+) to excluded-hosts": self._exclude_if_gone,
-            r"finish that, then run \S+": lambda: None,  # Ironic's own status says how.
+            r"finish that, then run \S+": lambda: None,  # Ironic's own status says how to finish.
             r"bring one back": self._mend_its_peers,
             r"if it is gone, run `openstack compute service delete .*?--host (\S+)": self._delete_or_mend,
             r"`nova-manage db sync --local_cell`|run it there, and do as it says": self._sync_the_schemas,
         }
 
     def unsteady(self) -> list[tuple[str, str]]:
-        """Each status that is not that of a finished upgrade, with its unit. The application's comes first."""
+        """Return each status message that does not show a finished upgrade, with its unit's name.
+
+        The application's messages have "" for a unit. The units' messages are returned only if the application has
+        none.
+        """
         steady = rf"(?:\w+: )?{self._target} on \d+ units?, not pinned"
         status = self._model.app(HUB).status
         parts = status.message.split(" | ")
@@ -64,9 +70,9 @@ class Advice:
         return [(unit.status.message, unit.name) for unit in units if unit.status.name != "active"]
 
     def follow(self) -> Waiting:
-        """Do what the first status that asks for anything says, and the next if that is refused.
+        """Act on the first status that asks for anything, or on the next if that action is refused.
 
-        If none asks for anything, they must be worth waiting for.
+        If no status asks for anything, promise 9 is broken when the application is blocked and does not say to wait.
         """
         status, read_any = self._model.app(HUB).status, False
         for message, unit in self.unsteady():
@@ -81,13 +87,13 @@ class Advice:
             raise Broken(9, f"status names nothing to do: {status}")
 
     def do_as_it_says(self, message: str) -> Waiting:
-        """Act on a message of the charm's that the command has passed on."""
+        """Act on a message from the charm that the command has printed."""
         for match, deed in self._read(message, ""):
             self._say(f"operator: reads {match[0]!r}")
             yield from deed(*match.groups()) or ()
 
     def _read(self, message: str, unit: str) -> Iterator[tuple[re.Match, Callable]]:
-        """The phrases that it knows, from left to right."""
+        """Yield each known phrase in the message, from left to right, with the function that acts on it."""
         prefix = re.match(r"(nova|ironic): ", message)
         self._project, message = (prefix[1], message[prefix.end() :]) if prefix else ("all", message)
         named = re.search(_UNIT, message)
@@ -100,11 +106,11 @@ class Advice:
                 yield match, deed
 
     def _deeds_done(self) -> tuple[int, float]:
-        """Differs after anything has been done."""
+        """Return a value that changes whenever a hook runs or time passes."""
         return sum(self._model.hooks.values()), self._cloud.world.now
 
     def _exclude_if_gone(self, name: str) -> None:
-        """A unit, or a member application that has none left."""
+        """Add a unit or a member application to `excluded-hosts`, if the model has no such unit or no unit of it."""
         if not any(name in (unit.name, unit.app.name) for unit in self._model.units.values()):
             excluded = self._model.app(HUB).config["excluded-hosts"]
             self._model.configure(HUB, {"excluded-hosts": f"{excluded},{name}"})
@@ -136,11 +142,11 @@ class Advice:
         unit = self._model.units.get(name)
         if unit and not unit.principal and self._is_old(unit):
             yield from self._operator.upgrade(unit)
-            if self._is_old(unit):  # The stock action believes that it has done this one.
+            if self._is_old(unit):  # The stock action has wrongly decided that this unit is already upgraded.
                 self._cloud.machine(name).apt.upgrade(self._cloud.layout.target)
 
     def _mend(self, name: str) -> Waiting:
-        """Get its services working. A compute works only through a conductor that is as new."""
+        """Get the unit's services working. A compute works only through a conductor that is at least as new."""
         if name not in self._model.units:
             return
         machine = self._cloud.machine(name)
@@ -169,7 +175,8 @@ class Advice:
                     yield from self._operator.run(ours, "resume")
         for project in machine.apt.installed:
             for name in truth.daemons(machine, project):
-                if name not in machine.processes():  # Stopped, or an apache2 that could not load Nova.
+                # The service is stopped, or is an apache2 that could not load Nova.
+                if name not in machine.processes():
                     machine.systemd.systemctl(["unmask", name])
                     machine.systemd.systemctl(["restart", name])
 

@@ -1,6 +1,6 @@
 """Promise 8: an active status hides no danger, and names any action that is owed.
 
-It is judged whenever the cloud is at rest, by the machines' true state.
+The promise is checked against the machines' true state whenever no hook or job is due.
 """
 
 from __future__ import annotations
@@ -24,11 +24,11 @@ class Dangers:
         cloud.world.observers.append(self._on_effect)
 
     def disturb(self) -> None:
-        """A fault, or a hook that died, can keep news from the charm until the next `update-status`."""
+        """Suspend the checks until the next `update-status`. A fault or a dead hook can hide a change until then."""
         self._disturbed = self._beat()
 
     def _on_effect(self, effect: Effect) -> None:
-        """So can `dpkg -i`, which runs no hook of apt's."""
+        """Suspend the checks after packages change outside a hook, because `dpkg -i` runs none of apt's hooks."""
         if effect.kind == "unpack" and not effect.context:
             self.disturb()
 
@@ -65,7 +65,7 @@ class Dangers:
                 raise Broken(8, f"{owed}, and status says only {status}")
 
     def _fleet(self) -> dict[Machine, list[Unit]]:
-        """The machines that the leader hears from, and our units on each."""
+        """Return the machines that report to the leader, with our units on each."""
         found: dict[Machine, list[Unit]] = {}
         for unit in self._cloud.model.units.values():
             joined = unit.app.name == HUB or any(view.endpoint == "member" for view in unit.views.values())
@@ -94,7 +94,10 @@ class Dangers:
                 yield f"{machine} is missing from the control plane"
 
     def _known_to_be_dead(self, fleet: list[Machine], alive: list[Machine]) -> list[Machine]:
-        """Only a census shows a machine that has lost power, and only while its controller has not."""
+        """Return the powered-off machines that the leader should know about by now.
+
+        Only a census shows that a machine has lost power, and a census needs its controller to be up.
+        """
         controllers = [machine for machine in self._cloud.world.machines.values() if machine.top_level]
         if self._beat() <= self._disturbed + 2 or not set(controllers) <= set(alive):
             return []
@@ -102,9 +105,10 @@ class Dangers:
 
 
 def _owed(nova: list[Machine], returned: set[int]) -> Iterator[tuple[str, str]]:
-    """What the operator still has to do, and the words that must tell them.
+    """Yield each thing that the operator still has to attend to, with the words that the status must contain.
 
-    `returned` has the releases that excluded computes run. An old one of those counts again, and holds the pin.
+    `returned` holds the releases that excluded computes are running. An excluded compute that runs an old release
+    counts again, and holds the pin.
     """
     releases = {machine.apt.installed["nova"].number for machine in nova}
     releases |= {truth.oldest_release(machine, "nova") for machine in nova}

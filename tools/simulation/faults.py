@@ -1,4 +1,7 @@
-"""What goes wrong. Each fault returns what it did, or nothing if it could not happen now."""
+"""The faults that a run injects.
+
+Each returns a description of what it did, or a false value if it cannot happen now.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ from . import truth
 from .ledger import Ledger
 from .truth import HUB
 
-# Each of these can leave the cloud, and the rest still be one.
+# Each of these groups of applications can be removed and still leave a working cloud.
 _DISPENSABLE = (("ironic-api", "ironic-conductor"), ("nova-compute-cell2",))
 
 
@@ -25,14 +28,15 @@ class Faults:
         self._death_rate = rng.choice((0, 0.01, 0.04, 0.1))
         self._cut_links: list[str] = []
         self._dead_for_good: Collection[Machine] = ()
-        self._unrelated: tuple[str, str] | None = None  # Our application, and its principal.
+        # The names of our application and its principal, while their relation is removed.
+        self._unrelated: tuple[str, str] | None = None
         cloud.world.observers.append(self._maybe_die)
 
     def _maybe_die(self, effect: Effect) -> None:
-        """After any side effect of a hook of ours, the hook may die, or its machine lose power."""
+        """At random, kill our hook or cut its machine's power, after any of the hook's side effects."""
         if not (effect.context and truth.is_ours(effect.context.unit) and effect.machine.powered):
             return
-        # The moments between a pause and its resume are few, and the most dangerous.
+        # The moments between a pause and its resume are few and the most dangerous, so they get a higher rate.
         rate = self._death_rate * (3 if effect.kind in ("stop", "mask", "unmask") else 0.5)
         if self._rng.random() < rate:
             self._say(f"fault: the hook dies after {effect.kind} {effect.subject}")
@@ -63,7 +67,7 @@ class Faults:
             self._say(f"fault: {what}")
 
     def cease(self, but: Collection[Machine] = ()) -> None:
-        """`but` has the machines that stay dead."""
+        """Stop killing hooks, and undo the faults that can be undone. The machines in `but` stay dead."""
         self._death_rate, self._dead_for_good = 0, but
         while self._power_back() or self._service_is_repaired() or self._hub_link_returns():
             pass
@@ -194,7 +198,7 @@ class Faults:
             self._unrelated = None
             return None
         if ours in apps and any(apps[ours] in relation.ends for relation in apps[principal].relations):
-            return None  # It has not wholly gone yet.
+            return None  # The old relation is still being removed.
         self._model.integrate(f"{ours}:juju-info", principal)
         self._unrelated = None
         return f"{ours} is related to {principal} again"
@@ -203,7 +207,7 @@ class Faults:
         apps = self._model.apps
         names = [name for name in self._rng.choice(_DISPENSABLE) if name in apps and not apps[name].dying]
         if not names or any(unit.machine.units[2:] for name in names for unit in apps[name].units.values()):
-            return None  # Its packages would stay on a machine that it shares.
+            return None  # The application shares a machine, on which its packages would stay.
         for name in names:
             self._ledger.lose_sight_of(name)
             self._model.remove_application(name)

@@ -1,7 +1,7 @@
-"""What the charm had been told, and what the operator had asked, at each moment. The promises are judged by it.
+"""A record of what the charm had been told and what the operator had asked, against which the promises are checked.
 
-The orders are read only for what they are in the promises: the knowledge that a unit had been given, and the moment
-from which the leader could have known something.
+The ledger reads the leader's orders for two facts only: what a unit had been told, and the moment from which the leader
+could have known something.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ _NEWEST = max(release.number for release in RELEASES.values())
 
 
 def order_for(unit: Unit) -> dict[str, Any]:
-    """What this unit would read now."""
+    """Return the order that this unit would read now."""
     views = {view.endpoint: view for view in unit.views.values() if view.created}
     view = views.get("member") or views.get("peers")
     text = view.relation.bags.get(view.remote_app.name, {}).get("nova-rpc-pin-order") if view else None
@@ -35,33 +35,38 @@ def order_for(unit: Unit) -> dict[str, Any]:
 class Ledger:
     def __init__(self, cloud: SimulatedCloud) -> None:
         self._cloud = cloud
-        self.guarded: set[Machine] = set()  # Where the charm is installed.
+        self.guarded: set[Machine] = set()  # The machines on which the charm is installed.
         self.excluded: set[Machine] = set()
-        self.ever_out_of_sight: set[Machine] = set()  # Excluded, unrelated or removed.
-        self.gone: set[Machine] = set()  # Removed by force.
-        self.ran_nova: set[Machine] = set()  # Whose last report was of a running Nova.
-        # When each machine was added, or came back.
+        # The machines that have ever been excluded, unrelated or removed.
+        self.ever_out_of_sight: set[Machine] = set()
+        self.gone: set[Machine] = set()  # The machines whose units were removed by force.
+        self.ran_nova: set[Machine] = set()  # The machines on which Nova was running at their last report.
+        # The time at which each machine was added or came back.
         self.arrived: dict[Machine, float] = collections.defaultdict(float)
-        # Removal logs that these need a restart, and then forgets them.
+        # The processes that were running when the charm was removed. Removal logs that they need a restart, and then
+        # forgets them.
         self.outlived_us: set[Process] = set()
-        # An apache2 that could not load Nova when someone else started it. Only after a turn do we ask an API.
+        # The apache2 processes that someone else started and that could not load Nova. The charm checks an API only
+        # after a turn, so it cannot know about these.
         self.broken_by_others: set[Process] = set()
 
         self.rolls: dict[str, dict[str, Any]] = {project: {} for project in PROJECTS}
         self.checked_from = dict.fromkeys(PROJECTS, float("inf"))
-        self.asked = False  # For a roll.
+        self.asked = False  # True while the operator has asked for a roll that is still checking or rolling.
         self.stopped_rolls: set[str] = set()  # The projects whose roll `stop-roll` has stopped.
-        self.anyway: set[Machine] = set()  # Named by `restart-anyway` in this roll.
-        self.has_controller = True  # By the last order.
+        self.anyway: set[Machine] = set()  # The machines that `restart-anyway` has named in this roll.
+        self.has_controller = True  # True if the last order asked a controller for a census.
 
-        # For each machine and project: the oldest release counted by each order that it may be acting on.
+        # For each machine and project, this holds the oldest release of each order that the machine may be acting on.
         self._counted: dict[tuple[Machine, str], list[int]] = collections.defaultdict(list)
-        self._just_counted: list[tuple[Machine, str]] = []  # For the hook that is running.
+        # The keys of `_counted` that were appended to for the running hook.
+        self._just_counted: list[tuple[Machine, str]] = []
         self._outgoing: dict[tuple[Machine, str], int] = {}
         self._installed: dict[tuple[Machine, str], int] = {}
         cloud.world.observers.append(self._on_effect)
 
     def oldest_known_to(self, machine: Machine, project: str) -> int:
+        """Return the oldest release that this machine is sure to know of, or 999 if it knows of none."""
         key = (machine, project)
         return min(max(self._counted[key], default=999), self._outgoing.get(key, 999))
 
@@ -69,7 +74,10 @@ class Ledger:
         return bool(self._counted[machine, "nova"])
 
     def before_hook(self, unit: Unit) -> dict[str, Any]:
-        """A hook may save the order that it reads and then die, so from here on it may be acted on."""
+        """Note and return the order that the unit's next hook will read.
+
+        A hook may save that order and then die, so from now on the machine may act on it.
+        """
         machine, order = self._cloud.machine(unit.name), order_for(unit)
         self._just_counted = []
         for project in machine.apt.installed:
@@ -86,7 +94,7 @@ class Ledger:
     def after_hook(self, context: Context, order: dict[str, Any]) -> None:
         unit, machine = context.unit, self._cloud.world.machines[context.unit.machine.hostname]
         for key in self._just_counted if context.skipped else ():
-            self._counted[key].pop()  # The charm did not start, and the order's own hook is still to come.
+            self._counted[key].pop()  # The charm did not start, and the hook for this order is still to come.
         if context.hook.kind == "remove":
             self.guarded.discard(machine)
             self.outlived_us.update(machine.processes().values())
@@ -141,7 +149,7 @@ class Ledger:
         self.ever_out_of_sight.add(machine)
 
     def lose_sight_of(self, app: str) -> None:
-        """Once our units beside it have gone, only a controller's census can tell of its machines."""
+        """Note that our units are leaving this application. Only a census can then tell the leader of its machines."""
         for unit in self._cloud.model.app(app).units:
             machine = self._cloud.machine(unit)
             if not app.startswith("nova-c") or machine.top_level:
@@ -149,7 +157,7 @@ class Ledger:
             self.ever_out_of_sight.add(machine)
 
     def forget(self, machine: Machine) -> None:
-        """Its unit was removed by force, or the order that it had saved was wiped."""
+        """Note that the machine's unit was removed by force, or that the order that it had saved was wiped."""
         if not machine.powered:
             self.gone.add(machine)
             self.ever_out_of_sight.add(machine)

@@ -1,6 +1,6 @@
-"""The operator: careless, while things go wrong.
+"""The simulated operator, who upgrades the cloud carelessly while faults occur.
 
-Each method is a generator that yields while it waits, so that hooks, jobs and faults interleave with it.
+A method that waits is a generator that yields meanwhile, so that hooks, jobs and faults interleave with it.
 """
 
 from __future__ import annotations
@@ -86,7 +86,10 @@ class Operator:
             yield
 
     def _finish_upgrading(self) -> Waiting:
-        """Bring what is old to the target, and nothing else back. What only needs a restart may be overlooked."""
+        """Upgrade every live machine that is still old, but repair nothing.
+
+        Sometimes skip the restarts that are due.
+        """
         restarts = self._rng.random() < 0.6
         for unit, machine in [(unit, self._cloud.machine(unit.name)) for unit in self.principals()]:
             for project in list(machine.apt.installed) if machine.powered else ():
@@ -185,7 +188,7 @@ class Operator:
         ]
 
     def end_exclusions(self) -> None:
-        """The hosts that were dead are back."""
+        """Clear `excluded-hosts` and every forced-down flag, now that the dead hosts are back."""
         self._model.configure(HUB, {"excluded-hosts": ""})
         self._ledger.excluded.clear()
         for cell in self._cloud.databases.cells.values():

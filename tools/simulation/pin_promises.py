@@ -70,7 +70,7 @@ class PinPromises:
                 raise Broken(2, f"{machine} lifted its pin while {unit} is old")
 
     def _knowable(self, project: str) -> Iterator[tuple[Unit, Machine]]:
-        """The principals that were there when the roll began its check."""
+        """Yield each principal unit, with its machine, that was present when the roll began its check."""
         ledger = self._ledger
         for unit in self._cloud.model.units.values():
             machine = self._cloud.machine(unit.name)
@@ -97,7 +97,10 @@ class PinPromises:
             raise Broken(7, f"removal left {left} on {machine}")
 
     def _check_needless(self, machine: Machine, project: str) -> None:
-        """At the moment when removal takes a cap. A hook that dies may be retried only after an upgrade."""
+        """Check that the cap which removal has just taken was not needed.
+
+        This is checked at once, because a hook that dies may be retried only after an upgrade has changed the answer.
+        """
         if self._ledger.oldest_known_to(machine, project) < machine.apt.installed[project].number:
             raise Broken(7, f"removal took the cap from {machine}, which a mixed cloud needs")
 
@@ -117,7 +120,7 @@ class PinPromises:
                 raise Broken(7, f"removal left {machine} disabled")
             if not any(f"service set --enable {row.host} " in message for _, message in unit.log):
                 raise Broken(7, f"removal could not enable {machine}, and does not say so")
-            row.disabled_reason = None  # As the log tells the operator to.
+            row.disabled_reason = None  # Enable the compute, as the log tells the operator to.
 
 
 def _release_capped_at(project: str, cap: tuple[int, int]) -> int:

@@ -31,7 +31,8 @@ class RestartPromises:
         self._cloud, self._ledger, self._budgets, self._auto_unpin = cloud, ledger, budgets, auto_unpin
         self._last_healthy: dict[Machine, float] = collections.defaultdict(float)
         self._ours_to_start: set[tuple[Machine, str]] = set()
-        self._down: dict[tuple[Machine, str], set[str]] = {}  # By our roll, and not yet serving again.
+        # The services that our roll has stopped and that are not yet serving again, by machine and project.
+        self._down: dict[tuple[Machine, str], set[str]] = {}
         cloud.world.observers.append(self._on_effect)
 
     def after_step(self) -> None:
@@ -39,7 +40,7 @@ class RestartPromises:
             if "nova-conductor" in machine.processes():
                 self._last_healthy[machine] = self._cloud.world.now
         for (machine, project), names in list(self._down.items()):
-            # Removal leaves nothing behind, so a unit that comes later cannot know that a service fell in its turn.
+            # Removal leaves no state behind, so a later unit cannot know that a service failed in its turn.
             forgotten = machine not in self._ledger.guarded
             left_to_others = machine.paused or machine in self._ledger.excluded or forgotten
             if left_to_others or all(
@@ -57,7 +58,7 @@ class RestartPromises:
         elif effect.kind == "unlock":
             self._check_unlocked(effect)
         elif effect.kind == "crash" and truth.noted_as_stopped(*service):
-            self._ours_to_start.add(service)  # It fell in its turn, and nobody stopped it.
+            self._ours_to_start.add(service)  # The service crashed in its turn, and nobody else stopped it.
         elif effect.kind in _STOPS + _STARTS and effect.cause == "charm":
             self._check_ours(effect)
         elif effect.kind in _STOPS and effect.cause in ("operator", "principal"):
@@ -76,7 +77,7 @@ class RestartPromises:
             raise Broken(5, f"{service} was started on {machine}, though someone else had stopped it")
 
     def _principal_paused(self, machine: Machine, project: str) -> bool:
-        """The project's own, or any other that one of our units is beside."""
+        """Return whether the machine has a paused principal that is of this project or has our unit beside it."""
         units = self._cloud.model.units
         return any(name.startswith(project) or truth.ours_beside(units[name]) for name in machine.paused)
 
@@ -113,7 +114,10 @@ class RestartPromises:
             raise Broken(4, f"{machine} was restarted under {ruined[0]}")
 
     def _check_fenced(self, machine: Machine) -> None:
-        """Whether Nova would answer now says nothing of the moment before, so this goes by its last answer."""
+        """Check that the compute's guests were locked before it stopped.
+
+        Whether Nova answers now does not show whether it answered a moment ago, so this uses Nova's last answer.
+        """
         open_to_users = [
             guest.name for guest in self._cloud.guests.on(machine.hostname)[:2] if not guest.locked_by
         ]
@@ -126,7 +130,10 @@ class RestartPromises:
             raise Broken(11, f"nova-compute was stopped on {machine}, with no lock on {open_to_users}")
 
     def _check_unlocked(self, effect: Effect) -> None:
-        """A lock may go early if the charm is leaving, or if a controller has given its host up."""
+        """Check that a compute does not unlock its guests while nova-compute is down.
+
+        An early unlock is allowed when the charm is being removed, or by a controller that has given up on the host.
+        """
         is_leaving = effect.context and effect.context.hook.kind == "remove"
         machine = effect.machine
         if (
@@ -163,7 +170,10 @@ class RestartPromises:
             raise Broken(4, f"{machine} was stopped while {alike} of its own application are down")
 
     def _check_disabled(self, machine: Machine) -> None:
-        """A machine that is dead or out of sight cannot be enabled again."""
+        """Check that no more computes are disabled than `batch-size` allows.
+
+        A machine that has been excluded, unrelated or removed does not count, since the charm cannot enable it again.
+        """
         disabled = [row.machine for row in self._cloud.databases.drained()]
         if len(set(disabled) - self._ledger.ever_out_of_sight) > self._budgets.batch:
             raise Broken(4, f"{machine} was disabled, which makes {disabled}")
@@ -171,7 +181,7 @@ class RestartPromises:
     def _check_cover(self, machine: Machine) -> None:
         ledger, units = self._ledger, self._cloud.model.app("nova-cloud-controller").units
         others = [m for m in map(self._cloud.machine, units) if m is not machine and m in ledger.guarded]
-        # One that has not been heard from yet cannot have been counted on.
+        # The leader cannot have relied on a controller that it has not heard from yet.
         known = [other for other in others if ledger.has_had_an_order(other) and other not in ledger.excluded]
         if known and not any(self._last_healthy[other] >= ledger.checked_from["nova"] for other in others):
             raise Broken(4, f"the controller {machine} was stopped while no other was healthy")

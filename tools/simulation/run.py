@@ -1,4 +1,4 @@
-"""One run: a random cloud, a careless upgrade amid faults, and then calm, in which it must reach the end."""
+"""One run: a random cloud is upgraded carelessly amid faults. Then the faults stop, and the upgrade must finish."""
 
 from __future__ import annotations
 
@@ -23,22 +23,23 @@ from .restart_promises import Budgets, RestartPromises
 from .truth import HUB
 from .users import Users
 
-# The moments in which a compute is disabled are few, and removal must enable it. So each has this further chance.
+# Removal must enable a disabled compute, but computes are seldom disabled. So each step in which one is disabled has
+# this extra chance of removing the charm.
 REMOVAL_IN_A_TURN = 0.002
 UPGRADES = (
     *[("epoxy", "gazpacho")] * 3,
     ("victoria", "wallaby"),
     ("yoga", "zed"),
-    ("bobcat", "caracal"),  # Whose Ironic rejects its own number as a pin.
-    ("epoxy", "flamingo"),  # Which have the same RPC version.
+    ("bobcat", "caracal"),  # Bobcat's Ironic rejects its own version as a pin.
+    ("epoxy", "flamingo"),  # These two have the same RPC version.
     ("hibiscus", "future"),
 )
-# Steps from the end of the faults to steady: enough for several on each unit.
+# The operator gets this many steps to reach steady after the faults end, which is several for each unit.
 _MOST_ADVICE = 80
 
 
 def simulate(seed: int, say: Callable[[str], None] = lambda _: None) -> int:
-    """Raises if a promise is broken. Returns the number of hooks that it took."""
+    """Play one run and return the number of hooks that it took. Raise `Broken` if a promise is broken."""
     rng = random.Random(seed)
     layout = random_layout(rng, UPGRADES)
     say(str(layout))
@@ -104,7 +105,8 @@ class Run:
                 users.maybe_act()
                 self._step()
         self.say("The faults stop.")
-        for _ in range(2):  # A relation can only return once it has wholly gone.
+        # A removed relation can be added again only once it is completely gone, which takes a second pass.
+        for _ in range(2):
             faults.cease()
             self.dangers.disturb()
             self._rest()
@@ -115,14 +117,14 @@ class Run:
                 raise Broken(7, f"removal from a steady cloud left {left}")
 
     def _furnish(self) -> None:
-        """Sometimes a machine gets a second principal."""
+        """Add other services to the computes, and sometimes put a second principal on one machine."""
         self._furnish_computes()
         if self.cloud.layout.ironic_conductors and self.rng.random() < 0.4:
             self.model.add_unit("ironic-conductor", self.model.unit("nova-compute/0").machine)
             self.cloud.settle()
 
     def _furnish_computes(self) -> None:
-        """Add the neighbours that a roll must leave alone or bring back."""
+        """Add services that a roll must leave alone or start again, and let some upgrades replace nova.conf."""
         for unit in self.model.app("nova-compute").units:
             machine = self.cloud.machine(unit)
             machine.apt.replaces_conf = self.rng.random() < 0.2
@@ -136,7 +138,8 @@ class Run:
             [app for app in principals if app.startswith("nova-compute")] if self.rng.random() < 0.25 else []
         )
         if [unit for unit in self.model.unit("nova-compute/0").machine.units if not unit.principal][1:]:
-            members = []  # Two of our units on one machine must be of one fleet, even when a relation is cut.
+            # Two of our units on one machine must belong to one fleet, even when a relation is removed.
+            members = []
         formed = self.rng.random() < 0.85
         self.cloud.juju.deploy(self.cloud.charm(), config=self.options)
         with self.model.forming(HUB) if formed else contextlib.nullcontext():
@@ -152,7 +155,7 @@ class Run:
             self._rest()
 
     def _step(self, may_idle: bool = True) -> bool:
-        """Run one hook or job, or let time pass. False if nothing was due."""
+        """Run one hook or job, or let time pass. Return False if there is nothing to do and `may_idle` is false."""
         cloud, world = self.cloud, self.cloud.world
         self.model.expire_leases()
         units, jobs = self.model.runnable(), cloud.jobs.due()
@@ -193,7 +196,7 @@ class Run:
             self.say(f"status ({unit}, {context.hook.name}): {unit.app.status}")
 
     def _switch_off_empty_machines(self) -> None:
-        """Juju destroys a machine with its last unit."""
+        """Power off the machines that have no units, because Juju destroys a machine with its last unit."""
         for machine in self.model.machines.values():
             if machine.powered and not machine.units:
                 self.model.power_off(machine)
@@ -206,6 +209,7 @@ class Run:
         world.now += seconds
 
     def _rest(self, waiting: Iterator[None] | None = None) -> None:
+        """Drive the operator's `waiting` generator to its end, then run hooks and jobs until none is left."""
         for _ in waiting or ():
             self._step(may_idle=False)
         for _ in range(8000):
@@ -260,7 +264,8 @@ class Run:
             return True
         if project != "nova":
             return process.option in (None, release.ironic_branch)
-        # `auto` cannot be read, so nothing tells of an upgrade that was over before the charm came.
+        # The charm cannot read what `auto` resolved to, so it cannot know of an upgrade that ended before it was
+        # deployed.
         saw_the_upgrade = "target" in order_for(self.model.app(HUB).leader)["nova"]
         return process.cap == release.rpc or (process.option == "auto" and not saw_the_upgrade)
 

@@ -1,4 +1,4 @@
-"""What is really so on a simulated machine. Nothing here asks the product."""
+"""Queries of a simulated machine's true state. None of them calls the product's code."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from rigs.juju.entities import Unit
 from rigs.simulated.ubuntu.machine import Machine
 from rigs.simulated.ubuntu.processes import APACHE
 
-HUB = "nova-rpc-pin"  # The application that leads, whether or not it has members.
+HUB = "nova-rpc-pin"  # The name of the application that leads, whether or not it has members.
 PROJECTS = ("nova", "ironic")
 
 
@@ -38,7 +38,7 @@ def stopped(machine: Machine, project: str) -> list[str]:
 
 
 def role(machine: Machine, project: str) -> str:
-    """Machines of one role can stand in for each other, unless they are computes."""
+    """Return the machine's role. Machines with the same role can replace each other, unless they are computes."""
     names = daemons(machine, project)
     if project == "ironic":
         return min(names)
@@ -48,13 +48,16 @@ def role(machine: Machine, project: str) -> str:
 
 
 def oldest_release(machine: Machine, project: str) -> int:
-    """Of what is installed and what runs."""
+    """Return the number of the project's oldest release that is installed or running on the machine."""
     running = (p.release.number for p in machine.processes().values() if p.project == project)
     return min([machine.apt.installed[project].number, *running])
 
 
 def pin_files(project: str) -> list[str]:
-    """It is in the file itself for as long as a package's own file has replaced the principal's."""
+    """Return the files that may hold the pin.
+
+    The pin is in the main file for as long as the package's version of that file has replaced the principal's.
+    """
     return [f"/etc/{project}/{project}.conf.d/zz-nova-rpc-pin.conf", f"/etc/{project}/{project}.conf"]
 
 

@@ -9,7 +9,8 @@ from typing import Callable
 from rigs.simulated.cloud import SimulatedCloud
 from rigs.simulated.world import Effect
 
-# Most end within a compute's first wait, some within its last, a few outlast that, and some are stuck for good.
+# These are the durations of operations. Most end within a compute's first wait and some within its last. A few outlast
+# both, and some never end.
 _SECONDS = (*[3] * 8, *[20] * 6, *[100] * 3, 2000, math.inf)
 
 
@@ -20,7 +21,7 @@ class Users:
         cloud.world.observers.append(self._on_effect)
 
     def _on_effect(self, effect: Effect) -> None:
-        """The two most dangerous moments: a host has just been disabled, and its wait has just ended."""
+        """Sometimes begin an operation at the worst moments: just after a host is disabled, or its wait ends."""
         wakes_the_charm = effect.kind == "launch" and "-wake-" in effect.subject
         if effect.kind == "drain" or wakes_the_charm:
             for row in self._cloud.databases.drained():

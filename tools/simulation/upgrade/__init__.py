@@ -1,5 +1,5 @@
-"""The stories in which `nova-rpc-pin upgrade` takes the cloud through its upgrade.
+"""The simulations in which `nova-rpc-pin upgrade` upgrades the cloud.
 
-`run.py` tells them, `mishaps.py` adds the faults that only the command can meet, `promises.py` checks what it does to
-the machines and what it says of that, and `reader.py` is the operator, who does only what its output says.
+`run.py` plays them, and `mishaps.py` adds the faults that only the command can meet. `promises.py` checks what the
+command does to the machines and what it reports. `reader.py` is an operator who does only what the output says.
 """

@@ -1,4 +1,4 @@
-"""The faults that only the command can meet. Each returns what it did, or nothing if it could not happen now."""
+"""The faults that only the command can meet. Each returns a description, or None if it cannot happen now."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ _NO_LEADER = Reply(1, "{}\n", 'ERROR could not determine leader for "nova-rpc-pi
 class Mishaps:
     def __init__(self, run: UpgradeRun) -> None:
         self._run, self._cloud, self._rng = run, run.cloud, run.rng
-        self._outage: tuple[float, Reply] = 0, _REFUSED  # Until when Juju answers so.
+        # The time at which Juju's outage ends, and the reply that calls get until then.
+        self._outage: tuple[float, Reply] = 0, _REFUSED
         run.station.observers.append(self._answer_for_juju)
 
     def strike(self) -> None:
@@ -57,7 +58,7 @@ class Mishaps:
         return f"{unit} becomes leader"
 
     def _host_in_turn_dies(self) -> str | None:
-        """Or a controller that has had its turn, while the next has its own."""
+        """Cut the power of a paused host. During a controller's turn, sometimes pick any controller instead."""
         machine_of, principals = self._cloud.machine, self._run.operator.principals()
         units = [unit for unit in principals if machine_of(unit.name).paused]
         if any(machine_of(unit.name).top_level for unit in units) and self._rng.random() < 0.5:
@@ -83,7 +84,7 @@ class Mishaps:
         )
 
     def _signal_comes(self) -> str | None:
-        """A command that is not yet listening for it ends at once, and has changed nothing."""
+        """Send the command a signal, if it is listening. Before that, a signal would end it with nothing changed."""
         number = self._rng.choice((signal.SIGHUP, signal.SIGTERM, signal.SIGINT))
         if not self._run.station.handles(number):
             return None
@@ -95,7 +96,10 @@ class Mishaps:
         return "the command is killed"
 
     def _someone_changes_an_option(self) -> str | None:
-        """Only once the command has begun on Nova's hosts, before which such a restart is the operator's own."""
+        """Change an option of nova-compute, but only once a controller has been upgraded.
+
+        Before the command has begun on Nova's hosts, the restart that this causes is the operator's responsibility.
+        """
         controllers = (machine for machine in self._cloud.world.machines.values() if machine.top_level)
         if all(machine.apt.installed["nova"].name != self._cloud.layout.target for machine in controllers):
             return None

@@ -1,4 +1,4 @@
-"""Promises 3, 4, 5, 8 and 10, as far as they are about the command. They are judged by the machines' true state."""
+"""Promises 3, 4, 5, 8 and 10, as far as they concern the command. They are checked against the true state."""
 
 from __future__ import annotations
 
@@ -30,7 +30,8 @@ class UpgradePromises:
         self._disabled_by_operator: dict[str, str | None] = {}
         self.paused_by_operator: set[Machine] = set()
         self._anyway: set[Machine] = set()
-        self._left_out: set[Machine] = set()  # Out of service since before this run.
+        # The machines that were already out of service when this run of the command began.
+        self._left_out: set[Machine] = set()
         self._has_had_a_canary = self._has_run = False
         self._have_been_dead: set[Machine] = set()
         self._managed: dict[str, object] = {}
@@ -63,7 +64,7 @@ class UpgradePromises:
             if not unit.principal and not unit.dying:
                 yield unit, self._cloud.machine(unit.name)
 
-    # What is done to the machines.
+    # Checks of what the command does to the machines.
 
     def _on_effect(self, effect: Effect) -> None:
         machine, task = effect.machine, effect.context and effect.context.hook.task
@@ -78,7 +79,7 @@ class UpgradePromises:
         if not task or task.action not in (*_OF_THE_COMMAND, "enable-host"):
             return
         if not machine.powered:
-            return  # The power has failed in the middle of an action, and that is what stops the services.
+            return  # The power failed in the middle of an action, so the action did not stop these services.
         what = effect.kind, effect.subject
         if effect.kind == "drain":
             self._check_budgets(machine)
@@ -96,9 +97,10 @@ class UpgradePromises:
             self._check_order(machine)
 
     def _check_in_its_turn(self, effect: Effect) -> None:
-        """A refresh or a new option reaches every unit at once, and must restart none that serves.
+        """Check that a principal's config-changed has not restarted a service outside its machine's turn.
 
-        A machine that was dead or without our unit when the others were held is not held. After its unpin, none is.
+        A refresh or a new option reaches every unit at once, so restarts are held back. That does not apply to a
+        machine that was dead or had no unit of ours when the hold began, or to a compute that is already unpinned.
         """
         machine = effect.machine
         if not (self._has_run and machine.powered and truth.project_of(effect.subject) == "nova"):
@@ -118,7 +120,10 @@ class UpgradePromises:
         return min(m.apt.installed["nova"].number for _, m in self._principals() if "nova" in m.apt.installed)
 
     def _check_budgets(self, machine: Machine) -> None:
-        """One turn is always allowed. A host that is dead, or was left out of service before, has none."""
+        """Check the budgets, the zones and the canary when a compute is disabled.
+
+        One turn is always allowed. A host that is dead, or was already out of service, does not count as in its turn.
+        """
         out = {row.machine for row in self._taken_out()} - self._ledger.ever_out_of_sight
         in_turn = {each for each in out if each.powered and each not in self._left_out} | {machine}
         if len(in_turn) == 1 or machine in self._left_out:
@@ -151,7 +156,10 @@ class UpgradePromises:
             raise Broken(10, f"the conductor on {machine} was started on the old schema of {behind}")
 
     def _check_out_of_haproxy(self, machine: Machine) -> None:
-        """A haproxy that restarts between the drain and the stop cannot be helped."""
+        """Check that every other haproxy had drained this API before it stopped.
+
+        A haproxy that restarted between the drain and the stop is excused, since the command cannot prevent that.
+        """
         others = filter(
             None, (other.running_haproxy for _, other in self._principals() if other is not machine)
         )
@@ -166,7 +174,7 @@ class UpgradePromises:
             if conductor and other.cell == machine.cell and conductor.release < machine.apt.installed["nova"]:
                 raise Broken(4, f"{machine} was upgraded ahead of its conductor on {other}")
 
-    # What is said of it.
+    # Checks of what the command and the status report.
 
     def after_run(self, ended: Ended) -> None:
         if ended.code == 0:

@@ -1,6 +1,6 @@
-"""Promise 9 for the command: an operator who does only what its output says reaches the end.
+"""Promise 9 for the command: an operator who does only what its output says finishes the upgrade.
 
-Each rule is a phrase, and what a person does on reading it. The charm's own messages are read as in a status.
+Known phrases map to what a person would do on reading them. The charm's own messages go to `Advice`, as a status does.
 """
 
 from __future__ import annotations
@@ -28,11 +28,14 @@ class Reader:
     def __init__(self, run: UpgradeRun) -> None:
         self._run, self._cloud = run, run.cloud
         self._advice = Advice(run.cloud, run.operator, run.say)
-        self.flags: list[str] = []  # For the next run.
-        self.given_up: set[Machine] = set()  # These stay dead until the upgrade has finished.
+        self.flags: list[str] = []  # The extra flags for the next run of the command.
+        self.given_up: set[Machine] = set()  # These machines stay dead until the upgrade has finished.
 
     def follow_amid_faults(self, ended: Ended) -> Waiting:
-        """The operator may give a dead compute up, or do nothing but try again."""
+        """Sometimes give up on a dead compute, with the commands in the output.
+
+        Otherwise do nothing before the retry.
+        """
         lines = [
             shlex.split(line) for line in ended.err.splitlines() if re.match(r"  (juju|openstack) ", line)
         ]
@@ -65,7 +68,7 @@ class Reader:
         return "Once such a host is back" in ended.out
 
     def follow(self, ended: Ended) -> Waiting:
-        """Do all that the output says. It must name a way on."""
+        """Do everything that the output says. If the command has failed, the output must say how to continue."""
         if ended.code == 0:
             self._bring_back_the_given_up()
             return
@@ -83,7 +86,10 @@ class Reader:
             yield from self._mend(line.strip())
 
     def _mend(self, message: str) -> Waiting:
-        """The command continues the rolls that it has begun, so their own actions are left to it."""
+        """Act on one line of the output.
+
+        Ignore advice to then run `unpin-rpc`, as the command continues its own rolls.
+        """
         if resumed := re.search(rf"`juju run(?:-action --wait)? ({_UNIT}) resume`", message):
             self._run.promises.paused_by_operator.discard(self._cloud.machine(resumed[1]))
         if re.search("fix it|see if it is masked", message) and (unit := re.search(_UNIT, message)):

@@ -1,4 +1,4 @@
-"""One run: the command amid faults, and then calm, in which following its advice must reach the end."""
+"""One run: the command runs amid faults. Then the faults stop, and following its advice must finish the upgrade."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ from .promises import UpgradePromises
 from .reader import Reader
 
 _MOST_RUNS_AMID_FAULTS, _MOST_RUNS_IN_CALM = 6, 12
-# An upgrade must show as abandoned by then, with one `update-status` to spare.
+# Status must show an upgrade as abandoned within this time, which leaves one `update-status` to spare.
 _SILENCE_SECONDS = 1500
 
 
 def simulate(seed: int, say: Callable[[str], None] = lambda _: None) -> int:
-    """Raises if a promise is broken. Returns the number of hooks that it took."""
+    """Play one run and return the number of hooks that it took. Raise `Broken` if a promise is broken."""
     return _simulate(seed, say, UpgradeRun)
 
 
@@ -44,7 +44,8 @@ def _simulate(seed: int, say: Callable[[str], None], story: type[UpgradeRun]) ->
 class UpgradeRun(Run):
     def __init__(self, cloud: SimulatedCloud, rng: random.Random, say: Callable[[str], None]) -> None:
         super().__init__(cloud, rng, say)
-        self.options["enforce-order"] = rng.random() < 0.5  # It must never refuse the command.
+        # This option must never make the charm refuse one of the command's upgrades.
+        self.options["enforce-order"] = rng.random() < 0.5
         self.station = _Workstation(self)
         self.promises = UpgradePromises(cloud, self.ledger, self.budgets)
         self.strike: Callable[[], None] = lambda: None
@@ -54,7 +55,7 @@ class UpgradeRun(Run):
         if self.cloud.charmhub:
             self.cloud.add_telemetry()
         self._deploy()
-        self._pass_time(self.cloud.world.start_seconds)  # The API has only just started.
+        self._pass_time(self.cloud.world.start_seconds)  # Wait for the API, which has only just started.
         self._do_some_maintenance()
         self.users, self.mishaps = Users(self.cloud, self.rng, self.say), Mishaps(self)
         reader = Reader(self)
@@ -73,7 +74,7 @@ class UpgradeRun(Run):
         self._judge_the_end(reader)
 
     def _do_some_maintenance(self) -> None:
-        """The operator's own, from before the upgrade."""
+        """Sometimes disable a host, pause a host or change an option before the upgrade, as an operator might."""
         if self.rng.random() < 0.3:
             self.say("operator: disables nova-compute/1")
             self.cloud.nova.disable("nova-compute/1", "for repairs")
@@ -107,7 +108,8 @@ class UpgradeRun(Run):
         self.strike = lambda: None
         self.say("The faults stop.")
         self.mishaps.cease()
-        for _ in range(2):  # A relation can only return once it has wholly gone.
+        # A removed relation can be added again only once it is completely gone, which takes a second pass.
+        for _ in range(2):
             faults.cease(but=reader.given_up)
             self.dangers.disturb()
             self._rest()
@@ -130,7 +132,7 @@ class UpgradeRun(Run):
         self.promises.after_silence()
 
     def _judge_the_end(self, reader: Reader) -> None:
-        """Whatever has happened on the way, the end is the same. Status may still ask for something."""
+        """Do whatever status still asks for, then check that the end state is the same whatever happened on the way."""
         self._finish()
         self.promises.at_the_end()
         if self.rng.random() < 0.2:
@@ -139,7 +141,7 @@ class UpgradeRun(Run):
                 raise Broken(7, f"removal from a steady cloud left {left}")
 
     def work(self) -> bool:
-        """Run one hook or job, in any order, and let users and faults come between. False if none is due."""
+        """Run one due hook or job at random, after giving users and faults a chance. Return False if none is due."""
         cloud, station = self.cloud, self.station
         units, jobs = station.runnable(), cloud.jobs.due()
         if not units and not jobs:
@@ -161,7 +163,10 @@ class UpgradeRun(Run):
 
 
 class KilledRun(UpgradeRun):
-    """The command is killed at random moments, with users at work. Nothing else goes wrong, so nothing may stop it."""
+    """A run in which the command is killed at random moments, with users at work.
+
+    Nothing else goes wrong, so the command may stop by itself only for a busy or paused host.
+    """
 
     def _amid_faults(self, reader: Reader) -> None:
         for _ in range(12):
