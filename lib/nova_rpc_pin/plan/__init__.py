@@ -1,1 +1,1 @@
-"""From `juju status`, or from two release names, to the steps of an upgrade."""
+"""The planner, which turns `juju status`, or two release names, into the steps of an upgrade."""

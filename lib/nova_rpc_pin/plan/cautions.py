@@ -1,4 +1,4 @@
-"""What a status cannot show, or shows to be missing. None of it blocks a plan."""
+"""Warnings about what `juju status` cannot show, or shows to be missing. None of them blocks a plan."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _OBJECT_VERSIONS = (
 
 def without_a_status(source: Release, target: Release) -> Iterator[str]:
     yield _OBJECT_VERSIONS
-    if target >= BY_NAME["mitaka"]:  # From doc/source/admin/upgrades.rst in Cinder.
+    if target >= BY_NAME["mitaka"]:  # The source of this caution is doc/source/admin/upgrades.rst in Cinder.
         yield neighbours.BY_CHARM["cinder"].caution.format(name="Cinder")
     yield from _of_old_releases(source)
 
@@ -63,7 +63,7 @@ def _of_versions(upgrade: Upgrade) -> Iterator[str]:
             "format=json`, and plan again with --rpc-status"
         )
     apps = status.of_project(NOVA)
-    # Otherwise the check among the steps finds a unit that is behind, before anything is changed.
+    # In any other case the plan's `pre-upgrade-check` finds a unit that is behind, before anything is changed.
     if status.named(OURS) or upgrade.in_doubt or not upgrade.charm_can_run:
         yield (
             "Status shows one version for each application, the last that any unit set, so it cannot prove that "

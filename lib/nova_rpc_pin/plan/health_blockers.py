@@ -1,4 +1,4 @@
-"""What is wrong with the units that a plan would act on, by name."""
+"""The blockers and warnings that come from unhealthy units. Each names the units that it is about."""
 
 from __future__ import annotations
 
@@ -23,7 +23,11 @@ _UNWELL = {
 
 
 def blockers(upgrade: Upgrade, apps: list[Application]) -> Iterator[Finding]:
-    """Each controller's upgrade takes it down, so all of them must be up. A compute can be left out."""
+    """Yield a finding for each unit whose state blocks the upgrade.
+
+    Every control-plane unit must be up, because the upgrade takes each one down in turn. A compute that is down can be
+    left out.
+    """
     for app in apps:
         for unit in sorted(app.units, key=lambda unit: by_unit(unit.name)):
             if Flag.EXCLUDED in upgrade.progress.flags(unit.name):
@@ -36,12 +40,12 @@ def blockers(upgrade: Upgrade, apps: list[Application]) -> Iterator[Finding]:
 
 
 def _has_had_its_turn(upgrade: Upgrade, app: Application, unit: Unit) -> bool:
-    """Whether the steps can have come as far as this unit."""
+    """Return whether the upgrade can have reached this unit, which would explain why the unit is drained."""
     state = upgrade.progress.of(CHARMS[app.charm]) if app.charm in CHARMS else None
     if state is None:
         return False
     if not state.pin:
-        # An upgrade has given this host up in its turn, and has ended without it.
+        # With no pin, the drain is explained only if an upgrade gave up on this host mid-turn and ended without it.
         has_missed_the_end = upgrade.needs_restart(app, unit) or Flag.CAPPED in upgrade.progress.flags(
             unit.name
         )
@@ -57,11 +61,15 @@ def _failed_hooks(upgrade: Upgrade, unit: Unit) -> Iterator[Finding]:
 
 
 def of_foundations(upgrade: Upgrade) -> Iterator[Finding]:
-    """Every service that starts needs its broker, its database and its secrets."""
+    """Yield a finding for each unhealthy unit of Nova's message broker, database or secret store.
+
+    Every service needs these in order to start.
+    """
     status, charms = upgrade.status, neighbours.charms_in(neighbours.Place.FOUNDATION)
     nova = status.of_charm(*CHARMS)
     users = {app.name for app in (*nova, *status.subordinates_of(nova))}
-    # A broker or database of some other service's is no matter. The table does not show relations.
+    # Ignore a broker or database that only other services use. The tabular status shows no relations, so there every
+    # one counts.
     apps = (app for app in status.of_charm(*charms) if not app.related or users.intersection(app.related))
     principals = [
         unit for app in nova for unit in app.units if unit.reachable and not upgrade.in_flight(unit)
@@ -74,13 +82,16 @@ def of_foundations(upgrade: Upgrade) -> Iterator[Finding]:
 
 
 def of_osds(upgrade: Upgrade) -> Iterator[Finding]:
-    """A host's upgrade may take its OSDs down, which is safe only while those of the other hosts are up."""
+    """Yield a finding for each unhealthy Ceph OSD or monitor unit, if a compute to be upgraded hosts OSDs.
+
+    A host's upgrade may take its OSDs down, which is safe only while the other hosts' OSDs are up.
+    """
     status = upgrade.status
     due = {unit.machine for app in status.of_charm(COMPUTE) for unit in upgrade.old_units(app)}
     if due.isdisjoint(status.machines_of(neighbours.OSD)):
         return
     computes = (unit for app in status.of_charm(COMPUTE) for unit in app.units)
-    # The operator has answered for a host that is excluded, and one in mid-turn is the first to be brought back.
+    # Skip excluded hosts, which the operator has accepted as down, and drained hosts, which are brought back first.
     settled = {u.machine for u in computes if upgrade.progress.flags(u.name) & {Flag.EXCLUDED, Flag.DRAINED}}
     for unit in (unit for app in status.of_charm(neighbours.OSD, "ceph-mon") for unit in app.units):
         if unit.health in _UNWELL and unit.machine not in settled:
@@ -92,7 +103,7 @@ def _of_control_plane(upgrade: Upgrade, app: Application, unit: Unit) -> Iterato
     if not unit.reachable:
         yield Cause.UNREACHABLE.of(unit.name, fault=_GONE[unit.health])
         return
-    # Nothing reports placement's units, so once Nova is pinned a pause there is taken for one of these steps.
+    # Placement's units have no reports. So once a pin is set, assume that this upgrade paused any that is paused.
     states = upgrade.progress.projects.values()
     if upgrade.in_flight(unit) or (app.charm == PLACEMENT and any(state.pin for state in states)):
         return
@@ -108,7 +119,7 @@ def _of_control_plane(upgrade: Upgrade, app: Application, unit: Unit) -> Iterato
     if pauser := upgrade.pauser(unit):
         yield Cause.PAUSED.of(pauser)
         return
-    # Without rpc-status, only our own unit's status shows that a new controller has taken over from this one.
+    # Without rpc-status, only our subordinate's status shows that an upgraded controller has taken over from this one.
     if app.name in upgrade.in_doubt and ours and ours.health is Health.MAINTENANCE:
         yield Cause.PAUSED.of(ours.name)
 

@@ -1,4 +1,4 @@
-"""A cloud as far as `juju status` shows it."""
+"""The model of a cloud as `juju status` shows it."""
 
 from __future__ import annotations
 
@@ -31,8 +31,8 @@ class Health(enum.Enum):
     MACHINE_DOWN = enum.auto()
     AGENT_LOST = enum.auto()
     HOOK_FAILED = enum.auto()
-    PAUSED = enum.auto()  # By its own charm's action.
-    MAINTENANCE = enum.auto()  # For any other reason.
+    PAUSED = enum.auto()  # The unit was paused by its own charm's `pause` action.
+    MAINTENANCE = enum.auto()  # The unit is in maintenance for any reason other than that pause.
     BLOCKED = enum.auto()
 
 
@@ -52,7 +52,7 @@ class Unit:
     subordinates: tuple[Subordinate, ...] = ()
     machine: str = ""
     health: Health = Health.WELL
-    idle: bool = True  # Its agent runs no hook, and has no refresh still to make.
+    idle: bool = True  # True if the unit's agent is running no hook and has no charm refresh pending.
 
     @property
     def reachable(self) -> bool:
@@ -67,16 +67,20 @@ class Application:
     channel: str = ""
     units: tuple[Unit, ...] = ()
     from_charm_store: bool = False
-    related: tuple[str, ...] = ()  # The applications. The table does not show them.
+    # The names of the related applications. The tabular status does not show them.
+    related: tuple[str, ...] = ()
 
     @cached_property
     def series(self) -> str:
-        """The oldest of its machines', since an application's own base is changed after those. Empty if unknown."""
+        """Return the oldest Ubuntu series among the application's machines, or "" if that is unknown.
+
+        The application's own base is not used, because it is changed only after the machines are upgraded.
+        """
         shown = {unit.series for unit in self.units}
         return next((series for series in (*UBUNTU, *INTERIM_UBUNTU) if series in shown), "")
 
     def shown_release(self) -> int | None:
-        """Of any application whose version we can read, and None of another."""
+        """Return the number of the release that the application shows, or None if its version cannot be read."""
         if self.charm in CHARMS:
             return self._release_if_clear
         if self.version.lower() in releases.BY_NAME:
@@ -91,7 +95,10 @@ class Application:
             return None
 
     def release(self) -> Release:
-        """From the version that one of its units last set. The channel, which can run ahead, only settles doubt."""
+        """Return the release that this Nova or Ironic application runs, by the version that a unit last set.
+
+        The channel can be ahead of the packages, so it is used only if the version is missing or ambiguous.
+        """
         try:
             track = releases.parse_release(self.channel)
         except InputError:
@@ -117,7 +124,7 @@ class Application:
 class JujuStatus:
     juju: tuple[int, int]
     applications: tuple[Application, ...]
-    unreadable: tuple[str, ...] = ()  # Entries for which Juju gave only an error.
+    unreadable: tuple[str, ...] = ()  # The applications and units for which Juju gave only an error.
 
     def of_charm(self, *charms: str) -> list[Application]:
         return [app for charm in charms for app in self.applications if app.charm == charm and app.units]
@@ -127,11 +134,11 @@ class JujuStatus:
 
     @property
     def names_series(self) -> bool:
-        """Later versions of Juju have bases in their place."""
+        """Return whether this Juju's commands take `--series`. From 3.1 on they take `--base`."""
         return self.juju < (3, 1)
 
     def named(self, charm: str) -> list[str]:
-        """The applications of this charm, subordinate ones too."""
+        """Return the names of this charm's applications, including subordinate applications."""
         return [app.name for app in self.applications if app.charm == charm]
 
     def subordinate(self, unit: Unit, charm: str) -> Subordinate | None:
@@ -148,12 +155,15 @@ class JujuStatus:
         return {unit.machine for app in self.of_charm(charm) for unit in app.units} - {""}
 
     def application(self, unit: str) -> Application:
-        """A status that has been filtered may lack a subordinate's application."""
+        """Return this unit's application, or an empty stand-in.
+
+        A filtered status may lack a subordinate's application.
+        """
         name = application_of(unit)
         return next((app for app in self.applications if app.name == name), Application(name, ""))
 
     def principal(self, name: str) -> Unit | None:
-        """Return the unit of this name, or for a subordinate's name the unit that it is beside."""
+        """Return the principal unit with this name or, given a subordinate's name, its principal."""
         return self._units.get(name) or self._principals.get(name)
 
     @cached_property
@@ -173,7 +183,7 @@ class JujuStatus:
 
 
 def candidates(project: Project, version: str) -> list[Release]:
-    """The one release of a package's version, or two for a snapshot."""
+    """Return the releases that a package version may belong to: one, or two if the version is a snapshot."""
     upstream = releases.Upstream.parse(version)
     number = project.release_of(upstream.version)
     if number not in releases.BY_NUMBER:

@@ -1,7 +1,7 @@
-"""Which guests can leave a host, in which way, and where each should go.
+"""The rules for which guests can leave a host, by which kind of migration, and to which destination.
 
-Nova's scheduler has the last word on every destination. These rules keep us from asking for what it would refuse, and
-they do the work of its weighers, which a named destination passes by.
+Nova's scheduler still validates every destination. These rules avoid requests that it would refuse. They also do the
+work of its weighers, which are bypassed when a request names the destination.
 """
 
 from __future__ import annotations
@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 from typing import Collection, Counter, Iterable, Mapping, NamedTuple, Sequence
 
 MEMORY = "MEMORY_MB"
-_ATTEMPTS = 3  # For each guest and way, each to another host.
+_ATTEMPTS = 3  # The number of tries per guest and kind of migration. Each try goes to a different host.
 _SWITCHED_OFF = ("", "0", "false", "no", "off")
 
 
 class Unmovable(str, enum.Enum):
-    """What becomes of a guest that cannot move live."""
+    """The policy for a guest that cannot be live-migrated."""
 
     KEEP = "keep"
     COLD = "cold"
@@ -36,8 +36,10 @@ class Guest:
     host: str
     status: str
     task: str = ""
-    specs: Mapping[str, str] = field(default_factory=dict, compare=False)  # The extra specs of its flavor.
-    needs: Mapping[str, int] = field(default_factory=dict, compare=False)  # By placement's resource class.
+    # The extra specs of the guest's flavor.
+    specs: Mapping[str, str] = field(default_factory=dict, compare=False)
+    # The resources that the guest needs, by placement resource class.
+    needs: Mapping[str, int] = field(default_factory=dict, compare=False)
 
     @property
     def is_busy(self) -> bool:
@@ -56,14 +58,14 @@ class Group(NamedTuple):
 
 
 class Obstacle(NamedTuple):
-    """Why a guest cannot move live."""
+    """The reason why a guest cannot be live-migrated."""
 
     reason: str
     allows_cold: bool = False
 
 
 _BY_SPEC = {
-    # Only its owner may read the key of a vTPM, so after a cold migration by anyone else the guest would not start.
+    # Only the guest's owner may read a vTPM's key, so the guest would not start after anyone else's cold migration.
     "hw:tpm_version": Obstacle("it has a vTPM"),
     "accel:device_profile": Obstacle("it has an accelerator"),
     "hw:mem_encryption": Obstacle("its memory is encrypted", allows_cold=True),
@@ -73,7 +75,10 @@ _BY_SPEC = {
 
 
 def obstacle(guest: Guest, neighbours: Collection[str], groups: Iterable[Group]) -> Obstacle | None:
-    """`neighbours` are all the guests of its host. A busy guest's status says nothing yet."""
+    """Return why the guest cannot be live-migrated, or None if it can.
+
+    `neighbours` has the IDs of all the guests on its host. A busy guest's status is ignored, since it may change.
+    """
     together = (group.members for group in groups if group.policy == "affinity" and guest.id in group.members)
     if any(len(members.intersection(neighbours)) > 1 for members in together):
         return Obstacle("its affinity group must stay on one host")
@@ -90,11 +95,11 @@ def can_move_cold(guest: Guest) -> bool:
 
 
 class Destination(NamedTuple):
-    """A host that is in service, in the same availability zone."""
+    """A candidate host for a guest: it is in service, and in the same availability zone as the source."""
 
     host: str
     free: Mapping[str, int]
-    is_alike: bool  # It is of the same application as the source, and in the same aggregates.
+    is_alike: bool  # True if the host has the same application and aggregates as the source.
     is_upgraded: bool
 
 
@@ -102,10 +107,13 @@ class Destination(NamedTuple):
 class Assignment:
     hosts: dict[str, str] = field(default_factory=dict)  # The destination of each guest that has one.
     without_room: list[Guest] = field(default_factory=list)
-    refused: list[Guest] = field(default_factory=list)  # They have failed to move to every host with room.
-    barred: list[Guest] = field(default_factory=list)  # Their anti-affinity group is on every host with room.
-    moves_twice: bool = False  # Some guest would go to a host that has yet to be upgraded.
-    leaves_its_kind: bool = False  # Some would go to a host of another application or aggregate.
+    # The guests that have already failed to move to every host with room.
+    refused: list[Guest] = field(default_factory=list)
+    # The guests whose anti-affinity group rules out every untried host with room.
+    barred: list[Guest] = field(default_factory=list)
+    moves_twice: bool = False  # True if some guest would go to a host that has yet to be upgraded.
+    # True if some guest would go to a host of another application or aggregate.
+    leaves_its_kind: bool = False
 
 
 def assign(
@@ -115,9 +123,10 @@ def assign(
     homes: Mapping[str, str],
     refused: Mapping[str, Collection[str]],
 ) -> Assignment:
-    """Choose a host for each guest, the largest first.
+    """Choose a destination for each guest, starting with the guest that needs the most memory.
 
-    `homes` has the hosts of the groups' members, and `refused` the hosts to which each guest has failed to move.
+    `homes` maps each server group member to its host. `refused` maps each guest to the hosts that it has failed to move
+    to.
     """
     free = {each.host: collections.Counter(each.free) for each in destinations}
     homes, found = dict(homes), Assignment()
@@ -153,7 +162,11 @@ def _fits(guest: Guest, free: Counter[str]) -> bool:
 def _best(
     allowed: Sequence[Destination], group: Group, peers: Counter[str | None], free: Mapping[str, Counter[str]]
 ) -> Destination:
-    """A group's wish comes before ours to move each guest only once, since the guest stays where we leave it."""
+    """Return the best of the allowed destinations.
+
+    A server group's policy outranks our preference for moving each guest only once, because the guest stays wherever we
+    leave it.
+    """
     attraction = {"affinity": 1, "soft-affinity": 1, "soft-anti-affinity": -1}.get(group.policy, 0)
 
     def merit(each: Destination) -> tuple[bool, int, bool, int]:
@@ -163,19 +176,20 @@ def _best(
 
 
 class Attempts:
-    """What one turn has found out about its guests by trying to move them."""
+    """The record of the failed migrations in one host's turn, and of the guests that turn out to be unmovable."""
 
     def __init__(self, unmovable: Unmovable) -> None:
         self._unmovable = unmovable
-        self.refused: dict[str, list[str]] = collections.defaultdict(list)  # The hosts that each has tried.
-        self.failed: list[str] = []  # The last cause for each guest that has used up its attempts.
+        # The hosts that each guest has failed to move to, by guest ID.
+        self.refused: dict[str, list[str]] = collections.defaultdict(list)
+        self.failed: list[str] = []  # The last cause of failure for each guest that has used up its attempts.
         self._last_failures: dict[str, Obstacle] = {}
         self._obstacles: dict[str, Obstacle] = {}
 
     def sort(
         self, guests: Sequence[Guest], groups: Sequence[Group]
     ) -> tuple[dict[Guest, Way], dict[Guest, str]]:
-        """Of all the guests of a host, return those that are to leave, and those that stay with the reason."""
+        """Split all of a host's guests into those that are to leave (and how) and those that stay (and why)."""
         ids, leaving, staying = {guest.id for guest in guests}, {}, {}
         groups = [group for group in groups if group.members & ids]
         for guest in guests:
@@ -207,6 +221,9 @@ class Attempts:
         self.give_up(guest, self._last_failures[guest.id])
 
     def give_up(self, guest: Guest, why: Obstacle) -> None:
-        """A cold migration, if one follows, may try the same hosts again."""
+        """Stop trying the guest's current kind of migration.
+
+        If a cold migration follows a live one, it may try the same hosts again.
+        """
         self._obstacles[guest.id] = why
         self.refused.pop(guest.id, None)

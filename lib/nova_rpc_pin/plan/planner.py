@@ -1,4 +1,4 @@
-"""Whether an upgrade is allowed, and the steps that remain of it."""
+"""The planner's entry points, which decide whether an upgrade is allowed and list its remaining steps."""
 
 from __future__ import annotations
 
@@ -40,9 +40,11 @@ class Plan:
     pins: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
-    juju: int = 3  # The major version that its commands are to be spelled for.
-    is_installed: bool = False  # Every unit has the target already, so the source may only be a guess.
-    impact: str | None = None  # What it means for the guests, if any compute is to be upgraded.
+    juju: int = 3  # The major version of Juju whose syntax the printed commands use.
+    # True if every unit already has the target's packages. `source` may then be only a guess.
+    is_installed: bool = False
+    # A description of the effect on guests, or None if no compute is to be upgraded.
+    impact: str | None = None
 
 
 def from_release(source: Release, target: Release) -> Plan:
@@ -79,11 +81,14 @@ def require_nova(status: JujuStatus) -> None:
     raise InputError("this status has no Nova in it: no unit of nova-cloud-controller or nova-compute")
 
 
-# What runs now.
+# Finding the installed releases.
 
 
 def releases(status: JujuStatus, progress: Progress, project: Project) -> dict[Release, list[str]]:
-    """Each release that is installed, and the units that have it. Without their reports, the applications."""
+    """Map each installed release to the units that have it.
+
+    An application with no reports from its units is listed by its own name.
+    """
     found, state = collections.defaultdict(list), progress.of(project)
     counted = {unit.unit: unit.release for unit in state.counted} if state else {}
     for app in status.of_project(project):
@@ -96,7 +101,11 @@ def releases(status: JujuStatus, progress: Progress, project: Project) -> dict[R
 
 
 def _source(status: JujuStatus, progress: Progress, project: Project, target: Release) -> Release:
-    """Where all show the target, the upgrade may still be unfinished. It is then taken to be from the last release."""
+    """Return the release that the upgrade starts from, which is normally the oldest one installed.
+
+    If every unit shows the target, the upgrade may still be unfinished. The source is then the pinned release, or else
+    the release before the target.
+    """
     oldest, state = min(releases(status, progress, project)), progress.of(project)
     if oldest != target:
         return oldest
@@ -105,14 +114,14 @@ def _source(status: JujuStatus, progress: Progress, project: Project, target: Re
 
 
 def is_unfinished(progress: Progress, release: Release) -> bool:
-    """Whether the upgrade to this release, which every unit has, still has its unpin or its migrations to come."""
+    """Return whether the upgrade to `release`, which every unit has, still needs its unpin or data migrations."""
     state = progress.of(NOVA)
     if state is None:
         return False
     return 0 < state.pin < release.number or state.migration not in (Migration.DONE, Migration.UNKNOWN)
 
 
-# What blocks it.
+# Finding the blockers.
 
 
 def _blockers(upgrade: Upgrade) -> Iterator[Finding]:
@@ -131,7 +140,7 @@ def _blockers(upgrade: Upgrade) -> Iterator[Finding]:
 
 
 def _of_computes_ahead(upgrade: Upgrade) -> Iterator[Finding]:
-    """Those that are one hop ahead are no obstacle to that very hop."""
+    """Yield a blocker if computes are ahead of the control plane, unless this very hop catches up with them."""
     status, installed = upgrade.status, releases(upgrade.status, upgrade.progress, NOVA)
     of_control_plane = {app.name for app in upgrade.control_plane}
     behind = [
@@ -155,7 +164,10 @@ def _ironic_source(upgrade: Upgrade) -> Release:
 
 
 def _is_proven_done(upgrade: Upgrade) -> bool:
-    """Only lone units can show that, and only without our charm can there be no pin."""
+    """Return whether the status proves that nothing is left to do.
+
+    Only single-unit applications can prove their release, and a pin can be ruled out only if our charm is not deployed.
+    """
     return not upgrade.status.named(OURS) and not any(map(upgrade.to_do, _applications(upgrade)))
 
 
@@ -181,11 +193,11 @@ def _of_project(upgrade: Upgrade, project: Project) -> Iterator[Finding]:
             yield finding
 
 
-# What it takes.
+# Building the steps.
 
 
 def _applications(upgrade: Upgrade) -> list[Application]:
-    """All that the steps upgrade, in their order."""
+    """Return every application that the plan upgrades, in upgrade order."""
     status = upgrade.status
     return [
         *status.of_project(IRONIC),
@@ -217,7 +229,10 @@ def _warnings(upgrade: Upgrade) -> Iterator[str]:
 
 
 def _seen_to(upgrade: Upgrade) -> Iterator[changes.ChangeKind]:
-    """Yield the changes that the steps check or avoid. In a take-over no old and new controller serve together."""
+    """Yield the kinds of change that need no warning, because the steps check for them or avoid them.
+
+    Task calls are safe in a take-over, since old and new controllers never serve together.
+    """
     if upgrade.charm_can_run:
         yield changes.FILTER
     conductors = upgrade.control_plane
@@ -282,13 +297,20 @@ def _of_one_project(
 
 
 def _hold_from_the_start(upgrade: Upgrade, project: Project) -> Iterator[Step]:
-    """A change in the relations of a controller or of placement restarts every compute."""
+    """Yield the step that holds back the computes' restarts, if Nova's upgrade has yet to begin.
+
+    A change in the relation data of a controller or of placement would restart every compute.
+    """
     if project is NOVA and not upgrade.nova_has_begun and any(map(upgrade.old_units, upgrade.control_plane)):
         yield from holds.of_computes(upgrade)
 
 
 def _after_preparing(preparations: list[Step], first: Section) -> Iterator[Section]:
-    """A backup leaves no trace. Without a pin that would show it done, it is part of the first unit's section."""
+    """Yield the preparations, and then the `first` section.
+
+    The cloud does not show whether a backup was made. So preparations with no pin or check among them, which would show
+    that they are done, are merged into `first`.
+    """
     for section in pin_steps.titled(preparations):
         if section.has(StepKind.PIN) or section.has(StepKind.CHECK):
             yield section

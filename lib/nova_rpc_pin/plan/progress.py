@@ -1,4 +1,4 @@
-"""How far an upgrade has got, unit by unit, as `rpc-status` tells it and `juju status` cannot."""
+"""The progress of an upgrade for each unit, which `rpc-status` shows and `juju status` cannot."""
 
 from __future__ import annotations
 
@@ -14,21 +14,21 @@ from ..protocol.rollout.harm import Harm
 
 
 class Flag(str, enum.Enum):
-    DRAINED = "drained"  # By drain-host. It marks a unit whose upgrade has begun.
-    PAUSED = "paused"  # By our own action.
-    PRINCIPAL_PAUSED = "principal-paused"  # By the principal's own.
-    STOPPED = "stopped"  # A service is, by whatever means.
-    STOPPED_ON_PURPOSE = "stopped-on-purpose"  # nova-compute is, and has not merely crashed.
+    DRAINED = "drained"  # `drain-host` has drained the unit. This marks a unit whose upgrade has begun.
+    PAUSED = "paused"  # Our charm's `pause` action has paused the unit.
+    PRINCIPAL_PAUSED = "principal-paused"  # The principal charm's own `pause` action has paused the unit.
+    STOPPED = "stopped"  # At least one service is stopped, for any reason.
+    STOPPED_ON_PURPOSE = "stopped-on-purpose"  # nova-compute was stopped deliberately, and did not crash.
     OUTDATED = "outdated"  # A service still runs the code from before its packages changed.
     EXCLUDED = "excluded"
     ABOVE_CAP = "above-cap"
-    CAPPED = "capped"  # An unpin has, or may have, work here.
+    CAPPED = "capped"  # The unit has a pin on disk, or a service that may be running with a cap.
 
 
 class Migration(str, enum.Enum):
-    """Of the online data migrations of the newest release."""
+    """The state of the online data migrations for the newest release."""
 
-    UNKNOWN = "unknown"  # The charm has not seen the upgrade to it.
+    UNKNOWN = "unknown"  # The charm did not see the upgrade to that release.
     OWED = "owed"
     RUNNING = "running"
     FAILED = "failed"
@@ -38,12 +38,12 @@ class Migration(str, enum.Enum):
 @dataclass(frozen=True)
 class UnitState:
     unit: str
-    release: int  # The installed one, or 0 if that is unknown.
+    release: int  # The number of the installed release, or 0 if that is unknown.
     flags: frozenset[Flag] = frozenset()
-    host: str = ""  # Its name in Nova.
-    groups: tuple[str, ...] = ()  # The availability zone and the aggregates that it is in.
+    host: str = ""  # The unit's host name in Nova.
+    groups: tuple[str, ...] = ()  # The host's availability zone and aggregates.
     out_of_service: bool = False
-    disabled: bool = False  # In Nova, and by someone else.
+    disabled: bool = False  # True if someone other than us has disabled the host in Nova.
 
 
 @dataclass(frozen=True)
@@ -51,23 +51,26 @@ class ProjectState:
     units: dict[str, UnitState]
     status: str = "active"
     summary: str = ""
-    pin: int = 0  # Its release.
-    goal: Goal | None = None  # Of the roll, if there is one.
+    pin: int = 0  # The number of the pinned release, or 0 if there is no pin.
+    goal: Goal | None = None  # The goal of the current rolling restart, or None if there is none.
     stage: Stage | None = None
     migration: Migration = Migration.UNKNOWN
-    in_turn: tuple[str, ...] = ()  # The units that have their turn in that roll.
+    in_turn: tuple[str, ...] = ()  # The units that are taking their turn in that restart.
     failed: tuple[str, ...] = ()
     stuck: tuple[str, ...] = ()
     options: Options = field(default_factory=Options)
     uniform: int = 0  # The newest release that the whole cloud has been seen to run.
-    is_upgrading: bool = False  # The leader has an upgrade that has not finished.
-    proven: Mapping[str, int] = field(default_factory=dict)  # Its canaries.
-    still_listed: tuple[str, ...] = ()  # The excluded computes that Nova had not forced down when last asked.
+    is_upgrading: bool = False  # True while the leader has an unfinished upgrade.
+    # For each application, how many of its computes have passed their turn in that upgrade.
+    proven: Mapping[str, int] = field(default_factory=dict)
+    # The hosts of the excluded computes that were not forced down in Nova at the last census.
+    still_listed: tuple[str, ...] = ()
     # The applications whose `action-managed-upgrade` is to be switched off again.
     switched_on: tuple[str, ...] = ()
-    harmed: tuple[tuple[str, Harm], ...] = ()  # In the last day, each with its unit.
-    guests: int | None = None  # On all hypervisors, at the last census.
-    revision: int = REVISION  # The charm's.
+    # The guests harmed in the last day, each paired with its host's unit.
+    harmed: tuple[tuple[str, Harm], ...] = ()
+    guests: int | None = None  # The number of guests on all hypervisors at the last census.
+    revision: int = REVISION  # The revision of the charm that gave this answer.
 
     @property
     def counted(self) -> list[UnitState]:
@@ -79,13 +82,16 @@ class ProjectState:
 
 @dataclass(frozen=True)
 class Progress:
-    """Empty without `rpc-status`."""
+    """The state of each project, from `rpc-status`. It is empty if that output was not given."""
 
     projects: Mapping[str, ProjectState] = field(default_factory=dict)
 
     @property
     def is_of_an_earlier_charm(self) -> bool:
-        """An earlier revision reports no principal's pause, and lacks some actions that the steps use."""
+        """Return whether the charm's revision is older than this code.
+
+        An earlier revision does not report a principal's pause, and lacks some actions that the steps use.
+        """
         return any(state.revision < REVISION for state in self.projects.values())
 
     def of(self, project: Project) -> ProjectState | None:

@@ -1,4 +1,4 @@
-"""Which upgrade is next, on the way from where a cloud is to a release that may be several away."""
+"""The choice of the next hop, on the way to a final release that may be several releases away."""
 
 from __future__ import annotations
 
@@ -15,12 +15,15 @@ from .progress import Flag, Migration, Progress
 from .steps import StepKind
 from .upgrade import Choices
 
-# What an upgrade leaves as it found it.
+# The flags that an upgrade does not change.
 _LASTING = {Flag.EXCLUDED, Flag.PAUSED, Flag.PRINCIPAL_PAUSED, Flag.STOPPED, Flag.STOPPED_ON_PURPOSE}
 
 
 def plan(status: JujuStatus, progress: Progress, final: Release, choices: Choices) -> Plan:
-    """Return the plan for a jump that Nova allows, with the steps of each hop that `upgrade` would make of it."""
+    """Return the plan for reaching `final`.
+
+    If Nova allows a jump that `upgrade` would make in two hops, the plan has the steps of both hops.
+    """
     whole = planner.from_status(status, progress, final, choices)
     if whole.blockers or (middle := next_target(status, progress, final)) == final:
         return whole
@@ -44,7 +47,7 @@ def plan(status: JujuStatus, progress: Progress, final: Release, choices: Choice
 
 
 def _foreseen(status: JujuStatus, progress: Progress, first: Plan) -> tuple[JujuStatus, Progress]:
-    """Return the cloud as it will be once this plan has been followed."""
+    """Return the status and progress that the cloud will have once the `first` plan has been followed."""
     release = first.target
     upgraded = {name for section in first.sections for step in section.steps for name in step.targets}
     upgraded.update(app.name for app in status.of_charm(*CHARMS, PLACEMENT))
@@ -72,7 +75,7 @@ def _upgraded(app: Application, release: Release) -> Application:
 
 
 def next_target(status: JujuStatus, progress: Progress, final: Release) -> Release:
-    """One that has begun is finished first."""
+    """Return the target of the next hop towards `final`. A hop that has already begun is finished first."""
     installed = planner.releases(status, progress, NOVA)
     oldest, newest = min(installed), max(installed)
     if oldest >= final:
@@ -83,12 +86,16 @@ def next_target(status: JujuStatus, progress: Progress, final: Release) -> Relea
 
 
 def after(release: Release, final: Release) -> Release:
-    """A release is skipped only where Nova allows it, and the charms have no channel for it anyway."""
+    """Return the release to upgrade to from `release`, on the way to `final`.
+
+    A release is skipped only if Nova allows that and the charms have no channel for it.
+    """
     following = BY_NUMBER[release.number + 1]
     return final if hop.is_supported(release, final) and not charms.channel(following) else following
 
 
 def onward(release: Release, final: Release) -> list[Release]:
+    """Return the target of each hop from `release` to `final`, in order."""
     targets = []
     while release < final:
         release = after(release, final)

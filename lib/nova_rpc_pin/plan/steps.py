@@ -1,4 +1,4 @@
-"""A plan's steps, as data. The text is rendered from these, and `upgrade` runs them."""
+"""A plan's steps, as data. `plan` renders them as text, and `upgrade` runs them."""
 
 from __future__ import annotations
 
@@ -50,21 +50,25 @@ class Action:
     name: str
     units: tuple[str, ...]
     params: tuple[tuple[str, str], ...] = ()
-    # For one of ours, the principals that those units are beside. `units` is empty until the charm is deployed.
+    # For one of our charm's actions, the principal units of `units`. `units` is empty until our charm is deployed.
     beside: tuple[str, ...] = ()
 
 
 class Script(Action):
-    """One call of `juju exec`. Its name is the line that the unit runs."""
+    """One call of `juju exec`. Its `name` is the shell command that the unit runs."""
 
 
 @dataclass(frozen=True)
 class Step:
-    """Its targets go side by side. No other step may run meanwhile, unless it is one of `StepKind.AFTERWARDS`."""
+    """One command of a plan, which acts on all of its targets in parallel.
+
+    No other step may run at the same time, unless that step is of the kind `StepKind.AFTERWARDS`.
+    """
 
     kind: StepKind
-    targets: tuple[str, ...]  # The principals' units, or applications, or a project.
-    command: Action | str | None = None  # A line is spelled for Juju 3. None: we know of no command for it.
+    targets: tuple[str, ...]  # The names of principal units, of applications, or of a project.
+    # A string is a command line in Juju 3's syntax. None means that we know of no command for the step.
+    command: Action | str | None = None
 
 
 class Section(NamedTuple):
@@ -72,8 +76,10 @@ class Section(NamedTuple):
 
     title: str
     steps: Sequence[Step]
-    phase: str = ""  # For a part that takes units down: their application, and for computes their zone.
-    # Steps that are taken to be done, since the cloud cannot show it. They do no harm, so `upgrade` runs them anyway.
+    # For a section that takes units down, the name of their application, plus their zone if they are computes.
+    phase: str = ""
+    # Steps that the printed plan assumes are done, since the cloud cannot show whether they are. They are safe to
+    # repeat, so `upgrade` runs them anyway.
     assumed: Sequence[Step] = ()
 
     def has(self, kind: StepKind) -> bool:
@@ -85,7 +91,7 @@ class Section(NamedTuple):
 
     @property
     def units(self) -> list[str]:
-        """Those that it takes through their upgrade."""
+        """Return the units that this section takes through their upgrade."""
         hosts = (
             step
             for step in self.steps

@@ -1,4 +1,4 @@
-"""All that the parts of a plan go by: one cloud, and one upgrade of it."""
+"""The input to every part of a plan: the state of one cloud, and the upgrade that is asked of it."""
 
 from __future__ import annotations
 
@@ -17,17 +17,17 @@ from .juju_status import CHARMS, COMPUTE, OURS, Application, Health, JujuStatus,
 from .progress import Flag, Progress
 from .steps import Action
 
-CHARM_SERIES = ("focal", "jammy", "noble", "resolute")  # Those that our charm is packed for.
+CHARM_SERIES = ("focal", "jammy", "noble", "resolute")  # The series that our charm is packed for.
 
 
 @dataclass(frozen=True)
 class Choices:
-    """What the operator has asked for, and has set in Juju."""
+    """The operator's command-line choices, and the application options that are set in Juju."""
 
-    batch_size: str | None = None  # In place of the charm's option.
+    batch_size: str | None = None  # If set, this overrides the charm's `batch-size` option.
     selection: Selection = field(default_factory=Selection)
-    origin: str | None = None  # In place of the public archive.
-    # The options of each application, where they have been read. A status does not show them.
+    origin: str | None = None  # If set, packages come from this origin instead of the public archive.
+    # The options of each application, if they have been read. `juju status` does not show them.
     options: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
 
@@ -48,7 +48,7 @@ class Upgrade:
 
     @property
     def in_doubt(self) -> list[str]:
-        """The applications that show the target, which may be the doing of only one of their units."""
+        """Return the applications that show the target release, although only one of their units may have it."""
         apps = [] if self.progress.projects else self.status.of_charm(*CHARMS)
         return [app.name for app in apps if len(app.units) > 1 and app.shown_release() == self.target.number]
 
@@ -60,7 +60,7 @@ class Upgrade:
 
     @property
     def gateways(self) -> list[Application]:
-        """Those that run a service of Nova's."""
+        """Return the neutron-gateway applications, if the source release runs a Nova service on them."""
         has_nova = self.source <= BY_NAME[table.LAST_WITH_NOVA_ON_GATEWAYS]
         return self.status.of_charm("neutron-gateway") if has_nova else []
 
@@ -68,7 +68,10 @@ class Upgrade:
         return self.choices.options.get(app.name, {}).get(name)
 
     def has_target(self, app: Application, unit: Unit) -> bool:
-        """Whether it is known to have the packages. An application's version proves that only of a lone unit."""
+        """Return whether the unit is known to have the target's packages.
+
+        Without the unit's report, the application's version proves that only if there is a single unit.
+        """
         if state := self.progress.unit(unit.name):
             return state.release >= self.target.number
         return len(app.units) == 1 and (app.shown_release() or 0) >= self.target.number
@@ -77,7 +80,7 @@ class Upgrade:
         return not self.has_target(app, unit) or Flag.OUTDATED in self.progress.flags(unit.name)
 
     def in_flight(self, unit: Unit) -> bool:
-        """These steps have taken it out of service, and have yet to put it back."""
+        """Return whether the upgrade has drained the unit, and has yet to put it back in service."""
         return Flag.DRAINED in self.progress.flags(unit.name)
 
     def is_left_out(self, app: Application, unit: Unit) -> bool:
@@ -88,14 +91,17 @@ class Upgrade:
         return app.charm == COMPUTE and not is_chosen
 
     def is_paused(self, unit: Unit) -> bool:
-        """Return whether its own charm has paused it. A status can hide that, so the unit's report comes first."""
+        """Return whether the unit's own charm has paused it.
+
+        `juju status` can hide a pause, so the unit's report is preferred.
+        """
         state = self.progress.unit(unit.name)
         if state is None or self.progress.is_of_an_earlier_charm:
             return unit.health is Health.PAUSED
         return Flag.PRINCIPAL_PAUSED in state.flags
 
     def pauser(self, unit: Unit) -> str | None:
-        """Return the unit whose `pause` is in force here: this one, or else its hacluster."""
+        """Return the name of the paused unit: this unit, or else its hacluster. Return None if neither is paused."""
         if self.is_paused(unit):
             return unit.name
         cluster = self.status.subordinate(unit, "hacluster")
@@ -110,6 +116,7 @@ class Upgrade:
         return self.needs_restart(app, unit) or self.in_flight(unit)
 
     def to_do(self, app: Application) -> list[Unit]:
+        """Return the application's units that the plan still has to upgrade or put back in service."""
         return [u for u in app.units if self.is_unfinished(app, u) and not self.is_left_out(app, u)]
 
     def old_units(self, app: Application) -> list[Unit]:
@@ -124,12 +131,15 @@ class Upgrade:
         return [unit for each in earlier for unit in self.to_do(each) if self.needs_restart(each, unit)]
 
     def has_only_stragglers(self, project: Project) -> bool:
-        """Return whether the whole cloud has run the target, so that what is old has turned up since."""
+        """Return whether the whole cloud has already run the target, so that any old unit has turned up since."""
         state = self.progress.of(project)
         return state is not None and state.uniform >= self.target.number
 
     def has_begun(self, app: Application) -> bool:
-        """Whether a unit of it has been, or is being, upgraded. Then its charm and options are as they should be."""
+        """Return whether any unit of the application has been, or is being, upgraded.
+
+        If so, the application's charm and options have already been set for the target.
+        """
         return any(self.has_target(app, unit) or self.in_flight(unit) for unit in app.units)
 
     @property
@@ -138,11 +148,14 @@ class Upgrade:
 
     @property
     def nova_has_begun(self) -> bool:
-        """A compute does not show that, since another charm's upgrade may have taken it ahead."""
+        """Return whether the upgrade of Nova's control plane has begun.
+
+        Computes count only if there is no control plane here, since another charm's upgrade may have upgraded them.
+        """
         return any(map(self.has_begun, self.control_plane or self.status.of_project(NOVA)))
 
     def ours(self, name: str, units: list[Unit], **params: str) -> Action:
-        """One of our actions, for our units beside these."""
+        """Return a call of our charm's action `name`, on our subordinates of these principal units."""
         found = [self.status.subordinate(unit, OURS) for unit in units]
         names = tuple(each.name for each in found if each) if all(found) else ()
         return Action(name, names, tuple(params.items()), beside=tuple(unit.name for unit in units))

@@ -1,1 +1,1 @@
-"""The parts of a plan, a module for each. `planner.py` puts them in order."""
+"""The parts of a plan, with one module for each. `planner.py` puts them in order."""

@@ -1,4 +1,4 @@
-"""The steps for a cloud that has no Juju, or that is too old for our charm. Nothing checks them."""
+"""The manual steps for a cloud that has no Juju, or is too old for our charm. Nothing checks their results."""
 
 from __future__ import annotations
 
@@ -50,7 +50,11 @@ def without_juju(source: Release, target: Release) -> Iterator[Section]:
 def pin(
     upgrade: Upgrade, project: Project, apps: list[Application], pins: Mapping[str, str]
 ) -> Iterator[Section]:
-    """The stock charms erase an edit of nova.conf, so the pin goes beside it. A controller's `auto` still wins."""
+    """Yield the sections that write the pin by hand.
+
+    The stock charms erase any edit of nova.conf, so the pin goes in a separate file. On a controller, the `auto` in
+    nova.conf still overrides it.
+    """
     if project is NOVA and upgrade.source < BY_NAME["newton"]:
         yield _section(
             "Code this old may not read nova.conf.d: put the same lines in each charm's nova.conf template too"

@@ -1,7 +1,7 @@
 """The steps that take the computes through their upgrade.
 
-A plan prints them in the waves that the scheduler foresees, and `upgrade` runs them for one host at a time. Each step
-is left out for a unit that is known to be past it, so a new plan goes on where the last one was left.
+A plan prints the steps in the waves that the scheduler predicts, and `upgrade` runs them separately for each host. A
+step is left out for a unit that is known to be past it, so a new plan continues where the last one stopped.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from ..steps import Action, Section, Step, StepKind
 from ..upgrade import Upgrade
 from . import fetching, neighbour_order, origin
 
-# What a turn is taken to last, until one host has shown it.
+# The assumed length of a turn, until one has been measured.
 TURN_SECONDS = 600
 
 
@@ -46,13 +46,16 @@ def sections(upgrade: Upgrade) -> Iterator[Section]:
 
 
 def impact(upgrade: Upgrade) -> str | None:
-    """The census counts only the whole cloud's guests, so the hosts that are left are taken to have their share."""
+    """Describe the upgrade's effect on guests. Return None if no compute is left, or our charm cannot run.
+
+    The census counts only the whole cloud's guests, so the estimate assumes that they are spread evenly over the hosts.
+    """
     apps, nova = upgrade.status.of_charm(COMPUTE), upgrade.progress.of(NOVA)
     left = sum(len(upgrade.to_do(app)) for app in apps)
     if not left or not upgrade.charm_can_run:
         return None
     who = f"The guests of {counted(left, 'host')} are"
-    if nova and nova.guests:  # A census that found none may be from before they came.
+    if nova and nova.guests:  # A count of zero is ignored, since the census may predate the guests.
         count = round(nova.guests * left / sum(len(app.units) for app in apps))
         who = f"About {counted(count, 'guest')} on {counted(left, 'host')} {'is' if count == 1 else 'are'}"
     return (
@@ -66,12 +69,19 @@ def phase(app: Application, unit: Unit) -> str:
 
 
 def _where(unit: Unit) -> str:
-    """A title is pasted as a comment, which not every shell ignores."""
+    """Return the part of a title that names the unit's zone.
+
+    Unsafe characters are replaced, because a title is pasted into a shell as a comment, and not every shell ignores
+    comments.
+    """
     return " in zone " + re.sub(r"[^\w. -]", "_", unit.zone[:60]) if unit.zone else ""
 
 
 def _waves(upgrade: Upgrade) -> Iterator[tuple[Application, list[Unit]]]:
-    """One call of `juju run` takes the units of only one application, so a wave of several is printed in parts."""
+    """Yield the units of each wave, with their application.
+
+    One `juju run` accepts the units of only one application, so a wave that spans several is split into parts.
+    """
     apps = sorted(upgrade.status.of_charm(COMPUTE), key=lambda app: app.name)
     units = {u.name: (app, u) for app in apps for u in sorted(app.units, key=lambda u: by_unit(u.name))}
 
@@ -114,14 +124,20 @@ def is_out_of_service(upgrade: Upgrade, unit: Unit) -> bool:
 
 
 def steps(upgrade: Upgrade, app: Application, units: list[Unit]) -> Iterator[Step]:
-    """Yield the steps for units that go side by side. Either someone else has stopped all of them, or none."""
+    """Yield the steps for computes that are upgraded in parallel.
+
+    Either all of `units` or none of them must have been stopped by someone else.
+    """
     if upgrade.stopped_by_others(units[0]):
         return _of_stopped(upgrade, app, units)
     return _of_serving(upgrade, app, units) if upgrade.charm_can_run else _without_our_charm(units)
 
 
 def _of_stopped(upgrade: Upgrade, app: Application, units: list[Unit]) -> Iterator[Step]:
-    """The stock action starts a service that is neither paused nor masked."""
+    """Yield the steps that upgrade computes which someone else has stopped, and leave them stopped.
+
+    They are paused first, because `openstack-upgrade` starts any service that is neither paused nor masked.
+    """
     due = [unit for unit in units if not upgrade.has_target(app, unit)]
     ours = [unit for unit in due if Flag.PAUSED in upgrade.progress.flags(unit.name)]
     if to_pause := [unit for unit in due if not upgrade.is_paused(unit) and unit not in ours]:
@@ -141,7 +157,7 @@ def _of_serving(upgrade: Upgrade, app: Application, units: list[Unit]) -> Iterat
     to_stop = [unit for unit in units if upgrade.needs_restart(app, unit) and unit not in down]
     to_upgrade = [unit for unit in units if not upgrade.has_target(app, unit)]
     if len(to_stop) > 1:
-        # All wait together first, so that none is down for long while another is still busy.
+        # Drain all the hosts before stopping any, so that none is down for long while another is still busy.
         yield ours(StepKind.DRAIN, "drain-host", to_stop)
         yield ours(StepKind.DRAIN, "drain-host", to_stop, stop="if-idle", wait=str(FIRST_WAIT_SECONDS))
     elif to_stop:
@@ -184,6 +200,7 @@ def _upgrade(units: list[Unit]) -> Step:
 
 
 def _theirs(kind: StepKind, action: str, units: list[Unit]) -> Step:
+    """Return a step that runs one of the principal charm's own actions on these units."""
     return Step(kind, _names(units), Action(action, _names(units)))
 
 

@@ -25,9 +25,10 @@ from ..steps import Action, Section, Step, StepKind
 from ..upgrade import Upgrade
 from . import fetching, origin
 
-# Each unit of these has a haproxy in front of them all.
+# Each unit of these charms runs a haproxy that balances requests across all the application's units.
 _BEHIND_HAPROXY = (CONTROLLER, "ironic-api", PLACEMENT)
-# These share a queue with their like. Our `pause` stops them without dropping a call, and their own does not.
+# The units of these charms share RPC queues. Our `pause` stops them without dropping a call, and the stock `pause` does
+# not.
 _SHARE_A_QUEUE = (CONTROLLER, "nova-cell-controller")
 # Without our charm, the first upgraded unit runs these before its conductor starts, in place of `sync-schemas`.
 _SCHEMA_COMMANDS = {
@@ -48,9 +49,9 @@ def leader_first(units: list[Unit]) -> list[Unit]:
 
 
 def unproven_steps(upgrade: Upgrade, project: Project) -> Iterator[Step]:
-    """Yield the steps of the upgraded controllers that leave no trace, and must not have been missed.
+    """Yield the upgraded controllers' steps that must not be missed, and that the cloud cannot show to be done.
 
-    Those are the sync of the schemas, and an API's return to the haproxy of a peer that was out of reach then.
+    These are the schema sync, and putting each API back in the haproxy of any peer that was unreachable at the time.
     """
     for app in upgrade.status.of_project(project):
         plane = ControlPlane(upgrade, app)
@@ -62,14 +63,17 @@ def unproven_steps(upgrade: Upgrade, project: Project) -> Iterator[Step]:
 
 
 class ControlPlane:
-    """One application. It notes what its earlier steps have done, so that no later one repeats that."""
+    """The builder of one control-plane application's steps.
+
+    It remembers what the steps that it has already yielded do, so that no later step repeats them.
+    """
 
     def __init__(self, upgrade: Upgrade, app: Application) -> None:
         self._upgrade, self._app = upgrade, app
         self._drained = {unit for unit in app.units if upgrade.in_flight(unit)}
         self._paused = {unit for unit in app.units if Flag.PAUSED in upgrade.progress.flags(unit.name)}
         self._takes_over = upgrade.charm_can_run and app.charm in _SHARE_A_QUEUE
-        self._planned: list[Unit] = []  # Those whose upgrade the earlier steps have finished.
+        self._planned: list[Unit] = []  # The units whose upgrade is finished by the steps yielded so far.
 
     def sections(self) -> Iterator[Section]:
         upgrade, app, units = self._upgrade, self._app, self._in_order()
@@ -94,7 +98,7 @@ class ControlPlane:
         return sorted(leader_first(upgrade.to_do(app)), key=place)
 
     def finished_units(self) -> list[Unit]:
-        """Return the units that are upgraded and can be reached, so that old ones must not serve beside them."""
+        """Return the units that are upgraded and reachable. Old units must not serve alongside them."""
         upgrade, app = self._upgrade, self._app
         present = (unit for unit in app.units if not upgrade.is_left_out(app, unit))
         return [unit for unit in present if unit in self._planned or not upgrade.is_unfinished(app, unit)]
@@ -105,12 +109,15 @@ class ControlPlane:
         return [each for each in others if self._takes_over and self._upgrade.needs_restart(self._app, each)]
 
     def fetch(self, unit: Unit) -> Iterator[Step]:
-        """The take-over stops the other old units too, so they fetch their packages now."""
+        """Yield the step that downloads packages for this unit, and for the old units that its take-over will stop."""
         units = [each for each in (unit, *self.old_besides(unit)) if each not in self._paused]
         return fetching.fetch(self._upgrade, self._app, units)
 
     def until_healthy(self, unit: Unit) -> Iterator[Step]:
-        """The unit is drained even if it has been before, since a haproxy that has restarted forgets that."""
+        """Yield the steps from the unit's drain up to its health check.
+
+        The unit is drained even if it was drained before, because haproxy forgets a drain when it restarts.
+        """
         if self._upgrade.needs_restart(self._app, unit) and not self._upgrade.pauser(unit):
             yield from self._drain_and_stop(unit) if self._has_a_compute(unit) else self.drain(unit)
         if self.finished_units():
@@ -122,7 +129,7 @@ class ControlPlane:
         yield from self._check(unit, self._upgrade.target)
 
     def back_in_service(self, unit: Unit) -> Iterator[Step]:
-        """Yield the take-over, as far as it is still owed."""
+        """Yield the steps that put the unit back in service, with whatever remains of its take-over."""
         old = self.old_besides(unit)
         yield from self._stop_conductors(old)
         yield from self.enable(unit)
@@ -130,9 +137,9 @@ class ControlPlane:
             yield from self.drain(other)
 
     def put_back(self, unit: Unit, release: Release) -> Iterator[Step]:
-        """Yield the steps that return a unit to service on the old release, which it still has. It may be a compute.
+        """Yield the steps that return a unit to service on the old release, which it still has.
 
-        An old controller stays out while an upgraded one serves.
+        The unit may also be a compute. An old controller stays out of service while an upgraded one serves.
         """
         if self._takes_over and self.finished_units():
             return
@@ -142,7 +149,7 @@ class ControlPlane:
         yield from self.enable(unit)
 
     def upgrade_unit(self, unit: Unit) -> Iterator[Step]:
-        """From its first pause to its last resume."""
+        """Yield the unit's steps from its first pause to its last resume."""
         restart, pausers = self._upgrade.needs_restart(self._app, unit), list(self._pausers(unit))
         for pauser in pausers:
             if restart and not pauser.paused:
@@ -155,7 +162,7 @@ class ControlPlane:
             if restart or pauser.paused or is_stopped:
                 yield _step(StepKind.RESUME, unit, pauser.action("resume"))
             if pauser is pausers[-1] and self._is_new_among_old(unit):
-                # Its charm has just started its haproxy, which has forgotten the drain.
+                # The stock `resume` has just started the unit's haproxy, which has forgotten the drain.
                 yield _step(StepKind.DRAIN, unit, self._upgrade.ours("drain-host", [unit]))
 
     def _is_new_among_old(self, unit: Unit) -> bool:
@@ -172,7 +179,10 @@ class ControlPlane:
             )
 
     def _has_a_compute(self, unit: Unit) -> bool:
-        """Only a lone controller may share its machine with one."""
+        """Return whether this controller shares its machine with a compute.
+
+        A plan allows that only if the controller is its application's only unit.
+        """
         computes = (each for app in self._upgrade.status.of_charm(COMPUTE) for each in app.units)
         return self._takes_over and any(each.machine == unit.machine != "" for each in computes)
 
@@ -213,7 +223,10 @@ class ControlPlane:
         return self._upgrade.ours(action, [unit])
 
     def _pausers(self, unit: Unit) -> Iterator[_Pauser]:
-        """Those that pause a unit, in their order. Pausing its hacluster moves the virtual address to another."""
+        """Yield each charm whose `pause` action applies to this unit, in the order in which they are paused.
+
+        Pausing the unit's hacluster moves the virtual address to another unit.
+        """
         if cluster := self._upgrade.status.subordinate(unit, "hacluster"):
             yield _Pauser(lambda name: Action(name, (cluster.name,)), cluster.health is Health.PAUSED)
         if self._takes_over or unit in self._paused:
@@ -223,7 +236,7 @@ class ControlPlane:
             yield _Pauser(lambda name: Action(name, (unit.name,)), self._upgrade.is_paused(unit))
 
     def restarts(self) -> Iterator[Step]:
-        """For a cloud that is too old for our roll."""
+        """Yield the steps that restart each unit in turn, for a cloud that is too old for our charm."""
         for unit in leader_first([unit for unit in self._app.units if unit.reachable]):
             pausers = list(self._pausers(unit))
             yield from (_step(StepKind.PAUSE, unit, pauser.action("pause")) for pauser in pausers)

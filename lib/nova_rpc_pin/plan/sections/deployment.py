@@ -1,8 +1,8 @@
-"""The commands that put our charm beside the principals.
+"""The commands that deploy our charm and relate it to the principals.
 
-The application beside the controllers is the hub. Juju relates a subordinate only to principals of its own base, so
-each further base gets a member of that hub, from the file that was packed for it. In a large cloud so does each
-application of computes, since among peers every report wakes every unit.
+The application that is related to the controllers is the hub. Juju relates a subordinate only to principals of its own
+base, so each further base gets its own member application, from the charm file packed for that base. In a large cloud
+each compute application gets its own member too, because within one application every report wakes every peer.
 """
 
 from __future__ import annotations
@@ -18,7 +18,10 @@ MOST_PEERS = 100
 
 
 def hub(status: JujuStatus) -> str:
-    """The application whose leader takes the actions. Of several, it is the one beside the controllers."""
+    """Return the name of our application whose leader runs the actions.
+
+    If there are several, this is the one that is related to the controllers.
+    """
     beside = [name for app in status.of_charm(CONTROLLER) if (name := _beside(status, app))]
     return (beside or status.named(OURS) or [OURS])[0]
 
@@ -54,7 +57,10 @@ def _commands(status: JujuStatus, principals: list[Application]) -> Iterator[tup
 
 
 def _member(status: JujuStatus, name: str, file: str, series: str) -> Iterator[tuple[str, str]]:
-    """It joins the hub before its principal, so that its units never report to each other."""
+    """Yield the commands that deploy a member application and relate it to the hub.
+
+    It is related to the hub before its principal, so that its units never report to each other.
+    """
     if name not in status.named(OURS):
         yield name, f"juju deploy ./{file}.charm {name}{_base_flag(status, series)}"
     if not _are_related(status, name, hub(status)):
@@ -66,13 +72,16 @@ def _are_related(status: JujuStatus, ours: str, other: str) -> bool:
 
 
 def _beside(status: JujuStatus, principal: Application) -> str | None:
-    """Our application that has a unit beside one of this one's."""
+    """Return the name of our application that has a subordinate on one of this principal's units, if any."""
     found = (status.subordinate(unit, OURS) for unit in principal.units)
     return next((application_of(each.name) for each in found if each), None)
 
 
 def _base_flag(status: JujuStatus, series: str) -> str:
-    """Without it Juju takes the model's default base, and fails if the file is for another."""
+    """Return the `juju deploy` flag that selects this series.
+
+    Without the flag Juju uses the model's default base, and fails if the charm file is packed for another.
+    """
     if not series:
         return ""
     return f" --series {series}" if status.names_series else f" --base ubuntu@{UBUNTU[series]}"

@@ -1,4 +1,7 @@
-"""The steps that find a fault in a unit's packages while it still serves, and take the download out of its window."""
+"""The steps that download and check a unit's packages while it still serves.
+
+They find a packaging fault before the unit stops, and they shorten its downtime.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from . import origin
 
 
 def check_archives(upgrade: Upgrade) -> Iterator[Step]:
-    """One unit asks for each application, before anything is changed."""
+    """Yield a step for each application in which one unit checks the package archive, before anything changes."""
     for app in (*upgrade.status.of_charm(*CHARMS), *upgrade.gateways):
         if units := _still_serving(
             upgrade, app, sorted(upgrade.to_do(app), key=lambda unit: by_unit(unit.name))
@@ -29,7 +32,10 @@ def fetch(upgrade: Upgrade, app: Application, units: list[Unit]) -> Iterator[Ste
 
 
 def _still_serving(upgrade: Upgrade, app: Application, units: list[Unit]) -> list[Unit]:
-    """One that is down gains nothing from this, and may be in the middle of its upgrade."""
+    """Return the units that still need the target's packages and are still serving.
+
+    A unit that is down gains nothing from an early download, and may be in the middle of its upgrade.
+    """
 
     def is_down(unit: Unit) -> bool:
         return upgrade.is_paused(unit) or bool(

@@ -13,9 +13,10 @@ from ..upgrade import Upgrade
 
 
 def of_computes(upgrade: Upgrade) -> Iterator[Step]:
-    """Every compute is held, since a controller or a shared subordinate can restart those of any application.
+    """Yield the step that holds back restarts on the computes of every application.
 
-    One that is down for its turn has been held before, and its machine may be locked for long.
+    All are held, because a controller or a shared subordinate can restart any application's computes. A compute that is
+    down for its turn is skipped: it has been held already, and its machine lock may be taken for a long time.
     """
     apps = upgrade.status.of_charm(COMPUTE)
     down = {Flag.DRAINED, Flag.STOPPED}
@@ -27,7 +28,7 @@ def of_computes(upgrade: Upgrade) -> Iterator[Step]:
 
 
 def around(upgrade: Upgrade, app: Application, changes: Iterable[Step]) -> Iterator[Step]:
-    """Yield these changes to an application, with the hold that they need."""
+    """Yield these changes to an application, together with the `hold-restarts` steps that they need."""
     if app.charm == COMPUTE:
         yield from (*of_computes(upgrade), *changes)
     elif CHARMS.get(app.charm) is NOVA and upgrade.charm_can_run and (units := _reachable([app])):

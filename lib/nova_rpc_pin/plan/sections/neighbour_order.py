@@ -1,7 +1,7 @@
-"""The applications that are not ours to upgrade: which go before Nova or its computes, and which must wait.
+"""The order of the applications that we do not upgrade: which go before Nova or its computes, and which must wait.
 
-What each charm needs is in the table in `openstack/neighbours.py`. One that shares a machine with Nova would upgrade
-that Nova too, undrained and ahead of its conductor. A container is a machine of its own.
+The table in `openstack/neighbours.py` says what each charm needs. Upgrading an application that shares a machine with
+Nova would upgrade that Nova too, undrained and ahead of its conductor. A container counts as a separate machine.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ from .controllers import leader_first
 
 
 def _sharing(apps: list[Application], others: list[Application]) -> list[Application]:
+    """Return the applications in `others` that share a machine with any application in `apps`."""
     machines = {unit.machine for app in apps for unit in app.units} - {""}
     return [other for other in others if any(unit.machine in machines for unit in other.units)]
 
@@ -34,7 +35,7 @@ def on_novas_machines(upgrade: Upgrade) -> list[Application]:
 
 
 def _beside(upgrade: Upgrade, computes: list[Application]) -> list[Application]:
-    """Return the applications on these computes' hosts that the table has, both subordinate and principal."""
+    """Return the known neighbours, subordinate or principal, that run on these computes' hosts."""
     found = [
         *upgrade.status.subordinates_of(computes),
         *_sharing(computes, list(upgrade.status.applications)),
@@ -43,7 +44,7 @@ def _beside(upgrade: Upgrade, computes: list[Application]) -> list[Application]:
 
 
 def _taken_along(upgrade: Upgrade) -> list[Application]:
-    """Return those whose packages the computes that are still old would upgrade."""
+    """Return the neighbours whose packages would be upgraded along with the computes that are still old."""
     computes = upgrade.status.of_charm(COMPUTE)
     return _beside(upgrade, [app for app in computes if upgrade.old_units(app)])
 
@@ -53,7 +54,7 @@ def _is_behind(app: Application, release: int) -> bool:
 
 
 def _due_before_computes(upgrade: Upgrade) -> dict[Application, str]:
-    """Return each application that must have the target before any compute, and the one that needs it."""
+    """Map each application that must be upgraded before any compute to the name of the neighbour that needs that."""
     followers = [app for app in _taken_along(upgrade) if BY_CHARM[app.charm].follows]
     return {
         app: follower.name
@@ -63,7 +64,7 @@ def _due_before_computes(upgrade: Upgrade) -> dict[Application, str]:
     }
 
 
-# What blocks an upgrade.
+# Blockers.
 
 
 def blockers(upgrade: Upgrade) -> Iterator[Finding]:
@@ -75,7 +76,10 @@ def blockers(upgrade: Upgrade) -> Iterator[Finding]:
 
 
 def _of_shared_machines(upgrade: Upgrade) -> Iterator[Finding]:
-    """These steps themselves would take Nova along, for an application that goes before the one beside it."""
+    """Yield a blocker for each application whose upgrade would also upgrade a Nova that must go later.
+
+    That happens when the two share a machine.
+    """
     status = upgrade.status
     due = [app for app in status.of_charm(*CHARMS) if upgrade.to_do(app)]
     for at, app in enumerate(due):
@@ -89,11 +93,15 @@ def _of_shared_machines(upgrade: Upgrade) -> Iterator[Finding]:
 
 
 def _is_lone_controller(app: Application) -> bool:
-    """A compute on its machine cannot get ahead of its conductor, and drain-host drains the two together."""
+    """Return whether the application is a controller with a single unit.
+
+    Such a unit may share its machine with a compute: the compute cannot get ahead of its conductor, and `drain-host`
+    drains both together.
+    """
     return app.charm == CONTROLLER and len(app.units) == 1
 
 
-# Their places among the steps.
+# The neighbours' sections of the plan.
 
 
 def before(upgrade: Upgrade) -> Iterator[Section]:
@@ -131,7 +139,10 @@ def _steps(upgrade: Upgrade, app: Application, kind: StepKind) -> list[Step]:
 
 
 def _commands(upgrade: Upgrade, app: Application) -> Iterator[str]:
-    """As the charm guide has them. The charms of Ceph and OVN upgrade themselves once they have a new source."""
+    """Yield the charm guide's commands for upgrading this application.
+
+    The Ceph and OVN charms upgrade their own packages once they are given a new `source`.
+    """
     if BY_CHARM[app.charm].tracks:
         yield from (str(step.command) for step in origin.refresh(upgrade, app))
         yield f"juju config {app.name} {shlex.quote(f'source={origin.of(upgrade, app)}')}"
@@ -151,7 +162,10 @@ def _waiting(upgrade: Upgrade) -> list[str]:
 
 
 def _has_moved(app: Application, upgrade: Upgrade) -> bool:
-    """One version of Ceph is in several releases' archives, so it does not show which of them is in use."""
+    """Return whether the application is known to be on the target release.
+
+    This is never known of Ceph, because one Ceph version is in the archives of several releases.
+    """
     return not app.charm.startswith("ceph-") and (app.shown_release() or 0) >= upgrade.target.number
 
 
@@ -170,7 +184,7 @@ def after(upgrade: Upgrade) -> Iterator[Section]:
         yield Section(title, [Step(StepKind.AFTERWARDS, tuple(names))])
 
 
-# What to know of them.
+# Warnings.
 
 
 def warnings(upgrade: Upgrade) -> Iterator[str]:
@@ -218,7 +232,11 @@ def _of_one_on_the_hosts(upgrade: Upgrade, app: Application) -> Iterator[str]:
 
 
 def osds_are_by_zone(upgrade: Upgrade) -> bool:
-    """The monitors' option makes the rule, and the OSDs' option puts each in its zone."""
+    """Return whether Ceph's failure domain is the availability zone.
+
+    That needs the option on both charms: on ceph-mon it creates the CRUSH rule, and on ceph-osd it puts each OSD in its
+    zone.
+    """
     monitors, osds = (upgrade.status.of_charm(charm) for charm in ("ceph-mon", neighbours.OSD))
     return bool(monitors) and all(
         upgrade.option(app, neighbours.BY_ZONE) == "true" for app in (*monitors, *osds)

@@ -1,4 +1,7 @@
-"""Pointing an application at the target: its charms' channels, and its packages' origin. Neither upgrades a unit."""
+"""The steps that point an application at the target, by setting its charm channels and its package origin.
+
+Neither change upgrades a unit.
+"""
 
 from __future__ import annotations
 
@@ -21,8 +24,12 @@ def steps(upgrade: Upgrade, app: Application) -> Iterator[Step]:
 
 
 def changes(upgrade: Upgrade, app: Application) -> Iterator[Step]:
-    """A subordinate whose charm does not know the installed release fails in every hook, so those go too."""
-    # A channel changes the default origin, so without this the refresh alone would upgrade every unit at once.
+    """Yield the steps that refresh the application's charms and set its origin.
+
+    Its known subordinates are refreshed too, because a charm that does not know the installed release fails in every
+    hook.
+    """
+    # A new channel changes the default origin, so without this option the refresh would upgrade every unit at once.
     yield Step(StepKind.CONFIGURE, (app.name,), f"juju config {app.name} {charms.MANAGED}=true")
     for each in _with_subordinates(upgrade, app):
         yield from refresh(upgrade, each)
@@ -36,7 +43,7 @@ def _with_subordinates(upgrade: Upgrade, app: Application) -> list[Application]:
 
 
 def refresh(upgrade: Upgrade, app: Application) -> Iterator[Step]:
-    """No charm is refreshed to an earlier track than it has."""
+    """Yield the step that refreshes the charm, if one is needed. A charm is never moved to an earlier track."""
     channel = neighbours.channel(app.charm, upgrade.target)
     is_due = app.from_charm_store or neighbours.is_on_an_earlier_track(app.charm, app.channel, upgrade.target)
     if channel and is_due and _can_refresh(upgrade, app):
@@ -45,14 +52,15 @@ def refresh(upgrade: Upgrade, app: Application) -> Iterator[Step]:
 
 
 def titled(section: Section) -> Section:
-    """Until now its title has only named its units."""
+    """Return the section with "Upgrade" in front of its title, which so far only names its units."""
     return section._replace(title=f"Upgrade {section.title}")
 
 
 def first_of(upgrade: Upgrade, app: Application, section: Section, done: Collection[Step] = ()) -> Section:
-    """Pointing leaves no trace, so it is part of an application's first section until one of its units has begun.
+    """Return an application's first section, with the steps that point the application at the target.
 
-    `done` has the steps of earlier sections. Two applications may share a subordinate.
+    The status does not show whether those steps have run, so they stay in the section until a unit's upgrade has begun.
+    Steps in `done`, which are those of earlier sections, are left out: two applications may share a subordinate.
     """
     pointing = [step for step in steps(upgrade, app) if step not in done]
     if upgrade.has_begun(app):
@@ -65,12 +73,16 @@ def first_of(upgrade: Upgrade, app: Application, section: Section, done: Collect
 
 
 def _can_refresh(upgrade: Upgrade, app: Application) -> bool:
-    """Charmhub needs Juju 2.9, and a local charm has no channel."""
+    """Return whether the charm can be refreshed. Charmhub needs Juju 2.9, and a local charm has no channel."""
     return upgrade.status.juju >= (2, 9) and (bool(app.channel) or app.from_charm_store)
 
 
 def of(upgrade: Upgrade, app: Application) -> str:
-    """Return the origin for the target: the one that was asked for, one that is already set, or the public one."""
+    """Return the package origin for the target.
+
+    This is `--origin` if given, or else a private mirror that is already set for the target, or else the public
+    archive.
+    """
     target, present = upgrade.target, upgrade.option(app, charms.ORIGIN) or ""
     series = app.series or (target.ubuntu or upgrade.source.ubuntu)[0]
     if upgrade.choices.origin:

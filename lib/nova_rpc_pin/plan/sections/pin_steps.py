@@ -1,4 +1,4 @@
-"""The steps on our leader, and the backups that go before the first of them."""
+"""The steps that run on our charm's leader (check, pin, unpin and migrate), and the backups that precede them."""
 
 from __future__ import annotations
 
@@ -26,14 +26,17 @@ def _for_project(upgrade: Upgrade, kind: StepKind, name: str, project: Project) 
 
 
 def backups(upgrade: Upgrade) -> Iterator[Step]:
-    """As the charm guide has them. The archive goes first, since it also makes the backup's main tables smaller."""
+    """Yield the charm guide's steps for backing up the databases.
+
+    Deleted rows are archived first, since that also makes the backup's main tables smaller.
+    """
     status = upgrade.status
     for app in status.of_charm(CONTROLLER):
         yield Step(StepKind.ARCHIVE, (app.name,), Action("archive-data", (_any_unit(app),)))
     for app in status.of_charm(*DATABASES):
         units = (_any_unit(app),)
         actions = [Action("mysqldump", units)]
-        if app.charm == "percona-cluster":  # Its strict mode refuses the dump's locks.
+        if app.charm == "percona-cluster":  # Percona's strict mode refuses the locks that the dump takes.
             loosen, restore = (
                 Action("set-pxc-strict-mode", units, (("mode", m),)) for m in ("MASTER", "ENFORCING")
             )
@@ -46,7 +49,10 @@ def _any_unit(app: Application) -> str:
 
 
 def titled(steps: list[Step]) -> Iterator[Section]:
-    """Of these only the pin leaves a trace, so they are one section."""
+    """Yield one titled section with all of these preparatory steps.
+
+    They are kept together because the pin is the only one of them that the cloud shows to be done.
+    """
     sentences = {
         StepKind.CHECK_ARCHIVE: "Check the package archives",
         StepKind.ARCHIVE: "Archive the deleted rows, again until nothing was archived",
@@ -60,7 +66,7 @@ def titled(steps: list[Step]) -> Iterator[Section]:
 
 
 def is_owed(upgrade: Upgrade, project: Project) -> bool:
-    """Whether `pin-rpc` has yet to run, or to finish."""
+    """Return whether `pin-rpc` has yet to run, or to finish."""
     state = upgrade.progress.of(project)
     if state is None or not state.pin or state.goal is Goal.PIN:
         return True
@@ -69,7 +75,7 @@ def is_owed(upgrade: Upgrade, project: Project) -> bool:
 
 
 def look(upgrade: Upgrade) -> Iterator[Section]:
-    """Where status leaves it open which units are done."""
+    """Yield a section that asks for `rpc-status`, if `juju status` does not show which units are upgraded."""
     if upgrade.in_doubt:
         action = on_leader(upgrade, "rpc-status", format="json")
         title = "Save this, and plan again with --rpc-status. The steps below may include units that are done"
@@ -88,7 +94,10 @@ def pin(upgrade: Upgrade, project: Project, apps: list[Application]) -> Iterator
 
 
 def _check_is_owed(upgrade: Upgrade, apps: list[Application]) -> bool:
-    """It fails while a controller is down for its turn, and once every unit has the target."""
+    """Return whether the plan should run `pre-upgrade-check`.
+
+    That check would fail while a controller is down for its turn, and once every unit has the target.
+    """
     state = upgrade.progress.of(NOVA)
     if state is None:
         return any(app.shown_release() != upgrade.target.number for app in apps)
@@ -96,12 +105,12 @@ def _check_is_owed(upgrade: Upgrade, apps: list[Application]) -> bool:
         return False
     if is_owed(upgrade, NOVA):
         return any(unit.release < upgrade.target.number for unit in state.counted)
-    # From the pin until the first upgrade, an active status says that the check would pass.
+    # Between the pin and the first unit's upgrade, an active status means that the check would pass.
     return state.status != "active" and not upgrade.nova_has_begun
 
 
 def is_on(upgrade: Upgrade, project: Project) -> bool:
-    """Whether there is, or may be, something for `unpin-rpc` to do."""
+    """Return whether there is, or may be, anything for `unpin-rpc` to do."""
     state = upgrade.progress.of(project)
     return state is None or bool(state.pin or state.goal) or state.has(Flag.CAPPED)
 

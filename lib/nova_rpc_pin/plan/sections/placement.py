@@ -1,7 +1,7 @@
-"""Placement, which goes before Nova's controllers.
+"""The steps that upgrade placement, which goes before Nova's controllers.
 
-It runs no RPC, so nothing reports its units. Our charm is beside them only for their haproxy, and a plan knows of them
-only what `juju status` shows. So each unit's steps stay in the plan until Nova's have begun.
+Placement uses no RPC, so its units have no reports. Our charm is related to it only to drain its haproxy, and a plan
+knows only what `juju status` shows of it. So each unit's steps stay in the plan until Nova's upgrade has begun.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ def due(upgrade: Upgrade) -> list[Application]:
 
 
 def is_balanced(app: Application) -> bool:
-    """A lone unit has no other to take its requests."""
+    """Return whether the application has more than one unit, so that another can take a drained unit's requests."""
     return len(app.units) > 1
 
 
@@ -39,7 +39,8 @@ def sections(upgrade: Upgrade, app: Application) -> Iterator[Section]:
             Step(StepKind.CHECK_VERSION, (unit.name,), f"juju status {app.name}"),
         ]
         if is_balanced(app):
-            # An earlier run may have left any of them out of haproxy, which drains no last server.
+            # An earlier run may have left any unit drained. Enable them first, since a haproxy's last server is never
+            # drained.
             left_out = [] if at else [other for other in units if other not in (unit, *paused)]
             before = [step for other in left_out for step in steps_of.enable(other)]
             steps = [*before, *steps_of.drain(unit), *steps, *steps_of.enable(unit)]
