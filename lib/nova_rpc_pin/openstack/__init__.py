@@ -1,4 +1,4 @@
-"""What is true of Nova and Ironic: their releases, their versions, and what a pin disables.
+"""Facts about Nova and Ironic: their releases, their versions, and what a pin disables.
 
-A new OpenStack release is one row of `table.py`, and what it changes in `changes.py` and `interfaces.py`.
+To add an OpenStack release, add one row to `table.py`, and record its changes in `changes.py` and `interfaces.py`.
 """

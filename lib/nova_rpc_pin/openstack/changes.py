@@ -1,4 +1,4 @@
-"""What each release of Nova changes for a cloud on its way there, and how to say that briefly."""
+"""The changes in each Nova release that affect an upgrade to it, and the warnings that describe them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ from .table import Release
 
 
 class ChangeKind(enum.Enum):
-    """Each has one sentence, which lists its rows. They are said in this order."""
+    """A kind of change. Its value is the template of a warning that lists all such changes.
+
+    The warnings are printed in this order.
+    """
 
     NEEDED = "Before it can start, {target} needs: {rows}."
     FILTER = (
@@ -34,16 +37,18 @@ class Choice(NamedTuple):
     service: str
     section: str
     key: str
-    value: str  # Up to its first dot.
+    value: str  # Only the part of the value before its first dot is compared.
 
 
 class Change(NamedTuple):
     release: str
     kind: ChangeKind
-    what: str  # Units report a removed filter or choice by this name, so those names are a stored format.
-    source: str  # A Launchpad bug, a file in that release's releasenotes/notes, or one under its nova/.
-    fixed_in: str | None = None  # The point release that mends a defect.
-    choice: Choice | None = None  # How nova.conf shows that something removed is in use.
+    # A description of the change. Units report a removed filter or choice by this text, so for those it is a stored
+    # format.
+    what: str
+    source: str  # The evidence: a Launchpad bug, or a file in that release's releasenotes/notes/ or nova/.
+    fixed_in: str | None = None  # The point release that fixes a defect.
+    choice: Choice | None = None  # The nova.conf setting that shows that a removed feature is in use.
 
     @property
     def number(self) -> int:
@@ -193,13 +198,19 @@ CHANGES = (
 
 
 def between(source: Release, target: Release, kind: ChangeKind) -> list[Change]:
-    """A skipped release's changes come with the target, but its defects do not."""
+    """Return the changes of this kind that an upgrade from `source` to `target` meets.
+
+    A skipped release's changes are included, but its defects are not.
+    """
     first = target.number if kind is DEFECT else source.number + 1
     return [change for change in CHANGES if change.kind is kind and first <= change.number <= target.number]
 
 
 def sentences(source: Release, target: Release, package: str, but: Collection[ChangeKind]) -> Iterator[str]:
-    """One for each kind that has a row. `package` is the target's version, or empty if that is unknown."""
+    """Yield one warning for each kind of change that applies, except for the kinds in `but`.
+
+    `package` is the target's package version, or empty if that is unknown.
+    """
     for kind in (kind for kind in ChangeKind if kind not in but):
         found = (change for change in between(source, target, kind) if not _is_mended(change, package))
         if rows := list(dict.fromkeys(map(_said, found))):

@@ -1,6 +1,6 @@
-"""What the stock charms are published as, and where they take their packages from.
+"""The channels of the stock charms, and the origins from which they install packages.
 
-From the charm guide, the charms' build recipes and openstack/releases. Charmhub itself has not been asked.
+The facts are from the charm guide, the charms' build recipes and openstack/releases. They are not checked on Charmhub.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ TRACKS = [release_id(release.number) or release.name for release in RELEASES]
 ORIGIN, MANAGED = "openstack-origin", "action-managed-upgrade"
 
 _CLOUD_ARCHIVE = re.compile(r"cloud:([a-z]+)-([a-z]+)(?:/(updates|proposed))?")
-# The stock charms take a line of apt's sources, and after a bar the id of its key.
+# The stock charms accept an apt source line, optionally followed by `|` and the ID of its signing key.
 _MIRROR = re.compile(
     r"(deb (?:\[[\w=,./ -]+\] )?[a-z]+:[\w./:~%+-]+(?: [\w./-]+)+?) ?(?:\| ?[0-9A-Fa-f]+)?", re.ASCII
 )
@@ -49,11 +49,15 @@ def apt_source(origin: str) -> str:
 
 
 def filled(origin: str, series: str, release: Release) -> str:
+    """Return the origin with its `{series}` and `{release}` placeholders filled in."""
     return origin.strip().replace("{series}", series).replace("{release}", release.name)
 
 
 def parse_origin(text: str) -> str:
-    """Return an origin as it was typed, in which `{series}` and `{release}` may stand for those of each hop."""
+    """Validate and normalise an origin that the operator typed.
+
+    It may contain `{series}` and `{release}`, which are filled in for each hop.
+    """
     text = " ".join(text.split())
     text = text if text.startswith("deb ") else text.lower()
     apt_source(filled(text, "jammy", LAST_WITH_TRACK))

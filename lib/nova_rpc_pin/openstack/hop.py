@@ -1,4 +1,4 @@
-"""What the table says of going from one release to another, before any unit is looked at."""
+"""The rules for an upgrade from one release to another that follow from the release table alone."""
 
 from __future__ import annotations
 
@@ -22,12 +22,15 @@ def is_supported(source: Release, target: Release) -> bool:
 
 
 def furthest_from(number: int) -> int:
-    """The newest release that may run beside this one. Nova's own check at start-up lets more through."""
+    """Return the number of the newest release that may run alongside this one.
+
+    Nova's own check at start-up is more permissive than this.
+    """
     return number + 2 if is_slurp(number) or releases.name_of(number) == "yoga" else number + 1
 
 
 def route(source: Release, target: Release, series: str | None = None) -> list[str]:
-    """One release at a time, as the charms need, with the upgrades of Ubuntu on the way."""
+    """Return the releases on the way to `target`, one at a time as the charms need, with any Ubuntu upgrades."""
     steps = []
     series = series if series in source.ubuntu else next(iter(source.ubuntu), None)
     for number in range(source.number + 1, target.number + 1):
@@ -73,25 +76,29 @@ def _way_to(source: Release, target: Release, series: str) -> str:
 
 
 def bridge(source: Release, target: Release) -> str | None:
-    """The Ubuntu that has both."""
+    """Return the Ubuntu series for which both releases are packaged, if there is one."""
     return next((name for name in source.ubuntu if name in target.ubuntu), None)
 
 
 def is_before(series: str, other: str | None) -> bool:
-    """Of two LTS releases of Ubuntu."""
+    """Return whether `series` is older than `other`. Return False unless both are LTS series of Ubuntu."""
     order = list(table.UBUNTU)
     return series in order and other in order and order.index(series) < order.index(other)
 
 
 def pins(source: Release, target: Release) -> dict[str, str]:
-    """Each option, and its value for the length of this upgrade."""
+    """Return each `[upgrade_levels]` option to pin, with the value that it must have during this upgrade."""
     return {NOVA.option: str(source.compute_rpc), **table.FURTHER_PINS.get((source.name, target.name), {})}
 
 
 def warnings(
     source: Release, target: Release, package: str = "", but: Collection[changes.ChangeKind] = ()
 ) -> Iterator[str]:
-    """`package` is the target's version, if a unit already has it. `but` is what cannot apply to this cloud."""
+    """Yield the warnings for this upgrade.
+
+    `package` is the target's package version, if a unit already has it. `but` lists the kinds of change that cannot
+    apply to this cloud.
+    """
     yield from changes.sentences(source, target, package, but)
     if target.number == source.number + 2:
         trial = ", as a trial only" if not is_slurp(source.number) else ""

@@ -1,9 +1,9 @@
-"""The charms around Nova, and what each means for its upgrade. `plan`, `upgrade` and `pre-upgrade-check` all ask here.
+"""The charms around Nova, and what each means for its upgrade. `plan`, `upgrade` and `pre-upgrade-check` use this.
 
-A stock charm upgrades with `apt dist-upgrade`, which takes along every package on its machine. So a compute's upgrade
-is also one of the network agents and the Ceph daemons on that host.
+A stock charm upgrades with `apt dist-upgrade`, which upgrades every package on its machine. So a compute's upgrade also
+upgrades the network agents and the Ceph daemons on that host.
 
-The facts are from the charm guide, the charms' sources and charmed-openstack-upgrader. Charmhub has not been asked.
+The facts are from the charm guide, the charms' sources and charmed-openstack-upgrader, and are not checked on Charmhub.
 """
 
 from __future__ import annotations
@@ -19,21 +19,22 @@ from .table import Release
 
 
 class Place(enum.Enum):
-    """When a neighbour is upgraded."""
+    """A neighbour's place in the upgrade order, relative to Nova."""
 
     BEFORE_NOVA = enum.auto()
-    WITHIN_ONE_RELEASE = enum.auto()  # It may follow Nova, but must have finished the last upgrade.
-    SUBORDINATE = enum.auto()  # Its charm is refreshed before its principal's upgrade moves its packages.
-    FOUNDATION = enum.auto()  # It has releases of its own. Nova rests on it, so it must be well.
+    # It may be upgraded after Nova, but must have finished the previous upgrade.
+    WITHIN_ONE_RELEASE = enum.auto()
+    SUBORDINATE = enum.auto()  # Its charm is refreshed before its principal's upgrade changes its packages.
+    FOUNDATION = enum.auto()  # It has its own release cycle. Nova depends on it, so it must be healthy.
     ANY_TIME = enum.auto()
 
 
 class Track(NamedTuple):
-    """One release of a project that is not OpenStack's own."""
+    """One release of a project outside OpenStack, such as Ceph or OVN."""
 
     name: str
-    version: tuple[int, ...]  # What its versions begin with.
-    last: str  # The last release of OpenStack that goes with it.
+    version: tuple[int, ...]  # The leading numbers of this release's versions.
+    last: str  # The last OpenStack release that is paired with this release.
 
 
 # fmt: off
@@ -52,16 +53,20 @@ OVN = (
 class Neighbour(NamedTuple):
     charm: str
     place: Place
-    behind_nova: int | None = None  # How far its major version is behind Nova's, from Liberty on.
-    tracks: tuple[Track, ...] = ()  # Empty if its charm has OpenStack's own.
-    # These two count where it is on a compute's host. They name the charms that go before and after the computes.
+    behind_nova: int | None = None  # Nova's major version minus this service's, from Liberty on.
+    tracks: tuple[Track, ...] = ()  # This is empty if the charm uses OpenStack's own tracks.
+    # The next two fields apply if this neighbour is on a compute's host. `follows` names the charm to upgrade before
+    # the computes, and `leads` the charms to upgrade after them.
     follows: str = ""
     leads: tuple[str, ...] = ()
-    services: tuple[str, ...] = ()  # If one of these ran before a host's turn, it must run afterwards.
-    agent: str = ""  # The service that Neutron must then list as alive.
-    update_status: str = "hooks/update-status"  # The command that has a subordinate assess itself.
-    options: tuple[str, ...] = ()  # `upgrade` reads these options of its applications before it plans.
-    caution: str = ""  # A warning for every upgrade of a cloud that has it. `{name}` is its application.
+    # If one of these services ran before a host's turn, it must run afterwards.
+    services: tuple[str, ...] = ()
+    agent: str = ""  # The agent that Neutron must list as alive after a host's turn.
+    update_status: str = "hooks/update-status"  # The command that makes a subordinate update its status.
+    # `upgrade` reads these options of the charm's applications before it plans.
+    options: tuple[str, ...] = ()
+    # A warning for every upgrade of a cloud with this charm. `{name}` stands for the application.
+    caution: str = ""
 
 
 OSD, CHASSIS = "ceph-osd", "ovn-chassis"
@@ -139,9 +144,9 @@ def _numbers(version: str) -> tuple[int, ...]:
 
 
 def release_of(charm: str, version: str) -> int | None:
-    """Return the newest release that a neighbour's version goes with, or None if we do not know.
+    """Return the newest OpenStack release that a neighbour's version is paired with, or None if that is unknown.
 
-    We do not know for how many releases the newest track will last.
+    It is unknown for the newest track, since we do not know for how many releases that track will last.
     """
     neighbour, numbers = BY_CHARM.get(charm), _numbers(version)
     if neighbour is None or not numbers or numbers[0] >= 2000:
@@ -153,7 +158,7 @@ def release_of(charm: str, version: str) -> int | None:
 
 
 def channel(charm: str, release: Release) -> str | None:
-    """Return the channel of this charm that goes with a release, if there is one. Nova's own charms may be named."""
+    """Return this charm's channel for a release, if it has one. `charm` may also be one of Nova's own charms."""
     tracks = BY_CHARM[charm].tracks if charm in BY_CHARM else ()
     if not tracks:
         return charms.channel(release)
@@ -164,7 +169,8 @@ def channel(charm: str, release: Release) -> str | None:
 def is_on_an_earlier_track(charm: str, present: str, release: Release) -> bool:
     """Return whether a refresh to this release's channel would be a step forward from the present channel.
 
-    `latest/edge` is ahead of every track. So is a number above those that we know. Any other track is from before them.
+    `latest/edge` counts as ahead of every track, and so does a number above the known tracks. Any other unknown track
+    counts as older than the known ones.
     """
     wanted, track = channel(charm, release), present.partition("/")[0]
     if wanted is None or present == "latest/edge":
@@ -177,13 +183,16 @@ def is_on_an_earlier_track(charm: str, present: str, release: Release) -> bool:
 
 
 def against_chassis(who: str, version: str, source: Release) -> Iterator[Finding]:
-    """Before Ussuri there is no OVN 22.03 to go to."""
+    """Yield a blocker if the chassis runs an OVN older than 22.03.
+
+    This applies only from Ussuri on, since no earlier release has OVN 22.03 to upgrade to.
+    """
     if source >= BY_NAME["ussuri"] and () < _numbers(version) < OVN[0].version:
         yield Cause.OLD_OVN.of(who, version="{}.{:02}".format(*_numbers(version)), needed=OVN[0].name)
 
 
 def advice(on_computes: Collection[str], target: Release) -> Iterator[str]:
-    """Yield what these charms on the computes' hosts ask of an upgrade, where the rest of the cloud is unknown."""
+    """Yield advice about these charms on the computes' hosts, for a caller that cannot see the rest of the cloud."""
     found = [neighbour for neighbour in NEIGHBOURS if neighbour.charm in on_computes]
     subordinates = [each.charm for each in found if each.place is Place.SUBORDINATE]
     if subordinates:

@@ -26,14 +26,14 @@ class Project:
 
     @property
     def variable(self) -> str:
-        """The environment variable that oslo.config prefers to every file."""
+        """Return the name of the pin's environment variable, which oslo.config prefers to every config file."""
         return f"OS_{self.section}__{self.option}".upper()
 
     def level(self, release: Release) -> Level:
         return Level(release.number, self.cap_of(release))
 
     def meaning(self, value: str) -> Version | None:
-        """The cap that a fixed value stands for, or None if the service cannot use it."""
+        """Return the cap that a fixed value of the pin option stands for, or None if the service cannot use it."""
         if value in releases.BY_NAME:
             return self.cap_of(releases.BY_NAME[value])
         number = Version.parse(value)
@@ -48,7 +48,7 @@ class Project:
 NOVA = Project("nova", "upgrade_levels", "compute", lambda r: r.compute_rpc, releases.nova_release)
 IRONIC = Project("ironic", "DEFAULT", "pin_release_version", lambda r: r.ironic, releases.ironic_release)
 
-# In the order in which they are upgraded.
+# The projects are listed in the order in which they are upgraded.
 PROJECTS = {project.name: project for project in (IRONIC, NOVA)}
 
 # The stock charm starts ironic-conductor with this `--config-dir`, which takes the place of ironic.conf.d.

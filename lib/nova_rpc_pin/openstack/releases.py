@@ -1,4 +1,4 @@
-"""From what people type, and what dpkg says, to a release."""
+"""The functions that turn a typed name or a package version into a release."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _DPKG = re.compile(r"(?:[0-9]+:)?([0-9]{1,4})\.([0-9]{1,4})(?![0-9])([A-Za-z0-9.
 
 
 def name_of(number: int) -> str:
-    """A release's codename, or its year and half (`2027.1`) if it is newer than the table."""
+    """Return a release's codename, or its ID (such as `2027.1`) if it is newer than the table."""
     return BY_NUMBER[number].name if number in BY_NUMBER else release_id(number) or f"release {number}"
 
 
@@ -38,7 +38,7 @@ def number_of_id(identifier: Version) -> int | None:
 
 
 def parse_release(text: str) -> Release:
-    """Accept `Caracal`, `2024.1`, `cloud:jammy-caracal`, `2024.1/stable` and the like."""
+    """Return the release named by text such as `Caracal`, `2024.1`, `cloud:jammy-caracal` or `2024.1/stable`."""
     words = [w for w in re.split(r"[\s:/()'\",-]+", text.lower()) if w and w not in _NOT_A_RELEASE]
     found = {_named(word) for word in words}
     if not found or None in found:
@@ -58,13 +58,14 @@ def _named(word: str) -> Release | None:
 
 
 class Upstream(NamedTuple):
-    """The upstream part of a package's version. Epochs differ between distributions, and mean nothing."""
+    """The upstream part of a package's version. The epoch is dropped, since it differs between distributions."""
 
     version: Version
-    snapshot: bool  # `31.0.0+git...` has been both a stable branch and the release after it.
+    # True for a version such as `31.0.0+git...`, which has been used both for a stable branch and for the next release.
+    snapshot: bool
 
     @classmethod
-    @functools.lru_cache(maxsize=64)  # Every look at a machine parses its version again.
+    @functools.lru_cache(maxsize=64)  # Every observation of a machine parses the same version again.
     def parse(cls, text: str) -> Upstream:
         match = _DPKG.fullmatch(text.strip())
         if not match:
@@ -74,14 +75,20 @@ class Upstream(NamedTuple):
 
 
 def nova_release(version: Version) -> int | None:
-    """None if it is older than Juno. It may be newer than the table."""
+    """Return the release number of a Nova version, or None if it is older than Juno.
+
+    The number may be newer than any release in the table.
+    """
     if version.major >= 2000:
         return _DATED.get(version)
     return version.major if version.major >= BY_NAME["liberty"].number else None
 
 
 def ironic_release(version: Version) -> int | None:
-    """None if it is outside the table: Ironic's numbers name no release."""
+    """Return the release number of an Ironic version, or None if the version is outside the table.
+
+    Unlike Nova's, Ironic's version numbers do not say which release they belong to.
+    """
     if version.major >= 2000:
         return _DATED.get(version)
     if version.major > LATEST.ironic.major:
@@ -90,7 +97,10 @@ def ironic_release(version: Version) -> int | None:
 
 
 def release_of_row(service_version: int) -> Release | None:
-    """The newest release that writes this `services.version`."""
+    """Return the newest release that writes this `services.version`.
+
+    A value between two releases belongs to the later one. Return None for 0, or for a value newer than the table.
+    """
     exact = [release for release in RELEASES if release.service_version == service_version]
     later = [release for release in RELEASES if release.service_version > service_version]
     if not service_version or not (exact or later):
@@ -99,5 +109,5 @@ def release_of_row(service_version: int) -> Release | None:
 
 
 def is_slurp(number: int) -> bool:
-    """Whether upstream supports a jump between this and the next such release, which is two on."""
+    """Return whether this is a SLURP release: one from which upstream supports skipping the next release."""
     return number >= _ANTELOPE and (number - _ANTELOPE) % 2 == 0

@@ -1,4 +1,4 @@
-"""What each OpenStack release is, as data. Taken from the released sources of Nova and Ironic."""
+"""The table of OpenStack releases. Its values are taken from the released sources of Nova and Ironic."""
 
 from __future__ import annotations
 
@@ -8,21 +8,22 @@ from .versions import Version as V
 
 
 class Release(NamedTuple):
-    """Where to find each value of a new row.
+    """One OpenStack release. The values for a new row are found in these places.
 
     In Nova: `ComputeManager.target` in compute/manager.py, `SERVICE_VERSION` in objects/service.py, and the lowest
     microversion in virt/ironic/driver.py. In Ironic: `RELEASE_MAPPING` in common/release_mappings.py.
     """
 
-    number: int  # Nova's major version. Juno and Kilo, which went by date, count back from Liberty.
+    # Nova's major version. Juno and Kilo had dates as versions, so their numbers count back from Liberty.
+    number: int
     name: str
     compute_rpc: V
-    service_version: int  # What its services write in `services.version`.
-    ubuntu: tuple[str, ...]  # The LTS series that it is packaged for. Empty: not known.
+    service_version: int  # The value that the release's services write in `services.version`.
+    ubuntu: tuple[str, ...]  # The LTS series that the release is packaged for. Empty if they are not known.
     first_ironic: V  # The first Ironic version of the cycle.
-    ironic: V  # Ironic's stable branch. From Ocata on, the next release accepts it as a pin.
+    ironic: V  # The version of Ironic's stable branch. From Ocata on, the next release accepts it as a pin.
     ironic_api: V | None  # The highest microversion that this Ironic offers.
-    needs_ironic_api: V | None  # The lowest that this Nova's Ironic driver works with.
+    needs_ironic_api: V | None  # The lowest Ironic microversion that this Nova's driver works with.
 
 
 # fmt: off
@@ -65,7 +66,7 @@ UBUNTU = {
     "resolute": "26.04",
 }
 
-# Each has one release of OpenStack, and no cloud archive.
+# Each interim Ubuntu release has exactly one OpenStack release, and no cloud archive.
 INTERIM_UBUNTU = {
     "utopic": ("14.10", "juno"),
     "vivid": ("15.04", "kilo"),
@@ -87,17 +88,19 @@ INTERIM_UBUNTU = {
     "questing": ("25.10", "flamingo"),
 }
 
-# Only `compute` is safe to pin, with this exception: (from, to) -> further [upgrade_levels] options.
+# Only `compute` is safe to pin, except in these hops. Each (source, target) maps to further [upgrade_levels] options.
 FURTHER_PINS = {("ocata", "pike"): {"scheduler": "4.3"}}
 
 
 class IronicFeature(NamedTuple):
-    """Something that Nova's Ironic driver does only from a microversion on."""
+    """A feature of Nova's Ironic driver that needs a minimum Ironic microversion."""
 
     what: str
     microversion: V
-    since: str  # The first Nova release that asks for it.
-    option: str | None = None  # For a node filter, which Nova drops silently: the option that turns it on.
+    since: str  # The first Nova release that requests the feature.
+    # The option that enables the feature, if it is a node filter. Nova silently drops such a filter if it is
+    # unsupported.
+    option: str | None = None
 
 
 IRONIC_FEATURES = (
@@ -106,7 +109,7 @@ IRONIC_FEATURES = (
     IronicFeature("shards", V(1, 82), "caracal", "shard"),
 )
 
-# What a pin that is already in a file may say, beyond the releases above.
+# Release names from before the table that an existing pin in a file may still use.
 OLDER_ALIASES = {"icehouse": V(3, 23)}
 
 LAST_WITH_CELLS_V1 = "stein"

@@ -1,4 +1,4 @@
-"""Numbers that compare as numbers: 5.11 is above 5.3, and 1.100 is above 1.99."""
+"""Version types that compare numerically: 5.11 is above 5.3, and 1.100 is above 1.99."""
 
 from __future__ import annotations
 
@@ -24,9 +24,9 @@ class Version(NamedTuple):
 
 
 class Level(NamedTuple):
-    """A release, with the cap that makes newer code speak to it.
+    """A release, with the cap that lets newer code send messages to it.
 
-    Releases are counted by Nova's major version, for Ironic too, so one that has no name yet still has a place.
+    Releases are numbered by Nova's major version, for Ironic too, so a release with no name yet can still be ordered.
     """
 
     release: int
