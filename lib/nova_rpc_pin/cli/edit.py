@@ -1,4 +1,7 @@
-"""`pin` and `unpin`, for a file that no charm regenerates. Each returns what to tell the operator."""
+"""The `pin` and `unpin` commands, which edit a config file that no charm regenerates.
+
+Each returns the message for the operator.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,7 @@ _OPTION_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,39}")
 
 
 def _project(path: str, text: str) -> Project:
-    # Nova's pin proves nothing: earlier versions put it into any file.
+    # Ignore any Nova pin when working out whose file this is, since earlier versions wrote one into any file.
     conf = parser.parse(pinfile.unpinned(text, NOVA))
     return owner.project_of([os.path.abspath(path), os.path.realpath(path)], conf)
 
@@ -74,7 +77,7 @@ def _cautions(project: Project, release: Release) -> Iterator[str]:
 
 
 def unpin(path: str) -> str:
-    """It does not ask whose file this is: a pin of ours comes out of wherever it went."""
+    """Remove our pins from the file. They are removed whichever project the file belongs to."""
     text = _read(path, _MAX_BYTES_TO_UNPIN)
     after = pinfile.unpinned(text, *PROJECTS.values())
     left = list(_pins_left(parser.parse(after)))
@@ -85,7 +88,11 @@ def unpin(path: str) -> str:
 
 
 def _pins_left(conf: parser.Conf) -> Iterator[str]:
-    """Every option of Nova's section caps some RPC API. Its last value counts, unless that is empty."""
+    """Yield a sentence for each pin that is still set in the file.
+
+    Every option in Nova's `[upgrade_levels]` caps some RPC API. An option's last value applies, and an empty value sets
+    no cap.
+    """
     last = {
         (setting.section, setting.key): setting
         for setting in conf.settings
@@ -98,7 +105,10 @@ def _pins_left(conf: parser.Conf) -> Iterator[str]:
 
 
 def _shown(setting: parser.Setting) -> str:
-    """Anything but a version or a release may be a password that has strayed there."""
+    """Return the setting in a form that is safe to print.
+
+    A value is shown only if it is `auto`, a version or a release, since anything else may be a misplaced password.
+    """
     if not _OPTION_NAME.fullmatch(setting.key):
         return f"an option of [{setting.section}]"
     project = NOVA if setting.section == NOVA.section else IRONIC

@@ -1,4 +1,4 @@
-"""What `rpc-status format=json` answers, as `juju` prints it in any format, or bare."""
+"""The parser for the output of `rpc-status format=json`, either bare or as `juju` prints it in any format."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ..protocol.rollout.harm import Harm
 from ..text import printable
 from . import status_file
 
-Page = Mapping[str, Any]  # By project.
+Page = Mapping[str, Any]  # One page of the output, keyed by project name.
 
 _START = re.compile(r"^(?:\{|status:|[a-z0-9/-]+:[ \t]*$)", re.MULTILINE)
 _NOT_IT = "it is not the output of `rpc-status format=json`"
@@ -25,7 +25,10 @@ _FLAGS = {flag.value: flag for flag in Flag}
 
 
 def page_in(text: str) -> Page:
-    """Before it there may be a prompt, and the lines in which Juju tells that it is waiting."""
+    """Return the page of `rpc-status` output in this text.
+
+    A shell prompt, and the lines in which Juju says that it is waiting, may come before it.
+    """
     if not text.strip():
         raise InputError("it is empty")
     text = "\n".join(text.replace("\xa0", " ").splitlines())
@@ -36,7 +39,7 @@ def page_in(text: str) -> Page:
         rest = text[start.start() :]
         found = _json(rest) if rest.startswith("{") else status_file.load_yaml(_before_the_prompt(rest))
         if len(found) == 1 and not found.keys() & {"status", *PROJECTS}:
-            found = next(iter(found.values()))["results"]  # Under the unit's name.
+            found = next(iter(found.values()))["results"]  # Juju nests the results under the unit's name.
         page = _json(found["status"]) if "status" in found else found
         if not all(isinstance(page[name], dict) for name in page) or not page:
             raise InputError(_NOT_IT)
@@ -59,7 +62,7 @@ def _before_the_prompt(text: str) -> str:
 
 
 def count(page: Page) -> int:
-    """Of the pages that there are."""
+    """Return the total number of pages, as this page gives it."""
     return max(int(project["pages"]) for project in page.values())
 
 
@@ -73,7 +76,7 @@ def read(pages: Sequence[Page]) -> Progress:
 
 
 def read_first(page: Page) -> Progress:
-    """All that it says of the cloud, and of the units only some."""
+    """Return the progress from the first page alone, which has every cloud-wide fact but only some of the units."""
     with _refusing_other_shapes():
         return _progress([page])
 
@@ -142,10 +145,10 @@ def harms(entries: Iterable[Mapping[str, Any]]) -> tuple[tuple[str, Harm], ...]:
 
 
 def unit_state(entry: Mapping[str, Any]) -> UnitState:
-    """A later revision of the charm may have further flags."""
+    """Parse one unit's entry. Unknown flags are ignored, since a later revision of the charm may add more."""
     flags = frozenset(_FLAGS[word] for word in entry["flags"] if word in _FLAGS)
     if entry.get("counted"):
-        flags -= {Flag.EXCLUDED}  # One that runs an old release counts again.
+        flags -= {Flag.EXCLUDED}  # An excluded unit counts again if it is running an old release.
     return UnitState(
         printable(str(entry["unit"])),
         _number(entry["installed"]),

@@ -1,4 +1,4 @@
-"""What `plan` needs of the document that `juju status --format=json` prints."""
+"""The parser that takes what `plan` needs from the document that `juju status --format=json` prints."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from ..text import printable, quoted
 
 _NAME = re.compile(r"[a-z][a-z0-9-]{0,200}(/[0-9]{1,9})?")
 _MACHINE = re.compile(r"[0-9]{1,9}(/[a-z]{1,9}/[0-9]{1,9}){0,5}")
-# A name with a space in it is quoted, except by early versions of Juju and in the table.
+# A zone name that contains a space is quoted, except by early versions of Juju and in the tabular status.
 _ZONE = re.compile(r'availability-zone=(?:"((?:[^"\\]|\\.)+)"|(\S.*?)(?= [a-z-]+=|$))')
-# With policy overrides, the stock charms put their state in front of every message.
+# When policy overrides are in use, the stock charms prefix every status message with "PO:" or "PO (broken):".
 _PAUSED = re.compile(r"(PO( \(broken\))?: *)?Paused")
 _SERIES = {
     **{version: series for series, version in UBUNTU.items()},
@@ -69,7 +69,7 @@ def _application(name: str, app: Mapping[str, Any], units: tuple[Unit, ...]) -> 
         "charmstore",
         "jujucharms",
     )
-    # From Juju 3 each is an object.
+    # Each related application is a plain name before Juju 3, and an object from then on.
     others = (other for endpoint in (app.get("relations") or {}).values() for other in endpoint)
     related = tuple(
         str(other.get("related-application") if isinstance(other, dict) else other) for other in others
@@ -78,14 +78,14 @@ def _application(name: str, app: Mapping[str, Any], units: tuple[Unit, ...]) -> 
 
 
 def _name(name: str) -> str:
-    """It will be a word of a command."""
+    """Return the name if it is a valid Juju name. It is checked because it becomes part of a shell command."""
     if not _NAME.fullmatch(name):
         raise InputError(f"{quoted(name)} is not a name that Juju gives")
     return name
 
 
 def _series(entry: Mapping[str, Any]) -> str:
-    """From `series: jammy`, `base: {channel: 22.04}` or the table's `ubuntu@22.04`."""
+    """Return the Ubuntu series, from `series: jammy`, `base: {channel: 22.04}` or the table's `ubuntu@22.04`."""
     base = entry.get("base")
     shown = str(base.get("channel", "") if isinstance(base, dict) else base or entry.get("series") or "")
     word = re.search(r"[0-9]+\.[0-9]+|^[a-z]+$", shown[:40])
@@ -93,7 +93,7 @@ def _series(entry: Mapping[str, Any]) -> str:
 
 
 def _machines(entries: Mapping[str, Any], host: _Machine) -> Iterator[tuple[str, _Machine]]:
-    """A container that shows no zone is in its host's."""
+    """Yield each machine and container by name. A container that shows no zone gets its host's zone."""
     for name, entry in entries.items():
         zone = _ZONE.search(str(entry.get("hardware"))[:10_000])
         down = _current(entry, "juju-status") == "down"
@@ -110,10 +110,11 @@ def _health(entry: Mapping[str, Any]) -> Health:
     workload, agent = _current(entry, "workload-status"), _current(entry, "juju-status")
     if agent == "lost":
         return Health.AGENT_LOST
-    # Juju 3 tells the agents of a refresh before its controller has fetched the charm. They fail until it has.
+    # Juju 3 tells the agents of a refresh before its controller has fetched the charm. They show `failed` until it has,
+    # which is not a hook failure.
     if "error" in (workload, agent) or (agent == "failed" and not entry.get("upgrading-from")):
         return Health.HOOK_FAILED
-    # A status shows a pause in no other way. This is used only of a unit that has no report of ours.
+    # Only the message shows a pause in `juju status`. The planner prefers the unit's report, if there is one.
     if workload == "maintenance" and _PAUSED.match(str(entry["workload-status"].get("message"))):
         return Health.PAUSED
     return {"blocked": Health.BLOCKED, "maintenance": Health.MAINTENANCE}.get(workload, Health.WELL)

@@ -1,4 +1,4 @@
-"""`juju status` as people save it: JSON, YAML or the table, perhaps indented, coloured, or under a prompt."""
+"""The parser for a saved `juju status`: JSON, YAML or the table, perhaps indented, coloured or after a prompt."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ from . import status_document, status_table
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 50
-MAX_NODES = 3_000_000  # Each takes hundreds of bytes of memory while it loads. A unit has about a hundred.
-MAX_REPEATED = 100_000  # Roughly, the characters that YAML's aliases may add to a document.
+# Each YAML node takes hundreds of bytes of memory to load. A unit has about a hundred nodes.
+MAX_NODES = 3_000_000
+MAX_REPEATED = 100_000  # This is roughly the number of characters that YAML aliases may add to a document.
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _JSON = re.compile(r'^[ \t]*(?=\{\s*")', re.MULTILINE)
@@ -61,7 +62,7 @@ def _yaml(lines: list[str], indent: int) -> Any:
             and not _YAML_KEY.match(line, indent)
             and not line.lstrip().startswith("#")
         ):
-            break  # The next prompt.
+            break  # This line is the next shell prompt.
         body.append(line[indent:])
     document = load_yaml("\n".join(body))
     _require_whole(document)
@@ -69,10 +70,14 @@ def _yaml(lines: list[str], indent: int) -> Any:
 
 
 def load_yaml(text: str) -> Any:
-    """One document as dicts, lists and text, or None if there is none. Whatever walks it does bounded work."""
-    import yaml  # It takes longer to import than a JSON status takes to plan.
+    """Load one YAML document as dicts, lists and strings, or return None if the text has none.
 
-    if _TAG_DIRECTIVE.search(text):  # The parser compares each of them with every other.
+    The document's size and depth are limited, so any code that walks it does a bounded amount of work.
+    """
+    import yaml  # This is imported late because the import takes longer than planning from a JSON status.
+
+    # The parser compares every %TAG directive with every other, which takes quadratic time.
+    if _TAG_DIRECTIVE.search(text):
         raise InputError("its YAML has a %TAG directive, which is not supported")
     # The base loader keeps `2024.1` and `18.10` as text.
     loader, depth = getattr(yaml, "CBaseLoader", yaml.BaseLoader), 0
@@ -99,7 +104,10 @@ def _damage(text: str, at: int) -> str:
 
 
 def _require_bounded(document: Any, room: int) -> None:
-    """An alias loads as one more reference, so a few lines can stand for a document of any size or depth."""
+    """Raise InputError if the document is too large or too deep once its aliases are expanded.
+
+    An alias loads as just another reference, so a few lines can stand for a document of any size or depth.
+    """
     pending = [(document, 1)]
     while pending:
         node, depth = pending.pop()
@@ -114,7 +122,10 @@ def _require_bounded(document: Any, room: int) -> None:
 
 
 def _require_whole(document: Any) -> None:
-    """Any start of a YAML file is valid YAML, so a cut shows only in what is missing."""
+    """Raise InputError if the status is truncated.
+
+    A truncated YAML file is usually still valid YAML, so only the missing sections reveal the cut.
+    """
     if not isinstance(document, dict) or "model" not in document:
         raise InputError("the status is cut short: its `model` section is missing")
     if "controller" in document:
@@ -132,13 +143,16 @@ def _require_whole(document: Any) -> None:
 
 
 def _ends_with_controller(model: Any) -> bool:
-    """Juju has ended a status so since 2.4. A whole `model` has `sla` from 2.2 until 4.0, which dropped that."""
+    """Return whether this version of Juju ends its status with a `controller` section, as it has since 2.4.
+
+    Before 4.0 the version is trusted only if `model` has `sla`, which a complete `model` has from 2.2 until 4.0.
+    """
     version = status_document.juju_version(model)
     return version is not None and version >= ((2, 4) if "sla" in model else (4, 0))
 
 
 def _related(applications: dict[str, Any]) -> Iterator[str]:
-    """The far end of every relation, as Juju wrote it before 2.4: a list of names for each endpoint."""
+    """Yield the name of every related application, from the format before Juju 2.4: a list for each endpoint."""
     for application in applications.values():
         for names in _mapping(_mapping(application).get("relations")).values():
             if isinstance(names, list):
@@ -146,5 +160,5 @@ def _related(applications: dict[str, Any]) -> Iterator[str]:
 
 
 def _mapping(node: Any) -> dict[str, Any]:
-    """A wrong shape is for `status_document` to refuse."""
+    """Return the node if it is a dict, or else an empty dict. `status_document` rejects a wrong shape later."""
     return node if isinstance(node, dict) else {}

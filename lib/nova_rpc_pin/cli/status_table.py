@@ -1,6 +1,6 @@
-"""The default table of `juju status`, turned into the shape of its JSON.
+"""The parser that converts the default table of `juju status` into the shape of its JSON.
 
-Columns differ between versions of Juju and cells can be empty, so a cell is known by the heading above it.
+Columns differ between versions of Juju and cells can be empty, so a cell is identified by the heading above it.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ _OTHER_HEADING = re.compile(r"\s*(SAAS|Offer|Relation provider|Integration provi
 
 
 def _rows(lines: list[str]) -> Iterator[tuple[str, dict[str, str], bool]]:
-    """Each row's section, its cells by heading, and whether it is indented below the one before."""
+    """Yield each row's section, its cells by heading, and whether it is indented, as a subordinate's row is."""
     section, margin, starts, ends = "", 0, {}, {}
     for line in lines:
         if heading := HEADING.match(line):
@@ -42,7 +42,7 @@ def _rows(lines: list[str]) -> Iterator[tuple[str, dict[str, str], bool]]:
 
 
 def _by_heading(cells: list[re.Match[str]], starts: dict[int, str], ends: dict[int, str]) -> dict[str, str]:
-    """A number is aligned with the end of its heading, and everything else with the start."""
+    """Map each heading to its cell. A number lines up with the end of its heading, and all else with the start."""
     row = {}
     for cell in cells:
         if cell.start() in starts:
@@ -74,7 +74,7 @@ def parse(lines: list[str]) -> dict[str, Any]:
 
 
 def _application(row: dict[str, str], juju: str) -> dict[str, Any]:
-    # The later tables of Juju 2.9 have no `Store`. There, a channel without a track is the Charm Store's.
+    # Later versions of Juju 2.9 have no `Store` column. There, a channel without a track means the Charm Store.
     trackless = juju.startswith("2.") and row.get("Channel") in ("stable", "candidate", "beta", "edge")
     return {
         "charm": row.get("Charm"),

@@ -1,4 +1,4 @@
-"""What a run knows of the cloud: Juju's status, the leader's view, and what units have answered since."""
+"""A run's view of the cloud: Juju's status, the leader's `rpc-status`, and the units' answers since then."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from .stops import Stopped
 
 
 def leader_of(status: JujuStatus) -> str:
-    """Return the name by which our leader takes actions. Raises if this is no cloud that the command can upgrade."""
+    """Return `<application>/leader` for our charm's hub. Raise if the command cannot upgrade this cloud."""
     planner.require_nova(status)
     if not status.of_charm(CONTROLLER):
         raise Stopped(
@@ -52,7 +52,7 @@ def without(status: JujuStatus, names: Collection[str]) -> JujuStatus:
 class Cloud:
     def __init__(self, juju: Juju, leader: Leader, status: JujuStatus, choices: Choices) -> None:
         self._juju, self._leader, self.status = juju, leader, status
-        self.options: dict[str, dict[str, str]] = {}  # Of each application.
+        self.options: dict[str, dict[str, str]] = {}  # The options of each application, by its name.
         self.choices = replace(choices, options=self.options)
         self.progress = Progress()
 
@@ -86,18 +86,18 @@ class Cloud:
             )
 
     def take_in(self, answer: Answer) -> None:
-        """Note the state that one of our units has given with its answer. The leader hears it only later."""
+        """Record the state that one of our units returned with an action's answer. The leader learns it only later."""
         for project, entry in json.loads(answer.results.get("state", "{}")).items():
             if project not in self.progress.projects:
-                continue  # The leader has not heard of it.
+                continue  # The leader does not know of this project yet.
             own, units = rpc_status.unit_state(entry), self.progress.projects[project].units
             heard = units.get(own.unit, own)
-            # Only the leader knows who counts.
+            # Only the leader knows which units are excluded.
             flags = (own.flags - {Flag.EXCLUDED}) | (heard.flags & {Flag.EXCLUDED})
             units[own.unit] = replace(heard, release=own.release, flags=flags)
 
     async def look_at(self, application: str) -> None:
-        """Load the status of one application again. It shows whether hacluster is paused."""
+        """Reload the status of one application, which shows whether its hacluster is paused."""
         seen = {app.name: app for app in (await self._juju.status(application)).applications}
         apps = (
             seen.get(app.name, app) if app.name == application else app for app in self.status.applications
@@ -114,5 +114,5 @@ class Cloud:
         return planner.from_status(self.status, self.progress, target, self.choices)
 
     def upgrade(self, plan: Plan) -> Upgrade:
-        """Return what the steps of this plan's hop go by, as things stand now."""
+        """Return the `Upgrade` for this plan's hop, with the cloud's current state."""
         return Upgrade(self.status, self.progress, plan.source, plan.target, self.choices)

@@ -1,4 +1,4 @@
-"""Show what the run will do, ask once, run it, and sum it up."""
+"""The top level of `upgrade`: show what the run will do, ask for confirmation, run it, and summarise it."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def _event_loop(workstation: Workstation) -> Iterator[asyncio.AbstractEventLoop]
     try:
         yield loop
     finally:
-        # Cancelling a call kills its `juju`. What that has already queued goes on.
+        # Cancelling a call kills its `juju` process. Any action that Juju has already queued still runs.
         if tasks := asyncio.all_tasks(loop):
             for task in tasks:
                 task.cancel()
@@ -88,12 +88,13 @@ async def _connect(
     try:
         await juju.connect(model)
         status = await juju.status()
-    except Refusal as error:  # There is no such model, or no login.
+    except Refusal as error:  # The model does not exist, or the operator is not logged in.
         raise InputError(str(error)) from None
     leader = Leader(juju, leader_of(status), display.note)
     leader.has_hosts_in_turn = lambda: bool(display.in_turn)
     cloud = Cloud(juju, leader, status, wishes.choices)
-    juju.is_patient = True  # The application may be choosing a leader.
+    # Retry transient errors from here on, since the application may be electing a leader.
+    juju.is_patient = True
     await cloud.hear_the_leader()
     await cloud.read_options()
     wishes.require_known_names(status, cloud.progress)
@@ -102,7 +103,7 @@ async def _connect(
 
 
 async def _show(context: Context, *, whole_plan: bool) -> bool:
-    """Return whether there is anything to do. Raises if it cannot begin."""
+    """Show what the run will do, and return whether there is anything to do. Raise if the run cannot begin."""
     cloud, display, wishes = context.cloud, context.display, context.wishes
     plan = cloud.plan(cloud.next_target(wishes.target))
     driver.require_allowed(context, plan)
@@ -122,7 +123,8 @@ async def _show(context: Context, *, whole_plan: bool) -> bool:
     if lines := list(advice.giving_up(context, lost, " at any time before the unpin")):
         display.page("advice", lines)
     for at, section in enumerate(plan.sections):
-        if not (at and section.has(StepKind.BEFORE_COMPUTES)):  # The control plane need not wait for that.
+        # The control plane can be upgraded before a neighbour that only has to precede the computes.
+        if not (at and section.has(StepKind.BEFORE_COMPUTES)):
             driver.require_ours_to_run(context, section)
     return True
 
@@ -134,7 +136,7 @@ def _has_work(plan: Plan) -> bool:
 def _agrees(model: str) -> bool:
     try:
         return input(f"\nUpgrade Nova in {printable(model)}? [y/N] ").strip().lower() in ("y", "yes")
-    except (EOFError, OSError, RuntimeError):  # The terminal has gone.
+    except (EOFError, OSError, RuntimeError):  # The terminal has been closed.
         return False
 
 
@@ -185,7 +187,7 @@ async def _with_the_lease(context: Context) -> None:
 
 
 async def _beside(*work: Coroutine[Any, Any, None]) -> None:
-    """Run all of these until the first of them ends or fails."""
+    """Run these coroutines concurrently until the first one returns or raises, and then cancel the rest."""
     tasks = [asyncio.ensure_future(each) for each in work]
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -207,7 +209,10 @@ async def _until_set(insisting: asyncio.Event) -> None:
 
 @contextlib.contextmanager
 def _stopping_on_signals(context: Context) -> Iterator[asyncio.Event]:
-    """Yield what is set by a second Ctrl-C. A shell passes a hangup on, so that may come twice for one terminal."""
+    """Handle the signals that stop a run, and yield an event that is set by a Ctrl-C while it is already stopping.
+
+    A second SIGHUP does not set the event, because a shell forwards a hangup, so one closed terminal may send two.
+    """
     loop, insisting = asyncio.get_running_loop(), asyncio.Event()
 
     def stop(number: int) -> None:
@@ -215,7 +220,7 @@ def _stopping_on_signals(context: Context) -> Iterator[asyncio.Event]:
             insisting.set()
         context.interrupt("interrupted")
 
-    # Under nohup a hangup is ignored, and stays so.
+    # Leave an ignored signal ignored, as SIGHUP is under nohup.
     numbers = [
         n for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN
     ]

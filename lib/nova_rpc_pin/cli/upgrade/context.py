@@ -1,4 +1,4 @@
-"""What every part of one run shares."""
+"""The state that all the parts of one run share."""
 
 from __future__ import annotations
 
@@ -27,25 +27,34 @@ class Context:
     leader: Leader
     cloud: Cloud
     display: Display
-    room: Room | None = None  # With --empty-hosts.
-    interrupted: str = ""  # Why the run is to stop, once a signal or `stop-roll` has asked it to.
-    news: asyncio.Event = field(default_factory=asyncio.Event)  # Set when there is something to act on.
+    room: Room | None = None  # The bookkeeping of free capacity. None unless --empty-hosts is given.
+    interrupted: str = ""  # The reason why the run must stop, once a signal or `stop-roll` has asked it to.
+    # This event is set when there is something new to act on.
+    news: asyncio.Event = field(default_factory=asyncio.Event)
     unfinished: set[str] = field(default_factory=set)  # The units that this run may have left out of service.
-    unseen: set[str] = field(default_factory=set)  # Those of them whose last known state may be out of date.
-    restarting: set[str] = field(default_factory=set)  # Those that had their turn when it stopped a restart.
-    unhealthy: set[str] = field(default_factory=set)  # Those that have failed their turn in a restart.
-    # Those that have had --before-host, and not --after-host.
+    # The units in `unfinished` whose last known state may be out of date.
+    unseen: set[str] = field(default_factory=set)
+    # The units that were in their turn when a rolling restart was paused or stopped.
+    restarting: set[str] = field(default_factory=set)
+    # The units that have failed their turn in a rolling restart.
+    unhealthy: set[str] = field(default_factory=set)
+    # The units for which --before-host has run, and --after-host has not.
     announced: set[str] = field(default_factory=set)
-    # The controllers that are down for their turn. Their machines may be locked, so no other step waits for them.
+    # The controllers that are down for their turn. Their machine locks may be taken, so no other step waits for them.
     occupied: set[str] = field(default_factory=set)
-    held: set[str] = field(default_factory=set)  # Our units that have taken `hold-restarts` in this hop.
-    refreshed: set[Step] = field(default_factory=set)  # Two applications may share a subordinate.
-    changes: list[str] = field(default_factory=list)  # What this run has done to charms and options.
-    # Held while a take-over or its undoing changes which controllers serve.
+    held: set[str] = field(default_factory=set)  # Our units that have run `hold-restarts` in this hop.
+    # The refresh steps that have run. They are remembered because two applications may share a subordinate.
+    refreshed: set[Step] = field(default_factory=set)
+    # A sentence for each change that this run has made to a charm or an option.
+    changes: list[str] = field(default_factory=list)
+    # This lock is held while a take-over, or its reversal, changes which controllers serve.
     handing_over: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def run(self, action: Action) -> list[Answer]:
-        """Run an action on all its units at once. Each has a call of its own, so that none waits for a dead one."""
+        """Run an action on all of its units at once.
+
+        Each unit gets its own `juju` call, so that no unit's answer waits for a dead unit.
+        """
         if action.units == (self.leader.unit,):
             return [await self.leader.run(action)]
         answers = await asyncio.gather(*(self.agents.run(unit, action) for unit in action.units))

@@ -1,4 +1,4 @@
-"""The loop: plan from what the cloud says, run the first part of that plan, and plan again."""
+"""The main loop: plan from the cloud's current state, run the plan's first section, and plan again."""
 
 from __future__ import annotations
 
@@ -33,15 +33,16 @@ class Driver:
     def __init__(self, context: Context) -> None:
         self._context, self._wishes = context, context.wishes
         self._cloud, self._display = context.cloud, context.display
-        self._ran: set[Step] = set()  # In this hop. The cloud does not show every step that is done.
-        # Each project that has had its turns, and whether its computes had to wait then.
+        # The steps that have run in this hop. The cloud does not show every step that is done.
+        self._ran: set[Step] = set()
+        # Each project whose roll has run, paired with whether that roll had to leave the computes for later.
         self._rolled: set[tuple[Project, bool]] = set()
         self._pause_is_due = False
 
     async def run(self) -> None:
-        """Raises `Stopped`, unless the cloud ends on the target, unpinned and migrated."""
+        """Run every hop. Raise `Stopped` unless the cloud ends on the target, unpinned and with its data migrated."""
         try:
-            await self._cloud.look()  # The operator may have taken their time to answer.
+            await self._cloud.look()  # The cloud may have changed while the operator was being asked.
             units = (unit for app in self._cloud.status.of_charm(*CHARMS) for unit in app.units)
             await self._context.agents.give_up([unit.name for unit in units if not unit.reachable])
             finished = None
@@ -52,13 +53,14 @@ class Driver:
             if not isinstance(stop, Cut):
                 await self._tell_the_leader(stop)
                 with contextlib.suppress(Stopped):
-                    await self._cloud.look_at_agents()  # A host that nothing was waiting for may have died.
+                    # A host may have died unnoticed, if no call was waiting for it.
+                    await self._cloud.look_at_agents()
             raise
         if target != self._wishes.target or planner.is_unfinished(self._cloud.progress, target):
             raise Stopped(f"the upgrade to {target.name} has not finished", "See `juju status`.")
 
     async def _tell_the_leader(self, stop: Stopped) -> None:
-        """An upgrade that has begun must not look as if it were still going on."""
+        """Tell the leader that this run has stopped, so that its upgrade does not appear to be still running."""
         with contextlib.suppress(Stopped):
             if not isinstance(stop, Paused):
                 await self._context.leader.tell(Wish.HALT, reason=str(stop))
@@ -101,7 +103,8 @@ class Driver:
             project = PROJECTS[section.steps[-1].targets[0]]
             state = self._cloud.progress.of(project)
             if state and state.is_upgrading and (project, False) not in self._rolled:
-                await self._roll(plan, project, section)  # A run was killed at the very end of a turn.
+                # An earlier run was killed at the very end of a turn, so the leader's upgrade is still open.
+                await self._roll(plan, project, section)
                 return
             self._require_ready_to_unpin(plan, section)
             if project is NOVA:
@@ -119,7 +122,10 @@ class Driver:
             await self._upgrade_placement(plan, runner, section)
 
     async def _restore_options(self, plan: Plan) -> None:
-        """This goes before the last unpin, while the computes still hold back their restarts."""
+        """Switch `action-managed-upgrade` off again where we switched it on, if this is the last hop.
+
+        This runs before the last unpin, while the computes still hold back their restarts.
+        """
         if plan.target != self._wishes.target:
             return
         runner = Runner(self._context, plan.target)
@@ -153,7 +159,7 @@ class Driver:
                     self._stop_if_asked()
 
     async def _restore_strict_mode(self, runner: Runner, following: list[Step]) -> None:
-        """Percona's is loosened for the dump, and must not stay so if that fails."""
+        """Restore Percona's strict mode after a failed dump. It is loosened for the dump, and must not stay so."""
         for step in following:
             if isinstance(step.command, Action) and ("mode", "ENFORCING") in step.command.params:
                 await runner.run(step)
@@ -166,16 +172,17 @@ class Driver:
         self._rolled.add(rolled)
         turns = rollout.Rollout(self._context, plan, project)
         await turns.run()
-        # The leader pauses only while it has hosts left, so a pause after the last of them is made here.
+        # The leader pauses only while hosts remain, so the driver itself pauses after the last host.
         passed = [unit for unit, ending in turns.endings.items() if ending.move is Move.PASS]
         if self._wishes.pause_after is PauseAfter.CANARY:
             passed = [unit for unit in passed if self._cloud.status.application(unit).charm == COMPUTE]
         self._pause_is_due = bool(passed) and self._wishes.pause_after is not PauseAfter.NONE
 
     async def _upgrade_placement(self, plan: Plan, runner: Runner, section: Section) -> None:
-        """Nothing reports placement's units, so the leader cannot give them turns. They go one at a time.
+        """Upgrade the one placement unit of this section.
 
-        No pause follows them, since the next run could not tell that they are done.
+        Placement's units have no reports, so the leader cannot give them turns, and they go one at a time.
+        `--pause-after` never pauses after them, since the next run could not tell that they are done.
         """
         context, (name,) = self._context, section.units
         if self._wishes.is_out_of_time(context.juju.now(), rollout.turn_seconds(context)):
@@ -199,7 +206,10 @@ class Driver:
         self._ran.update([*pointing, *section.steps])
 
     async def _put_placement_back(self, plan: Plan, runner: Runner, name: str) -> None:
-        """Its packages are untouched if its application still shows the old release."""
+        """Return a failed placement unit to service if its packages are untouched.
+
+        They are untouched if its application still shows the old release.
+        """
         await self._cloud.look_at(self._cloud.status.application(name).name)
         app, unit = self._cloud.status.application(name), self._cloud.status.unit(name)
         if unit and (app.shown_release() or plan.target.number) < plan.target.number:
@@ -219,6 +229,7 @@ def require_allowed(context: Context, plan: Plan) -> None:
 
 
 def require_ours_to_run(context: Context, section: Section) -> None:
+    """Raise `Stopped` or `Paused` if the operator, and not this command, must carry out the section."""
     step = section.steps[0]
     if step.kind is StepKind.DEPLOY:
         why = "the charm is not beside every application that needs it"

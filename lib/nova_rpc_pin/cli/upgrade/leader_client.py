@@ -1,4 +1,4 @@
-"""All that a run says to the charm's leader: its actions, the lease that keeps a second run out, and the turns."""
+"""The client for the charm's leader: its actions, the lease that keeps a second run out, and the turns."""
 
 from __future__ import annotations
 
@@ -27,7 +27,8 @@ from .stops import FIX_THEN_AGAIN, Cut, Stopped
 RENEW_SECONDS = 20
 EXPIRY_SECONDS = 60
 _LOOK_SECONDS = 5
-# An action stays with the unit that led when it was queued. If that has died, only a new call finds its successor.
+# An action stays queued on the unit that led at the time. If that unit has died, only a new call reaches the new
+# leader, so each call waits only this long.
 _WAIT_SECONDS = 60
 _SILENCE_SECONDS = 900
 _LEADER_HAS_MOVED = re.compile(
@@ -40,16 +41,17 @@ class Leader:
         self._juju, self.unit, self._note = juju, unit, note
         who = re.sub(r"[^\w.@-]", "", f"{os.environ.get('USER', '')}@{socket.gethostname()}", flags=re.ASCII)
         self.holder = f"run-{secrets.token_hex(4)}-by-{who[:80]}"
-        # One of them may be the leader's own, whose actions then wait.
+        # A host in its turn may be the leader's own machine, and the leader's actions then wait.
         self.has_hosts_in_turn: Callable[[], bool] = lambda: False
         self.on_stop_roll: Callable[[], None] = lambda: None
         self.on_harm: Callable[[Sequence[tuple[str, Harm]]], None] = lambda _: None
         self._renewed = 0.0
         self._speaking = asyncio.Lock()
-        self._subject: Message | None = None  # The upgrade that the messages are about, while there is one.
+        # The template for messages about the open upgrade, or None if none is open.
+        self._subject: Message | None = None
 
     async def run(self, action: Action) -> Answer:
-        """Run an action on whichever unit leads, and try again if that changes under it."""
+        """Run an action on the current leader, and retry if the leader changes or does not answer."""
         give_up_at = self._juju.now() + _SILENCE_SECONDS
         while _LEADER_HAS_MOVED.search(
             (answer := await self._juju.run(self.unit, action, _WAIT_SECONDS)).fault
@@ -75,7 +77,7 @@ class Leader:
         return self._heard(rpc_status.read([first, *others]))
 
     async def glance(self) -> Progress:
-        """Return the leader's view of the cloud in one call. It lists only some of the units."""
+        """Return the leader's view of the cloud from a single call. The result lists only some of the units."""
         return self._heard(rpc_status.read_first(await self._page(1)))
 
     def _heard(self, progress: Progress) -> Progress:
@@ -90,9 +92,11 @@ class Leader:
     # The lease.
 
     async def take_lease(self) -> None:
-        """An action waits while the leader's machine is being upgraded, so age alone proves no run dead.
+        """Take the lease, or raise `Cut` if another live run holds it.
 
-        A live run's renewal is then waiting too, ahead of our second question, which names the renewal that we saw.
+        A lease's age alone does not prove that its holder is dead, because actions wait while the leader's machine is
+        being upgraded. A live holder's renewal would then be queued ahead of our second request. So that request names
+        the renewal that we saw, and replaces the lease only if there has been no other since.
         """
         first = found = await self._lease()
         if found["holder"] != self.holder and int(found["age"]) < EXPIRY_SECONDS:
@@ -109,20 +113,23 @@ class Leader:
                 found = await self._lease()
 
     async def keep_lease(self) -> None:
-        """Renew it for as long as the run lasts, unless a message has just done so."""
+        """Renew the lease regularly for as long as the run lasts. A message to the leader also counts as a renewal."""
         while True:
             await asyncio.sleep(max(1, self._renewed + RENEW_SECONDS - self._juju.now()))
             if self._juju.now() >= self._renewed + RENEW_SECONDS:
                 await self.tell(Wish.WAIT)
 
     async def give_lease_back(self) -> None:
-        """If that fails, it expires."""
+        """Release the lease. A failure is ignored, since the lease then expires by itself."""
         params = (("holder", self.holder), ("end", "true"))
         with contextlib.suppress(Stopped):
             await self._juju.run(self.unit, Action("upgrade-lease", (), params), _WAIT_SECONDS)
 
     async def _lease(self, **params: str) -> Mapping[str, Any]:
-        """No failure here may leave a host half done."""
+        """Request or renew the lease.
+
+        While any host is in its turn, retry every failure except `Cut`, so that no host is left half upgraded.
+        """
         while True:
             try:
                 return await self._ask_for_lease(params)
@@ -142,7 +149,7 @@ class Leader:
         return found
 
     async def note_switched_on(self, apps: Sequence[str]) -> None:
-        """Have the leader keep the applications whose `action-managed-upgrade` is to be switched off again."""
+        """Have the leader store the applications whose `action-managed-upgrade` must be switched off again."""
         params = {"switched-on": json.dumps(",".join(apps))}
         async with self._speaking:
             await self._as_holder(params)
@@ -150,7 +157,7 @@ class Leader:
     async def _as_holder(self, params: Mapping[str, str]) -> Mapping[str, Any]:
         """Send these parameters with a renewal of the lease, and take the lease again if it was lost.
 
-        A new leader starts without the lease, and a run that has since died may have asked it first.
+        A new leader starts with no lease, and a run that has since died may have taken the lease from it first.
         """
         while (found := await self._lease(**params))["holder"] != self.holder:
             await self.take_lease()
@@ -159,15 +166,15 @@ class Leader:
     # The turns.
 
     def open(self, project: str, release: int, start: messages.Start) -> None:
-        """From now on each message is about this upgrade. The first one begins or continues it."""
+        """Make every later message refer to this upgrade. The first such message begins or continues the upgrade."""
         self._subject = Message(project, release, self.holder, Wish.WAIT, start)
 
     async def tell(self, wish: Wish, news: Sequence[News] = (), reason: str = "") -> messages.Answer:
-        """Renew the lease, and with it send a message if an upgrade is open."""
+        """Renew the lease and, if an upgrade is open, send a message with the renewal."""
         async with self._speaking:
             subject = self._subject
             message = subject and replace(subject, wish=wish, news=tuple(news), reason=printable(reason, 250))
-            # Juju reads a parameter as YAML, in which a JSON string stays one string.
+            # Juju parses a parameter as YAML, so quote the message as a JSON string to keep it a single string.
             params = {"message": json.dumps(wire.encode(message))} if message else {}
             found = await self._as_holder(params)
             return self._answer_in(found, subject) if subject else messages.Answer()

@@ -1,4 +1,4 @@
-"""Ask the leader for turns, carry each out beside the others, and report how it has ended."""
+"""The loop that asks the leader for turns, runs them concurrently, and reports how each has ended."""
 
 from __future__ import annotations
 
@@ -25,7 +25,8 @@ from .stops import AGAIN, Cut, Paused, Stopped
 from .telling import advice
 from .turn import Ending, Host, Turn
 
-# The leader is asked at once when a turn ends. These are the waits while none does, and while it is expected to move.
+# The leader is asked as soon as a turn ends. Otherwise it is polled slowly, or quickly when its answer is expected to
+# change.
 _SLOW_SECONDS, _QUICK_SECONDS = 15, 1
 _IDLE_SECONDS = 900
 
@@ -45,19 +46,19 @@ def open_upgrade(context: Context, plan: Plan, project: Project) -> None:
     )
     anyway = wishes.units_to_stop_anyway(cloud.status, cloud.progress)
     size = wishes.choices.batch_size or ""
-    # An option is put back just before the unpin, under holds that `auto-unpin` would end too early.
+    # Options are restored just before the unpin, while restarts are held. `auto-unpin` would end those holds too early.
     keep_pin = wishes.keep_pin or (project is NOVA and settings.has_any_to_put_back(context))
     start = Start(run, size, wishes.pause_after, wishes.max_failures, anyway, keep_pin)
     context.leader.open(project.name, plan.target.number, start)
 
 
 def computes_must_wait(plan: Plan) -> bool:
-    """Return whether a step that is not ours comes before the computes."""
+    """Return whether the operator must upgrade another application before the computes."""
     return any(section.has(StepKind.BEFORE_COMPUTES) for section in plan.sections)
 
 
 def turn_seconds(context: Context) -> float:
-    """Return how long the next turn is taken to last, which is as long as the longest so far."""
+    """Return the expected length of the next turn: that of the longest turn so far, or else a default."""
     return max(context.display.turn_seconds, default=computes.TURN_SECONDS)
 
 
@@ -67,21 +68,23 @@ class Rollout:
     def __init__(self, context: Context, plan: Plan, project: Project) -> None:
         self._context, self._plan, self._project = context, plan, project
         self._display, self._now = context.display, context.juju.now
-        self._tasks: dict[str, asyncio.Future[Any]] = {}  # By unit.
+        self._tasks: dict[str, asyncio.Future[Any]] = {}  # The running tasks, by unit.
         self._seen: set[tuple[str, int]] = set()
         self._unsent: list[News] = []
         self._pointed: dict[str, asyncio.Future[None]] = {}
         self._pointing = asyncio.Lock()
         self._answer = Answer(Stage.CHECKING)
-        # Ironic's too, since a compute that starts while no Ironic conductor runs can put its instances in ERROR.
+        # Ironic's units are included, since a compute that starts while no Ironic conductor runs can put its instances
+        # in ERROR.
         apps = (app for app in context.cloud.status.of_charm(*CHARMS) if app.charm != COMPUTE)
         self._controllers = [unit.name for app in apps for unit in app.units if unit.reachable]
         self._lost_controllers: list[str] = []
-        self._trouble: Stopped | None = None  # What has gone wrong that is no one host's fault.
-        self.endings: dict[str, Ending] = {}  # The last of each unit.
+        # The first failure that must halt the whole roll, and not just one turn.
+        self._trouble: Stopped | None = None
+        self.endings: dict[str, Ending] = {}  # The ending of each unit's latest turn.
 
     async def run(self) -> None:
-        """Return once every host that the leader knows of is upgraded. Raises `Stopped` otherwise."""
+        """Run turns until every host that the leader knows of is upgraded. Raise `Stopped` if the roll ends sooner."""
         context = self._context
         open_upgrade(context, self._plan, self._project)
         context.agents.watched, context.agents.on_lost = self._controllers, self._on_lost
@@ -131,7 +134,10 @@ class Rollout:
         return Wish.PAUSE if self._is_out_of_time() else Wish.GRANT
 
     def _is_out_of_time(self) -> bool:
-        """The control plane cannot be left half done, so all its turns must fit."""
+        """Return whether the next turn would end after `--until`.
+
+        A control-plane application cannot be left half upgraded, so all of its remaining turns must fit.
+        """
         wishes = self._context.wishes
         if wishes.until is None:
             return False
@@ -182,13 +188,19 @@ class Rollout:
         report(*ending)
 
     def _stop_if_it_has_osds(self, unit: Unit) -> None:
-        """They may be down, so whatever `--max-failures` allows, no other failure domain may follow."""
+        """Halt the roll if this failed host has OSDs.
+
+        Its OSDs may be down, so no other failure domain may be taken down, whatever `--max-failures` allows.
+        """
         if unit.machine in self._context.cloud.status.machines_of(OSD):
             why = f"{unit.name} has failed and has OSDs, so no further host begins"
             self._trouble = self._trouble or Stopped(why, *advice.for_hosts(self._context, [unit.name]))
 
     def _unit_to_take(self, name: str) -> tuple[Application, Unit]:
-        """The leader can order only the units whose reports it has, so its grant is held against Juju's status."""
+        """Return the granted unit with its application, or raise `Stopped` if the unit must not be upgraded yet.
+
+        The leader can order only the units whose reports it has, so its grant is checked against Juju's status.
+        """
         upgrade = self._context.cloud.upgrade(self._plan)
         unit = upgrade.status.unit(name)
         if unit is None:
@@ -202,13 +214,20 @@ class Rollout:
         return app, unit
 
     def _should_withdraw(self, app: Application) -> bool:
-        """Only the leader knows whether a controller may rest."""
+        """Return whether a host of this application should give up its turn, because the roll is stopping.
+
+        A controller ignores an interruption and `--until`, since only the leader knows whether the control plane can
+        safely pause.
+        """
         if self._answer.stage is not Stage.ROLLING or self._trouble:
             return True
         return app.charm == COMPUTE and (bool(self._context.interrupted) or self._is_out_of_time())
 
     def _point(self, app: Application) -> asyncio.Future[None]:
-        """The first host of an application begins this, and the others wait for the same work."""
+        """Return the task that points the application at the target.
+
+        The application's first host starts the task, and its other hosts wait for the same task.
+        """
         if app.name not in self._pointed:
             self._pointed[app.name] = asyncio.ensure_future(self._run_pointing(app))
         return self._pointed[app.name]
@@ -219,9 +238,10 @@ class Rollout:
                 await Runner(self._context, self._plan.target).run(step)
 
     def _on_lost(self) -> None:
-        """The cloud depends on the controllers that are not in their turn, so those are watched too.
+        """Halt the roll if a controller's agent is lost, and bring back old controllers to replace it.
 
-        This must not wait for our leader, which may have been on the lost machine, or may now be on a locked one.
+        The cloud depends on the controllers that are not in their turn, so they are watched too. This must not wait for
+        our leader, which may have been on the lost machine, or may now be on a machine whose lock is taken.
         """
         context = self._context
         context.news.set()
@@ -233,7 +253,7 @@ class Rollout:
                 self._start(f"after {name}", self._bring_back_old(context.cloud.status.application(name)))
 
     async def _bring_back_old(self, app: Application) -> None:
-        """Start the old controllers again that the take-over has stopped, unless an upgraded one still serves."""
+        """Restart the old controllers that the take-over has stopped, unless an upgraded controller still serves."""
         context = self._context
         async with context.handing_over:
             for unit in app.units:

@@ -1,4 +1,4 @@
-"""Run one step of a plan, and wait until its condition holds."""
+"""The runner, which runs one step of a plan and waits until the step has taken effect."""
 
 from __future__ import annotations
 
@@ -24,7 +24,8 @@ from .telling.display import RESTART_SECONDS
 
 LOOK_SECONDS = 5
 _AGENTS_SECONDS = 3600
-# What the check knows of Nova's database may be old. A failure asks for that anew.
+# The seconds to wait before each retry of the check. Its census of Nova's database may be stale, and a failed check
+# requests a new one.
 _CHECK_PAUSES = (20, 40)
 _MOST_ARCHIVE_BATCHES = 1000
 _HOLDS_AT_ONCE = 20
@@ -50,7 +51,7 @@ class Runner:
         self._juju, self._display = context.juju, context.display
 
     async def run(self, step: Step) -> None:
-        """Raises `Stopped` unless the step is done."""
+        """Run the step and wait for its effect. Raise `Stopped` if it fails."""
         if step in self._context.refreshed:
             return
         self._display.step(step)
@@ -69,7 +70,7 @@ class Runner:
                 StepKind.CHECK_VERSION: self._require_version,
                 StepKind.SET_ORIGIN: self._wait_for_agents,
                 StepKind.RESTORE: self._wait_for_agents,
-                # The apt hook pins a unit that the order has yet to reach, so only restarts are waited for.
+                # Wait only for restarts. The apt hook pins any unit that the order has not reached yet.
                 StepKind.PIN: self._wait_for_roll,
                 StepKind.UNPIN: self._wait_for_roll,
                 StepKind.MIGRATE: self._wait_for_migrations,
@@ -78,7 +79,10 @@ class Runner:
                 await conditions[step.kind](step)
 
     async def act(self, step: Step, action: Action) -> Answer:
-        """Where several units act for one, as in their haproxies, one that is lost no longer matters."""
+        """Run the action and return the first unit's answer. Raise `StepFailed` if it fails on any unit.
+
+        When several units act on behalf of the target, as in draining it from their haproxies, a lost peer is ignored.
+        """
         _require_units(action)
         answers = await self._context.run(action)
         for unit, answer in zip(action.beside or action.units, answers):
@@ -94,7 +98,10 @@ class Runner:
             self._context.refreshed.add(step)
 
     async def _hold(self, step: Step, action: Action) -> None:
-        """Each unit takes a process of `juju`, so only some are asked at once. One that is lost is passed over."""
+        """Run `hold-restarts` on each unit that has not run it yet, and skip any unit whose agent is lost.
+
+        Each unit needs its own `juju` process, so only a limited number are asked at once.
+        """
         context, room = self._context, asyncio.Semaphore(_HOLDS_AT_ONCE)
         _require_units(action)
 
@@ -111,7 +118,7 @@ class Runner:
                 raise StepFailed(step, action, answer)
 
     async def _archive(self, step: Step, action: Action) -> None:
-        """The stock action has no other way to say that it has finished."""
+        """Repeat `archive-data` until it prints "Nothing was archived", its only sign that it has finished."""
         for _ in range(_MOST_ARCHIVE_BATCHES):
             if (
                 "Nothing was archived" in str((await self.act(step, action)).results)
@@ -133,7 +140,8 @@ class Runner:
 
     async def _unpin(self, step: Step, action: Action) -> None:
         wishes, cloud = self._context.wishes, self._context.cloud
-        await self._context.leader.tell(Wish.WAIT)  # Its answer tells of a `stop-roll` that found no roll.
+        # The answer reveals any `stop-roll` that was run while there was no roll to stop.
+        await self._context.leader.tell(Wish.WAIT)
         if self._context.interrupted:
             raise Paused(self._context.interrupted, AGAIN)
         params = {"pause-after": wishes.pause_after.value, "max-failures": str(wishes.max_failures)}
@@ -146,7 +154,10 @@ class Runner:
         await self.act(step, replace(action, params=(*action.params, *params.items())))
 
     async def _wait_for_agents(self, step: Step) -> None:
-        """An action would overtake the refresh. Among many units one always runs a hook, so each counts alone."""
+        """Wait until each agent of the step's applications has been idle, so that no action overtakes the refresh.
+
+        The agents need not be idle at the same time, because among many units one is always running a hook.
+        """
         deadline, idle = self._juju.now() + _AGENTS_SECONDS, set()
         while True:
             await asyncio.sleep(LOOK_SECONDS)
@@ -168,7 +179,10 @@ class Runner:
             self._display.follow(step, f"the agents of {some(waiting, 3)}")
 
     async def _require_version(self, step: Step) -> None:
-        """For placement, this is all that shows whether the stock action has done anything."""
+        """Raise `Stopped` if the application still shows an old version.
+
+        For placement, this is the only evidence of whether `openstack-upgrade` did anything.
+        """
         name, target = application_of(step.targets[0]), self._target
         for app in (await self._juju.status(name)).applications:
             if app.name == name and (app.shown_release() or target.number) < target.number:
@@ -229,7 +243,7 @@ class Runner:
             context.agents.watched = ()
 
     async def _running_migrations(self) -> str:
-        """Return what status says of them, or nothing once they have ended. Raises if they have failed."""
+        """Return the status summary while data migrations run, or "" once they have ended. Raise if they fail."""
         states = (await self._context.leader.glance()).projects.values()
         for state in (state for state in states if state.migration is Migration.FAILED):
             raise Stopped(state.summary, FIX_THEN_AGAIN)

@@ -1,4 +1,4 @@
-"""The options and charms of the principals: read them before a change, say what was changed, and put one back."""
+"""The principals' options and channels: reading them, reporting changes, and restoring `action-managed-upgrade`."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _CHARMS = (*CHARMS, *(each.charm for each in NEIGHBOURS if each.options))
 
 
 async def read(juju: Juju, status: JujuStatus) -> dict[str, dict[str, str]]:
-    """Return the options that an upgrade goes by, for each application that may have any."""
+    """Return the options that affect an upgrade, for each application that may have any of them."""
     names = [name for charm in _CHARMS for name in status.named(charm)]
     return dict(zip(names, await asyncio.gather(*(juju.options(name, _OPTIONS) for name in names))))
 
@@ -52,7 +52,10 @@ async def _tell_the_leader(context: Context, switched_on: tuple[str, ...]) -> No
 
 
 async def before_a_change(context: Context, step: Step) -> None:
-    """The leader keeps which options were off, so that a later run from any machine can put them back."""
+    """Tell the leader if this step is about to switch `action-managed-upgrade` on.
+
+    The leader remembers that the option was off, so that a later run from any machine can restore it.
+    """
     name = step.targets[0]
     is_off = context.cloud.options.get(name, {}).get(charms.MANAGED) == "false"
     if step.kind is StepKind.CONFIGURE and is_off and name not in _switched_on(context):
@@ -60,7 +63,7 @@ async def before_a_change(context: Context, step: Step) -> None:
 
 
 async def after_a_change(context: Context, step: Step) -> None:
-    """Say what this step has changed, if anything."""
+    """Tell the operator what this step has changed, if anything."""
     name, cloud = step.targets[0], context.cloud
     if step.kind is StepKind.REFRESH:
         before = next(app.channel for app in cloud.status.applications if app.name == name)
@@ -87,14 +90,18 @@ def steps_back(context: Context, upgrade: Upgrade) -> Iterator[Step]:
 
 
 def _is_wholly_upgraded(upgrade: Upgrade, app: Application) -> bool:
-    """With the option off, an old unit would upgrade itself as soon as it ran a hook, outside any turn."""
+    """Return whether every unit of the application is upgraded, so that `action-managed-upgrade` can go off.
+
+    With that option off, an old unit would upgrade itself in its next hook, outside any turn.
+    """
     if app.charm not in CHARMS:
-        # Nothing reports its units, and Nova went after them.
+        # This application's units have no reports, but they were upgraded before Nova if they were reachable.
         return all(unit.reachable for unit in app.units)
     return all(upgrade.has_target(app, unit) for unit in app.units)
 
 
 async def after_the_way_back(context: Context, step: Step) -> None:
+    """Have the leader forget the step's application, whose `action-managed-upgrade` has been restored."""
     await _tell_the_leader(context, tuple(name for name in _switched_on(context) if name not in step.targets))
 
 

@@ -1,4 +1,4 @@
-"""The ways in which a run ends before the upgrade has."""
+"""The exceptions that end a run before the upgrade is complete."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Paused(Stopped):
 
 
 class Refusal(Stopped):
-    """`juju` has answered with an error that will not pass."""
+    """`juju` has failed with an error that a retry will not cure."""
 
 
 class Cut(Stopped):

@@ -1,6 +1,6 @@
-"""Take one host through its turn, by the steps that a plan prints for it.
+"""One host's turn, which runs the steps that a plan prints for that host.
 
-The turn begins with a fresh look at the unit, so that it goes on from wherever an earlier one was left.
+A turn begins by reloading the unit's state, so that it continues from wherever an earlier turn stopped.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ from .juju.client import cause_in
 from .runner import LOOK_SECONDS, Runner, StepFailed
 from .stops import AGAIN, Cut, Stopped
 
-# A wait for a busy host is made of short ones, so that it can be told of and ended.
+# The wait for a busy host is split into calls of this length, so that it can be reported and interrupted.
 DRAIN_SECONDS = 20
 _OPERATORS_COMMAND_SECONDS = 1800
 
@@ -45,7 +45,7 @@ class Host:
     """One unit of a principal, and the steps that can be run for it."""
 
     def __init__(self, context: Context, plan: Plan, name: str, occupied: Collection[str] = ()) -> None:
-        """`occupied` are peers that must not be waited for, since their machines are locked by their own upgrade."""
+        """`occupied` names the peers that no step may wait for, since their own upgrade holds their machine lock."""
         self._context, self._plan, self.name, self._occupied = context, plan, name, occupied
         self._runner = Runner(context, plan.target)
 
@@ -66,7 +66,7 @@ class Host:
         return unit
 
     async def look(self) -> None:
-        """A controller's steps depend on its peers too."""
+        """Reload the unit's state. For a controller, also reload its peers' state, on which its steps depend."""
         units = [self.unit]
         if self.app.charm != COMPUTE:
             await self._context.cloud.look_at(self.app.name)
@@ -80,8 +80,8 @@ class Host:
             try:
                 await self._run_step(step)
             except StepFailed:
-                # A stock `resume` also fails over a subordinate's service that ours is about to start.
-                # If the unit is still paused, the steps that follow say so.
+                # Ignore a failed stock `resume`: it also fails if a subordinate's service is down, which our own
+                # `resume` is about to start. If the unit is still paused, the later steps will fail.
                 is_theirs = isinstance(step.command, Action) and step.command.units == (self.name,)
                 if (
                     step.kind is not StepKind.RESUME
@@ -114,7 +114,10 @@ class Host:
         return not self.upgrade.progress.flags(self.name) & {Flag.DRAINED, Flag.STOPPED}
 
     def _is_stopped_by_a_take_over(self) -> bool:
-        """A take-over pauses the old controllers first, and drains them only afterwards."""
+        """Return whether this old controller was paused by an upgraded peer's take-over.
+
+        It may not be marked as drained, because a take-over pauses the old controllers before it drains them.
+        """
         upgrade, app = self.upgrade, self.app
         is_paused = Flag.PAUSED in upgrade.progress.flags(self.name)
         return app.charm != COMPUTE and is_paused and any(upgrade.has_target(app, unit) for unit in app.units)
@@ -133,7 +136,10 @@ class Turn(Host):
         self._granted, self._report, self._should_withdraw = granted, report, should_withdraw
 
     async def take(self, point: Callable[[Application], asyncio.Future[None]]) -> Ending:
-        """`point` has the application's charm and origin name the target."""
+        """Run the turn, and return how it ended.
+
+        `point` returns the task that sets the application's charm channel and origin to the target.
+        """
         try:
             await self.look()
             if self.name in self._context.display.upgraded and self.upgrade.in_flight(self.unit):
@@ -159,7 +165,10 @@ class Turn(Host):
         return Ending(Move.PASS)
 
     async def _wait_for_pointing(self, pointing: asyncio.Future[None]) -> None:
-        """The agents can take many minutes over a refresh, and a run that is stopping need not wait for that."""
+        """Wait until the application is pointed at the target, but withdraw if the run is stopping.
+
+        The agents can take many minutes over a refresh, and a run that is stopping need not wait for them.
+        """
         while not pointing.done():
             self._withdraw_if_asked()
             await asyncio.wait([pointing], timeout=LOOK_SECONDS)
@@ -172,7 +181,7 @@ class Turn(Host):
             await self.run(ControlPlane(self.upgrade, self.app).fetch(self.unit))
 
     def _fault_of(self, failure: StepFailed) -> str:
-        """A step of a take-over is run for another unit."""
+        """Describe the failure, naming the step's target if that is another unit, as it can be in a take-over."""
         return failure.fault if self.name in failure.step.targets else f"for {failure}"
 
     async def _upgrade(self) -> None:
@@ -248,14 +257,14 @@ class Turn(Host):
                 stop = "anyway" if now() >= until else stop
 
     def _withdraw_if_asked(self) -> None:
-        """A host that is down or half done is seen through, even when the upgrade is stopping."""
+        """End the turn early if the roll is stopping, unless the host is already down or has the new packages."""
         upgrade = self.upgrade
         is_stopped = upgrade.in_flight(self.unit) and Flag.STOPPED in upgrade.progress.flags(self.name)
         if self._should_withdraw() and not is_stopped and not upgrade.has_target(self.app, self.unit):
             raise EndsEarly(Move.WITHDRAW)
 
     async def _before_host(self) -> None:
-        """The first controller's take-over stops all the others, so their commands run now too."""
+        """Run `--before-host` for this unit, and for any old controllers that its take-over will stop."""
         context, units = self._context, [self.unit]
         if self.app.charm != COMPUTE:
             units += ControlPlane(self.upgrade, self.app).old_besides(self.unit)

@@ -1,4 +1,4 @@
-"""What the operator has asked of one run."""
+"""The operator's command-line options for one run, parsed and validated."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Wishes:
     target: Release
     choices: Choices
     pause_after: PauseAfter
-    keep_pin: bool  # Stop once the computes are upgraded.
+    keep_pin: bool  # True if the run must stop before the unpin, once the computes are upgraded.
     max_failures: int
     anyway: tuple[str, ...]
     until: float | None
@@ -36,7 +36,7 @@ class Wishes:
     after_host: str | None
     empty_hosts: bool
     unmovable: Unmovable
-    abort_after: int  # The seconds for which a live migration may make no progress.
+    abort_after: int  # A live migration is aborted after this many seconds without progress.
     reboot: bool
 
     @classmethod
@@ -66,7 +66,10 @@ class Wishes:
         )
 
     def require_known_names(self, status: JujuStatus, progress: Progress) -> None:
-        """A misspelt name in `--skip` would have the host upgraded."""
+        """Raise InputError if `--only`, `--skip` or `--restart-anyway` has a name that matches nothing.
+
+        Otherwise a misspelt name in `--skip` would let the host be upgraded.
+        """
         every = list(_units(status, progress))
         of_computes = {name for charm, _, names in every if charm == COMPUTE for name in names}
         of_any = {name for _, _, names in every for name in names}
@@ -89,7 +92,7 @@ class Wishes:
 
 
 def _units(status: JujuStatus, progress: Progress) -> Iterator[tuple[str, str, set[str]]]:
-    """Yield each unit's charm, its name, and all the names that can mean it."""
+    """Yield each unit's charm, its name, and all the names by which the operator can select it."""
     for app in status.of_charm(*CHARMS):
         for unit in app.units:
             state = progress.unit(unit.name)
@@ -97,7 +100,11 @@ def _units(status: JujuStatus, progress: Progress) -> Iterator[tuple[str, str, s
 
 
 def _names(flag: str, values: Sequence[str]) -> tuple[str, ...]:
-    """Only commas separate names, since a zone's may have spaces. A leader's has a star in `juju status`."""
+    """Parse a flag's values into sorted names.
+
+    Only commas separate names, since a zone's name may contain spaces. The star with which `juju status` marks a leader
+    is removed.
+    """
     names = {printable(word).rstrip("*").lower() for value in values for word in value.split(",")} - {""}
     if values and not names:
         raise InputError(f"{flag} names nothing")
@@ -119,7 +126,10 @@ def _moment(text: str, now: float) -> float:
 
 
 def _parse_moment(text: str, now: float) -> float:
-    """A time of day means the next such time. Without a zone, a time is on this machine's own clock."""
+    """Return the timestamp that the text names.
+
+    A time of day means its next occurrence. A time without a time zone is in this machine's local time.
+    """
     typed = re.sub(r"^(?=[0-9]:)", "0", re.sub(r" ?(Z|UTC)$", "+00:00", text.strip().upper()))
     if re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:", typed):
         return datetime.datetime.fromisoformat(typed).timestamp()

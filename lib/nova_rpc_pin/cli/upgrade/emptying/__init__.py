@@ -1,11 +1,11 @@
-"""`upgrade --empty-hosts`: move a compute's guests away in its turn, through Nova's public API.
+"""`upgrade --empty-hosts`, which moves a compute's guests away during its turn, through Nova's public API.
 
-    checks.py      Finds out, before anything changes, whether the hosts can be emptied.
-    turn.py        Is a compute's turn with the emptying, and with the reboot.
-    room.py        Keeps count of the room on the other hosts, for all turns at once.
-    migration.py   Moves one guest.
-    api.py         Asks Nova and placement.
-    sdk.py         Logs in, with openstacksdk.
+    checks.py          Finds out, before anything changes, whether the hosts can be emptied.
+    emptying_turn.py   Adds the emptying and the reboot to a compute's turn.
+    room.py            Tracks the free capacity of the other hosts, for all turns at once.
+    migration.py       Moves one guest.
+    api.py             Calls Nova and placement.
+    sdk.py             Logs in and sends the requests, with openstacksdk.
 
-The rules for who can move and where to are in `plan/moves.py`.
+The rules for which guests can move, and where to, are in `plan/moves.py`.
 """

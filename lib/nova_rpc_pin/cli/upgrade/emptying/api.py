@@ -1,4 +1,4 @@
-"""What emptying a host asks of Nova's and placement's public APIs."""
+"""The calls to Nova's and placement's public APIs that are needed to empty a host."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ....text import printable
 from ..juju.workstation import OpenStack, Response
 from ..stops import FIX_THEN_AGAIN, Stopped
 
-# As long as a controller takes to restart.
+# Transient errors are retried for as long as a controller takes to restart.
 _PATIENCE_SECONDS = 300
 _PAUSE_SECONDS = 10
 _ENDED = ("completed", "confirmed", "reverted", "cancelled", "error", "failed", "done")
@@ -25,21 +25,22 @@ class Service(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """Of a live migration that is under way."""
+    """The progress of a running live migration."""
 
     id: int
-    bytes_left: int | None  # None until the copy has begun.
+    bytes_left: int | None  # This is None until the copy has begun.
 
 
 class Api:
     def __init__(self, openstack: OpenStack, now: Callable[[], float]) -> None:
         self._openstack, self._now = openstack, now
-        self.is_patient = False  # Until something is at stake, an error that may pass is not tried again.
+        # If true, transient errors are retried. It stays false until the first compute's turn.
+        self.is_patient = False
 
     # The hosts.
 
     async def services(self) -> dict[str, Service]:
-        """Return each nova-compute by its host. One whose cell does not answer has little but that name."""
+        """Return each nova-compute service by host. For a cell that is down, Nova gives little but the host name."""
         return {
             each["host"]: Service(
                 each.get("zone", ""), each["status"] == "enabled", each.get("state") == "up"
@@ -48,12 +49,12 @@ class Api:
         }
 
     async def providers(self) -> dict[str, str]:
-        """Return the resource provider of each hypervisor, by its host. Ironic's nodes cannot be moved."""
+        """Return each hypervisor's resource provider, by host. Ironic nodes are left out: their guests cannot move."""
         found = await self._pages("/os-hypervisors/detail?", "hypervisors")
         return {each["service"]["host"]: each["id"] for each in found if each["hypervisor_type"] != "ironic"}
 
     async def free(self) -> dict[str, dict[str, int]]:
-        """Return what each provider has left, in one call. Placement leaves out those with no memory left."""
+        """Return each provider's free resources, in one call. Placement omits providers that have no free memory."""
         found = await self._get("placement", f"/allocation_candidates?resources={MEMORY}:1")
         return {
             provider: {name: each["capacity"] - each["used"] for name, each in summary["resources"].items()}
@@ -63,21 +64,21 @@ class Api:
     # The guests.
 
     async def all_guests(self) -> dict[str, list[Guest]]:
-        """Return them by host, with only the memory that each needs."""
+        """Return every guest in the cloud, by host. Each guest's `needs` has only its memory."""
         found = collections.defaultdict(list)
         for server in await self._pages("/servers/detail?all_tenants=1&", "servers"):
-            if "flavor" in server:  # Otherwise its cell does not answer.
+            if "flavor" in server:  # A server has no flavor if its cell does not answer.
                 found[server["OS-EXT-SRV-ATTR:host"]].append(_guest(server, {}))
         return found
 
     async def guests_on(self, host: str, provider: str) -> list[Guest]:
         servers = await self._pages(f"/servers/detail?all_tenants=1&{urlencode({'host': host})}&", "servers")
         held = (await self._get("placement", f"/resource_providers/{provider}/allocations"))["allocations"]
-        # Some releases take the filter for a pattern, so that compute-1 also finds compute-10.
+        # Some releases treat the host filter as a pattern, so that compute-1 also matches compute-10.
         return [_guest(server, held) for server in servers if server["OS-EXT-SRV-ATTR:host"] == host]
 
     async def guest(self, guest: str) -> Guest | None:
-        """Return None once it is deleted."""
+        """Return the guest, or None if it has been deleted or its cell does not answer."""
         server = (await self._get("compute", f"/servers/{quote(guest)}", may_be_gone=True)).get("server")
         return _guest(server, {}) if server and "flavor" in server else None
 
@@ -99,7 +100,10 @@ class Api:
     # The migrations.
 
     async def act(self, guest: str, action: Mapping[str, Any]) -> str:
-        """Return why Nova has refused, if it has. A request with no answer is not repeated: the guest will tell."""
+        """Request a server action, and return Nova's reason if it refuses, or else "".
+
+        A request that gets no answer is not repeated: the guest's state will show whether Nova accepted it.
+        """
         response = await self._openstack.request("compute", "POST", f"/servers/{quote(guest)}/action", action)
         _require_allowed(response)
         return _complaint(response) if 400 <= response.status < 500 else ""
@@ -112,7 +116,10 @@ class Api:
         return None
 
     async def abort(self, guest: str, migration: int) -> None:
-        """Nova refuses if the migration has just ended, which the guest then shows."""
+        """Ask Nova to abort a live migration.
+
+        Nova refuses if the migration has just ended. That is ignored, since the guest's state then shows the outcome.
+        """
         path = f"/servers/{quote(guest)}/migrations/{migration}"
         _require_allowed(await self._openstack.request("compute", "DELETE", path))
 
@@ -128,7 +135,7 @@ class Api:
         ]
 
     async def cause_of_failure(self, guest: str) -> str:
-        """Return what Nova has recorded of the guest's last migration."""
+        """Return the cause that Nova has recorded for the failure of the guest's last migration."""
         path = f"/servers/{quote(guest)}/os-instance-actions"
         actions = (await self._get("compute", path, may_be_gone=True)).get("instanceActions", ())
         for action in [each for each in actions if each["action"] in ("live-migration", "migrate")][:1]:
@@ -142,7 +149,7 @@ class Api:
     # The requests.
 
     async def _pages(self, path: str, key: str) -> list[dict[str, Any]]:
-        """`path` ends where a further parameter can follow."""
+        """Return the items from every page of a listing. `path` must end in `?` or `&`, so that a marker can follow."""
         page = await self._get("compute", path.rstrip("?&"))
         found = list(page[key])
         while page[key] and page.get(f"{key}_links"):
@@ -173,7 +180,7 @@ def _require_allowed(response: Response) -> None:
 
 
 def _complaint(response: Response) -> str:
-    """Nova puts its message under the name of the error, and placement in a list."""
+    """Return the response's error message. Nova puts it under the error's name, and placement puts it in a list."""
     for entry in response.body.values():
         first = entry[0] if isinstance(entry, list) and entry else entry
         if isinstance(first, dict) and (text := first.get("message") or first.get("detail")):
@@ -182,7 +189,11 @@ def _complaint(response: Response) -> str:
 
 
 def _guest(server: Mapping[str, Any], allocations: Mapping[str, Any]) -> Guest:
-    """While a guest moves, placement has its room under the migration's name."""
+    """Build a `Guest` from Nova's server record and placement's allocations.
+
+    A guest with no allocation needs only its flavor's memory. That happens during a migration, when placement lists the
+    allocation under the migration's ID.
+    """
     flavor = server["flavor"]
     return Guest(
         server["id"],

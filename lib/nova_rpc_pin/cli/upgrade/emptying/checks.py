@@ -1,4 +1,4 @@
-"""Find out whether the hosts can be emptied and rebooted, and which guests will not move live."""
+"""The checks of whether the hosts can be emptied and rebooted, and of which guests cannot be live-migrated."""
 
 from __future__ import annotations
 
@@ -20,12 +20,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Survey:
-    guests: int  # On the hosts that are still to be upgraded.
-    unmovable: list[tuple[str, Guest, Obstacle]]  # Each with its unit.
+    guests: int  # The number of guests on the hosts that are still to be upgraded.
+    # Each guest that cannot be live-migrated, with its host's unit and the reason.
+    unmovable: list[tuple[str, Guest, Obstacle]]
 
 
 async def at_the_start(context: Context, room: Room, upgrade: Upgrade) -> Survey | None:
-    """A host that an earlier run has left half done comes first, and the API may be down until then."""
+    """Run the checks before the operator is asked, and return the survey unless it is postponed or not needed.
+
+    It is postponed if an earlier run has left a host mid-turn, because the API may be down until that turn ends.
+    """
     if context.wishes.reboot:
         _require_machines_of_their_own(upgrade)
     units = (unit for app in upgrade.status.of_charm(*CHARMS) for unit in app.units if unit.reachable)
@@ -35,7 +39,7 @@ async def at_the_start(context: Context, room: Room, upgrade: Upgrade) -> Survey
 
 
 async def survey(context: Context, room: Room, upgrade: Upgrade) -> Survey:
-    """Raises `Stopped` unless the hosts can be emptied."""
+    """Survey the guests of the remaining hosts. Raise `Stopped` unless those hosts can be emptied."""
     units, services = _still_to_do(upgrade), await room.api.services()
     if unknown := [unit.host for unit in units if unit.host not in services]:
         why = f"the cloud that these OpenStack credentials are for has no compute {some(unknown, 3)}"
@@ -92,7 +96,7 @@ async def _require_migration(context: Context, apps: Sequence[str]) -> None:
 async def _require_room(
     context: Context, room: Room, upgrade: Upgrade, largest: Mapping[str, UnitState], groups: Sequence[Group]
 ) -> None:
-    """The guests of a zone must fit on its other hosts while its largest one is empty."""
+    """Raise `Stopped` unless, in each zone, the guests of the largest host fit on the other hosts."""
     for zone, unit in largest.items():
         guests = await room.guests_on(unit.host)
         leaving, _ = Attempts(context.wishes.unmovable).sort(guests, groups)
@@ -108,7 +112,10 @@ async def _require_room(
 
 
 def _require_machines_of_their_own(upgrade: Upgrade) -> None:
-    """Nothing here knows how many of Ceph's disks, or of a database's members, may be down at once."""
+    """Raise `Stopped` if a compute that would be rebooted shares its machine with another principal unit.
+
+    The command does not know how many Ceph OSDs, or database members, may be down at once.
+    """
     units = (unit for app in upgrade.status.of_charm(COMPUTE) for unit in upgrade.to_do(app))
     machines = {unit.machine: unit.name for unit in units if unit.machine}
     shared = [

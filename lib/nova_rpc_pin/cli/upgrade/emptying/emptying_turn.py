@@ -1,7 +1,7 @@
 """A compute's turn in which its guests are moved away before it stops, and in which it may be rebooted.
 
-The host first waits for room, while it still serves. It is then disabled in Nova, and its guests leave one at a time.
-From there on it is any compute's turn, so a guest that has stayed is behind the fence.
+The host first waits, still in service, until other hosts have room for its guests. It is then disabled in Nova, and its
+guests leave one at a time. The rest is an ordinary compute's turn, so any guest that has stayed is locked by the fence.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ class EmptyingTurn(Turn):
         self._room: Room = context.room
         self._groups: Sequence[Group] = ()
         self._attempts = Attempts(context.wishes.unmovable)
-        self._staying: dict[Guest, str] = {}  # With the reason.
+        self._staying: dict[Guest, str] = {}  # The guests that stay on the host, each with the reason.
         self._may_reboot = context.wishes.reboot
 
     @property
@@ -77,7 +77,8 @@ class EmptyingTurn(Turn):
 
     async def _before_host(self) -> None:
         if self._is_past_emptying:
-            self._book((), Assignment())  # It will bring room, as any host that is under way does.
+            # Book nothing, but count as under way: this host will soon offer room to others.
+            self._book((), Assignment())
         else:
             what = f"room for the guests of {self.name}"
             with self._context.display.waiting_for(self, what, fallback=True):
@@ -101,7 +102,7 @@ class EmptyingTurn(Turn):
             display.guest_kept(self.name, guest, reason)
         await super()._upgrade()
 
-    # The room.
+    # Waiting for room.
 
     async def _wait_for_room(self) -> None:
         room = self._room
@@ -117,7 +118,8 @@ class EmptyingTurn(Turn):
                 self._book(guests, found)
                 return
             under_way = set(room.booked)
-            while under_way <= room.booked.keys():  # Until one of those turns has ended.
+            # Wait until one of the turns that are under way has ended.
+            while under_way <= room.booked.keys():
                 self._withdraw_if_asked()
                 await asyncio.sleep(1)
 
@@ -134,7 +136,7 @@ class EmptyingTurn(Turn):
         self._room.book(self._state.host, guests, found)
 
     async def _guests_to_move(self) -> dict[Guest, Way]:
-        """Return those that are to leave the host as it is now, and note those that stay."""
+        """Return the guests that must still leave the host, and record the guests that stay."""
         guests = await self._room.guests_on(self._state.host)
         leaving, self._staying = self._attempts.sort(guests, self._groups)
         if self._is_stopped:
@@ -144,7 +146,7 @@ class EmptyingTurn(Turn):
                 raise EndsEarly(Move.POSTPONE, f"{guest}, which cannot move since {reason}")
         return leaving
 
-    # The emptying.
+    # Emptying the host.
 
     async def _empty(self, step: Step) -> None:
         now = self._context.juju.now
@@ -169,7 +171,10 @@ class EmptyingTurn(Turn):
                 busy, has_waited = await self._disable(step, DRAIN_SECONDS), True
 
     async def _disable(self, step: Step, wait: int) -> str:
-        """Return what the host is still busy with after this long, such as a new guest that is on its way there."""
+        """Disable the host in Nova, wait up to `wait` seconds, and return what it is still busy with, if anything.
+
+        An example is a new guest that is still on its way to the host.
+        """
         try:
             await self._runner.act(step, self.upgrade.ours("drain-host", [self.unit], wait=str(wait)))
         except StepFailed as failure:
@@ -179,14 +184,17 @@ class EmptyingTurn(Turn):
         return ""
 
     async def _require_same_cloud(self) -> None:
-        """Another cloud, such as a copy for tests, may have hosts of the same names."""
+        """Raise `Stopped` unless the API shows the host as disabled, which `drain-host` has just made it.
+
+        This catches credentials for another cloud, such as a test copy, whose hosts have the same names.
+        """
         service = (await self._room.api.services()).get(self._state.host)
         if service is None or service.is_enabled:
             why = f"{self.name} has been disabled, and the cloud of these OpenStack credentials does not show that"
             raise Stopped(why, "Use those of the cloud in this model.")
 
     async def _see_earlier_moves_through(self, step: Step) -> None:
-        """A run that was killed may have left one."""
+        """Follow to its end any migration from this host that a killed run has left under way."""
         for guest_id in await self._room.api.own_migrations(self._state.host):
             guest = await self._room.api.guest(guest_id)
             if guest and guest.status in ("MIGRATING", "RESIZE", "VERIFY_RESIZE"):
@@ -206,7 +214,10 @@ class EmptyingTurn(Turn):
         self._require_working_migration()
 
     def _require_working_migration(self) -> None:
-        """If live migration is broken, `--unmovable` would otherwise be applied to every guest of the cloud."""
+        """Fail the turn if several guests in a row could not be migrated.
+
+        Otherwise, if live migration is broken, `--unmovable` would be applied to every guest in the cloud.
+        """
         failed, self._attempts.failed = self._attempts.failed, []
         self._room.failed_in_a_row += len(failed)
         if failed and self._room.failed_in_a_row >= _MOST_IN_A_ROW and not self._granted.even_if_busy:
@@ -239,7 +250,7 @@ class EmptyingTurn(Turn):
             why = Obstacle(f"its {way.value} migration has failed: {outcome.cause}", allows_cold)
             self._attempts.note_failure(guest, destination, why)
 
-    # The reboot.
+    # Rebooting the host.
 
     async def _run_step(self, step: Step) -> None:
         if step.kind is StepKind.RESUME and self._may_reboot:
@@ -248,7 +259,10 @@ class EmptyingTurn(Turn):
         await super()._run_step(step)
 
     async def _reboot(self) -> None:
-        """The unit itself refuses unless it is empty. Its agent is away meanwhile, so that is not held against it."""
+        """Reboot the host and wait until it is back. The unit itself refuses unless the host is empty.
+
+        Its agent is down during the reboot, so the wait bypasses the watch for lost agents.
+        """
         context, action = self._context, self.upgrade.ours("reboot-host", [self.unit])
         step = Step(StepKind.REBOOT, (self.name,), action)
         context.display.step(step)

@@ -1,4 +1,4 @@
-"""Move one guest, and see the move to its end. It is aborted if it does not converge, and never forced."""
+"""The migration of one guest, followed to its end. It is aborted if it does not converge, and is never forced."""
 
 from __future__ import annotations
 
@@ -14,19 +14,19 @@ from .api import Api
 _LOOK_SECONDS = 2
 _LIVE_TASK = "migrating"
 _COLD_TASKS = ("resize_prep", "resize_migrating", "resize_migrated", "resize_finish")
-# For Nova to carry out an abort or a confirmation.
+# The time that Nova is given to carry out an abort or a confirmation.
 _ENDING_SECONDS = 600
-# A cold migration copies whole disks, and shows no progress.
+# The time limit for a cold migration, which copies whole disks and shows no progress.
 _COLD_SECONDS = 4 * 3600
 
 
 class Result(enum.Enum):
     MOVED = enum.auto()
-    DELETED = enum.auto()  # By its owner, meanwhile.
-    REFUSED = enum.auto()  # By Nova's API, at once.
-    FAILED = enum.auto()  # The guest is where it was, and as it was.
-    ABORTED = enum.auto()  # Likewise.
-    DAMAGED = enum.auto()  # It is in ERROR, or its migration does not end.
+    DELETED = enum.auto()  # The guest's owner deleted it in the meantime.
+    REFUSED = enum.auto()  # Nova's API rejected the request at once.
+    FAILED = enum.auto()  # The migration failed. The guest is unharmed, on its original host.
+    ABORTED = enum.auto()  # We aborted the migration. The guest is unharmed, on its original host.
+    DAMAGED = enum.auto()  # The guest is in ERROR, or its migration does not end.
 
 
 class Outcome(NamedTuple):
@@ -44,7 +44,7 @@ class Migration:
         now: Callable[[], float],
         tick: Callable[[], None],
     ) -> None:
-        """`tick` is called between two looks, and may raise to end the wait."""
+        """`tick` is called between polls, and may raise to end the wait."""
         self._api, self._guest, self._source = api, guest, source
         self._abort_after, self._now, self._tick = abort_after, now, tick
         self._least_left = math.inf
@@ -59,7 +59,10 @@ class Migration:
         return await self.follow()
 
     async def follow(self) -> Outcome:
-        """Nova has set the guest's task by the time that it accepts the request."""
+        """Wait until the guest's migration ends, and return the outcome.
+
+        Nova sets the guest's task state before it accepts the request, so the first poll cannot come too early.
+        """
         while (guest := await self._api.guest(self._guest)) and _is_moving(guest):
             if guest.task == _LIVE_TASK:
                 await self._abort_if_stalled()
@@ -92,11 +95,17 @@ class Migration:
         return Outcome(Result.FAILED, await self._api.cause_of_failure(self._guest))
 
     async def _is_ours(self) -> bool:
-        """Its owner may have begun a resize the moment that our migration had ended, and only they may confirm that."""
+        """Return whether our account began the guest's pending resize or cold migration.
+
+        The owner may have begun a resize just after our migration ended, and only the owner should confirm that.
+        """
         return self._guest in await self._api.own_migrations(self._source)
 
     async def _abort_if_stalled(self) -> None:
-        """A migration converges for as long as what is left to copy keeps falling below its lowest mark."""
+        """Abort the live migration if it has made no progress for `abort_after` seconds.
+
+        It makes progress whenever the number of bytes left to copy reaches a new low.
+        """
         progress = await self._api.progress(self._guest)
         if progress and progress.bytes_left is not None and progress.bytes_left < self._least_left:
             self._least_left, self._progressed = progress.bytes_left, self._now()

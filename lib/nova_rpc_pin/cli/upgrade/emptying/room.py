@@ -1,4 +1,4 @@
-"""The room that the other hosts have for a host's guests, less what the turns beside this one have booked."""
+"""The capacity that other hosts have for a host's guests, less what concurrent turns have booked."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from ....plan.upgrade import Upgrade
 from ....text import application_of
 from .api import Api
 
-# While no upgraded host has room, one host in this many of a zone may move its guests to old ones. They then move
-# twice. With none, the number of hosts in turn would grow only as fast as upgraded hosts bring free room.
+# While no upgraded host has room, one in this many of a zone's hosts may move its guests to old hosts. Those guests
+# then move twice. If none could, the number of hosts in turn would grow only as fast as upgraded hosts add free room.
 _MOVING_TWICE = 10
 
 
@@ -27,11 +27,14 @@ class Booking(NamedTuple):
 class Room:
     def __init__(self, api: Api) -> None:
         self.api = api
-        self.providers: dict[str, str] | None = None  # By host. None until the checks have passed.
+        # Each host's resource provider ID. This is None until the checks have passed.
+        self.providers: dict[str, str] | None = None
         self.queue = asyncio.Lock()  # Hosts wait for room in the order of their turns.
-        self.booked: dict[str, dict[str, Booking]] = {}  # By each host that is under way, and by guest.
-        self.failed_in_a_row = 0  # The guests whose migrations have all failed, since one last moved live.
-        self._zone_sizes: dict[str, int] = {}  # By host.
+        # The bookings of each host that is under way, by host and then by guest ID.
+        self.booked: dict[str, dict[str, Booking]] = {}
+        # The number of guests that have used up their attempts since a live migration last succeeded.
+        self.failed_in_a_row = 0
+        self._zone_sizes: dict[str, int] = {}  # The number of hosts in each host's availability zone.
 
     async def guests_on(self, host: str) -> list[Guest]:
         provider = (self.providers or {}).get(host)
@@ -45,7 +48,10 @@ class Room:
         groups: Sequence[Group],
         refused: Mapping[str, Collection[str]],
     ) -> Assignment:
-        """Book the result before the next `await`, so that no other turn is given the same room."""
+        """Choose a destination for each guest.
+
+        The caller must book the result before its next `await`, so that no other turn is given the same room.
+        """
         ids = {guest.id for guest in guests}
         groups = [group for group in groups if group.members & ids]
         members = await asyncio.gather(*(self.api.guest(m) for group in groups for m in group.members - ids))
@@ -55,7 +61,10 @@ class Room:
         return moves.assign(guests, destinations, groups, homes, refused)
 
     async def _destinations(self, upgrade: Upgrade, source: UnitState) -> list[Destination]:
-        """A guest stays in its availability zone, since Nova does not show whether its owner has asked for that."""
+        """Return the hosts that can take guests from `source`, with the room that each has left.
+
+        A guest stays in its availability zone, since Nova does not show whether its owner asked for that zone.
+        """
         services, free = await asyncio.gather(self.api.services(), self.api.free())
         nova, providers = upgrade.progress.of(NOVA), self.providers or {}
         zone = services[source.host].zone if source.host in services else None
@@ -87,7 +96,7 @@ class Room:
         return (booking for other, each in self.booked.items() if other != host for booking in each.values())
 
     def is_worth_waiting(self, host: str, found: Assignment) -> bool:
-        """Return whether the hosts that are under way will bring better room than this."""
+        """Return whether to wait for the hosts that are under way, because they may offer better room than `found`."""
         if found.without_room or found.barred or found.leaves_its_kind:
             return bool(self.booked)
         return found.moves_twice and len(self.booked) >= max(1, self._zone_sizes[host] // _MOVING_TWICE)

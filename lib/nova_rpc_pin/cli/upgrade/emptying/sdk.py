@@ -1,4 +1,4 @@
-"""Requests to OpenStack with the operator's own `clouds.yaml` or `OS_*` variables."""
+"""The transport that sends requests to OpenStack, with the operator's own `clouds.yaml` or `OS_*` variables."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ from ..juju.client import cause_in
 from ..juju.workstation import OpenStack, Response
 
 _TIMEOUT_SECONDS = 120
-# Those of Ussuri, the oldest release that the charm runs beside.
+# These are the microversions of Ussuri, the oldest release that the charm runs beside.
 _MICROVERSIONS = {"compute": "2.87", "placement": "1.36"}
-# A controller that is drained waits for its connections, and would wait for an idle one of ours.
+# Close each connection, because a controller's drain would otherwise wait for an idle connection of ours.
 _HEADERS = {"Connection": "close"}
 _HOW = (
     "Source an administrator's openrc, or name a cloud of clouds.yaml with --os-cloud. "
@@ -30,14 +30,16 @@ _HOW = (
 
 class Sdk(OpenStack):
     def __init__(self, cloud: str | None) -> None:
-        """This reads the settings, and sends nothing yet."""
-        for name in ("openstack", "keystoneauth"):  # What they warn of comes back as an error too.
+        """Read the operator's settings. No request is sent yet."""
+        # Silence these loggers, since whatever they warn of also comes back as an error.
+        for name in ("openstack", "keystoneauth"):
             logging.getLogger(name).addHandler(logging.NullHandler())
         try:
             self._connection: Any = openstack.connect(
                 cloud=cloud, app_name="nova-rpc-pin", api_timeout=_TIMEOUT_SECONDS
             )
-        except yaml.YAMLError as error:  # Its message quotes the line, which may have the password.
+        # The error's own message quotes the line, which may have the password.
+        except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             where = f"{mark.name} is not YAML at line {mark.line + 1}" if mark else "clouds.yaml is not YAML"
             raise InputError(f"--empty-hosts: {where}") from None
@@ -50,7 +52,10 @@ class Sdk(OpenStack):
         self._discovering = threading.Lock()
 
     async def request(self, service: str, method: str, path: str, body: object = None) -> Response:
-        """Each has a thread that the command need not wait for as it ends, which an executor's would not be."""
+        """Send the request from its own daemon thread.
+
+        An executor is not used, because the command would have to wait for its threads on exit.
+        """
         answer: concurrent.futures.Future[Response] = concurrent.futures.Future()
 
         def ask() -> None:

@@ -1,7 +1,7 @@
-"""Run actions on units, and stop waiting for one whose agent is lost.
+"""The layer that runs actions on units, and stops waiting for a unit whose agent is lost.
 
-Juju keeps an action for a dead machine queued for good, and runs it whenever the machine returns. So the units that
-keep a call waiting are looked at in `juju status`, and what is queued for a lost one is cancelled.
+Juju keeps an action for a dead machine queued indefinitely, and runs it whenever the machine returns. So any unit that
+keeps a call waiting is checked in `juju status`, and the actions that are queued for a lost unit are cancelled.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from .client import Answer, Juju
 LOOK_SECONDS = 15
 # Every agent looks lost for a moment after the controller has restarted.
 _CONFIRM_SECONDS = 30
-# These would take a host down, or put it back unchecked, if they ran when it returns.
+# If these actions ran when a lost host returns, they would take it down, or put it back in service unchecked.
 _ACTIONS_OF_A_TURN = (
     "drain-host",
     "pause",
@@ -34,11 +34,12 @@ LOST = "its Juju agent is lost"
 class Agents:
     def __init__(self, juju: Juju, status: Callable[[], JujuStatus], note: Callable[[str], None]) -> None:
         self._juju, self._status, self._note = juju, status, note
-        self.lost: set[str] = set()  # The principals' units.
-        self.watched: Collection[str] = ()  # Those to look at even while no call waits for them.
-        self.in_turn: set[str] = set()  # Likewise, while their own turns wait for something other than Juju.
+        self.lost: set[str] = set()  # The principal units whose agents are lost.
+        self.watched: Collection[str] = ()  # The units to check even while no call waits for them.
+        # Further units to check, while their own turns wait for something other than Juju.
+        self.in_turn: set[str] = set()
         self.on_lost: Callable[[], None] = lambda: None
-        # Each call's principal, and its start.
+        # The principal unit and the start time of each running call.
         self._calls: dict[asyncio.Future[Answer], tuple[str, float]] = {}
         self._missing_since: dict[str, float] = {}
 
@@ -54,7 +55,7 @@ class Agents:
         finally:
             del self._calls[call]
             call.cancel()
-        # The call may hear that its task was cancelled before the call that cancelled it has returned.
+        # A call can see its task cancelled, and so fail, before `give_up` gets as far as cancelling the call itself.
         if call.cancelled() or (call.result().fault and name in self.lost):
             return Answer(LOST)
         return call.result()
@@ -80,7 +81,7 @@ class Agents:
             await self.give_up(lost)
 
     async def give_up(self, principals: Collection[str]) -> None:
-        """Cancel what is queued on these units and on their subordinates, and wait for them no longer."""
+        """Mark these units as lost, cancel their and their subordinates' queued turn actions, and end their calls."""
         self.lost.update(principals)
         self.on_lost()
         found = filter(None, map(self._status().unit, principals))
@@ -96,7 +97,7 @@ class Agents:
                     call.cancel()
 
     def welcome_back(self) -> bool:
-        """Give up no longer the units that the status now shows to be there. Return whether there were any."""
+        """Remove from `lost` the units that the status now shows to be back. Return whether there were any."""
         returned = {name for name in self.lost if _is_there(self._status().unit(name))}
         self.lost -= returned
         return bool(returned)

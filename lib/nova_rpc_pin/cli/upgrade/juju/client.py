@@ -1,4 +1,4 @@
-"""The operator's `juju` command, of version 2.9 or 3. Every call is a list of words, and has a deadline."""
+"""A wrapper for the operator's `juju` client, of version 2.9 or 3. Every call has a deadline, and uses no shell."""
 
 from __future__ import annotations
 
@@ -17,17 +17,18 @@ from ... import status_document
 from ..stops import FIX_THEN_AGAIN, Cut, Refusal
 from .workstation import Reply, Workstation
 
-# As long as a controller takes to restart or to fail over. It is also the longest that any call but an action takes.
+# Transient errors are retried for as long as a Juju controller takes to restart or fail over. This is also the time
+# limit for any call other than an action.
 PATIENCE_SECONDS = 300
 ACTION_SECONDS = 7200
 _LONGEST_PAUSE_SECONDS = 20
-# Juju gives its errors no codes. These are its words for one that may pass.
+# Juju's errors have no codes, so a transient error is recognised by these phrases.
 _PASSING = re.compile(
     "unable to connect to API|connection is shut down|connection (refused|reset)|open timed out|i/o timeout|"
     "broken pipe|unexpected EOF|upgrade in progress|try again|could not determine leader|no route to host"
 )
 _DROPPED = re.compile("connection is shut down|connection reset|broken pipe|unexpected EOF")
-# A call that has lasted this long before its connection was dropped had reached the controller.
+# If a call lasted this long before its connection was dropped, it is assumed to have reached the controller.
 _CONNECTED_SECONDS = 30
 _TIMED_OUT = re.compile("timed out waiting for results|timeout reached")
 _NOT_QUEUED = re.compile(r"(?:failed to schedule any tasks|could not be scheduled):\n((?:.+\n?)+)")
@@ -36,19 +37,20 @@ _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 
 @dataclass(frozen=True)
 class Answer:
-    """What one unit has answered to an action."""
+    """One unit's answer to an action. `fault` is empty if the action succeeded."""
 
     fault: str = ""
     results: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Juju:
-    """Every command that it is given does no harm when it is repeated, so any may be tried again."""
+    """The `juju` client. Every command that it is given must be safe to repeat, because any call may be retried."""
 
     def __init__(self, workstation: Workstation, note: Callable[[str], None]) -> None:
         self.now, self._workstation, self._note = workstation.now, workstation, note
         self.major, self.model = 3, ""
-        self.is_patient = False  # Until something is at stake, an error that may pass is not tried again.
+        # If true, transient errors are retried. It stays false until the first status has been read.
+        self.is_patient = False
         self._cut: Cut | None = None
 
     async def connect(self, model: str | None) -> None:
@@ -56,11 +58,11 @@ class Juju:
         if not version or not (2, 9) <= (int(version[1]), int(version[2])) < (4, 0):
             raise InputError("this needs a `juju` client of version 2.9 or 3")
         self.major = int(version[1])
-        # It is named in every call, so that a `juju switch` elsewhere cannot turn this run on another cloud.
+        # Every call names the model, so that a `juju switch` elsewhere cannot redirect this run to another cloud.
         self.model = model or (await self._call(["switch"])).out.strip()
 
     async def status(self, *names: str) -> JujuStatus:
-        """Return the status of these applications and units, or with none of the whole model."""
+        """Return the status of these applications and units, or of the whole model if none is named."""
         document = _document(await self._call(self._in_model("status", "--format=json", *names)))
         if not document:
             raise Refusal("the answer of `juju status` is not JSON", FIX_THEN_AGAIN)
@@ -71,7 +73,7 @@ class Juju:
         await self._call(self._in_model(*shlex.split(spelled(line, self.major))[1:]))
 
     async def options(self, application: str, names: Collection[str]) -> dict[str, str]:
-        """Return the values of those of these options that the application has, as Juju spells them."""
+        """Return the named options' values, as Juju prints them. Options that the application lacks are omitted."""
         settings = _document(await self._call(self._in_model("config", "--format=json", application))).get(
             "settings"
         )
@@ -83,7 +85,7 @@ class Juju:
         }
 
     async def run(self, unit: str, action: Action, seconds: int = ACTION_SECONDS) -> Answer:
-        """Run the action on one unit. Juju's exit code says nothing of how that has fared."""
+        """Run the action on one unit. The result is read from the task, since Juju's exit code does not reflect it."""
         if isinstance(action, Script):
             return await self._execute(unit, action.name)
         params = (f"{key}={value}" for key, value in action.params)
@@ -96,7 +98,7 @@ class Juju:
         return _answer(task) if task else Answer(f"{action.name} did not end within {seconds} s")
 
     async def _execute(self, unit: str, line: str) -> Answer:
-        """Juju itself gives up on it after five minutes."""
+        """Run a shell command on the unit. Juju itself times the command out after five minutes."""
         words = self._in_model("exec" if self.major >= 3 else "run", "--unit", unit, line)
         reply = await self._call(
             words, PATIENCE_SECONDS, lambda reply: not reply.code or not _PASSING.search(_complaint(reply))
@@ -105,7 +107,7 @@ class Juju:
         return Answer((cause_in(output) or _error(reply)) if reply.code else "")
 
     async def cancel_queued(self, units: Collection[str], actions: Collection[str]) -> int:
-        """Cancel these units' tasks of these actions that have not begun, and return how many there were."""
+        """Cancel the pending tasks of these actions on these units, and return how many there were."""
         queued = [
             str(task["id"])
             for task in await self._tasks(units)
@@ -116,7 +118,10 @@ class Juju:
         return len(queued)
 
     async def _tasks(self, units: Collection[str]) -> list[dict[str, Any]]:
-        """Return tasks as Juju 2.9 lists them. It fails if there has never been one."""
+        """Return a list that includes these units' pending tasks, in the shape that Juju 2.9 uses.
+
+        Juju 2.9's command fails if the model has never had a task, which is treated as an empty list.
+        """
         if self.major < 3:
             words = self._in_model("show-action-status", "--format=json")
             reply = await self._call(
@@ -141,7 +146,11 @@ class Juju:
         wait: int = 0,
         answered: Callable[[Reply], bool] = lambda reply: not reply.code,
     ) -> Reply:
-        """`wait` is the time for which the call itself is told to wait."""
+        """Run `juju` until `answered` accepts its reply, retrying transient errors if `is_patient` is set.
+
+        `wait` is the number of seconds that the command itself is told to wait. Raise `Refusal` on a permanent error.
+        Raise `Cut` if Juju stays out of reach, and from then on in every call.
+        """
         pause, give_up_at = 2, self.now() + wait + PATIENCE_SECONDS
         while not self._cut:
             began = self.now()
@@ -181,7 +190,7 @@ def _document(reply: Reply) -> dict[str, Any]:
 
 
 def _task(reply: Reply) -> dict[str, Any] | None:
-    """Return the task, if it has ended. Juju prints `{}` beside any error, so JSON alone is no answer."""
+    """Return the task, if it has ended. Juju prints `{}` along with any error, so valid JSON alone proves nothing."""
     tasks = (task for task in _document(reply).values() if isinstance(task, dict))
     return next((task for task in tasks if task.get("status") not in (None, "pending", "running")), None)
 
@@ -189,7 +198,7 @@ def _task(reply: Reply) -> dict[str, Any] | None:
 def _complaint(reply: Reply) -> str:
     """Return what `juju` says went wrong, without the lines of progress that come before it.
 
-    An action that cannot be queued is no error to it. Juju 3 then lists the reasons under a heading of their own,
+    Juju does not treat an action that cannot be queued as an error. Juju 3 lists the reasons under a separate heading,
     and 2.9 puts them among the results.
     """
     reasons = _document(reply).get("errors")
@@ -209,7 +218,8 @@ def _answer(task: Mapping[str, Any]) -> Answer:
     if task["status"] == "completed":
         return Answer("", results)
     message = str(task.get("message") or f"its status is {task['status']}")
-    # Our own actions fail with a whole message. A stock charm's, or one that has crashed, has its cause elsewhere.
+    # Our own actions fail with a complete message. For a stock charm's action, or one that crashed, the cause is in its
+    # stderr or traceback.
     if "traceback" in results or message.startswith("exit status"):
         output = (results.get("stderr") or results.get("Stderr"), results.get("traceback"))
         message = next(filter(None, (cause_in(str(text or "")) for text in output)), message)

@@ -1,4 +1,4 @@
-"""Where the command runs: its programs and its clock. The tests put a simulated one in its place."""
+"""The machine that the command runs on: its programs and its clock. The tests replace it with a simulation."""
 
 from __future__ import annotations
 
@@ -20,15 +20,15 @@ class Reply(NamedTuple):
 
 
 class Response(NamedTuple):
-    status: int  # 0 if none has come.
+    status: int  # The HTTP status, or 0 if no response came.
     body: Mapping[str, Any] = {}
     fault: str = ""
 
 
 class OpenStack:
-    """The cloud's public APIs, as the operator."""
+    """The interface to the cloud's public APIs, with the operator's credentials."""
 
-    user = ""  # Our account's ID, once a request has been made.
+    user = ""  # The ID of our Keystone user. It is set by the first request.
 
     async def request(self, service: str, method: str, path: str, body: object = None) -> Response:
         raise NotImplementedError
@@ -57,7 +57,10 @@ class Workstation:
         return Sdk(cloud)
 
     async def shell(self, command: str, variables: Mapping[str, str]) -> Reply:
-        """Run the operator's own command. What it is about comes in variables, so that no name becomes a word of it."""
+        """Run the operator's own shell command.
+
+        The host's details are passed in environment variables, so that no name is ever parsed as part of the command.
+        """
         try:
             return await _run(["sh", "-c", command], variables)
         except OSError as error:
@@ -65,7 +68,10 @@ class Workstation:
 
 
 async def _run(argv: Sequence[str], variables: Mapping[str, str]) -> Reply:
-    """Cancelling this kills the program. It has a session of its own, so that Ctrl-C and a hangup reach only us."""
+    """Run a program and return its output. Cancelling this kills the program.
+
+    The program gets its own session, so that Ctrl-C and a hangup reach only our process.
+    """
     process = await asyncio.create_subprocess_exec(
         *argv,
         stdin=subprocess.DEVNULL,

@@ -1,1 +1,1 @@
-"""What the operator reads: the summary before the question, progress, and the account of a stop."""
+"""The output for the operator: the summary before the confirmation, the progress, and the report of a stop."""

@@ -1,4 +1,4 @@
-"""What to tell the operator when a run stops: what is out of service, and what to do next."""
+"""The messages for the operator when a run stops: what is out of service, and what to do next."""
 
 from __future__ import annotations
 
@@ -40,14 +40,17 @@ def out_of_time() -> Paused:
 
 
 def without_turns(why: str, state: ProjectState | None) -> Stopped:
-    """The leader gives no turn to a unit whose report it lacks, and its status then says what is wrong."""
+    """Return the stop for a roll in which the leader grants no turn.
+
+    The leader gives no turn to a unit whose report it lacks, and its status then says what is wrong.
+    """
     if state is None or state.status == "active":
         return Stopped(why, "See `juju status`, and `rpc-status`.")
     return Stopped([why, state.summary], FIX_THEN_AGAIN)
 
 
 def for_hosts(context: Context, failed: Sequence[str], busy: Sequence[str] = ()) -> list[str]:
-    """Return the ways on from hosts that have failed, or that stay busy."""
+    """Return the advice on how to continue after these hosts have failed, or have stayed busy."""
     anyway = f"add --restart-anyway={','.join(busy)}. That operation may then fail."
     if context.wishes.empty_hosts:
         anyway += " A guest that cannot leave then stays on its host, locked."
@@ -63,7 +66,8 @@ def for_hosts(context: Context, failed: Sequence[str], busy: Sequence[str] = ())
         lines.append(f"If what is busy is stuck, {anyway}")
     if serving:
         lines.append(f"To upgrade the others first, add --skip={','.join(serving)}. The pin then stays on.")
-    # An old host that runs counts again, however it is excluded. A controller that fails must be seen to.
+    # Do not suggest excluding an old host that still runs, since it would count anyway, or a failed controller that is
+    # not lost, since that must be repaired.
     gone = [
         unit for unit in known if unit in context.agents.lost or (unit in computes and unit not in serving)
     ]
@@ -71,7 +75,7 @@ def for_hosts(context: Context, failed: Sequence[str], busy: Sequence[str] = ())
 
 
 def for_lost(context: Context, units: Sequence[str]) -> Stopped:
-    """Return the stop for units whose agents are lost, with the ways on."""
+    """Return the stop for units whose agents are lost, with advice on how to continue."""
     return Stopped([f"{unit}: {LOST}" for unit in units], *for_hosts(context, units))
 
 
@@ -86,7 +90,7 @@ def _serves_on_old_packages(context: Context, unit: str) -> bool:
 def giving_up(
     context: Context, units: Sequence[str], when: str = ", and then the same command again"
 ) -> Iterator[str]:
-    """Yield every command that it takes to finish without these hosts."""
+    """Yield the instructions and commands for finishing the upgrade without these hosts."""
     nova = context.cloud.progress.of(NOVA)
     units = [unit for unit in units if _can_do_without(context, unit)]
     if not units or nova is None:
@@ -105,7 +109,10 @@ def giving_up(
 
 
 def _can_do_without(context: Context, name: str) -> bool:
-    """Nothing works without the last unit of a control plane's application, such as a cell's only conductor."""
+    """Return whether the cloud can work without this unit.
+
+    It cannot without the last unit of a control-plane application, such as a cell's only conductor.
+    """
     status = context.cloud.status
     if status.unit(name) is None or status.application(name).charm == COMPUTE:
         return True
@@ -114,7 +121,7 @@ def _can_do_without(context: Context, name: str) -> bool:
 
 
 def holding_the_pin(context: Context, plan: Plan) -> list[str]:
-    """Return the units that are out of reach, and have not been wholly given up."""
+    """Return the units that hold the pin: unreachable ones, and excluded old ones that are not forced down in Nova."""
     cloud, found = context.cloud, []
     nova = cloud.progress.of(NOVA)
     for app in cloud.status.of_project(NOVA):
@@ -140,11 +147,11 @@ def not_chosen(context: Context, plan: Plan) -> list[str]:
 
 
 def against_unpinning(context: Context, plan: Plan) -> Stopped | None:
-    """Return why the pin must stay though this run has upgraded every host that it could."""
+    """Return a stop if the pin must stay, although this run has upgraded every host that it could."""
     if skipped := not_chosen(context, plan):
         why = f"the pin stays on, since {some(skipped, 5)} was left out, and has yet to be upgraded or restarted"
         return Paused(why, "To go on, run the command without --only and --skip, or for other hosts.")
-    # What Nova lists of an excluded host is left to the unpin's own check, which asks it anew.
+    # Whether Nova still lists an excluded host is left to the unpin's own check, which takes a new census.
     flags = context.cloud.progress.flags
     if lost := [unit for unit in holding_the_pin(context, plan) if Flag.EXCLUDED not in flags(unit)]:
         why = f"the pin must stay, since {some(lost, 5)} is down or out of reach, and may come back"
@@ -181,7 +188,7 @@ def out_of_service(context: Context) -> dict[str, str]:
 
 
 def left_out(context: Context) -> Iterator[str]:
-    """Yield what is still owed for the hosts that a finished upgrade has gone without."""
+    """Yield what the operator must still do for the excluded hosts that a finished upgrade has left out."""
     nova = context.cloud.progress.of(NOVA)
     excluded = [state for state in (nova.units.values() if nova else ()) if Flag.EXCLUDED in state.flags]
     if nova is None or not excluded:

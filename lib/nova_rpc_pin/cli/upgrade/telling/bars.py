@@ -1,4 +1,4 @@
-"""Progress on a terminal: a bar for each phase and zone, what is waited for, and the time left. It needs rich."""
+"""The progress display for a terminal: a bar for each phase, the current waits and the time left. It needs rich."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ class Bars(Display):
     def __init__(self, now: Callable[[], float], console: Console | None = None) -> None:
         super().__init__(now)
         self._console = console or Console()
-        self._totals: dict[tuple[str, str], int] = {}  # The hosts of each hop and phase.
+        self._totals: dict[tuple[str, str], int] = {}  # The number of hosts in each hop and phase.
 
     def line(self, text: str) -> None:
-        with contextlib.suppress(OSError):  # The terminal has gone.
+        with contextlib.suppress(OSError):  # The terminal has been closed.
             self._console.print(Text(text), soft_wrap=True)
 
     def _show(self, name: str, message: str, facts: dict[str, object]) -> None:
-        """The picture has the steps and the waits."""
+        """Print the event, unless it is a step, a status or a wait, which the live display already shows."""
         if name not in ("step", "status", "waiting"):
             super()._show(name, message, facts)
         self._spoke = self.now()
@@ -45,7 +45,10 @@ class Bars(Display):
                 live.stop()
 
     def _picture_or_none(self) -> RenderableType:
-        """rich draws from a thread of its own, which may find a table in the middle of a change."""
+        """Return the live display, or a blank if it cannot be drawn just now.
+
+        rich draws from its own thread, which may find a dict in the middle of a change.
+        """
         try:
             return self.picture()
         except RuntimeError:

@@ -20,7 +20,7 @@ from ....text import by_unit, counted, printable, some, utc
 from ... import output
 from ..stops import Stopped
 
-# What a turn of the unpin is taken to last.
+# The assumed length of one turn of the unpin.
 RESTART_SECONDS = 60
 _QUIET_SECONDS = 45
 _ENDINGS = {
@@ -33,21 +33,22 @@ _ENDINGS = {
 
 @dataclass
 class Entry:
-    """One section of the plan, or all the hosts of one phase."""
+    """One row of the closing record: a section of the plan, or all the hosts of one phase."""
 
     hop: str
     what: str
     began: float
     ended: float
-    units: list[str] | None = None  # Those that are upgraded. None if this is no phase of hosts.
+    # The units that have been upgraded, or None if the entry is not a phase of hosts.
+    units: list[str] | None = None
     finished: bool = False
 
 
 @dataclass
 class Forecast:
-    """What the plan still had when it was last made."""
+    """The work that remained in the latest plan, for estimating the time left."""
 
-    phases: dict[str, int] = field(default_factory=dict)  # The hosts of each.
+    phases: dict[str, int] = field(default_factory=dict)  # The number of hosts in each phase.
     waves: int = 0
     waves_of_unpin: int = 0
 
@@ -67,23 +68,23 @@ class Display:
         self.entries: list[Entry] = []
         self.forecast = Forecast()
         self.turn_seconds: list[float] = []
-        self.in_turn: dict[str, str] = {}  # Each unit's phase.
-        self.upgraded: set[str] = set()  # In this hop.
+        self.in_turn: dict[str, str] = {}  # The phase of each unit that is in its turn.
+        self.upgraded: set[str] = set()  # The units that have been upgraded in this hop.
         # What each part of the run waits for, and since when.
         self.waits: dict[Hashable, tuple[str, float]] = {}
         self._fallbacks: set[Hashable] = set()
         self._numbers: dict[str, int] = {}
         self._total = 0
-        self._harmed: dict[tuple[str, Harm], str] = {}  # With the sentence that tells of each.
-        self._remarks: list[
-            tuple[float, str, str]
-        ] = []  # The time, kind and sentence of each, for the record.
+        # Each harmed guest, with the sentence that reports it.
+        self._harmed: dict[tuple[str, Harm], str] = {}
+        # The time, kind and sentence of each remark for the closing record.
+        self._remarks: list[tuple[float, str, str]] = []
         self._spoke, self._began = now(), int(now())
 
-    # What every kind of display has its own way of showing.
+    # The output methods, which each kind of display may override.
 
     def line(self, text: str) -> None:
-        """A full disk or a terminal that has gone must not leave a host half done."""
+        """Print a line. Errors are ignored, so that a full disk or a closed terminal never leaves a host half done."""
         with contextlib.suppress(InputError):
             output.say(text)
 
@@ -103,7 +104,10 @@ class Display:
         self.line("\n".join(lines))
 
     def stopped(self, stop: Stopped, out: dict[str, str] | None) -> None:
-        """`out` has the hosts that are out of service, unless the run has stopped before it could know."""
+        """Report why the run stopped, and what to do next.
+
+        `out` maps each host that is out of service to the reason. It is None if the run stopped before it could know.
+        """
         first, *others = (printable(what, 600) for what in stop.what[:30])
         lines = [first, *(f"  {what}" for what in others)]
         if out is not None:
@@ -114,13 +118,13 @@ class Display:
     def showing(self) -> Iterator[None]:
         yield
 
-    # What the run tells it.
+    # The events that the run reports.
 
     def note(self, text: str) -> None:
         self.event("note", text)
 
     def name_harmed(self, harmed: Sequence[tuple[str, Harm]]) -> None:
-        """Each comes with its unit, and is named once."""
+        """Report each harmed guest that has not been reported yet. Each is paired with its host's unit."""
         for unit, harm in harmed:
             if (unit, harm) not in self._harmed:
                 when = "Before this run, while" if harm.at < self._began else "While"
@@ -209,7 +213,11 @@ class Display:
 
     @contextlib.contextmanager
     def waiting_for(self, key: Hashable, what: str = "", *, fallback: bool = False) -> Iterator[None]:
-        """`key` is a step, or else `what` says what is waited for. A fallback is named only if nothing else is."""
+        """Record a wait for as long as the block runs.
+
+        `what` describes the wait, and may be omitted if `key` is a step. A `fallback` wait is shown only while there is
+        no other.
+        """
         if isinstance(key, Step) and not what:
             what = f"{key.kind.value} of {some(key.targets, 3)}"
         self.waits[key] = what, self.now()
@@ -221,7 +229,10 @@ class Display:
             self._fallbacks.discard(key)
 
     def follow(self, key: Hashable, what: str) -> None:
-        """Say more exactly what is waited for. The charm's own status is shown whenever it changes."""
+        """Update the description of a wait.
+
+        For a pin, an unpin or the data migrations, the description is the charm's status, and each change is printed.
+        """
         before, since = self.waits.get(key, ("", self.now()))
         self.waits[key] = what, since
         if (
@@ -232,7 +243,7 @@ class Display:
             self.event("status", what)
 
     async def keep_talking(self) -> None:
-        """Say what is waited for, whenever nothing else has been said for a while."""
+        """Print the current waits whenever nothing else has been printed for a while."""
         while True:
             await asyncio.sleep(max(1, self._spoke + _QUIET_SECONDS - self.now()))
             if self.now() >= self._spoke + _QUIET_SECONDS:
@@ -245,7 +256,7 @@ class Display:
         return [f"{what} ({duration(self.now() - since)})" for what, since in sorted(own, key=lambda w: w[1])]
 
     def time_left(self) -> float | None:
-        """Return the time until this hop is unpinned, if the hosts to come take as long as those so far."""
+        """Return the seconds until this hop is unpinned, if the remaining hosts take as long as the earlier ones."""
         planned = sum(self.forecast.phases.values())
         if not self.turn_seconds or not planned:
             return None
@@ -267,7 +278,7 @@ class Display:
 
 
 class Events(Display):
-    """One JSON object on each line, for a program to read."""
+    """A display that prints one JSON object on each line, for a program to read."""
 
     def _show(self, name: str, message: str, facts: dict[str, object]) -> None:
         self._spoke = self.now()
@@ -283,7 +294,7 @@ class Events(Display):
 
 
 def out_of_service_lines(out: dict[str, str]) -> list[str]:
-    """Every host is named, however many there are."""
+    """Return one line for each reason, naming every host that is out of service for it, however many there are."""
     by_reason: dict[str, list[str]] = {}
     for unit, reason in out.items():
         by_reason.setdefault(reason, []).append(unit)

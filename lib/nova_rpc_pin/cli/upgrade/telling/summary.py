@@ -1,4 +1,4 @@
-"""What a run is about to do, in at most ten lines, for the operator to agree to."""
+"""The summary of what a run is about to do, in at most ten lines, for the operator to confirm."""
 
 from __future__ import annotations
 
