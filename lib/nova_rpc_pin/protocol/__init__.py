@@ -1,10 +1,10 @@
-"""How the units agree on a pin, and on who restarts when. Nothing here has I/O or a clock of its own.
+"""How the units agree on a pin, and on who restarts when. Nothing here does I/O or reads the clock.
 
 Who writes what
 ---------------
 Each unit writes a report (`report.py`): what is installed on its machine, what runs, and with which cap.
 The leader reads them all (`fleet.py`), and writes one order for each project (`order.py`, `leader.next_order`).
-Every unit, the leader too, does what the order asks of its machine (`follower.py`).
+Every unit, including the leader, does what the order asks of its machine (`follower.py`).
 An action only changes the order (`requests.py`). No unit acts on an order before Juju has committed it.
 
 Phases
@@ -12,26 +12,27 @@ Phases
     steady    -> pinned      `pin-rpc`, or a unit's packages cross to a later release   `order.pin` is set
     pinned    -> ready       Everything that counts runs the new release                `FleetState.holds` is empty
     ready     -> unpinning   `unpin-rpc`, or the option `auto-unpin`                    `order.roll` is set
-    unpinning -> steady      The last wave is healthy                                   Both are None again
+    unpinning -> steady      The last wave is healthy                                   Pin and roll are None
 
-A roll gives hosts their turns. In a restart, which lifts or applies the pin, the unit does the work (`order.roll`).
-In an upgrade the command does it, since only a client can run the principal's actions (`order.upgrade`).
+A roll restarts or upgrades hosts a few at a time, by giving each a turn. In a restart (`order.roll`), which lifts or
+applies the pin, the unit does the work. In an upgrade (`order.upgrade`), the command `nova-rpc-pin upgrade` does the
+work, since only a Juju client can run the principal's actions.
 Both follow the same rules, which are in `rollout/`:
 
-    states.py     The state of one host, and the table of every move.
+    states.py     The state of one host, and the table of transitions.
     schedule.py   Which hosts may begin next, within the budgets.
     stages.py     The roll as a whole, which is checking, rolling, paused or halted.
     outcomes.py   How a turn ends.
     messages.py   What the command tells the leader, and the turns that it gets in answer.
 
-`Goal.RAISE` restarts nothing: between two hops it makes the same check as an unpin, and then moves the pin up.
+`Goal.RAISE` restarts nothing: between two upgrades it makes the same check as an unpin, and then moves the pin up.
 
 The pin is lifted in three steps. `stages._check_that_all_are_upgraded` marks the roll `cleared`. Each unit then asks
 `follower.may_lift`, and `_lift_pin_if_allowed` in `machine/installation.py` takes the pin off its disk.
-Last, `stages._end_unpin` takes it off the order.
+Last, `stages._end_unpin` removes the pin from the order.
 
-Promises, and what keeps each
------------------------------
+Promises, and the code that keeps each
+--------------------------------------
 1. No upgraded service starts without the cap while an older one counts.      `follower.required_pin`
 2. The pin lifts only when everything that counts runs the new release.       `FleetState.holds`, `stages._check`
 3. Nothing restarts unless the operator asked, and then only in its turn.     `follower.grant_for`
@@ -51,5 +52,5 @@ Promises, and what keeps each
     serves on the new release or is named.                                    `cli/upgrade/driver.py`
 11. A compute's guests are locked for its turn, and any harm to one is named. `machine/restart/fence.py`
 
-docs/reference/glossary.md explains the few words that are ours.
+docs/reference/glossary.md defines this project's terms. A unit or row "counts" unless it is in `excluded-hosts`.
 """

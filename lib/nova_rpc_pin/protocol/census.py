@@ -1,4 +1,4 @@
-"""Which controller reads Nova's services table, and when it is asked again.
+"""Choose the controller that reads Nova's services table, and decide when to ask it for a new census.
 
 Between these requests, the chosen controller renews the census by itself.
 """
@@ -11,17 +11,18 @@ from .fleet import FleetState
 from .inputs import Inputs
 from .order import Assignment, Order, Stage
 
-# How long a controller may take over a census before another is asked.
+# How long a controller has to answer a request for a census before another controller is asked.
 PATIENCE_SECONDS = 120
-# A controller publishes at least every half hour, so by this age it has stopped.
+# A controller publishes a census at least every half hour, so a census of this age means that it has stopped.
 STALE_SECONDS = 45 * 60
-# By this one another has taken over, if any can. It allows for Juju's longest `update-status` interval, an hour.
+# By the time a census is this old, another controller has taken over if any can. This allows for Juju's longest
+# `update-status` interval, which is an hour.
 GIVEN_UP_SECONDS = 100 * 60
 RECHECK_SECONDS = 10
 
 
 def ask(order: Order, inputs: Inputs) -> Order:
-    """Ask the controller that has been taking it, or else the first."""
+    """Request a new census from the controller that was asked last, or else from the first candidate."""
     machines = _candidates(inputs.fleet)
     if not machines:
         return replace(order, census=None)
@@ -31,6 +32,7 @@ def ask(order: Order, inputs: Inputs) -> Order:
 
 
 def ask_if_due(order: Order, inputs: Inputs) -> Order:
+    """Request a new census if the last is out of date. If its controller is silent or gone, ask another controller."""
     asked, machines = order.census, _candidates(inputs.fleet)
     if asked is None or asked.machine not in machines:
         return ask(order, inputs)
@@ -41,7 +43,7 @@ def ask_if_due(order: Order, inputs: Inputs) -> Order:
 
 
 def _candidates(fleet: FleetState) -> list[str]:
-    """The controllers' machines, the readable ones first."""
+    """Return the controllers' machines, with those that report no problem first."""
     controllers = sorted(fleet.controllers, key=lambda report: bool(report.problem))
     return list(dict.fromkeys(report.machine for report in controllers))
 
@@ -73,5 +75,5 @@ def _assign(order: Order, machine: str, inputs: Inputs) -> Order:
     if last and last.machine == machine:
         asked = replace(asked, since=last.since)
     if last and fleet.census_since(last.serial) is None:
-        asked = replace(asked, discover=last.discover)  # That is still owed.
+        asked = replace(asked, discover=last.discover)  # The last request is still unanswered.
     return replace(order, census=asked)

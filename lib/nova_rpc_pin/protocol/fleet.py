@@ -1,7 +1,7 @@
-"""Who counts, what they run, and what holds the pin.
+"""Work out which units count, what they run, and what holds the pin (that is, why it must stay).
 
-Three sources are laid over each other: the units' reports, the units that Juju means there to be, and the rows
-of Nova's own `services` table. Whatever is silent, pending or unreadable holds the pin.
+Three sources are combined: the units' reports, the units in Juju's `goal-state`, and the rows of Nova's own `services`
+table. Anything that is silent, pending or unreadable holds the pin.
 """
 
 from __future__ import annotations
@@ -23,28 +23,29 @@ MAX_UNITS = 2000
 # A service that has just started has this long to report, before a census can show it as down.
 _FIRST_REPORT_SECONDS = 60
 
-# These say what something runs. While any other hold stands, we cannot know the cloud's oldest release.
+# These holds leave no doubt about what a unit runs. With any other hold, the cloud's oldest release is uncertain.
 _KNOWN = {Cause.OLD, Cause.LEFTOVER_PIN, Cause.INVALID_PIN, Cause.OPTION, Cause.SERIES_UPGRADE}
 
 
 @dataclass(frozen=True)
 class FleetData:
-    """All that the leader has read of one project."""
+    """Everything that the leader has read about one project."""
 
     project: Project
     reports: tuple[Report, ...] = ()
     census: Census | None = None
-    unheard: tuple[Finding, ...] = ()  # Silent units, unreadable bags, invalid options.
+    unheard: tuple[Finding, ...] = ()  # Findings for silent units, unreadable databags and invalid options.
     links: tuple[str, ...] = ()  # The applications that a hub relation joins to this one now.
-    # Each member, and the serial that its goal state answers.
+    # Each member application of the hub, with the serial of the order that its goal state answers.
     members_answered: tuple[tuple[str, int], ...] = ()
-    afresh: bool = True  # Every report and the goal state were read in this very hook.
+    # True if every report and the goal state were read in this hook, and not from the cache.
+    afresh: bool = True
     app: str = "nova-rpc-pin"
-    earlier: tuple[UnitData, ...] = ()  # From the units that run an earlier revision of this charm.
+    earlier: tuple[UnitData, ...] = ()  # The data of the units that run an earlier revision of this charm.
 
 
 class _Conductor(NamedTuple):
-    """As the census found it, and as its unit, if it has one, reports it now."""
+    """A conductor's row in the census, with its unit's current report if it has a unit."""
 
     rows: ServiceRows
     name: str
@@ -62,11 +63,12 @@ class _Conductor(NamedTuple):
 
     @property
     def was_upgraded_since(self) -> bool:
+        """True if the conductor has been upgraded since the census read its row."""
         return self.report is not None and self.rows.version < self.report.service_version
 
 
 def _release_running(rows: ServiceRows, report: Report | None) -> int:
-    """By its unit's report, or else by its row. 0 if neither tells."""
+    """Return the release that a service runs, from its unit's report or else from its row. Return 0 if unknown."""
     for service in report.services if report else ():
         if service.name == rows.binary and service.level:
             return service.level.release
@@ -75,7 +77,7 @@ def _release_running(rows: ServiceRows, report: Report | None) -> int:
 
 
 class FleetState:
-    """What that data means, under an order's exclusions."""
+    """The conclusions drawn from `FleetData`, with the order's exclusions applied."""
 
     def __init__(self, data: FleetData, order: Order) -> None:
         self.data, self._order = data, order
@@ -86,10 +88,14 @@ class FleetState:
         self.counted = [report for report in self.everyone if self.counts(report)]
         self.excluded = len(self.everyone) - len(self.counted)
 
-    # Who counts.
+    # Which units count.
 
     def counts(self, report: Report) -> bool:
-        """Exclusion is for what is dead or stopped. A unit that has answered it, and runs old code, is neither."""
+        """Return whether the unit counts, which means that it can hold the pin.
+
+        Exclusion is meant for dead or stopped units. So an excluded unit still counts if it has acknowledged its
+        exclusion and runs old code.
+        """
         exclusion = self._order.exclusion(report.unit, report.host)
         if not exclusion:
             return True
@@ -97,7 +103,7 @@ class FleetState:
         return runs_old_code and report.heard == exclusion
 
     def on(self, machine: str) -> list[Report]:
-        """Return the reports from this machine that count."""
+        """Return the reports from this machine, leaving out those of units that do not count."""
         return self._by_machine.get(machine, [])
 
     @cached_property
@@ -113,7 +119,7 @@ class FleetState:
 
     @cached_property
     def harmed(self) -> list[tuple[str, Harm]]:
-        """The guests that the reports name, each with its unit, and the latest first."""
+        """The harmed guests in all reports, each with its unit, newest first."""
         found = ((report.unit, harm) for report in self.everyone for harm in report.harmed)
         return sorted(found, key=lambda each: -each[1].at)
 
@@ -133,19 +139,25 @@ class FleetState:
 
     @property
     def lowest_pin(self) -> Level | None:
-        """A unit has a lower one than the order if apt pinned it for an upgrade that the leader never saw."""
+        """The lowest pin in the order or on a unit that counts.
+
+        A unit's pin is lower than the order's if the apt hook set it for an upgrade that the leader never saw.
+        """
         order = self._order
         held = (report.pin for report in self.counted if report.pin and report.pin.release >= order.raised)
         return min(filter(None, (order.pin, *held)), default=None)
 
     def members_behind(self, serial: int) -> list[str]:
-        """The member applications whose leaders have not passed on a goal state since then."""
+        """Return the member applications whose leaders have not sent a goal state for this serial or a later one."""
         late = (app for app, answered in self.data.members_answered if answered < serial)
         return [app for app in late if not self._order.exclusion(app)]
 
     @cached_property
     def oldest(self) -> Level | None:
-        """A dead row holds the pin but does not lower it: nothing is there to talk to."""
+        """The oldest level among the units that count and the live rows of Nova's services table.
+
+        A dead row holds the pin but does not lower it, because no service is there to receive messages.
+        """
         levels = {level for report in self.counted for level in report.levels}
         for rows, host in self._old_rows:
             release = releases.release_of_row(rows.version)
@@ -167,19 +179,19 @@ class FleetState:
 
     @property
     def certain(self) -> bool:
-        """Whether nothing older than `oldest` can be hiding."""
+        """True if nothing that we cannot see could be older than `oldest`."""
         return all(hold.cause in _KNOWN for hold in self.holds)
 
     @property
     def unheard(self) -> list[Finding]:
-        """Why there may be units that count, and whose reports we do not have."""
+        """The reasons why reports may be missing from units that count."""
         order, data = self._order, self.data
         found = [finding for finding in data.unheard if not order.exclusion(finding.unit)]
         return found + [Cause.LOST_LINK.of(name) for name in order.links if name not in data.links]
 
     @cached_property
     def unit_holds(self) -> list[Finding]:
-        """What holds the pin, whatever Nova's database says."""
+        """The reasons to keep the pin that do not depend on Nova's database."""
         found, data = self.unheard, self.data
         if len(data.reports) > MAX_UNITS:
             found.append(Cause.TOO_MANY.of(data.app, count=len(data.reports), limit=MAX_UNITS))
@@ -189,6 +201,7 @@ class FleetState:
 
     @cached_property
     def census_holds(self) -> list[Finding]:
+        """The reasons to keep the pin that come from Nova's database, or from being unable to read it."""
         if self.data.project is not NOVA or not self.controllers:
             return []
         if self.census is None:
@@ -205,7 +218,7 @@ class FleetState:
         if report is None:
             return self.row_without_unit(rows, host)
         if report.problem or report.outdated or 0 < report.release < self.newest:
-            return None  # Its own report holds the pin.
+            return None  # The unit's own report already holds the pin.
         if report.runs(rows.binary):
             return Cause.ROW_LAGGING.of(report.unit, host=host, binary=rows.binary)
         if not self._holds_auto_down(rows):
@@ -235,11 +248,11 @@ class FleetState:
         census, asked = self.data.census, self._order.census
         if census is None or self.data.project is not NOVA or not self.controllers:
             return None
-        # A controller that took the census once may have left an old one in its databag.
+        # A controller that took the census earlier may have left a stale census in its databag.
         return None if asked and census.serial < asked.since else census
 
     def census_since(self, serial: int) -> Census | None:
-        """The census, if it answers the order with this serial or a later one."""
+        """Return the census if it answers the order with this serial or a later one, and otherwise None."""
         return self.census if self.census and self.census.serial >= serial else None
 
     @property
@@ -249,7 +262,7 @@ class FleetState:
         return takers[0].unit
 
     def rows(self) -> Iterator[tuple[ServiceRows, str]]:
-        """Each row, as its kind and its host."""
+        """Yield each row of Nova's services table, as the group that it belongs to and its host."""
         for rows in self.census.rows if self.census else ():
             for host in rows.hosts:
                 yield rows, host
@@ -263,7 +276,7 @@ class FleetState:
         return not self.counts(report) if report else bool(self._order.exclusion(host))
 
     def is_out_of_service(self, report: Report) -> bool:
-        """Return whether the host is stopped, drained, disabled or dead, whoever has done that."""
+        """Return whether the host is stopped, drained, disabled or dead, no matter who caused that."""
         if report.drained or report.left_disabled or report.stopped:
             return True
         rows = self._doubtful_computes.get(report.host)
@@ -285,7 +298,7 @@ class FleetState:
 
     @cached_property
     def groups(self) -> dict[str, tuple[str, ...]]:
-        """For each host, the numbers of the availability zone and the aggregates that it is in."""
+        """A map from each host to its availability zone and aggregates, each named by its index in the census."""
         found: dict[str, tuple[str, ...]] = {}
         for number, hosts in enumerate(self.census.groups if self.census else ()):
             for host in hosts:
@@ -301,7 +314,11 @@ class FleetState:
         return self.census is not None and self.census.taken >= report.changed + _FIRST_REPORT_SECONDS
 
     def conductor_at_fault(self, rows: ServiceRows, host: str) -> Finding | None:
-        """A compute reports through a conductor. While that is down or older, a dead row is not a dead host."""
+        """Return a finding against a conductor if that explains why this compute's row is dead.
+
+        A compute reports through a conductor. While the conductor is down or older than the compute, a dead row does
+        not mean a dead host.
+        """
         conductors = self._conductors.get(rows.cell) or self._top_conductors
         if rows.alive or rows.binary != "nova-compute" or not conductors:
             return None
@@ -325,7 +342,7 @@ class FleetState:
 
     @cached_property
     def _conductors(self) -> dict[str, list[_Conductor]]:
-        """By the cell whose database has their rows."""
+        """The conductors, grouped by the cell whose database has their rows."""
         found: dict[str, list[_Conductor]] = {}
         for rows, host in self.rows():
             if rows.binary == "nova-conductor":
@@ -337,7 +354,7 @@ class FleetState:
 
     @cached_property
     def _top_conductors(self) -> list[_Conductor]:
-        """They serve a cell that has none of its own."""
+        """The conductors on the controllers. They serve any cell that has no conductor of its own."""
         every = (each for conductors in self._conductors.values() for each in conductors)
         return [each for each in every if each.report and each.report.role is Role.CONTROLLER]
 
@@ -349,21 +366,21 @@ class FleetState:
 
     @cached_property
     def old_row(self) -> Level | None:
-        """The oldest of the rows that `auto` goes by."""
+        """The level of the oldest outdated row that Nova uses to compute `auto`, if there is such a row."""
         versions = {rows.version for rows, _ in self._old_rows if rows.counts_for_auto}
         known = filter(None, map(releases.release_of_row, versions))
         return min(map(NOVA.level, known), default=None)
 
     @cached_property
     def cells(self) -> dict[str, str]:
-        """Each host's cell. The top level belongs to none, whichever database holds its rows."""
+        """A map from each host to its cell. Controllers are left out, whichever database holds their rows."""
         top = {report.host for report in self.controllers}
         live_last = sorted(self.rows(), key=lambda found: found[0].alive)
         return {host: rows.cell for rows, host in live_last if host not in top}
 
 
 def holds_of(report: Report, newest: int) -> Iterator[Finding]:
-    """What one report has against lifting the pin from a cloud that runs `newest`."""
+    """Yield the reasons in one report not to lift the pin from a cloud whose newest release is `newest`."""
     unit, installed, foreign = report.unit, report.installed, report.foreign
     if report.problem or installed is None:
         yield Cause.UNREADABLE.of(unit, fault=report.problem or "its release is unknown")

@@ -1,4 +1,4 @@
-"""What an order asks of one machine. The charm, the apt hook and the guard at service start all ask here."""
+"""What an order requires of one machine. The charm, the apt hook and the guard at service start all use this module."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from .rollout.states import HostState, Turn
 
 @dataclass(frozen=True)
 class Grant:
-    """All that a machine needs to know to take its turn."""
+    """Everything that a machine needs to know to take its turn."""
 
     serial: int
     nova_host: str
     restart: tuple[str, ...]
     health_timeout: int
-    wait: int  # For a compute's operations to end.
+    wait: int  # How many seconds to wait for a compute's operations to end.
     disable: bool
     even_if_busy: bool
     even_if_nova_is_silent: bool
@@ -33,7 +33,7 @@ class TurnStep(enum.Enum):
 
 
 def concerning(machines: Collection[str], order: Order) -> Order:
-    """Return the order without all that is only about the turns of other machines."""
+    """Return the order without the parts that only concern the turns of other machines."""
     roll = order.roll
     if roll:
         own = tuple(turn for turn in roll.turns if turn.machine in machines)
@@ -44,9 +44,10 @@ def concerning(machines: Collection[str], order: Order) -> Order:
 def required_pin(
     order: Order, held: Level | None, installed: Level, older: Iterable[Level] = ()
 ) -> Level | None:
-    """The pin that must be on disk. `older` is this machine's own outgoing or still running code.
+    """Return the pin that must be on this machine's disk, or None if no pin is needed.
 
-    Left to itself this only ever adds or lowers a pin. Lifting one takes `may_lift`.
+    `held` is the machine's current pin. `older` has the levels of its own code that is being replaced or still runs.
+    The result never lifts `held`, which takes `may_lift`, and is above `held` only if the leader has raised the pin.
     """
     pins = list(older)
     if order.oldest and order.oldest.release < installed.release:
@@ -62,7 +63,11 @@ def required_pin(
 
 
 def may_lift(report: Report, order: Order, now: float) -> bool:
-    """A machine that needs a restart keeps its pin until its turn. Any other need not wait."""
+    """Return whether this machine may take the pin off its disk now.
+
+    A machine that needs a restart keeps its pin until its turn, unless the roll is manual. Other machines need not
+    wait.
+    """
     roll = order.roll
     if roll is None or roll.goal is not Goal.UNPIN or not roll.cleared:
         return False
@@ -72,7 +77,10 @@ def may_lift(report: Report, order: Order, now: float) -> bool:
 
 
 def restarts_owed(report: Report, order: Order) -> list[str]:
-    """The services that the order's roll must restart: judged by what runs, never by what has changed."""
+    """Return the services that the order's roll must restart on this machine.
+
+    This depends on what the processes have loaded, never on whether a file has just changed.
+    """
     roll = order.roll
     if roll is None or roll.goal is Goal.RAISE:
         return []
@@ -89,7 +97,7 @@ def above_pin(report: Report, order: Order) -> list[str]:
 
 
 def grant_for(report: Report, order: Order, now: float) -> Grant | None:
-    """This machine's turn, if it has one. Nothing else allows a restart."""
+    """Return the grant for this machine's turn, if it has a valid turn. Nothing else allows a restart."""
     roll, turn = order.roll, standing_turn(report, order, now)
     if roll is None or turn is None or not _is_as_the_leader_saw_it(report, order):
         return None
@@ -102,7 +110,8 @@ def grant_for(report: Report, order: Order, now: float) -> Grant | None:
         wait=roll.wait_of(turn),
         disable=report.may_be_disabled,
         even_if_busy=anyway,
-        # With no controller related, the action has said that the roll may be unable to check.
+        # If no controller is related, the action has already warned that the roll may be unable to check for
+        # operations.
         even_if_nova_is_silent=anyway or order.census is None,
     )
 
@@ -115,7 +124,7 @@ def standing_turn(report: Report, order: Order, now: float) -> Turn | None:
 
 
 def _is_as_the_leader_saw_it(report: Report, order: Order) -> bool:
-    """Whether the roll is rolling, and nothing has changed here that would have stopped it."""
+    """Return whether the roll is rolling, and nothing has changed on this machine that would have stopped the roll."""
     roll = order.roll
     if roll is None or roll.stage is not Stage.ROLLING:
         return False
@@ -125,7 +134,7 @@ def _is_as_the_leader_saw_it(report: Report, order: Order) -> bool:
 
 
 def still_at_fault(report: Report, order: Order) -> bool:
-    """Whether a machine whose turn failed has shown no sign since of being put right."""
+    """Return whether a machine whose turn failed has shown no sign of being fixed since the roll halted."""
     roll = order.roll
     turn = roll.turn_of(report.machine) if roll else None
     if roll is None or turn is None or turn not in roll.blamed or report.changed <= roll.halted:

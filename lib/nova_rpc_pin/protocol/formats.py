@@ -1,7 +1,7 @@
-"""Open the orders that an earlier release stored.
+"""Migrate the orders that an earlier version of this charm stored.
 
-Format 1 kept a roll as one wave and several lists of machines. Format 2 has one turn for each machine. It lacks an
-order's `auto_rose`, a bound on `auto` that is no longer trusted. Every other document is still of format 1.
+Format 1 kept a roll as one wave and several lists of machines. Format 2 has one turn for each machine. It also drops
+the order's `auto_rose`, a bound on `auto` that is no longer trusted. Every other kind of document still has format 1.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ _FIRST_WAIT_IN_FORMAT_1 = 60
 
 
 def orders_from_format_1(document: dict[str, Any]) -> dict[str, Any]:
-    """Whatever has the wrong shape is passed on as it is, for the decoder to refuse."""
+    """Convert orders from format 1 to format 2. A part of the wrong shape is left for the decoder to reject."""
     return {
         key: {**order, "roll": _roll(order["roll"])} if _has_roll(order) else order
         for key, order in document.items()
@@ -27,7 +27,7 @@ def _has_roll(order: Any) -> bool:
 
 def _roll(roll: dict[str, Any]) -> dict[str, Any]:
     turns = [{"machine": machine, **turn} for machine, turn in sorted(_turns(roll).items())]
-    # It did not store whose canary had come through, so each application has one of its own again.
+    # Format 1 did not store which application's canary had passed, so each application gets a new canary.
     migrated = {**roll, "turns": turns, "proven": [["", 1]] if roll.get("canary") else []}
     if roll.get("pause_after") == "first" and _has_had_its_first_pause(roll):
         migrated["pause_after"] = "none"
@@ -40,7 +40,7 @@ def _has_had_its_first_pause(roll: dict[str, Any]) -> bool:
 
 
 def _turns(roll: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Each list overrides those before it."""
+    """Convert the roll's lists of machines to turns. For a machine in several lists, the last list wins."""
     grant = {"serial": roll.get("grant", 0), "deadline": roll.get("deadline", 0)}
     if roll.get("wait", _FIRST_WAIT_IN_FORMAT_1) > _FIRST_WAIT_IN_FORMAT_1:
         grant["was"] = HostState.BUSY.value

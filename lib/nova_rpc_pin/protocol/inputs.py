@@ -1,4 +1,4 @@
-"""All that the leader's decision may look at, besides the last order."""
+"""Everything that the leader's decision may depend on, besides the last order."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from .fleet import FleetState
 from .options import Options
 from .order import Stage
 
-# On top of `health-timeout`: a hook may queue behind the principal's, and a service may be slow to stop.
+# A turn gets this long on top of `health-timeout`, because our hook may queue behind the principal's hooks, and a
+# service may be slow to stop.
 GRACE_SECONDS = 420
 
 
@@ -18,12 +19,12 @@ class Inputs:
     options: Options
     now: int
     serial: int  # The serial of the order that is being made.
-    ironic: Stage | None = None  # The stage of a roll of Ironic that must finish before this one starts.
-    command_asks: bool = False  # `nova-rpc-pin upgrade` is asking for turns in this very hook.
+    ironic: Stage | None = None  # The stage of Ironic's roll, if that roll must finish before Nova's starts.
+    command_asks: bool = False  # True if `nova-rpc-pin upgrade` is asking for turns in the current hook.
 
     @property
     def allowance(self) -> int:
-        """The seconds that a turn may take."""
+        """The number of seconds that a turn may take."""
         return self.options.health_timeout + GRACE_SECONDS
 
     @property

@@ -1,4 +1,4 @@
-"""The leader's decision: from the last order and what the fleet says, the next order."""
+"""The leader's decision: compute the next order from the last order and the units' reports."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ def next_order(
     request: Request | None = None,
     ironic: Order | None = None,
 ) -> Order:
-    """`request` is an operator's action. `ironic` is that project's order, when this one is Nova's."""
+    """Return the order that follows `last` for one project.
+
+    `request` is the operator's action, if this hook runs one. When the project is Nova, `ironic` is Ironic's order.
+    """
     serial = max(last.serial + 1, int(now))
     order = _with_links(_with_options(last, options, serial), data)
     fleet = FleetState(data, order)
@@ -51,12 +54,12 @@ def next_order(
     order = replace(order, harmed=len(fleet.harmed))
     order = _date_the_pin(order, last, inputs.now)
     if replace(order, upgrade=last.upgrade) == last:
-        return order  # An upgrade's turns are no news to the units.
+        return order  # Keep the serial: at most the upgrade roll has changed, and only the leader reads that.
     return replace(order, serial=serial)
 
 
 def _with_options(order: Order, options: Options, serial: int) -> Order:
-    """An exclusion keeps the serial at which it began."""
+    """Copy the health timeout and the exclusions into the order. An existing exclusion keeps its serial."""
     order = replace(order, health_timeout=options.health_timeout)
     if any(fault.unit == "excluded-hosts" for fault in options.faults):
         return order
@@ -67,7 +70,7 @@ def _with_options(order: Order, options: Options, serial: int) -> Order:
 
 
 def _with_links(order: Order, data: FleetData) -> Order:
-    """While anything is or may be pinned, a member whose relation has gone is remembered."""
+    """Record the applications joined by a hub relation. While anything may be pinned, keep those that have left."""
     links = set(data.links)
     if order.pin or data.unheard or any(report.pin for report in data.reports):
         links.update(name for name in order.links if not order.exclusion(name))
@@ -75,24 +78,27 @@ def _with_links(order: Order, data: FleetData) -> Order:
 
 
 def _forget_what_has_gone(order: Order, fleet: FleetState) -> Order:
-    """A project that has left the cloud has no roll for the other to wait for, and no pin for a newcomer."""
+    """Drop the rolls of a project in which no unit counts, and reset its order if it has no units at all.
+
+    Otherwise the other project would wait for such a roll, and a new unit would get a stale pin.
+    """
     if fleet.counted or fleet.unit_holds:
         return order
     if fleet.everyone:
-        return replace(order, roll=None, upgrade=None)  # Its units are only excluded, and may come back.
+        return replace(order, roll=None, upgrade=None)  # The units are only excluded, and may come back.
     return Order(
         order.serial, excluded=order.excluded, links=order.links, health_timeout=order.health_timeout
     )
 
 
 def _follow_releases(order: Order, fleet: FleetState) -> Order:
-    """This may add a pin or lower it, and never lifts or raises one."""
+    """Update the order from the releases that the cloud runs. This may add or lower a pin, never lift or raise it."""
     seen = fleet.oldest
     if seen is None:
         return order
     oldest, mixed = seen, seen.release < fleet.newest
     if order.oldest and not fleet.certain:
-        oldest = min(seen, order.oldest)  # What cannot be seen now may still be there.
+        oldest = min(seen, order.oldest)  # An old host that is silent now may still be running.
     if mixed:
         order = replace(order, pin=order.pin or oldest, target=fleet.newest)
     if order.pin:
@@ -109,16 +115,17 @@ def _follow_releases(order: Order, fleet: FleetState) -> Order:
 
 
 def _follow_auto(order: Order, promised: Version | None, inputs: Inputs) -> Order:
-    """Nova's `auto` goes by the oldest compute row, which may be older than any unit, as for a stopped host.
+    """Update the order's lower bound on the cap that `auto` resolves to.
 
-    `promised` is the least that the last order said an `auto` would reach. If that has fallen, the drop is
-    recorded, and each `auto` that is already running counts as held down until it restarts.
+    Nova takes `auto` from the oldest compute row, which may be older than any unit, for example on a stopped host.
+    `promised` is the bound in the last order. If the bound has fallen, the drop is recorded, and each service already
+    running on `auto` is assumed to have the lower cap until it restarts.
     """
     order, row = replace(order, old_row=None), inputs.fleet.old_row
     if row and order.auto_reaches and row.cap < order.auto_reaches:
         order = replace(order, old_row=row)
     if row:
-        # The next unpin then doubts every `auto`.
+        # This sets `doubt_auto` in the next unpin.
         order = replace(order, settled=min(order.settled, row.release))
     if promised and order.auto_reaches and order.auto_reaches < promised:
         order = replace(order, dip=AutoDrop(inputs.serial, order.auto_reaches))
@@ -129,12 +136,15 @@ def _may_unpin_unasked(order: Order, fleet: FleetState) -> bool:
     if order.rolls or not order.pin or order.pin.release >= fleet.newest or order.aborted == fleet.newest:
         return False
     if any(report.drained for report in fleet.counted):
-        return False  # Its upgrade is still being checked.
+        return False  # The drained host's upgrade is still being checked.
     return all(hold.cause is Cause.ROW_LAGGING for hold in fleet.holds)
 
 
 def _with_enforcement(order: Order, inputs: Inputs) -> Order:
-    """With the option off, a conductor's upgrade changes no order, and so wakes no unit."""
+    """List the conductors in the order if `enforce-order` is on.
+
+    With the option off the list is empty, so that a conductor's upgrade changes no order and wakes no unit.
+    """
     data = inputs.fleet.data
     if not inputs.options.enforce_order or data.project is not NOVA:
         return replace(order, enforced_by="", conductors=())
@@ -148,7 +158,7 @@ def _conductor(report: Report) -> Conductor:
 
 
 def _date_the_pin(order: Order, last: Order, now: int) -> Order:
-    """One that an earlier revision put on is dated from when this one first sees it."""
+    """Record when the pin was set or raised. A pin that an earlier revision left undated gets the current time."""
     if order.pin is None:
         return replace(order, pinned_at=0)
     is_new = last.pin is None or last.pin < order.pin or not order.pinned_at

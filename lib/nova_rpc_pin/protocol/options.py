@@ -1,4 +1,4 @@
-"""What the operator chose, through the charm's options."""
+"""The charm's configuration options, parsed and validated."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Options:
     auto_unpin: bool = False
     excluded: tuple[str, ...] = ()
     health_timeout: int = 300
-    faults: tuple[Finding, ...] = ()  # An invalid option holds every roll.
+    faults: tuple[Finding, ...] = ()  # One finding for each invalid option. Any of them blocks every roll.
     enforce_order: bool = False
 
     @classmethod
@@ -60,7 +60,7 @@ def parse_share(text: str) -> str:
 
 
 def batch_of(size: str, computes: int) -> int:
-    """A percentage rounds down, but never to nothing."""
+    """Return how many hosts a count or percentage allows. A percentage rounds down, but never below one."""
     match = _BATCH.fullmatch(size)
     if match is None:
         return 1
@@ -69,7 +69,7 @@ def batch_of(size: str, computes: int) -> int:
 
 
 def parse_names(text: str) -> tuple[str, ...]:
-    # `juju status` marks a leader with a star, which comes along when a name is pasted.
+    # `juju status` marks a leader with a star, which an operator may paste along with the name.
     names = sorted({word.rstrip("*").lower() for word in re.split(r"[\s,;'\"\[\]]+", text) if word})
     if len(names) > MAX_EXCLUDED:
         raise InputError(f"{len(names)} names are over the limit of {MAX_EXCLUDED}")

@@ -1,7 +1,7 @@
 """What the leader tells every unit. These classes are the format of the application databag.
 
-A stored field keeps its name, and a new one needs a default. Any other change, such as a further value of an enum,
-raises `Orders.FORMAT`, and needs a migration in `formats.py`.
+Never rename a stored field, and give every new field a default. For any other change, such as a new value of an enum,
+raise `Orders.FORMAT` and add a migration in `formats.py`.
 """
 
 from __future__ import annotations
@@ -16,23 +16,23 @@ from ..text import application_of
 from . import formats
 from .rollout.states import AT_WORK, IN_TURN, HostState, Turn
 
-# How long a compute waits for its operations to end: at its first turn, and at the end of the roll.
+# How long a compute waits for its operations to end: in its first turn, and in its retry at the end of the roll.
 FIRST_WAIT_SECONDS = 60
 LAST_WAIT_SECONDS = 900
 
 
 class Goal(str, enum.Enum):
-    PIN = "pin"  # Restart what runs above the pin.
-    UNPIN = "unpin"  # Lift the pin, and restart what it holds back.
-    RAISE = "raise"  # Move the pin up to the release that all now run. Restarts nothing.
-    UPGRADE = "upgrade"  # Have `nova-rpc-pin upgrade` take each host to the release.
+    PIN = "pin"  # Restart the services that run above the pin.
+    UNPIN = "unpin"  # Lift the pin, and restart the services that it caps.
+    RAISE = "raise"  # Move the pin up to the release that all units now run. Nothing restarts.
+    UPGRADE = "upgrade"  # Have `nova-rpc-pin upgrade` upgrade each host to the roll's release.
 
 
 class Stage(str, enum.Enum):
-    CHECKING = "checking"  # Waiting for a fresh census.
-    ROLLING = "rolling"  # The only stage in which a grant is valid.
-    PAUSED = "paused"  # As `pause-after` or `stop-roll` asked.
-    HALTED = "halted"
+    CHECKING = "checking"  # The roll is waiting for a fresh census.
+    ROLLING = "rolling"  # Hosts are taking their turns. A grant is valid only in this stage.
+    PAUSED = "paused"  # The roll waits for the operator, as `pause-after` or `stop-roll` asked.
+    HALTED = "halted"  # The roll waits for the operator because of a fault.
 
 
 class PauseAfter(str, enum.Enum):
@@ -44,9 +44,9 @@ class PauseAfter(str, enum.Enum):
 
 @dataclass(frozen=True)
 class Selection:
-    """The computes that an upgrade is to take. Each name is of a unit, host, application or zone, in lower case."""
+    """The computes to upgrade. Each entry names a unit, host, application or zone, in lower case."""
 
-    only: Tuple[str, ...] = ()  # Empty for all.
+    only: Tuple[str, ...] = ()  # An empty tuple selects all computes.
     skip: Tuple[str, ...] = ()
 
     def includes(self, unit: str, host: str, zone: str) -> bool:
@@ -57,47 +57,57 @@ class Selection:
 
 
 def names_of(unit: str, host: str, zone: str) -> set[str]:
-    """Return every name by which a selection can mean this unit."""
+    """Return every name by which a selection can refer to this unit."""
     return {*spellings(unit, host), application_of(unit), zone.lower()} - {""}
 
 
 @dataclass(frozen=True)
 class Run:
-    """The run of `nova-rpc-pin upgrade` that carries out an upgrade, and what it knows that the leader does not."""
+    """The run of `nova-rpc-pin upgrade` that carries out an upgrade, with the facts that only that command knows."""
 
-    holder: str
+    holder: str  # The text that identifies this run of the command.
     selection: Selection = Selection()
-    lost: Tuple[str, ...] = ()  # The principals' units that Juju cannot reach.
-    leaders: Tuple[str, ...] = ()  # Those that lead their applications.
-    osds_by_zone: bool = False  # Ceph's failure domain is Juju's zone, and not the host.
+    lost: Tuple[str, ...] = ()  # The principal units that Juju cannot reach.
+    leaders: Tuple[str, ...] = ()  # The principal units that are the leaders of their applications.
+    osds_by_zone: bool = False  # True if Ceph's failure domain is the Juju zone, and not the host.
 
 
 @dataclass(frozen=True)
 class Roll:
+    """The stored state of a rolling restart, a rolling upgrade, or the check before the pin is raised."""
+
     goal: Goal
-    release: int  # A restart is void if the cloud's oldest release (for PIN) or its one release changes.
+    # For PIN, the pinned release. Otherwise, the release that every unit must run. A restart halts if that changes.
+    release: int
     stage: Stage
-    serial: int  # Of the order that began the check. The census must carry it, or a later one.
-    deadline: int  # The end of the wait for that check, or for a unit that has no turn.
+    # The serial of the order that began the check. The census must have this serial or a later one.
+    serial: int
+    deadline: int  # When to stop waiting for the check, or for a unit that has no turn.
     turns: Tuple[Turn, ...] = ()
-    waves: int = 0  # How often turns have been granted so far.
-    # For each application, how many of its computes have come through.
+    waves: int = 0  # How many times turns have been granted so far.
+    # For each application, how many of its computes have finished a turn healthy, counted up to `schedule.PROVEN`.
     proven: Tuple[Tuple[str, int], ...] = ()
-    cleared: bool = False  # Everything counted was seen to run `release`, so a lifted pin may stay off.
-    doubt_auto: bool = True  # An `auto` of unknown age may have cached an older cap.
-    batch_size: str = ""  # Overrides the option.
+    # True once everything that counts was seen to run `release`, so a lifted pin may stay off.
+    cleared: bool = False
+    # True if a service on `auto` whose cap is unknown must restart, since it may have cached an older cap.
+    doubt_auto: bool = True
+    batch_size: str = ""  # If set, this overrides the charm's option `batch-size`.
     pause_after: PauseAfter = PauseAfter.NONE
-    # No further turn is granted, and the roll pauses once those under way have ended.
+    # If true, no further turn is granted, and the roll pauses once the current turns have ended.
     pause_due: bool = False
     max_failures: int = 0  # How many computes may fail before the roll halts.
-    manual: bool = False
-    anyway: Tuple[str, ...] = ()  # Machines to stop though they are busy, or Nova cannot tell.
-    reason: str = ""  # Why it halted.
-    halted: int = 0  # The time of the failed hosts' newest report, or 1. An early revision left it at 0.
-    stopped: bool = False  # The operator has stopped it, as against asking for a pause beforehand.
-    run: Optional[Run] = None  # Only an upgrade has this and the next two.
-    command_due: int = 0  # The time by which the command must have spoken again.
-    abandoned: bool = False  # It has not.
+    manual: bool = False  # If true, no turns are granted, and the operator restarts the services.
+    # The machines to stop even if they are busy, or Nova cannot tell whether they are.
+    anyway: Tuple[str, ...] = ()
+    reason: str = ""  # Why the roll halted.
+    # The time of the failed hosts' newest report at the halt, or 1 if there is none. It is 0 if the roll has not
+    # halted, or if an early revision halted it.
+    halted: int = 0
+    # True if the operator has stopped the roll. A pause from `pause-after` does not set this.
+    stopped: bool = False
+    run: Optional[Run] = None  # Only an upgrade uses `run`, `command_due` and `abandoned`.
+    command_due: int = 0  # The time by which the command must send its next message.
+    abandoned: bool = False  # True if the command has sent no message by `command_due`.
 
     @property
     def under_way(self) -> bool:
@@ -111,7 +121,7 @@ class Roll:
 
     @property
     def action(self) -> str:
-        """What the operator runs to continue it."""
+        """The action or command that the operator runs to continue the roll."""
         if self.goal is Goal.UPGRADE:
             return f"nova-rpc-pin upgrade --to {name_of(self.release)}"
         return "unpin-rpc" if self.goal is Goal.UNPIN else "pin-rpc"
@@ -122,6 +132,7 @@ class Roll:
 
     @property
     def blamed(self) -> list[Turn]:
+        """The turns of the hosts that have failed, or were still busy after their second wait."""
         return self.in_state(HostState.FAILED, HostState.STUCK)
 
     def in_state(self, *states: HostState) -> list[Turn]:
@@ -131,46 +142,52 @@ class Roll:
         return next((turn for turn in self.turns if turn.machine == machine), None)
 
     def with_turns(self, changed: Iterable[Turn]) -> Roll:
+        """Return the roll with these turns added or replaced. Pending turns are dropped, since none is stored."""
         turns = {turn.machine: turn for turn in (*self.turns, *changed)}
         return replace(self, turns=tuple(t for t in turns.values() if t.state is not HostState.PENDING))
 
     def wait_of(self, turn: Turn) -> int:
-        """Return the seconds for which this turn waits for a compute's operations to end."""
+        """Return how many seconds this turn waits for a compute's operations to end."""
         is_last_chance = turn.was is HostState.BUSY and turn.machine not in self.anyway
         return LAST_WAIT_SECONDS if is_last_chance else FIRST_WAIT_SECONDS
 
 
 @dataclass(frozen=True)
 class Assignment:
-    """A census or a data migration, which one machine is to run."""
+    """The leader's request that one machine run a census or a data migration."""
 
     machine: str
     serial: int
     at: int
     release: int
-    discover: bool = False  # For a census: map the unmapped hosts first.
-    since: int = 0  # For a census: the serial from which this machine has been the one to take it.
+    discover: bool = False  # If true, the census first maps the hosts that no cell has mapped.
+    since: int = 0  # For a census, the serial at which the leader first chose this machine to take it.
 
 
 @dataclass(frozen=True)
 class Exclusion:
+    """A name in `excluded-hosts`, with the serial of the order that first excluded it."""
+
     name: str
     serial: int
 
 
 @dataclass(frozen=True)
 class Conductor:
-    """For `enforce-order`: what its row in Nova's database does not tell."""
+    """What `enforce-order` needs to know about a conductor, beyond its row in Nova's database."""
 
     host: str
     unit: str
     service_version: int
-    release: int = 0  # That it runs. 0 once its upgrade may have begun.
+    release: int = 0  # The release that the conductor runs, or 0 once its upgrade may have begun.
 
 
 @dataclass(frozen=True)
 class AutoDrop:
-    """Something old has turned up. An `auto` that started before we knew may have seen it already."""
+    """A fall in the cap that `auto` resolves to, because an old host has appeared.
+
+    A service that started before the leader noticed may already have cached the lower cap.
+    """
 
     serial: int
     cap: Version
@@ -178,40 +195,51 @@ class AutoDrop:
 
 @dataclass(frozen=True)
 class AutoBounds:
-    """What an order knows of `auto`, which Nova works out once as a service starts, and never shows."""
+    """What an order knows about the `auto` cap, which Nova computes once as a service starts and never shows."""
 
     serial: int = 0
-    reaches: Optional[Version] = None  # The least that it comes to in a process that starts now.
+    # The lowest cap that `auto` can resolve to in a process that starts now.
+    reaches: Optional[Version] = None
     drop: Optional[AutoDrop] = None
 
 
 @dataclass(frozen=True)
 class Order:
-    """One project's state. `serial` rises with every change, and starts from the clock so that it never repeats."""
+    """The leader's instructions for one project.
+
+    `serial` rises with every change except a change to `upgrade` alone. It starts from the clock, so it never repeats.
+    """
 
     serial: int = 0
-    oldest: Optional[Level] = None  # Of everything counted. A unit that is newer pins itself to it.
+    # The oldest level of everything that counts. A unit with a newer release pins itself to this level.
+    oldest: Optional[Level] = None
     settled: int = 0  # The oldest release counted since the last finished unpin.
     uniform: Optional[Level] = None  # The newest release that the whole cloud has been seen to run.
-    old_row: Optional[Level] = None  # A compute's service row that holds `auto` below `oldest` and `uniform`.
-    dip: Optional[AutoDrop] = None  # The last fall of `auto_reaches`.
-    mixed: bool = False  # The pin is needed, or may be.
+    # The level of a compute's service row that keeps `auto` below both `oldest` and `uniform`.
+    old_row: Optional[Level] = None
+    dip: Optional[AutoDrop] = None  # The most recent fall of `auto_reaches`.
+    mixed: bool = False  # True if more than one release runs, or may run, so that the pin is needed.
     pin: Optional[Level] = None
-    raised: int = 0  # A unit's own pin for a release below this gives way to `pin`.
+    # The release to which the pin was last raised. It overrides a unit's own pin for any older release.
+    raised: int = 0
     roll: Optional[Roll] = None  # A roll that restarts services, or raises the pin.
     upgrade: Optional[Roll] = None  # A roll that upgrades hosts. Only the leader reads it.
-    aborted: int = 0  # The release whose unpin the operator aborted: `auto-unpin` leaves it alone.
+    # The release that `auto-unpin` must not unpin, because the operator aborted its unpin or asked to keep the pin.
+    aborted: int = 0
     census: Optional[Assignment] = None
     migration: Optional[Assignment] = None
     migrated: int = 0  # The release whose online data migrations are done.
     excluded: Tuple[Exclusion, ...] = ()
-    links: Tuple[str, ...] = ()  # Applications joined by a hub relation. While pinned, none is forgotten.
+    # The applications joined by a hub relation. While the cloud is pinned, an application stays here even if its
+    # relation is removed.
+    links: Tuple[str, ...] = ()
     health_timeout: int = 300
     target: int = 0  # The newest release at the last time that the cloud was mixed.
-    pinned_at: int = 0  # When `pin` went on, or was last raised.
+    pinned_at: int = 0  # When `pin` was set, or last raised.
     enforced_by: str = ""  # The application whose option `enforce-order` is on.
-    conductors: Tuple[Conductor, ...] = ()  # Only while it is.
-    harmed: int = 0  # How many harmed guests the reports name. A rise has the history name them.
+    conductors: Tuple[Conductor, ...] = ()  # Empty unless `enforce-order` is on.
+    # How many harmed guests the reports list. When this changes, the history records the new ones.
+    harmed: int = 0
     # The applications whose `action-managed-upgrade` the command has switched on, and has yet to switch off again.
     switched_on: Tuple[str, ...] = ()
 
@@ -224,7 +252,7 @@ class Order:
 
     @property
     def auto_reaches(self) -> Version | None:
-        """The least that `auto` comes to in a process that starts now, if that is known."""
+        """The lowest cap that `auto` can resolve to in a process that starts now, or None if that is unknown."""
         if not self.uniform or not self.oldest:
             return None
         return (self.old_row or min(self.uniform, self.oldest)).cap
@@ -234,7 +262,7 @@ class Order:
         return AutoBounds(self.serial, self.auto_reaches, self.dip)
 
     def exclusion(self, *names: str) -> int:
-        """The serial at which any of these names was excluded, or 0."""
+        """Return the latest serial at which any of these names was excluded, or 0 if none is excluded."""
         if not self.excluded:
             return 0
         known_as = spellings(*names)
@@ -242,7 +270,7 @@ class Order:
 
 
 def spellings(*names: str) -> set[str]:
-    """How an operator may write these names. A host may be named without its domain."""
+    """Return the ways in which an operator may write these names: in lower case, with or without the domain."""
     return {form for name in names for form in (name.lower(), name.lower().partition(".")[0])}
 
 
@@ -256,7 +284,10 @@ class Orders:
 
     @property
     def for_members(self) -> Orders:
-        """The members of a hub are not told of an upgrade's turns, each of which would wake all their units."""
+        """The orders as a hub sends them to its members.
+
+        The upgrade roll is left out, because each of its turns would wake all the members' units.
+        """
         return Orders(replace(self.nova, upgrade=None), replace(self.ironic, upgrade=None))
 
     @property

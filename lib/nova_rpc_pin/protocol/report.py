@@ -1,6 +1,6 @@
-"""What a unit says about its machine. These classes are the format of the unit's databag.
+"""What a unit reports about its machine. These classes are the format of the unit's databag.
 
-A stored field keeps its name for good, and a new one needs a default.
+Never rename a stored field, and give every new field a default.
 """
 
 from __future__ import annotations
@@ -15,9 +15,10 @@ from .rollout.harm import Harm
 
 
 class Role(str, enum.Enum):
-    """What a machine does. Upgrades and restarts both go in this order.
+    """The role of a machine in the cloud. Upgrades and restarts both go in the order of these members.
 
-    Ironic goes before Nova. Cell conductors go before the top level, since an older one hangs a newer one's boots.
+    Ironic goes before Nova. Cell conductors go before the top-level controllers, because an instance boot hangs when a
+    newer controller sends it to an older cell conductor.
     """
 
     IRONIC_CONDUCTOR = "ironic-conductor"
@@ -33,29 +34,38 @@ class Role(str, enum.Enum):
 
 
 class PinnedBy(str, enum.Enum):
-    """What pinned a machine, before any order did, as its packages were about to be upgraded."""
+    """What pinned a machine just before its packages were upgraded, when the leader had not yet ordered a pin."""
 
     APT = "apt"
-    PRINCIPAL = "principal"  # Through the library.
+    PRINCIPAL = "principal"  # The principal charm, by calling this library.
 
 
-# This rises whenever an earlier revision could not follow the leader. No turn is granted until every unit has it.
+# Raise this number whenever an earlier revision of the charm could not follow the leader's orders. No turn is granted
+# until every unit that counts runs this revision.
 REVISION = 2
 
-# What a process or file holds when its value would fail at the first call. It is below every real cap.
+# This stands for a configured cap so invalid that the first RPC call would fail. It sorts below every real cap.
 UNUSABLE = Version(0, 0)
 
 
 @dataclass(frozen=True)
 class Service:
+    """One service on a machine, with the release that it runs and the cap that it has loaded."""
+
     name: str
     running: bool = False
-    level: Optional[Level] = None  # Of the running code. None: it started before the packages last changed.
-    cap: Optional[Version] = None  # In force. With `auto`, the least that it can have come to, if known.
-    auto: bool = False
+    # The release of the running code, or None if the process started before the packages last changed.
+    level: Optional[Level] = None
+    # The cap in force. With `auto`, this is the lowest cap that Nova can have chosen, or None if that is unknown.
+    cap: Optional[Version] = None
+    auto: bool = False  # True if the process started with the cap set to `auto`.
 
     def sends_above(self, cap: Version) -> bool:
-        """Nova never shows what `auto` came to. It skips a cell that does not answer, so that may be anything."""
+        """Return whether the service may send RPC versions above `cap`.
+
+        A service on `auto` is treated as uncapped. Nova never shows which cap it chose, and skips a cell that does not
+        answer, so the cap may be anything.
+        """
         if not self.running or self.level is None:
             return False
         known = None if self.auto else self.cap
@@ -63,91 +73,97 @@ class Service:
 
     @property
     def is_capped(self) -> bool:
-        """Whether it is known to speak below its own version."""
+        """True if the service is known to be capped below its own RPC version."""
         return self.running and self.level is not None and self.cap is not None and self.cap < self.level.cap
 
     @property
     def may_be_capped(self) -> bool:
-        """An `auto` of unknown age may have cached an older cap."""
+        """True if the service is capped, or runs on an `auto` that may have cached an older cap when it started."""
         unknown_auto = self.running and self.level is not None and self.auto and self.cap is None
         return self.is_capped or unknown_auto
 
 
 @dataclass(frozen=True)
 class ForeignPin:
-    """A fixed value of the pinning option that is not ours."""
+    """A fixed value of the pinning option that someone else has set."""
 
-    where: str  # File and line.
+    where: str  # The file and line of the setting.
     value: str
     cap: Version
 
 
 @dataclass(frozen=True)
 class OtherPin:
-    """A key of [upgrade_levels] other than the one that we pin. Its value is never published."""
+    """A setting in [upgrade_levels] other than the option that we pin. Its value is never published."""
 
-    where: str  # File and line.
-    key: str = ""  # Empty if it does not look like an option's name.
+    where: str  # The file and line of the setting.
+    key: str = ""  # The option's name, or empty if the key does not look like an option's name.
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """How a unit's turn or data migration went. `serial` is that of the order that asked for it."""
+    """The result of a unit's turn or data migration. `serial` is the serial of the order that asked for the work."""
 
     serial: int
     finished: bool = True
     fault: str = ""
     progress: str = ""
-    busy: bool = False  # The fault is only that a restart would have harmed an operation.
+    busy: bool = False  # True if the only fault is that a restart would have harmed an operation.
 
 
 @dataclass(frozen=True)
 class Report:
-    """One project on one machine. Two of our units that share a machine report the same `machine`."""
+    """The state of one project on one machine. Two of our units on the same machine report the same `machine`."""
 
-    unit: str  # The principal's name, which is the one that operators know.
-    agent: str  # Our own unit's name, for commands.
-    machine: str
+    unit: str  # The name of the principal unit, which is the name that operators know.
+    agent: str  # The name of our own unit, for use in `juju run` commands.
+    machine: str  # A hash of the host name and the machine ID. It is not Juju's machine number.
     host: str
     role: Role
     zone: str = ""
     series: str = ""
     package: str = ""
     installed: Optional[Level] = None
-    unpacked: int = 0  # When that was, by the machine's own clock.
+    unpacked: int = 0  # When dpkg unpacked the installed release, by the machine's own clock.
     service_version: int = 0
     services: Tuple[Service, ...] = ()
     pin: Optional[Level] = None
     pinned_by: Optional[PinnedBy] = None
-    on_disk: str = ""  # What the services would load if they started now.
-    auto: bool = False  # Without our pin, they would load `auto`.
+    on_disk: str = ""  # The cap values that the services would load if they started now.
+    auto: bool = False  # True if the services would load `auto` without our pin.
     foreign: Optional[ForeignPin] = None
-    problem: str = ""  # Why the rest cannot be trusted.
-    paused: bool = False  # By our own action.
-    principal_paused: bool = False  # By the principal's own action.
-    stopped_on_purpose: bool = False  # Someone has stopped or masked nova-compute. It has not merely crashed.
+    # The error that left this report incomplete. If set, the other fields cannot be trusted.
+    problem: str = ""
+    paused: bool = False  # True if our own `pause` action has stopped the services.
+    principal_paused: bool = False  # True if the principal's `pause` action has stopped the services.
+    # True if someone has stopped or masked nova-compute. False after a crash.
+    stopped_on_purpose: bool = False
     series_upgrade: bool = False
     cells_v1: bool = False
-    removed: Tuple[str, ...] = ()  # What it uses that some release removes, as `changes.py` names it.
-    # The filters among those are the stock charm's default, which follows the release.
+    # The features in use here that some release removes, by their names in `openstack/changes.py`.
+    removed: Tuple[str, ...] = ()
+    # True if the scheduler filters in `removed` come from the stock charm's default, which follows the release.
     stock_filters: bool = False
     other_pins: Tuple[OtherPin, ...] = ()
-    neighbours: Tuple[str, ...] = ()  # The applications of the other principals on its machine.
-    # The charms on its machine that the table of neighbours has, each with a version where that matters.
+    neighbours: Tuple[str, ...] = ()  # The applications of the other principal units on this machine.
+    # The charms on this machine that `openstack/neighbours.py` lists, each with a version where that matters.
     charms: Tuple[Tuple[str, str], ...] = ()
-    # The services whose restart `hold-restarts` has refused, and that still owe it.
+    # The services that still need a restart because `hold-restarts` blocked it.
     held_back: Tuple[str, ...] = ()
-    ironic_filters: Optional[Tuple[str, ...]] = None  # None unless this compute uses the Ironic driver.
-    ironic_api: Optional[Tuple[Version, Version]] = None  # The range that it last offered this machine.
+    # The [ironic] options that limit which nodes this compute serves. None unless it uses the Ironic driver.
+    ironic_filters: Optional[Tuple[str, ...]] = None
+    # The lowest and highest microversion that Ironic's API last offered this machine.
+    ironic_api: Optional[Tuple[Version, Version]] = None
     turn: Optional[Outcome] = None
     still_starting: int = 0  # When the services of an unfinished turn were last seen to make progress.
     migration: Optional[Outcome] = None
-    heard: int = 0  # The serial of its own exclusion, once it has seen that, which shows that it is alive.
-    left_disabled: bool = False  # We may have disabled this compute, and could not enable it again.
-    left_locked: bool = False  # nova-compute runs, and we could not unlock its guests.
-    harmed: Tuple[Harm, ...] = ()  # The guests that its windows have harmed in the last day.
-    drained: bool = False  # By the action drain-host, until enable-host.
-    changed: int = 0  # When the rest of this last changed, by the machine's own clock.
+    # The serial of this unit's exclusion, once the unit has seen it. That proves the unit is alive.
+    heard: int = 0
+    left_disabled: bool = False  # True if we may have disabled this compute and could not enable it again.
+    left_locked: bool = False  # True if nova-compute runs and we could not unlock its guests.
+    harmed: Tuple[Harm, ...] = ()  # The guests harmed in the last day while this compute was down for a turn.
+    drained: bool = False  # True from the action `drain-host` until the action `enable-host`.
+    changed: int = 0  # When any other field last changed, by the machine's own clock.
 
     @property
     def running(self) -> bool:
@@ -165,17 +181,20 @@ class Report:
 
     @property
     def stopped(self) -> list[str]:
-        """A console proxy may be installed and unused, as after a change of the console protocol."""
+        """The names of the services that are not running, except console proxies.
+
+        A console proxy may be installed and unused, for example after a change of the console protocol.
+        """
         return [s.name for s in self.services if not s.running and not s.name.endswith("proxy")]
 
     @property
     def resumer(self) -> str:
-        """The unit whose `resume` starts what is stopped here."""
+        """The unit on which to run `resume` to start the stopped services."""
         return self.agent if self.paused else self.unit
 
     @property
     def may_be_disabled(self) -> bool:
-        """An Ironic compute stays in scheduling, since no other can serve its nodes."""
+        """False for an Ironic compute, which must stay enabled because no other compute can serve its nodes."""
         return self.ironic_filters is None
 
     @property
@@ -184,25 +203,25 @@ class Report:
 
     @cached_property
     def levels(self) -> list[Level]:
-        """Of what is installed and what runs."""
+        """The distinct levels of the installed code and the running services, oldest first."""
         found = [self.installed, *(service.level for service in self.services)]
         return sorted({level for level in found if level})
 
     @property
     def release(self) -> int:
-        """The installed one, or 0 if that is unknown."""
+        """The number of the installed release, or 0 if it is unknown."""
         return self.installed.release if self.installed else 0
 
     @cached_property
     def outdated(self) -> list[str]:
-        """The services that still run code from before the installed release, or may."""
+        """The names of the running services that are not known to run the installed release."""
         running = (service for service in self.services if service.running)
         return [s.name for s in running if not s.level or s.level.release != self.release]
 
 
 @dataclass(frozen=True)
 class ServiceRows:
-    """The rows of Nova's `services` table that differ only in their host."""
+    """A group of rows of Nova's `services` table that differ only in their host."""
 
     cell: str
     binary: str
@@ -211,18 +230,21 @@ class ServiceRows:
     alive: bool = True
     forced_down: bool = False
     mapped: bool = True
-    disabled: bool = False  # By someone other than us.
+    disabled: bool = False  # True if someone other than this charm has disabled the service.
 
     @property
     def counts_for_auto(self) -> bool:
-        """`auto` goes by every compute that is not forced down, even a dead one."""
+        """True if Nova uses these rows to compute `auto`.
+
+        It uses every compute, even a dead one, unless forced down.
+        """
         return self.binary == "nova-compute" and not self.forced_down
 
 
 @dataclass(frozen=True)
 class Cell:
     name: str
-    fault: str = ""  # Why its database could not be read.
+    fault: str = ""  # Why the cell's database could not be read.
     schema_current: Optional[bool] = None
 
 
@@ -230,27 +252,27 @@ class Cell:
 class Census:
     """What one controller read in Nova's databases."""
 
-    serial: int  # Of the order whose request it answers.
+    serial: int  # The serial of the order that asked for this census.
     taken: int
     fault: str = ""
     cells: Tuple[Cell, ...] = ()
     rows: Tuple[ServiceRows, ...] = ()
     groups: Tuple[Tuple[str, ...], ...] = ()  # The hosts of each availability zone and aggregate.
-    busy: Tuple[str, ...] = ()  # Only earlier revisions fill this in: now each compute looks for itself.
+    busy: Tuple[str, ...] = ()  # Only earlier revisions fill this in. Each compute now checks for itself.
     upgrade_check: Optional[int] = None  # The exit code of `nova-status upgrade check`.
     upgrade_check_says: str = ""
-    guests: Optional[int] = None  # On all hypervisors, unless a cell could not say.
+    guests: Optional[int] = None  # The number of guests on all hypervisors, or None if a cell could not say.
 
 
 @dataclass(frozen=True)
 class UnitData:
-    """All that one unit publishes."""
+    """Everything that one unit publishes."""
 
     unit: str
     nova: Optional[Report] = None
     ironic: Optional[Report] = None
     census: Optional[Census] = None
-    revision: int = 0  # The `REVISION` of its code.
+    revision: int = 0  # The `REVISION` of the unit's charm code.
 
     def of(self, project: str) -> Report | None:
         return self.nova if project == "nova" else self.ironic
@@ -262,7 +284,7 @@ class UnitData:
 
 @dataclass(frozen=True)
 class GoalState:
-    """The principals' units that Juju means an application to have, pending ones too."""
+    """The principal units that Juju's `goal-state` lists for an application, including pending units."""
 
     serial: int
     units: Tuple[str, ...] = ()

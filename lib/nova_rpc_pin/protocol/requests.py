@@ -1,4 +1,4 @@
-"""What the leader's actions do to an order. Each only records a wish, since an action may see old reports."""
+"""How the leader's actions change an order. Each only records a request, since an action may see stale reports."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ class Refused(Exception):
 
 @dataclass(frozen=True)
 class Pin:
+    """The request made by `pin-rpc`. `anyway` lists the machines to restart even if they are busy."""
+
     anyway: tuple[str, ...] | None = None
 
     def __call__(self, order: Order, inputs: Inputs) -> Order:
@@ -48,8 +50,10 @@ def _pin(order: Order, inputs: Inputs) -> Order:
 
 
 def _pin_is_outdated(order: Order, fleet: FleetState) -> bool:
+    """Return whether `pin-rpc` should raise the pin, because every unit has been upgraded past it."""
     if order.mixed and any(follower.above_pin(report, order) for report in fleet.counted):
-        return False  # Status has asked for pin-rpc to restart these, since an old host may be hiding.
+        # The status asked for pin-rpc to restart these services, since an unseen old host may exist.
+        return False
     all_upgraded = not fleet.unit_holds and fleet.oldest is not None and fleet.oldest.release == fleet.newest
     pin = order.pin and (fleet.lowest_pin or order.pin)
     return all_upgraded and pin is not None and pin.release < fleet.newest
@@ -57,6 +61,8 @@ def _pin_is_outdated(order: Order, fleet: FleetState) -> bool:
 
 @dataclass(frozen=True)
 class Unpin:
+    """The request made by `unpin-rpc`. Each field that is not None replaces the `Roll` field of the same name."""
+
     batch_size: str | None = None
     pause_after: PauseAfter | None = None
     max_failures: int | None = None
@@ -71,7 +77,7 @@ class Unpin:
             raise Refused("the pin must stay", fleet.unit_holds)
         if order.upgrade and order.upgrade.is_at_work:
             raise Refused("`nova-rpc-pin upgrade` is still at work on a host: wait for it, or run stop-roll")
-        order = replace(order, upgrade=None)  # Every host runs the release, however that came about.
+        order = replace(order, upgrade=None)  # Every host is upgraded, by the command or by other means.
         if not (last and last.goal is Goal.UNPIN and last.stage is Stage.ROLLING and last.in_turn):
             order = stages.begin(replace(order, aborted=0), Goal.UNPIN, fleet.newest, inputs)
         if self.pause_after is not None:
@@ -80,13 +86,17 @@ class Unpin:
 
 
 def _with_parameters(order: Order, **parameters: Any) -> Order:
-    """One that is left out keeps the value that it had, for as long as the roll lasts."""
+    """Set these parameters on the order's roll. A parameter that is None keeps the value that the roll has."""
     given = {name: value for name, value in parameters.items() if value is not None}
     return replace(order, roll=replace(order.roll, **given)) if order.roll else order
 
 
 def stop(order: Order, _: Inputs) -> Order:
-    """The turns are kept, so that a host that is down is still judged, and one that is not goes first."""
+    """Mark the rolls as stopped, for `stop-roll`.
+
+    The turns are kept, so that the result of a host that is down is still checked, and a host that is not yet down goes
+    first when the roll continues.
+    """
     for roll in order.rolls:
         if roll.goal is not Goal.RAISE and roll.stage is not Stage.HALTED:
             order = order.with_roll(replace(roll, stopped=True))
@@ -94,7 +104,7 @@ def stop(order: Order, _: Inputs) -> Order:
 
 
 def computes_named(text: str, fleet: FleetState) -> tuple[str, ...]:
-    """The machines that an operator means by host names, or by the names of the principal's units or ours."""
+    """Return the machines of the computes that `text` names, each by its host, its principal unit or our unit."""
     machines = set()
     for name in parse_names(text):
         named = [r for r in fleet.counted if name in spellings(r.unit, r.agent, r.host)]
@@ -107,7 +117,7 @@ def computes_named(text: str, fleet: FleetState) -> tuple[str, ...]:
 
 
 def has_begun(order: Order, fleet: FleetState) -> bool:
-    """Whether this project's upgrade is under way, as against merely pinned for."""
+    """Return whether this project's upgrade has begun. A pin that was set in advance does not count."""
     unpinning = order.roll is not None and order.roll.goal is Goal.UNPIN
     return unpinning or bool(order.pin and min(order.pin.release, order.settled) < fleet.newest)
 
@@ -126,14 +136,20 @@ def migration_runners(fleet: FleetState) -> list[Report]:
 
 
 def must_unpin_to_migrate(order: Order, fleet: FleetState) -> bool:
-    """Nova's cap is only on messages. An Ironic that runs pinned also goes on saving its data in the old form."""
+    """Return whether the data migrations must wait for an unpin.
+
+    Nova's cap affects only messages. A running Ironic that is capped also keeps saving its data in the old format.
+    """
     if order.pin and order.pin.release < fleet.newest:
         return True
     return fleet.data.project is IRONIC and any(report.is_capped for report in fleet.counted)
 
 
 def migrate_data(order: Order, inputs: Inputs) -> Order:
-    """The migrations rewrite data in forms that only the new release reads."""
+    """Assign the online data migrations to one machine, or raise `Refused`.
+
+    The cloud must not be mixed, because the migrations rewrite data in formats that only the new release reads.
+    """
     fleet = inputs.fleet
     if holds := [hold for hold in fleet.holds if hold.cause is not Cause.ROW_LAGGING]:
         raise Refused("the cloud is, or may be, mixed", holds)
@@ -156,6 +172,6 @@ def _is_migrating(report: Report, order: Order) -> bool:
 
 
 def _doubts_about(report: Report, order: Order) -> tuple[bool, bool]:
-    """The controller that answers the census is known to be alive."""
+    """Return a sort key for choosing the runner. The census taker comes first, since it is known to be alive."""
     takes_the_census = order.census is not None and order.census.machine == report.machine
     return not takes_the_census, not report.running

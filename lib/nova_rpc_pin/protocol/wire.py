@@ -1,8 +1,8 @@
-"""Dataclasses to and from JSON, for databags and for our files on a machine.
+"""Convert dataclasses to and from JSON, for databags and for our files on a machine.
 
 Every document carries a format number, which is 1 unless its class has a `FORMAT`. Fields at their default are left
-out, and unknown keys are ignored, so adding a field needs no new format. Whatever is decoded has the declared types,
-and its text is printable.
+out, and unknown keys are ignored, so adding a field needs no new format. Every decoded value has its declared type, and
+every string that is not `Verbatim` is printable.
 """
 
 from __future__ import annotations
@@ -25,14 +25,14 @@ Decoder = Callable[[Any], Any]
 
 
 class NewerFormat(InputError):
-    """Written by a later version of this code, and so not ours to overwrite."""
+    """The document was written by a later version of this code, so this version must not overwrite it."""
 
 
 def format_of(kind: type) -> int:
     return getattr(kind, "FORMAT", 1)
 
 
-# What goes in is frozen, and seldom differs from the last time.
+# Caching is safe because the values are frozen, and it pays because they seldom change between calls.
 @functools.lru_cache(maxsize=256)
 def encode(value: Any) -> str:
     return json.dumps({"format": format_of(type(value)), **_plain(value)}, separators=(",", ":"))
@@ -42,7 +42,7 @@ def decode(kind: type[T], text: str) -> T:
     return _decode(kind, text)
 
 
-# A hook reads the same few documents again and again, and what comes out is frozen.
+# Caching is safe because the results are frozen, and it pays because a hook decodes the same documents repeatedly.
 @functools.lru_cache(maxsize=8192)
 def _decode(kind: Any, text: str) -> Any:
     if len(text) > MAX_BYTES:
@@ -124,7 +124,7 @@ def _decoder(kind: Any) -> Decoder:
 
 
 def _remembering(decoder: Decoder) -> Decoder:
-    """A thousand reports hold the same few roles, levels and lists of services."""
+    """Wrap a decoder in a small cache, since a thousand reports hold the same few roles, levels and services."""
     known: dict[str, Any] = {}
 
     def read(value: Any) -> Any:

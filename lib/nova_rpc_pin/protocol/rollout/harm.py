@@ -1,13 +1,13 @@
-"""What a compute's window has done to one guest. This class is part of the format of a unit's databag."""
+"""Harm done to one guest while its nova-compute was down. This class is part of the format of a unit's databag."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-# For each compute. Its own log names the rest too.
+# Each compute reports at most this many harmed guests. Its own log names all of them.
 MAX_REPORTED = 50
 
-# These outcomes leave the guest in need of its owner or an operator, and so they stop a roll.
+# After these outcomes the guest's owner or an operator must act, so they stop a roll.
 DAMAGE = ("error", "stuck", "deleted")
 _WORDS = {
     "error": "is in ERROR after {action}",
@@ -19,10 +19,10 @@ _WORDS = {
 
 @dataclass(frozen=True)
 class Harm:
-    at: int  # When it was found, by its machine's clock.
+    at: int  # When the harm was found, by the compute's clock.
     guest: str
     project: str
-    action: str  # In Nova's own word, such as `resize`. Empty if Nova has recorded none.
+    action: str  # Nova's name for the operation, such as `resize`. Empty if Nova has recorded none.
     outcome: str  # A key of `_WORDS`, stored as text so that a later revision may add one.
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""What the units' reports and Nova's database say of each host, in the terms of the scheduler."""
+"""Turn the units' reports and Nova's database into the hosts and states that the scheduler works with."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from ..report import Report, Role
 from .schedule import Host, Limits, Schedule, groups_for_osds, place_in_upgrade
 from .states import IN_TURN, WAITING, HostState, Move, Turn, moved
 
-# No pin covers what these send each other, so the first that is upgraded takes over from all the others.
+# No pin covers the messages between units of these roles, so the first unit to be upgraded takes over from the rest.
 _TAKE_OVER = (Role.CONTROLLER, Role.CELL_CONDUCTOR)
 
 
 def owes(report: Report, order: Order, roll: Roll) -> bool:
-    """Return whether the roll has work on this machine."""
+    """Return whether the roll still has to restart or upgrade this machine."""
     if roll.goal is Goal.UPGRADE:
         return needs_upgrade(report, roll) or report.drained
     return bool(follower.restarts_owed(report, order))
@@ -61,7 +61,11 @@ def _is_left_out(report: Report, run: Run) -> bool:
 
 
 def schedule(order: Order, roll: Roll, inputs: Inputs) -> Schedule:
-    """Each host is named by its machine. Two of our units there share its turn, so the first stands for both."""
+    """Build the scheduler for this roll.
+
+    Each host is named by its machine. Two of our units on one machine share a turn, so the first report stands for
+    both.
+    """
     fleet, options = inputs.fleet, inputs.options
     state_of, was = states(order, roll, fleet), {turn.machine: turn.was for turn in roll.turns}
     lost = set(roll.run.lost if roll.run else ())
@@ -78,7 +82,7 @@ def schedule(order: Order, roll: Roll, inputs: Inputs) -> Schedule:
                 report.unit in lost or fleet.is_out_of_service(report),
                 was.get(report.machine, HostState.PENDING),
             )
-    # To stop after one compute is to begin as if none had come through.
+    # To pause after the canary, schedule as if no compute had finished yet, so that only one begins.
     proven = {} if roll.pause_after is PauseAfter.CANARY else dict(roll.proven)
     limits = Limits(roll.batch_size or options.batch_size, options.max_share, proven)
     return Schedule(list(hosts.values()), limits)
@@ -109,14 +113,17 @@ def _in_order(roll: Roll, fleet: FleetState) -> Iterator[Report]:
 
 
 def waves(order: Order, roll: Roll, inputs: Inputs) -> list[list[Report]]:
-    """Return the forecast of all that is left, with one report for each machine."""
+    """Return a forecast of the remaining waves, with one report for each machine."""
     fleet = inputs.fleet
     found = ([fleet.on(host.name) for host in wave] for wave in schedule(order, roll, inputs).waves())
     return [[reports[0] for reports in wave if reports] for wave in found]
 
 
 def is_taking_over(order: Order, roll: Roll, fleet: FleetState) -> bool:
-    """Return whether an application's controllers are part of the way through their upgrade, which must not rest."""
+    """Return whether some but not all of an application's controllers or cell conductors have begun their upgrade.
+
+    The roll must not pause in that state, because no pin covers their messages to each other.
+    """
     if roll.goal is not Goal.UPGRADE:
         return False
     in_turn = {turn.machine for turn in roll.turns if turn.state in IN_TURN}
@@ -130,7 +137,7 @@ def is_taking_over(order: Order, roll: Roll, fleet: FleetState) -> bool:
 
 
 def lacks_cover(report: Report, order: Order, roll: Roll, fleet: FleetState) -> bool:
-    """Return whether this turn would stop the last unit of its kind that serves, where there are others."""
+    """Return whether this turn would stop the last healthy unit of its role. The only unit of a role is exempt."""
     if report.role is Role.COMPUTE:
         return False
     if roll.goal is Goal.UPGRADE and (report.stopped or not needs_upgrade(report, roll)):
@@ -148,7 +155,7 @@ def _is_serving(report: Report, order: Order, roll: Roll, fleet: FleetState) -> 
         return False
     if _has_come_through(report, order, roll) or not fleet.controllers:
         return True
-    # A unit that has lost power leaves a healthy report behind. Only its row gives it away.
+    # A unit that has lost power still has a healthy report. Only its row in Nova's database shows that it is dead.
     census = fleet.census_since(roll.serial)
     if census is None or census.fault:
         return False
@@ -163,6 +170,6 @@ def _has_come_through(report: Report, order: Order, roll: Roll) -> bool:
 
 
 def units_of(turns: list[Turn], fleet: FleetState) -> list[str]:
-    """Return the principals' units on the machines of these turns."""
+    """Return the principal units on the machines of these turns."""
     machines = {turn.machine for turn in turns}
     return [report.unit for report in fleet.everyone if report.machine in machines]

@@ -1,4 +1,4 @@
-"""What `nova-rpc-pin upgrade` and the leader say to each other. A message may arrive twice, and does no harm then."""
+"""The messages between `nova-rpc-pin upgrade` and the leader. It is harmless if a message arrives twice."""
 
 from __future__ import annotations
 
@@ -19,11 +19,13 @@ _LEAST_SILENCE_SECONDS, _MOST_SILENCE_SECONDS = 600, 900
 
 
 class Wish(str, enum.Enum):
+    """What the command asks the leader to do next."""
+
     GRANT = "grant"  # Give further hosts their turns.
-    WAIT = "wait"  # Give none for now.
+    WAIT = "wait"  # Grant no turns for now.
     PAUSE = "pause"  # Pause once the turns that are under way have ended.
     STOP = "stop"  # Do as `stop-roll` does.
-    HALT = "halt"  # Halt, for the message's `reason`.
+    HALT = "halt"  # Halt the roll, and record the message's `reason`.
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,14 @@ class News:
 
 @dataclass(frozen=True)
 class Start:
-    """The operator's choices, which the command sends until it has had its first answer."""
+    """The operator's choices for an upgrade. The command sends them with every message until it gets an answer."""
 
     run: Run
     batch_size: str = ""
     pause_after: PauseAfter = PauseAfter.NONE
     max_failures: int = 0
-    anyway: Tuple[str, ...] = ()  # The principals' units that are to be stopped even if they stay busy.
-    keep_pin: bool = False  # `auto-unpin` is not to follow this upgrade.
+    anyway: Tuple[str, ...] = ()  # The principal units to stop even if they stay busy.
+    keep_pin: bool = False  # If true, `auto-unpin` must not lift the pin after this upgrade.
 
 
 @dataclass(frozen=True)
@@ -64,24 +66,25 @@ class Granted:
     unit: str
     machine: str
     serial: int
-    wait: int  # The seconds for which a compute's operations are waited for.
+    wait: int  # How many seconds to wait for a compute's operations to end.
     even_if_busy: bool = False
 
 
 @dataclass(frozen=True)
 class Answer:
-    stage: Optional[Stage] = None  # None once the upgrade has finished.
+    stage: Optional[Stage] = None  # The roll's stage, or None once the upgrade has finished.
     stopped: bool = False
-    reason: str = ""  # Why it has halted, or else why no turn can be granted for now.
-    turns: Tuple[Granted, ...] = ()  # Every host that the command should be at work on.
-    left: int = 0  # The hosts that are not yet done, without those that are skipped.
-    confirming: bool = False  # The leader is waiting for the report of a host that is done.
+    reason: str = ""  # Why the roll has halted, or else why no turn can be granted for now.
+    turns: Tuple[Granted, ...] = ()  # Every host that the command should be working on.
+    left: int = 0  # The number of hosts that are neither done nor skipped.
+    confirming: bool = False  # True while the leader waits for the report of a host that is done.
 
 
 def receive(message: Message, order: Order, inputs: Inputs) -> Order:
+    """Apply a message from the command to the order, and advance the upgrade."""
     roll = order.upgrade
     is_known = roll and roll.run and (roll.run.holder, roll.release) == (message.holder, message.release)
-    # A run begins its upgrade anew when a host that it had left out has come back.
+    # The same run begins its upgrade again if its `Run` has changed, as when a host that it left out has come back.
     if message.start and not (is_known and roll and roll.run == message.start.run):
         order = _begin(order, message.release, message.start, inputs)
     elif roll and not is_known:
@@ -140,7 +143,7 @@ def _as_wished(order: Order, message: Message, inputs: Inputs) -> Order:
     if roll.under_way:
         pause_due, stopped = message.wish is Wish.PAUSE, message.wish is Wish.STOP
         roll = replace(roll, pause_due=roll.pause_due or pause_due, stopped=roll.stopped or stopped)
-    # Even a command that is stopping takes the turns that finish a take-over among the controllers.
+    # Even a command that is stopping accepts turns, so that it can finish upgrading an application's controllers.
     asks = message.wish not in (Wish.WAIT, Wish.HALT)
     return stages.advance_upgrade(order.with_roll(roll), roll, replace(inputs, command_asks=asks))
 

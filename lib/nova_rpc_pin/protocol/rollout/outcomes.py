@@ -1,4 +1,4 @@
-"""How turns end. A unit reports the outcome of its restart, and the command that of an upgrade."""
+"""Work out how turns have ended. A unit reports the outcome of its restart, and the command reports an upgrade's."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ from . import hosts
 from .schedule import PROVEN
 from .states import AT_WORK, IN_TURN, HostState, Move, Turn
 
-# Each change of a restart's order wakes every unit. So for each this many units, one more host must have come
-# through before the leader acts on it, unless that is half of those in turn.
+# Each change to a restart's order wakes every unit, so the leader records finished hosts in batches. It waits for one
+# finished host per this many units, or until half of the hosts in turn have finished.
 _UNITS_FOR_EACH_GATHERED = 60
 
 
 def collect(order: Order, roll: Roll, inputs: Inputs) -> Roll:
-    """Return the roll with all that the reports show of its turns. A finished turn is dropped."""
+    """Return the roll with its turns updated from the units' reports. Finished turns are dropped."""
     turns, finished = [], []
     for turn in roll.turns:
         reports = inputs.fleet.on(turn.machine)
@@ -41,10 +41,14 @@ def collect(order: Order, roll: Roll, inputs: Inputs) -> Roll:
 
 
 def _is_kept_unseen(turn: Turn, roll: Roll, inputs: Inputs) -> bool:
-    """A machine that no longer counts may be down in its turn, unless it is excluded or has left the cloud."""
+    """Return whether to keep the turn of a machine that has no report that counts.
+
+    The machine may be down in its turn, so the turn is kept unless the machine is excluded or has left the cloud.
+    """
     fleet = inputs.fleet
     if roll.goal is Goal.UPGRADE and turn.state in AT_WORK and not roll.abandoned:
-        return True  # An excluded host that had come back stops counting as soon as its old service stops.
+        # An excluded host that had come back stops counting once its upgrade stops its old service.
+        return True
     is_excluded = any(report.machine == turn.machine for report in fleet.everyone)
     return not is_excluded and bool(fleet.unheard)
 
@@ -76,7 +80,10 @@ def _after_restart(turn: Turn, reports: Sequence[Report], order: Order, roll: Ro
 
 
 def _is_late(turn: Turn, reports: Sequence[Report], order: Order, roll: Roll, inputs: Inputs) -> bool:
-    """A service that is still starting has the whole allowance again from each sign of progress."""
+    """Return whether the turn is past its deadline.
+
+    Each sign of progress by a starting service renews the allowance.
+    """
     if turn.state not in IN_TURN or not turn.deadline:
         return False
     if turn.state is HostState.DONE and not any(hosts.owes(report, order, roll) for report in reports):
@@ -93,7 +100,10 @@ def _is_still_gathering(roll: Roll, turns: list[Turn], finished: list[Report], i
 
 
 def _with_finished(roll: Roll, finished: list[Report]) -> Roll:
-    """A compute that came through while it was stopped has proved nothing."""
+    """Count the finished computes in `proven`, and mark the roll for a pause if `pause-after` asks for that.
+
+    A compute whose services are stopped is not counted, because its turn has proved nothing.
+    """
     canaries = [report for report in finished if report.role is Role.COMPUTE and report.running]
     proven = dict(roll.proven)
     for application in (application_of(report.unit) for report in canaries):

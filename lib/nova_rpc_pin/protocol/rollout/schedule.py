@@ -1,8 +1,8 @@
-"""Which hosts may begin their turns next. This is the only scheduler: rolls follow it, and plans print it.
+"""Choose the hosts that may begin their turns next. This is the only scheduler: rolls follow it, and plans print it.
 
 Hosts go in this order:
 
-1. Those whose turn is unfinished. No other begins until these have come through.
+1. Hosts whose turn is unfinished. No other host begins until these have finished.
 2. The control plane, one machine at a time.
 3. The computes, one zone at a time.
 4. The computes that were busy at their turn, or are out of service, again one zone at a time.
@@ -11,7 +11,7 @@ Inside a zone the computes move independently: when one is done the next begins,
 
 - `batch-size` is the budget of the whole cloud. Each compute application, and each of Nova's availability zones and
   aggregates, has `max-share` of its own hosts.
-- An upgrade takes a host's Ceph packages along. So hosts with OSDs go one at a time, unless their failure domain is
+- An upgrade also upgrades a host's Ceph packages. So hosts with OSDs go one at a time, unless their failure domain is
   the zone.
 - A host that is out of service uses up budget, whoever took it out. But every budget allows one turn, so that a
   dead host does not stop the roll for good.
@@ -28,12 +28,12 @@ from typing import Counter, Iterable, Mapping, NamedTuple, Sequence
 from ..options import batch_of
 from .states import IN_TURN, WAITING, HostState
 
-# After its canary an application has at most this many hosts in turn, until `PROVEN` have come through.
+# After its canary, an application has at most `FEW` hosts in turn at once, until `PROVEN` hosts have finished healthy.
 FEW = 5
 PROVEN = 3
 
 _CLOUD = ""  # The name of the budget that every compute is in.
-# This is the group of the hosts that are each a failure domain of Ceph. Its budget is one.
+# This group holds the hosts that are each a Ceph failure domain of their own. Its budget is one host.
 _OWN_FAILURE_DOMAIN = "OSDs"
 
 
@@ -51,16 +51,19 @@ class Host(NamedTuple):
     is_compute: bool = True
     zone: str = ""
     application: str = ""
-    groups: tuple[str, ...] = ()  # The availability zone and the aggregates that it is in.
+    # The host's availability zone and aggregates, and its group for OSDs, if any.
+    groups: tuple[str, ...] = ()
     out_of_service: bool = False
-    was: HostState = HostState.PENDING  # For a host in its turn, the state in which it was granted.
+    was: HostState = HostState.PENDING  # For a host in its turn, its state when the turn was granted.
 
     @property
     def is_out(self) -> bool:
+        """True if the host uses up budget, because it is out of service or its turn has failed or is unfinished."""
         return self.out_of_service or self.state in (HostState.FAILED, HostState.UNFINISHED)
 
     @property
     def budgets(self) -> tuple[str, ...]:
+        """The names of the budgets that this host counts against."""
         return (_CLOUD, f"application {self.application}", *self.groups) if self.is_compute else ()
 
 
@@ -68,12 +71,13 @@ class Host(NamedTuple):
 class Limits:
     batch_size: str
     max_share: str
-    proven: Mapping[str, int] = field(default_factory=dict)  # How many of each application have come through.
+    # For each application, how many of its computes have finished a turn healthy.
+    proven: Mapping[str, int] = field(default_factory=dict)
 
 
 class Schedule:
     def __init__(self, hosts: Sequence[Host], limits: Limits) -> None:
-        """`hosts` are all that there are, the finished ones too. Where the rules leave a choice, their order holds."""
+        """Take every host in the cloud, including the finished hosts. The order of `hosts` breaks ties."""
         self.in_turn = [host for host in hosts if host.state in IN_TURN]
         self.queue = sorted((host for host in hosts if host.state in WAITING), key=_stretch)
         self._proven = limits.proven
@@ -85,11 +89,11 @@ class Schedule:
         self._budgets[_OWN_FAILURE_DOMAIN] = 1
 
     def next_turns(self) -> list[Host]:
-        """Return the hosts that may begin now, beside those that are in their turns."""
+        """Return the hosts that may begin now, in addition to the hosts that are already in their turns."""
         return self._choose(self.queue, self.in_turn, self._out, self._proven)
 
     def waves(self) -> list[list[Host]]:
-        """Return the whole of what is left, as it would go if no host were busy and all took equally long."""
+        """Forecast the remaining waves, assuming that no host is busy and that all turns take equally long."""
         queue, out, proven = list(self.queue), self._out.copy(), collections.Counter(self._proven)
         waves = []
         wave = self.in_turn or self.next_turns()
@@ -128,18 +132,22 @@ class Schedule:
         return chosen
 
     def _has_room(self, host: Host, budget: str, turns: int, out: int) -> bool:
-        """A host that is out of service already adds nothing. One that is only unfinished may well be serving."""
+        """Return whether this budget allows the host to begin its turn.
+
+        A host that is already out of service takes no further capacity away. A host that is only unfinished may still
+        be serving, so it needs room like any other.
+        """
         others_out = out - host.is_out
         return turns < self._budgets[budget] and (host.out_of_service or others_out < self._budgets[budget])
 
 
 def place_in_upgrade(*, is_upgraded: bool, is_paused: bool, leads: bool) -> tuple[bool, ...]:
-    """Return the sort key among one application's controllers: those that are further along, and then its leader."""
+    """Return a sort key for one application's controllers: upgraded units first, then paused units, then the leader."""
     return not is_upgraded, not is_paused, not leads
 
 
 def _stretch(host: Host) -> tuple[int, str]:
-    """Return the host's place in the order at the top of this file. Only hosts of one place begin together."""
+    """Return the host's position in the order at the top of this file. Only hosts of equal position begin together."""
     if not host.is_compute:
         return (0 if host.state is HostState.UNFINISHED else 2), ""
     if host.state is HostState.UNFINISHED:
@@ -155,7 +163,10 @@ def _may_overlap(host: Host, other: Host) -> bool:
 
 
 def _has_widened_enough(host: Host, turns: Counter[str], proven: Mapping[str, int]) -> bool:
-    """A host that is unfinished may be down, so it does not wait for a canary."""
+    """Return whether enough computes have finished healthy for this host to begin beside the current turns.
+
+    An unfinished host may be down, so it does not wait for a canary.
+    """
     if host.state is HostState.UNFINISHED:
         return True
     if not any(proven.values()):

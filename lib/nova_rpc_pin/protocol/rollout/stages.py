@@ -1,19 +1,19 @@
-"""Every move of a roll as a whole.
+"""The transitions between the stages of a roll as a whole.
 
     checking -> rolling   A census that is newer than the request finds nothing that holds the pin.
-    checking -> halted    It finds something that will not clear by itself, or the deadline passes.
+    checking -> halted    The check finds a hold that will not clear by itself, or the deadline passes.
     rolling  -> rolling   A turn has ended, and the scheduler lets further hosts begin.
-    rolling  -> checking  Something unknown turns up in an unpin. What is lifted stays so, but no more is.
+    rolling  -> checking  A hold appears during an unpin. Lifted pins stay off, but no more are lifted.
     rolling  -> paused    `pause-after` says so, or the operator stops the roll, as they may while it is checking.
-                          An upgrade also pauses when all that is left is skipped.
+                          An upgrade also pauses when all the remaining hosts are skipped.
     rolling  -> halted    More hosts have failed than `max-failures` allows, a controller has failed or has no other
-                          to cover for it, or all that is left has failed or is still busy.
-    rolling  -> finished  No host owes anything, and after an unpin no unit holds a pin. The order then has no roll.
+                          to cover for it, or all the remaining hosts have failed or are still busy.
+    rolling  -> finished  No host needs a turn, and after an unpin no unit has a pin. The order then has no roll.
     paused   -> halted    A host that was in its turn when the roll was stopped turns out unhealthy.
-    any      -> halted    The release changes under a restart. If an old unit has turned up, every pin goes back.
+    any      -> halted    The release changes during a restart. If an old unit has appeared, all pins are restored.
 
-Only the operator makes a paused or halted roll go on, and always by way of checking. A roll that only moves the pin
-up ends with its check. An upgrade whose command has fallen silent is marked as abandoned, in whatever stage it is.
+Only the operator can continue a paused or halted roll, which then always returns to checking. A roll that only raises
+the pin ends with its check. An upgrade whose command has gone silent is marked as abandoned, and keeps its stage.
 """
 
 from __future__ import annotations
@@ -32,30 +32,34 @@ from ..report import Report, Role
 from . import hosts, outcomes
 from .states import IN_TURN, HostState, Move, Turn
 
-# Only an unpin depends on its census. Any other roll waits this long for one: enough to try three controllers.
+# Only an unpin or a raise cannot do without a census. Any other roll waits this long for a census, which is enough to
+# try three controllers.
 _PATIENCE_SECONDS = 270
 
-# The holds that waiting may clear. Any other halts a roll at once.
+# These holds may clear if the roll waits. Any other hold halts the roll at once.
 MAY_CLEAR = {Cause.SILENT, Cause.NO_CENSUS, Cause.ROW_LAGGING, Cause.ROW_RETURNED, Cause.GOAL_STATE}
 
 
 def ironic_first(ironic: Order | None, nova: Order) -> Stage | None:
-    """A compute that starts while no Ironic conductor runs can put its instances in ERROR."""
+    """Return the stage of Ironic's roll if Nova's roll must wait for it, and otherwise None.
+
+    A compute that starts while no Ironic conductor runs can put its instances in ERROR.
+    """
     if ironic is None or ironic.roll is None or nova.roll is None:
         return None
     if ironic.roll.manual or Goal.RAISE in (ironic.roll.goal, nova.roll.goal):
         return None
-    # A pin is urgent, so it does not wait for a roll that has stopped.
+    # Pinning Nova is urgent, so it does not wait for an Ironic roll that is paused or halted.
     return ironic.roll.stage if ironic.roll.under_way or nova.roll.goal is Goal.UNPIN else None
 
 
 def begin(order: Order, goal: Goal, release: int, inputs: Inputs) -> Order:
-    """Start a roll, or continue the one that is there. Its unfinished turns go first in either case."""
+    """Start a roll, or continue the existing roll with this goal and release. Unfinished turns go first either way."""
     last = order.upgrade if goal is Goal.UPGRADE else order.roll
     if last and (last.goal, last.release) == (goal, release):
         roll = replace(last, reason="", halted=0, stopped=False, pause_due=False)
         return order.with_roll(checking(roll, inputs))
-    # If the pin went on while all ran this release, no `auto` can have cached an older one.
+    # If the pin was set while all units ran this release, no service on `auto` can have cached an older cap.
     never_mixed = order.pin is not None and order.settled == release
     roll = Roll(goal, release, Stage.CHECKING, 0, 0, last.turns if last else (), doubt_auto=not never_mixed)
     roll = checking(roll, inputs)
@@ -63,7 +67,7 @@ def begin(order: Order, goal: Goal, release: int, inputs: Inputs) -> Order:
 
 
 def checking(roll: Roll, inputs: Inputs) -> Roll:
-    """Return the roll as it begins a check of the cloud. Every turn that has not ended well is to be repeated."""
+    """Return the roll at the start of a new check of the cloud. Every turn that has not ended well will be repeated."""
     is_patient = roll.goal in (Goal.UNPIN, Goal.RAISE)
     return replace(
         roll,
@@ -75,13 +79,14 @@ def checking(roll: Roll, inputs: Inputs) -> Roll:
 
 
 def collect(order: Order, inputs: Inputs) -> Order:
+    """Update the turns of each roll from the units' reports."""
     for roll in order.rolls:
         order = order.with_roll(outcomes.collect(order, roll, inputs))
     return order
 
 
 def advance(order: Order, inputs: Inputs) -> Order:
-    """Make the one move that is due in each roll, if any is."""
+    """Make the transition that is due in each roll, if any."""
     if order.roll:
         order = _advance_restart(order, order.roll, inputs)
     if order.upgrade:
@@ -140,7 +145,7 @@ def _halt_for(order: Order, roll: Roll, why: Finding, fleet: FleetState) -> Orde
 
 
 def release_change(order: Order, roll: Roll, fleet: FleetState) -> Finding | None:
-    """A restart is for one release."""
+    """Return a finding if the cloud's release has changed during this roll. A restart is valid for one release only."""
     oldest = fleet.oldest
     if oldest is None or not _release_has_changed(order, roll, fleet, oldest.release):
         return None
@@ -154,7 +159,7 @@ def _release_has_changed(order: Order, roll: Roll, fleet: FleetState, oldest: in
     if roll.goal is Goal.PIN:
         return order.pin is not None and order.pin.release != roll.release
     if not roll.cleared:
-        # An old row may only be an old census, which the check will renew.
+        # Ignore the rows: an old row may come from a stale census, which the check will renew.
         oldest = min((report.levels[0].release for report in fleet.counted if report.levels), default=0)
     return not oldest == fleet.newest == roll.release
 
@@ -163,9 +168,9 @@ def _give_up(order: Order, roll: Roll, why: Finding, fleet: FleetState) -> Order
     if roll.goal is Goal.RAISE:
         return replace(order, roll=None)
     if roll.cleared and fleet.oldest and fleet.oldest.release == roll.release:
-        # The next upgrade has begun. It needs the pin of the release that all were seen to run, and no lower.
+        # The next upgrade has begun. Pin to the release that all units were seen to run, and no lower.
         order = replace(order, pin=fleet.oldest, raised=roll.release)
-    # The hosts that had failed are no longer what stops it.
+    # The failed hosts are no longer the reason for the halt, so mark their turns for a retry.
     turns = tuple(turn.after(Move.RECHECK) for turn in roll.turns)
     return _halt_for(order, replace(roll, cleared=False, turns=turns), why, fleet)
 
@@ -194,7 +199,7 @@ def _wait_for_ironic(order: Order, roll: Roll, inputs: Inputs) -> Order:
 def _check_that_all_are_upgraded(order: Order, roll: Roll, inputs: Inputs) -> Order:
     holds = awaited(roll, inputs.fleet)
     if not holds and not inputs.fleet.data.afresh:
-        return order  # No pin is lifted or raised on a report that is only remembered.
+        return order  # Never lift or raise a pin on the evidence of cached reports.
     if holds and holds[0].cause in MAY_CLEAR and inputs.now <= roll.deadline:
         return order
     if roll.goal is Goal.RAISE and holds:
@@ -211,7 +216,7 @@ def _has_census(roll: Roll, fleet: FleetState) -> bool:
 
 
 def awaited(roll: Roll, fleet: FleetState) -> list[Finding]:
-    """Return all that keeps the check from passing. What will not clear by itself comes first."""
+    """Return the holds that keep the roll's check from passing. Holds that will not clear by themselves come first."""
     found = list(fleet.unit_holds)
     if _has_census(roll, fleet):
         found += fleet.census_holds
@@ -247,7 +252,7 @@ def _grant_or_end(order: Order, roll: Roll, inputs: Inputs) -> Order:
 
 
 def _out_of_sight(roll: Roll, fleet: FleetState) -> Finding | None:
-    """A machine whose report has gone may be down in its turn."""
+    """Return a finding if a machine in mid-turn has no report and some unit is unheard. That machine may be down."""
     heard = {report.machine for report in fleet.everyone}
     unseen = (turn for turn in roll.in_state(*IN_TURN, HostState.UNFINISHED) if turn.machine not in heard)
     return next(iter(fleet.unheard), None) if any(unseen) else None
@@ -259,7 +264,11 @@ def _paused(roll: Roll) -> Roll:
 
 
 def _must_wait(order: Order, roll: Roll, inputs: Inputs) -> bool:
-    """Restarts and upgrades never overlap. A unit of an earlier revision could not read its turn."""
+    """Return whether the roll must wait before it grants more turns.
+
+    Restarts and upgrades never overlap. No turn is granted while a unit runs an earlier revision of the charm, because
+    that unit could not read its turn.
+    """
     if inputs.fleet.unrefreshed or (roll.in_turn and roll.pause_after in (PauseAfter.FIRST, PauseAfter.EACH)):
         return True
     if roll.goal is Goal.UPGRADE:
@@ -276,7 +285,11 @@ def obstacle(order: Order, roll: Roll, inputs: Inputs) -> Finding | None:
 
 
 def _restart_in_the_way(order: Order, roll: Roll) -> Finding | None:
-    """An unpin that an old host has halted goes on only once that host is upgraded. The order keeps its pin."""
+    """Return a finding if an unfinished restart blocks this upgrade.
+
+    An unpin that was halted by an old host does not block it, because that unpin can continue only once the host is
+    upgraded. The order keeps its pin meanwhile.
+    """
     restart = order.roll
     if roll.goal is not Goal.UPGRADE or restart is None:
         return None
@@ -292,6 +305,7 @@ def next_turns(order: Order, roll: Roll, inputs: Inputs) -> list[Report]:
 
 
 def against_granting(order: Order, roll: Roll, chosen: Sequence[Report], inputs: Inputs) -> Finding | None:
+    """Return the reason to halt the roll instead of granting turns to `chosen`, if there is any."""
     if inputs.options.faults:
         return inputs.options.faults[0]
     if not chosen:
@@ -301,7 +315,7 @@ def against_granting(order: Order, roll: Roll, chosen: Sequence[Report], inputs:
     for report in chosen:
         if hosts.lacks_cover(report, order, roll, inputs.fleet):
             return Cause.NO_COVER.of(report.unit, role=report.role.value, action=roll.action)
-    # One that we could not enable again would be disabled on top of these.
+    # A compute that we could not enable again would be out of service in addition to the chosen hosts.
     allowed = {*(report.machine for report in chosen), *(turn.machine for turn in roll.in_turn)}
     for report in inputs.fleet.counted:
         if report.left_disabled and report.machine not in allowed:
@@ -325,7 +339,7 @@ def _granted(order: Order, roll: Roll, chosen: Sequence[Report], inputs: Inputs)
 
 
 def _end(order: Order, roll: Roll, inputs: Inputs) -> Order:
-    """No host is in its turn, and none is waiting for one."""
+    """Finish, pause or halt a roll in which no host has a turn or is waiting for a turn."""
     fleet = inputs.fleet
     for turn in () if roll.manual else roll.in_state(HostState.FAILED):
         return halt(order, roll, turn.fault, fleet)
@@ -343,7 +357,10 @@ def still_busy(report: Report, operation: str, roll: Roll) -> Finding:
 
 
 def _end_unpin(order: Order, roll: Roll, inputs: Inputs) -> Order:
-    """Those that need no restart lift their pins without a grant. Wait until the last has said so."""
+    """Remove the pin from the order once every unit has lifted its own, or halt the roll at the deadline.
+
+    Units that need no restart lift their pins without a grant, so the leader must wait for their reports.
+    """
     counted = inputs.fleet.counted
     pinned = [report for report in counted if report.pin]
     if not pinned and not any(follower.restarts_owed(report, order) for report in counted):

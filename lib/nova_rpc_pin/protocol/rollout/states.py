@@ -1,4 +1,4 @@
-"""The state of one host in a roll, and the one table of every move. The values are stored, so they keep their names."""
+"""The states of one host in a roll, and the table of transitions. The enum values are stored, so never rename them."""
 
 from __future__ import annotations
 
@@ -7,17 +7,19 @@ from dataclasses import dataclass, replace
 
 
 class HostState(str, enum.Enum):
-    PENDING = "pending"  # It has not had its turn.
-    # It has the turn. A unit reports a restart only at its end, so it stays here until then.
+    PENDING = "pending"  # The host has not had its turn.
+    # The host has been granted its turn. A unit reports a restart only at the end, so it stays in this state
+    # throughout.
     DRAINING = "draining"
-    DOWN = "down"  # Its services are stopped.
-    CHECKING = "checking"  # Its services have started again.
-    DONE = "done"  # It is healthy. It keeps its turn until its own report agrees.
-    BUSY = "busy"  # It was busy at its turn, and gets a longer wait at the end.
-    STUCK = "stuck"  # It was still busy then.
+    DOWN = "down"  # The host's services are stopped.
+    CHECKING = "checking"  # The host's services have started again, and their health is being checked.
+    DONE = "done"  # The host is healthy. It keeps its turn until its own report confirms that.
+    BUSY = "busy"  # The host was busy in its turn, and gets a longer wait at the end of the roll.
+    STUCK = "stuck"  # The host was still busy after the longer wait.
     FAILED = "failed"
-    UNFINISHED = "unfinished"  # Its turn failed or was interrupted, and is to be repeated before any other.
-    SKIPPED = "skipped"  # The operator left it out of this upgrade, or Juju cannot reach it.
+    # The host's turn failed or was interrupted, and must be repeated before any other turn.
+    UNFINISHED = "unfinished"
+    SKIPPED = "skipped"  # The operator left the host out of this upgrade, or Juju cannot reach it.
 
 
 AT_WORK = frozenset({HostState.DRAINING, HostState.DOWN, HostState.CHECKING})
@@ -32,8 +34,8 @@ class Move(str, enum.Enum):
     PASS = "pass"
     FAIL = "fail"
     POSTPONE = "postpone"  # The host was busy for the whole of its wait.
-    GIVE_UP = "give-up"  # It was busy again, for the whole of the longer wait.
-    WITHDRAW = "withdraw"  # The roll stopped before the host did, and the host is back in service.
+    GIVE_UP = "give-up"  # The host was busy again, for the whole of the longer wait.
+    WITHDRAW = "withdraw"  # The roll stopped before the host went down, and the host is back in service.
     RECHECK = "recheck"  # The roll checks the cloud again, as it does whenever it is continued.
     SKIP = "skip"
 
@@ -68,7 +70,7 @@ _MOVES = {
     HostState.DONE: {Move.FAIL: HostState.FAILED, Move.RECHECK: HostState.UNFINISHED},
     HostState.BUSY: {Move.GRANT: HostState.DRAINING, Move.SKIP: HostState.SKIPPED},
     HostState.STUCK: {Move.RECHECK: HostState.BUSY},
-    # A host that was only late may yet come through.
+    # A host that only missed its deadline may still pass.
     HostState.FAILED: {Move.PASS: HostState.DONE, Move.RECHECK: HostState.UNFINISHED},
     HostState.UNFINISHED: {Move.GRANT: HostState.DRAINING, Move.SKIP: HostState.SKIPPED},
     HostState.SKIPPED: {},
@@ -76,22 +78,27 @@ _MOVES = {
 
 
 def moved(state: HostState, move: Move) -> HostState:
-    """Return the state that follows. A move that the table lacks changes nothing, so repeated news does no harm."""
+    """Return the state after `move`.
+
+    A move that is not in the table changes nothing, so a repeated move is harmless.
+    """
     return _MOVES[state].get(move, state)
 
 
 @dataclass(frozen=True)
 class Turn:
-    """What a roll stores of one machine. It stores nothing of one that is pending or finished: the report tells."""
+    """The state of one machine in a roll. A pending or finished machine has no `Turn`: its report shows which it is."""
 
     machine: str
     state: HostState
-    serial: int = 0  # The number of the grant. An outcome counts only if it has this number.
-    deadline: int = 0  # The time after which the host is late. An upgrade has one only once it is done.
-    was: HostState = HostState.PENDING  # The state in which it was granted.
-    fault: str = ""  # Why it failed, or what it was busy with.
+    serial: int = 0  # The serial of the grant. An outcome counts only if it has the same serial.
+    # The time after which the host is late. In an upgrade, this is set only once the host is DONE.
+    deadline: int = 0
+    was: HostState = HostState.PENDING  # The host's state when the turn was granted.
+    fault: str = ""  # Why the turn failed, or what the host was busy with.
 
     def after(self, move: Move, fault: str = "") -> Turn:
+        """Return the turn after `move`. A host that is postponed for the second time becomes STUCK."""
         if move is Move.POSTPONE and self.was is HostState.BUSY:
             move = Move.GIVE_UP
         state = moved(self.state, move)
