@@ -1,1 +1,1 @@
-"""What speaks against the cloud as it is, or against an upgrade. Each check gives findings, and changes nothing."""
+"""Checks of the cloud's current state and of a planned upgrade. Each check returns findings, and changes nothing."""

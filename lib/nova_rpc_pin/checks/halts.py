@@ -1,4 +1,4 @@
-"""Why a roll cannot go on, as things stand now, so that what the operator has done is not asked of them again."""
+"""Work out what stops a roll now, so that the operator is not asked again to fix what they have already fixed."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from . import troubles
 
 
 def reason_stands(order: Order, roll: Roll, fleet: FleetState) -> bool:
-    """Whether the reason that was stored with the halt is still the one to give."""
+    """Return whether the reason that was stored when the roll halted still applies."""
     if not roll.halted:
-        return True  # An earlier revision halted it, and left nothing else to go by.
+        return True  # An earlier revision halted the roll, and stored no time to compare the reports with.
     blamed = [report for turn in roll.blamed for report in fleet.on(turn.machine)]
     return any(follower.still_at_fault(report, order) for report in blamed)
 
 
 def obstacle(order: Order, roll: Roll, inputs: Inputs) -> Finding | None:
-    """What would halt the roll again before any unit's turn, if the operator continued it now."""
+    """Return what would halt the roll again before any unit's turn, if the operator continued it now."""
     fleet = inputs.fleet
     if changed := stages.release_change(order, roll, fleet):
         return changed
@@ -37,7 +37,7 @@ def obstacle(order: Order, roll: Roll, inputs: Inputs) -> Finding | None:
 
 
 def foreseen(order: Order, inputs: Inputs) -> list[Finding]:
-    """What is already known to halt a roll that has just been asked for."""
+    """Return the findings that are already known to halt a roll that has just been requested."""
     passing = (Cause.ROW_LAGGING, Cause.NO_CENSUS)
     found = [hold for hold in inputs.fleet.census_holds if hold.cause not in passing]
     roll = order.roll
@@ -45,7 +45,7 @@ def foreseen(order: Order, inputs: Inputs) -> list[Finding]:
         return found
     if inputs.ironic_has_stopped:
         found.append(Cause.IRONIC_FIRST.of("Ironic", action=roll.action))
-    by_any_census = replace(roll, serial=0)  # It has none of its own yet.
+    by_any_census = replace(roll, serial=0)  # A new roll has no census yet, so accept any census.
     for wave in hosts.waves(order, roll, inputs):
         if why := stages.against_granting(order, by_any_census, wave, inputs):
             return [*found, why]

@@ -1,4 +1,4 @@
-"""Whether the Ironic API that is really on offer will do for the target Nova."""
+"""Check that the API microversions that Ironic really offers are enough for the target release of Nova."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ from ..protocol.report import Report, Role
 
 
 def negotiate(target: Release, nova: list[Report], ironic: list[Report]) -> tuple[list[Finding], list[str]]:
-    """Blockers and warnings. Behind a load balancer any API unit may answer, so the lowest offer counts."""
+    """Return the blockers and the warnings about Ironic's API for an upgrade of Nova to `target`.
+
+    Behind a load balancer any API unit may answer, so the lowest microversion on offer counts.
+    """
     users = [report for report in nova if report.ironic_filters is not None]
     apis = list(filter(_serves_the_api, ironic))
     sources = [report for report in apis if report.running] or apis or users
@@ -27,7 +30,7 @@ def negotiate(target: Release, nova: list[Report], ironic: list[Report]) -> tupl
 
 class _Offer(NamedTuple):
     microversion: Version
-    source: Report  # The API unit that offers it, or else the compute that it was offered to.
+    source: Report  # The API unit that offers the microversion, or else the compute that received the offer.
 
 
 def _serves_the_api(report: Report) -> bool:

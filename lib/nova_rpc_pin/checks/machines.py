@@ -1,4 +1,4 @@
-"""What is on Nova's machines, besides Nova, that an upgrade would trip over: its settings, and other principals."""
+"""Check Nova's machines for settings and other principal charms that would get in the way of an upgrade."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ _HARMFUL_PINS = ("baseapi", "conductor", "scheduler")
 
 
 def blockers(target: Release, reports: Sequence[Report], needed_pins: Iterable[str]) -> Iterator[Finding]:
-    """`needed_pins` are the keys of [upgrade_levels] that this very upgrade asks for."""
+    """Yield the settings and neighbouring charms that block an upgrade to `target`.
+
+    `needed_pins` are the keys of [upgrade_levels] that this upgrade itself needs, so they do not block it.
+    """
     for filters, units in _units_by(reports, lambda report: _filters_that_stay(report, target)):
         yield Cause.REMOVED_FILTER.of(units, filters=filters, target=target.name)
     for change, units in _units_by(reports, lambda report: _removed(report, target)):
@@ -62,7 +65,10 @@ def _of_chassis(target: Release, reports: Sequence[Report]) -> Iterator[Finding]
 
 
 def _of_shared_machines(target: Release, reports: Sequence[Report]) -> Iterator[str]:
-    """Nova's own applications are left out, since the upgrade order already places them."""
+    """Yield a warning if other principal applications share machines with Nova units that are not yet upgraded.
+
+    Nova's own applications are left out, since the upgrade order already covers them.
+    """
     nova = {report.unit.partition("/")[0] for report in reports}
     shared = [r for r in reports if r.release < target.number and set(r.neighbours) - nova]
     if shared:
@@ -79,7 +85,7 @@ def _removed(report: Report, target: Release) -> list[Change]:
 
 
 def _filters(report: Report, target: Release) -> list[str]:
-    """All in one phrase, if there are any."""
+    """Return the removed scheduler filters that the unit uses, joined into one string, or an empty list if none."""
     names = [change.what for change in _removed(report, target) if change.kind is changes.FILTER]
     return [", ".join(names)] if names else []
 
@@ -93,7 +99,10 @@ def _filters_that_go(report: Report, target: Release) -> list[str]:
 
 
 def _units_by(reports: Sequence[Report], facts: Callable[[Report], Iterable[T]]) -> list[tuple[T, str]]:
-    """Each fact once, with the units of which it is true. A charm gives all its units the same file."""
+    """Return each distinct fact with a phrase that names the units it is true of.
+
+    A charm gives all its units the same configuration, so most facts are true of many units.
+    """
     found = collections.defaultdict(list)
     for report in reports:
         for fact in facts(report):

@@ -1,4 +1,4 @@
-"""Everything that speaks against an upgrade, in one pass. What is unknown never passes."""
+"""Collect everything that blocks an upgrade, in one pass. A check whose result is unknown never passes."""
 
 from __future__ import annotations
 
@@ -29,8 +29,9 @@ class Preflight:
 
 
 def check(target: Release, orders: Orders, nova: FleetState, bare_metal: FleetState, now: float) -> Preflight:
+    """Return the blockers, warnings, pins and order of an upgrade to `target`. `bare_metal` is Ironic's fleet."""
     result = Preflight()
-    # Ironic goes first, so by the time of Nova's turn it rightly has the target already.
+    # Ironic is upgraded first, so it is no fault if Ironic already runs the target when Nova is checked.
     ironic_is_done = nova.counted and bare_metal.oldest and bare_metal.oldest.release >= target.number
     if bare_metal.counted and not ironic_is_done:
         _of_project(result, target, orders.ironic, bare_metal)
@@ -52,7 +53,10 @@ def check(target: Release, orders: Orders, nova: FleetState, bare_metal: FleetSt
 def against_next_release(
     order: Order, fleet: FleetState, bare_metal: FleetState, now: float
 ) -> list[Finding]:
-    """One project's part of `check`, for the shortest upgrade that there is. Status says "safe" only without any."""
+    """Return one project's blockers for an upgrade to the very next release.
+
+    The status says "safe to upgrade" only if there are none.
+    """
     result, target = Preflight(), BY_NUMBER.get(fleet.newest + 1)
     if target:
         _of_project(result, target, order, fleet)
@@ -67,7 +71,7 @@ def against_next_release(
 
 def _of_project(result: Preflight, target: Release, order: Order, fleet: FleetState) -> None:
     name = fleet.data.project.name.capitalize()
-    # Units that already have the target are part of this upgrade, not a reason against it.
+    # Units that already have the target release are part of this upgrade, so they do not block it.
     before = {level.release for report in fleet.counted for level in report.levels} - {target.number}
     start = max(before, default=target.number)
     result.blockers += [hold for hold in fleet.unit_holds if hold.cause is not Cause.OLD]
@@ -89,7 +93,10 @@ def _of_project(result: Preflight, target: Release, order: Order, fleet: FleetSt
 
 
 def _of_health(result: Preflight, fleet: FleetState) -> None:
-    """Each controller's upgrade takes it down, so the others must be up."""
+    """Add blockers for stopped control-plane units and computes left disabled, and warn of other stopped units.
+
+    Each controller goes down for its upgrade, so the other controllers must be up.
+    """
     down = [report for report in fleet.counted if report.stopped]
     result.blockers += [troubles.stopped(report) for report in down if report.in_control_plane]
     result.blockers += troubles.left_disabled(fleet)
@@ -110,7 +117,10 @@ def _of_each_unit(start: int, order: Order, fleet: FleetState) -> Iterator[Findi
 
 
 def _of_foreign_pins(fleet: FleetState) -> Iterator[str]:
-    """One that is below the installed release already holds the pin. These would after the upgrade."""
+    """Yield warnings about pins that someone else has set, and that would hold our pin after the upgrade.
+
+    A foreign pin below the installed release is left out, because it is already a blocker.
+    """
     places = collections.defaultdict(list)
     for report in fleet.counted:
         if report.foreign and report.installed and report.foreign.cap >= report.installed.cap:

@@ -1,4 +1,4 @@
-"""What needs the operator now, whatever phase the upgrade is in."""
+"""Find the faults that need the operator now, in any phase of an upgrade."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from ..protocol.order import Order
 from ..protocol.report import Report, Role
 from ..protocol.rollout.stages import MAY_CLEAR
 
-# In the course of any upgrade these are to be expected.
+# These holds are normal in the course of any upgrade.
 PROGRESS = {*MAY_CLEAR - {Cause.GOAL_STATE}, Cause.OLD, Cause.NOT_RESTARTED, Cause.SERIES_UPGRADE}
-# These matter only once every unit is upgraded.
+# These holds, which come from Nova's services table, matter only once every unit is upgraded.
 _OF_ROWS = {
     Cause.ROW_PAUSED,
     Cause.ROW_EXCLUDED,
@@ -28,7 +28,7 @@ _TOP_LEVEL = ""
 
 
 def troubles(order: Order, fleet: FleetState) -> list[Finding]:
-    """The most urgent first."""
+    """Return every finding that needs the operator now, the most urgent first."""
     found = [
         *_out_of_order(fleet),
         *_too_far_behind(fleet),
@@ -44,7 +44,7 @@ def troubles(order: Order, fleet: FleetState) -> list[Finding]:
 
 
 def of_unit(report: Report, order: Order) -> list[Finding]:
-    """The part of that which one unit can tell by itself."""
+    """Return the troubles that one unit can detect from its own report and the order."""
     found = [hold for hold in holds_of(report, report.release) if hold.cause not in PROGRESS]
     if order.oldest and report.release > hop.furthest_from(order.oldest.release):
         found.append(_too_wide("another unit", order.oldest.release, report.release))
@@ -58,7 +58,7 @@ def of_unit(report: Report, order: Order) -> list[Finding]:
 
 
 def _lasting_holds(fleet: FleetState) -> list[Finding]:
-    """Those that finishing the upgrade will not clear."""
+    """Return the holds that finishing the upgrade will not clear."""
     expected = set(PROGRESS)
     if any(hold.cause in PROGRESS for hold in fleet.unit_holds):
         expected |= _OF_ROWS
@@ -66,7 +66,10 @@ def _lasting_holds(fleet: FleetState) -> list[Finding]:
 
 
 def stale_census(fleet: FleetState, now: float, seconds: int) -> list[Finding]:
-    """No row can show that the controller which reads the rows has died."""
+    """Return a finding if the census is older than `seconds`.
+
+    The age is the only sign that the controller which takes the census has died, since no row can show that.
+    """
     age = int(now - fleet.census.taken) if fleet.census else 0
     return [Cause.CENSUS_STALE.of(fleet.census_taker, minutes=age // 60)] if age > seconds else []
 
@@ -76,16 +79,16 @@ def left_disabled(fleet: FleetState) -> list[Finding]:
 
 
 def all_above_cap(order: Order, fleet: FleetState) -> list[Finding]:
-    """Those that certainly are come first."""
+    """Return a finding for each unit that may send above the cap. Units on `auto` are less certain, so they go last."""
     was_finished = order.uniform is not None and order.uniform.release == fleet.newest
     if was_finished and {hold.cause for hold in fleet.holds} == {Cause.ROW_PAUSED}:
-        return []  # The host that turned up old is upgraded, and only waits to be resumed.
+        return []  # The old host that appeared late is now upgraded, and only needs to be resumed.
     reports = sorted(fleet.counted, key=lambda report: any(service.auto for service in report.services))
     return [found for report in reports if (found := above_cap(report, order))]
 
 
 def sends_above_cap(report: Report, order: Order) -> list[str]:
-    """The services whose messages the oldest unit may be unable to read."""
+    """Return the services whose messages the oldest unit may be unable to read."""
     if not order.mixed or not order.oldest or not order.pin:
         return []
     needed = max(order.pin, order.oldest)
@@ -93,7 +96,7 @@ def sends_above_cap(report: Report, order: Order) -> list[str]:
 
 
 def above_cap(report: Report, order: Order) -> Finding | None:
-    """A restart that the cloud needs, and that no roll is seeing to."""
+    """Return a finding if the unit needs a restart to apply the pin, and no restart roll is under way."""
     if order.roll and order.roll.under_way:
         return None
     names = sends_above_cap(report, order)
@@ -102,7 +105,7 @@ def above_cap(report: Report, order: Order) -> Finding | None:
     needed = name_of(max(order.pin, order.oldest).release)
     first = ""
     if order.uniform and order.uniform.release >= report.release:
-        # The old host has turned up after the upgrade. A pin would restart every other twice for its sake.
+        # An old host has appeared after the upgrade. Pinning for it would restart every other host twice.
         first = f"`nova-rpc-pin upgrade --to {name_of(report.release)}` takes just the old host, or else "
     services = ", ".join(names)
     if all(service.auto for service in report.services if service.name in names):
@@ -130,7 +133,10 @@ def running_releases(report: Report, service: str | None = None) -> list[int]:
 
 
 def ahead_of_conductors(fleet: FleetState) -> Iterator[Finding]:
-    """Object versions are not pinned: what is newer than its conductor loops on IncompatibleObjectVersion."""
+    """Yield a finding for each compute or gateway that runs a newer release than its conductor.
+
+    No pin covers object versions, so such a service loops on IncompatibleObjectVersion.
+    """
     oldest = _oldest_conductors(fleet)
     has_cell_conductors = any(cell != _TOP_LEVEL for cell in oldest)
     for report in fleet.counted:
@@ -139,7 +145,7 @@ def ahead_of_conductors(fleet: FleetState) -> Iterator[Finding]:
         cause = Cause.AHEAD_OF_CONDUCTOR
         if not has_cell_conductors or report.host in fleet.cells:
             conductor = oldest.get(fleet.cells.get(report.host, _TOP_LEVEL)) or oldest.get(_TOP_LEVEL)
-        elif not fleet.controllers:  # Then no census will ever tell its cell.
+        elif not fleet.controllers:  # Without a controller, no census will ever show the host's cell.
             cause, conductor = Cause.MAY_BE_AHEAD_OF_CONDUCTOR, min(oldest.values())
         else:
             continue
@@ -154,7 +160,7 @@ class _Conductor(NamedTuple):
 
 
 def _oldest_conductors(fleet: FleetState) -> dict[str, _Conductor]:
-    """Of each cell that has conductors of its own, and of the top level."""
+    """Return the oldest running conductor of the top level, and of each cell that has its own conductors."""
     found = collections.defaultdict(list)
     for report in fleet.counted:
         cell = fleet.cells.get(report.host, "?") if report.role is Role.CELL_CONDUCTOR else _TOP_LEVEL
@@ -164,9 +170,10 @@ def _oldest_conductors(fleet: FleetState) -> dict[str, _Conductor]:
 
 
 def _out_of_order(fleet: FleetState) -> list[Finding]:
-    """A conductor that has the new packages needs only its restart, so that is named first.
+    """Return the findings about hosts that run a newer release than their conductor.
 
-    What such a conductor runs may be unknown, so this goes by the release that it has yet to load.
+    A conductor that has the new packages needs only a restart, so that finding comes first. The release that such a
+    conductor runs may be unknown, so the comparison uses the release that it has installed.
     """
     others = (report for report in fleet.counted if not report.in_control_plane)
     newest = max((release for report in others for release in running_releases(report)), default=0)
@@ -176,14 +183,14 @@ def _out_of_order(fleet: FleetState) -> list[Finding]:
 
 
 def _outages(fleet: FleetState) -> list[Finding]:
-    """A compute reports through a conductor, so one that is stopped is named before the computes."""
+    """Return the hosts that are down. Stopped conductors come first, because a compute reports through a conductor."""
     down = list(_hosts_down(fleet))
     causes = [stopped(report) for report in fleet.counted if down and "nova-conductor" in report.stopped]
     return causes + down
 
 
 def _hosts_down(fleet: FleetState) -> Iterator[Finding]:
-    """A machine that loses power leaves a healthy report behind. Only its row gives it away."""
+    """Yield a finding for each dead row whose unit reports the service as running, as happens after a power loss."""
     for rows, host in fleet.rows():
         if rows.alive or fleet.row_is_excluded(host):
             continue
@@ -193,16 +200,19 @@ def _hosts_down(fleet: FleetState) -> Iterator[Finding]:
 
 
 def host_down(report: Report) -> Finding:
-    """A dead compute's row would keep the controllers capped, so giving it up takes a second command."""
+    """Return the finding for a host that has stopped reporting to Nova.
+
+    To give up a compute, the operator must also force it down, or its row would keep the controllers capped.
+    """
     if report.role is Role.COMPUTE:
         return Cause.COMPUTE_DOWN.of(report.unit, host=report.host, binary="nova-compute")
     return Cause.HOST_DOWN.of(report.unit)
 
 
 def unwatched(fleet: FleetState, from_version: int = 0) -> Iterator[Finding]:
-    """The live services that we cannot pin, of this service version or a later one."""
+    """Yield a finding for each live service of at least `from_version` that we cannot pin, having no unit there."""
     if any(hold.cause is Cause.SILENT for hold in fleet.unit_holds):
-        return  # It may be that unit's.
+        return  # A row without a report may belong to the silent unit.
     for rows, host in fleet.rows():
         matters = rows.alive and rows.version >= from_version
         if matters and not fleet.report_of_row(rows, host) and not fleet.row_is_excluded(host):
@@ -210,7 +220,10 @@ def unwatched(fleet: FleetState, from_version: int = 0) -> Iterator[Finding]:
 
 
 def _unwatched_in_an_upgrade(order: Order, fleet: FleetState) -> Iterator[Finding]:
-    """Once an upgrade is planned or begun, such a service is a danger."""
+    """Yield findings for services without a unit of ours, if the cloud is pinned or they are newer than every unit.
+
+    Such a service is a danger once an upgrade is planned or has begun.
+    """
     newest = max((report.service_version for report in fleet.counted), default=0)
     return unwatched(fleet, 0 if order.pin else newest + 1)
 

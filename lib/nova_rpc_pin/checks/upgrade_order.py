@@ -1,8 +1,9 @@
-"""Whether new packages would take a machine where no pin helps: ahead of its conductor, or too far from the rest.
+"""Check whether new packages would put a machine ahead of its conductor, or too far ahead of the rest of the cloud.
 
-This is what `enforce-order` refuses, so it goes by what is certain. The rows were read a moment ago in the machine's
-own cell, and say what runs there. The order only adds the conductors' names, and their release where several
-write the same service version. Without that, a row counts as the newest release that it can be.
+No pin helps in either case. `enforce-order` refuses such an install, so this check uses only what is certain. The
+service rows have just been read from the machine's own cell, and show what runs there. The order adds only the
+conductors' unit names, and their exact release where several releases write the same service version. Without that, a
+row counts as the newest release that it can be.
 """
 
 from __future__ import annotations
@@ -17,12 +18,13 @@ from ..protocol.report import ServiceRows
 
 
 class Install(NamedTuple):
-    """Of a later release of Nova, on one machine."""
+    """A pending install of a later Nova release on one machine."""
 
     unit: str
     installed: int
     incoming: int
-    needs_a_conductor: bool  # It has a compute or a metadata service, and is not of the control plane.
+    # True if the machine has a compute or a metadata service, and is not in the control plane.
+    needs_a_conductor: bool
 
 
 class _Running(NamedTuple):
@@ -32,11 +34,12 @@ class _Running(NamedTuple):
 
 
 def against(install: Install, rows: Sequence[ServiceRows], order: Order) -> Finding | None:
+    """Return the reason to refuse this install, or None if it is allowed."""
     running = sorted(_running(rows, order))
     incoming = name_of(install.incoming)
     older = [each for each in running if each.binary == "nova-conductor" and each.release < install.incoming]
     oldest = min([_Running(install.installed, install.unit, ""), *running], key=lambda each: each.release)
-    # Once something has made the jump, following it is the way out.
+    # If a service already runs the incoming release, allow the jump: upgrading the rest is then the only fix.
     goes_first = all(each.release < install.incoming for each in running)
     if goes_first and hop.furthest_from(oldest.release) < install.incoming:
         bridge = name_of(hop.furthest_from(oldest.release))
@@ -49,7 +52,7 @@ def against(install: Install, rows: Sequence[ServiceRows], order: Order) -> Find
 
 
 def _running(rows: Sequence[ServiceRows], order: Order) -> Iterator[_Running]:
-    """What has stopped reporting may be gone, or in the middle of its own upgrade."""
+    """Yield each live service with its release. A dead row is skipped, since its host may be gone or in mid-upgrade."""
     conductors = {each.host: each for each in order.conductors}
     for alike in (each for each in rows if each.alive):
         by_row = releases.release_of_row(alike.version)

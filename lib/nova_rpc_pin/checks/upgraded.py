@@ -1,4 +1,4 @@
-"""Whether one unit's upgrade has had its result. The stock action also succeeds when it has done nothing."""
+"""Check that one unit has really been upgraded. The stock upgrade action also succeeds when it has done nothing."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from . import troubles
 
 
 def against_running(release: int, report: Report, order: Order) -> list[Finding]:
-    """All that its report has against its running this release safely."""
+    """Return the findings which show that the unit does not run this release safely."""
     if report.installed and report.release != release:
         return [Cause.NOT_UPGRADED.of(report.unit, release=name_of(report.release), target=name_of(release))]
-    # A leftover pin holds the unpin, and does no harm before that.
+    # A leftover pin blocks the unpin, but does no harm before then.
     found = [hold for hold in holds_of(report, release) if hold.cause is not Cause.LEFTOVER_PIN]
     if report.stopped:
         found.append(troubles.stopped(report))
