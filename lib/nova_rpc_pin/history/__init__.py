@@ -1,1 +1,1 @@
-"""What the leader has decided, and why. No decision depends on it."""
+"""The record of what the leader has decided, and why. No decision depends on this record."""

@@ -1,4 +1,4 @@
-"""What was decided between one order and the next, and why, from the two orders and what the fleet said."""
+"""Describe what the leader decided and why, by comparing two consecutive orders and reading the units' reports."""
 
 from __future__ import annotations
 
@@ -26,23 +26,23 @@ _PINNER = {PinnedBy.APT: "the apt hook", PinnedBy.PRINCIPAL: "its charm"}
 
 @dataclass(frozen=True)
 class Change:
-    """Of one project's order."""
+    """A change to one project's order."""
 
     last: Order
     order: Order
     fleet: FleetState
-    action: str  # The one that this hook ran, if any.
+    action: str  # The name of the action that this hook ran, if any.
 
 
 class _Told(NamedTuple):
     kind: EventKind
     text: str
     units: Sequence[str] = ()
-    at: int = 0  # If not now.
+    at: int = 0  # When the event happened, or 0 for now.
 
 
 def events(change: Change, history: History, now: int) -> list[Event]:
-    """In the order in which `leader.next_order` decides."""
+    """Return the events that describe this change, in the order in which `leader.next_order` decides them."""
     project = change.fleet.data.project.name
     told = [
         *_of_options(change),
@@ -63,7 +63,7 @@ def events(change: Change, history: History, now: int) -> list[Event]:
 
 
 def _of_options(change: Change) -> Iterator[_Told]:
-    """Both projects' orders have them, so only Nova's tells."""
+    """Yield events for changed options. Both projects' orders have the options, so only Nova's order yields events."""
     if change.fleet.data.project.name != "nova":
         return
     before, after = ({each.name for each in order.excluded} for order in (change.last, change.order))
@@ -82,7 +82,10 @@ def _of_options(change: Change) -> Iterator[_Told]:
 
 
 def _of_packages(change: Change, since: int) -> Iterator[_Told]:
-    """One unit's upgrade changes no order, so all are told once the last is done."""
+    """Yield events for the units' package upgrades, once the last unit is upgraded.
+
+    They cannot be recorded sooner, because one unit's upgrade does not change the order.
+    """
     if not change.last.mixed or change.order.mixed:
         return
     left = [r for r in change.fleet.counted if r.release == change.last.target and r.unpacked > since]
@@ -189,13 +192,16 @@ def _of_ended_turns(last: Roll, roll: Roll | None, change: Change) -> Iterator[_
 
 
 def _came_through(turn: Turn, roll: Roll, change: Change) -> bool:
-    """A turn is also dropped when it is withdrawn, or its host no longer counts."""
+    """Return whether a dropped turn succeeded. A turn is also dropped if it is withdrawn or its host stops counting."""
     reports = change.fleet.on(turn.machine)
     return bool(reports) and not any(hosts.owes(report, change.last, roll) for report in reports)
 
 
 def _was_busy(before: Turn, now: Turn) -> bool:
-    """The last host of a roll gets its second turn in the same order that ends its first."""
+    """Return whether the turn `before` ended because the host was busy.
+
+    The last host of a roll gets its second turn in the same order that ends its first, so it is never seen as BUSY.
+    """
     is_granted_again = now.was is HostState.BUSY and now.serial != before.serial
     return is_granted_again or now.state in (HostState.BUSY, HostState.STUCK)
 
@@ -217,7 +223,10 @@ def _of_the_upgrades_end(change: Change) -> Iterator[_Told]:
 
 
 def _of_a_request(last: Roll | None, roll: Roll, change: Change) -> _Told:
-    """`stages.begin` gives a roll a new serial. So does a rolling one's own return to its check."""
+    """Return the event for a roll whose serial is new.
+
+    Either `stages.begin` has started or continued the roll, or the roll has gone back to checking by itself.
+    """
     same_goal = last is not None and (last.goal, last.release) == (roll.goal, roll.release)
     if roll.run:
         why = f"{roll.run.holder} asked for {name_of(roll.release)}"

@@ -1,6 +1,6 @@
-"""The history as it is stored. These classes are the format of one key in the peers' application databag.
+"""The stored history. These classes are the format of one key in the peer relation's application databag.
 
-A stored field keeps its name for good, and a new one needs a default.
+Never rename a stored field, and give every new field a default.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import Callable, Sequence, Tuple
 from ..protocol import wire
 
 MAX_UPGRADES = 3
-# `rpc-status` gives it all in one argument of a command, which Linux limits to 128 KiB.
+# `rpc-status` passes the whole history in one command-line argument, which Linux limits to 128 KiB.
 MAX_BYTES = 64 * 2**10
 
 
@@ -39,15 +39,16 @@ class EventKind(str, enum.Enum):
     MIGRATION_BEGAN = "migration-began"
     MIGRATION_ENDED = "migration-ended"
     ENFORCE_ORDER = "enforce-order"
-    CENSUS_MOVED = "census-moved"  # Only logged: while no controller answers, it comes every few minutes.
+    # This event is logged but not stored, because it recurs every few minutes while no controller answers.
+    CENSUS_MOVED = "census-moved"
 
 
 @dataclass(frozen=True)
 class Event:
     at: int
-    kind: str  # A `EventKind`, stored as text so that a later revision may add one.
+    kind: str  # An `EventKind`, stored as text so that a later revision may add a kind.
     text: str
-    units: Tuple[str, ...] = ()  # Those that the text leads up to.
+    units: Tuple[str, ...] = ()  # The units that are listed after the text.
     project: str = "nova"
 
     def __str__(self) -> str:
@@ -57,17 +58,17 @@ class Event:
 
 @dataclass(frozen=True)
 class History:
-    events: Tuple[Event, ...] = ()  # In the order in which they were recorded.
-    dropped: int = 0  # How many have had to make room.
+    events: Tuple[Event, ...] = ()  # The events, in the order in which they were recorded.
+    dropped: int = 0  # How many events have been dropped to stay within the limits.
 
     def last_uniform(self, project: str) -> int:
-        """When the last upgrade reached every unit, or 0."""
+        """Return the time when the project's last upgrade reached every unit, or 0 if none is recorded."""
         return max(
             (e.at for e in self.events if e.project == project and e.kind == EventKind.UNIFORM), default=0
         )
 
     def followed_by(self, news: Sequence[Event]) -> History:
-        """Within the limits."""
+        """Return the history with `news` appended, and trimmed to `MAX_UPGRADES` and `MAX_BYTES`."""
         every = [*self.events, *news]
         kept = _within_size(_of_the_last_upgrades(every))
         return History(tuple(kept), self.dropped + len(every) - len(kept))
@@ -77,7 +78,7 @@ _NUMEROUS = (EventKind.WAVE_BEGAN, EventKind.WAVE_ENDED, EventKind.BUSY, EventKi
 
 
 def _of_the_last_upgrades(events: list[Event]) -> list[Event]:
-    """An upgrade begins where Nova's pin goes on, or is raised."""
+    """Return the events of the last `MAX_UPGRADES` upgrades. An upgrade begins when Nova's pin is set or raised."""
     pins = (EventKind.PINNED, EventKind.PIN_RAISED)
     starts = [index for index, event in enumerate(events) if event.project == "nova" and event.kind in pins]
     return events[starts[-MAX_UPGRADES] :] if len(starts) > MAX_UPGRADES else events
@@ -89,7 +90,11 @@ def _within_size(events: list[Event]) -> list[Event]:
 
 
 def thinned(events: list[Event], excess: int, cost: Callable[[Event], int]) -> list[Event]:
-    """The oldest waves go first, so that a roll of many leaves its pin and its halts. The newest ten go last."""
+    """Drop events until their total `cost` covers `excess`, and return the rest.
+
+    Events about waves are dropped first, oldest first, so that a long roll keeps its pin and halt events. The ten
+    newest events are dropped last.
+    """
     older = range(max(0, len(events) - 10))
     waves_first = sorted(older, key=lambda index: events[index].kind not in _NUMEROUS)
     dropped = set()
