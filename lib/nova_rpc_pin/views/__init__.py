@@ -1,1 +1,1 @@
-"""Every status line, table and result that an operator reads. The words for a fault are in `findings.py`."""
+"""Every status line, table and action result that an operator reads. The messages for faults are in `findings.py`."""

@@ -1,4 +1,4 @@
-"""A plan's steps as lines for a shell, spelled for the cloud's own Juju."""
+"""Format a plan's steps as shell commands, in the syntax of the cloud's Juju version."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def _run(units: str, action: Action, juju: int) -> str:
 
 
 def _beside(units: str) -> str:
-    """Until the charm is deployed, our units have no names."""
+    """Return a pipeline that prints our units beside these principals. They have no names until we are deployed."""
     return f"juju status --format=json | nova-rpc-pin beside {units}"
 
 

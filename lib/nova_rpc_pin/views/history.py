@@ -8,7 +8,8 @@ from dataclasses import replace
 from ..history.events import Event, History, thinned
 from ..text import counted, some, utc
 
-# With the table of the largest fleet, this many fit on a screen.
+# The brief history shows at most this many events, and this many units for each. It then fits on a screen together with
+# the table of the largest fleet.
 _BRIEF_EVENTS, _BRIEF_UNITS = 25, 5
 
 

@@ -1,6 +1,6 @@
-"""What Prometheus reads. The names and labels here are public.
+"""The metrics that Prometheus reads. Their names and labels are a public interface.
 
-A hook writes these and then ends, so an age is given as the time at which it began.
+A hook writes the metrics and then exits, so they give timestamps instead of ages.
 """
 
 from __future__ import annotations
@@ -16,7 +16,8 @@ from . import problems
 from .problems import Problem, ProblemKind
 from .status import is_still_to_do
 
-# Every name, after `nova_rpc_pin_`, in the order of the file. All are gauges.
+# The help text of every metric, in the order of the output file. Each name gets the prefix `nova_rpc_pin_`. All the
+# metrics are gauges.
 HELP = {
     "unit_timestamp_seconds": "When this unit last wrote its metrics.",
     "leader_timestamp_seconds": "The same, on the one unit that decides for the whole cloud.",
@@ -38,7 +39,7 @@ _GUESTS_NAMED = 100
 
 class Sample(NamedTuple):
     name: str
-    labels: str  # With their braces, and escaped.
+    labels: str  # The labels as Prometheus reads them: escaped, and in braces.
     value: int
 
 
@@ -48,12 +49,12 @@ def sample(name: str, value: int, **labels: str) -> Sample:
 
 
 def _escaped(text: str) -> str:
-    """A name from a databag stays one label's value."""
+    """Escape a label value, so that a name from a databag cannot break out of its quotes."""
     return printable(text, 100).replace("\\", "\\\\").replace('"', '\\"')
 
 
 def by_name(samples: Sequence[Sample]) -> dict[str, list[Sample]]:
-    """The format wants those of one name together, and no series twice."""
+    """Group the samples by name and drop duplicates, as Prometheus's text format requires."""
     once = dict.fromkeys(samples)
     groups = {name: [each for each in once if each.name == name] for name in HELP}
     return {name: group for name, group in groups.items() if group}
@@ -85,7 +86,11 @@ def _phase(order: Order, fleet: FleetState) -> str:
 
 
 def _units_by_release(fleet: FleetState) -> dict[str, int]:
-    """What started before its packages changed may not say which release it runs."""
+    """Count the units by the oldest release that each runs or has installed.
+
+    A unit may count as "unknown", because the release of a process that started before its packages changed is not
+    always known.
+    """
     upgraded = {report.agent for report in fleet.upgraded}
     counts: collections.Counter[str] = collections.Counter()
     for report in fleet.counted:
@@ -104,7 +109,11 @@ def _of_roll(project: str, order: Order, roll: Roll, fleet: FleetState) -> Itera
 
 
 def _of_problems(project: str, found: Sequence[Problem]) -> Iterator[Sample]:
-    """The zeros matter: the alert rules look back some minutes, to bridge a change of leader."""
+    """Yield a sample for every kind of problem, and samples for the affected units.
+
+    An absent problem must be reported as 0, because the alert rules look back some minutes to bridge a change of
+    leader.
+    """
     present = {problem.kind for problem in found}
     for kind in ProblemKind:
         yield sample("problem", int(kind in present), project=project, problem=kind.value)

@@ -1,4 +1,4 @@
-"""`rpc-status`: a summary, then the exceptions, then the units."""
+"""The output of `rpc-status`: a summary, then the findings, then a table of the units."""
 
 from __future__ import annotations
 
@@ -22,9 +22,10 @@ from ..protocol.rollout.states import IN_TURN, HostState
 from ..text import counted, some
 from .status import Status, progress_by_cell
 
-# Beyond this many, units that are alike share a row of the table, and findings of one cause share a line.
+# Above this many units, identical units share a table row. Above this many findings of one cause, most share a line.
 FOLD_ABOVE = 20
-# An action's result reaches Juju as one argument of a command, which Linux limits to 128 KiB.
+# The number of units on a page. An action's result reaches Juju as one command-line argument, which Linux limits to 128
+# KiB.
 PAGE = 200
 _HARMS_LISTED = 100
 _IN_A_ROLL = {
@@ -63,7 +64,7 @@ def _notes(report: Report, order: Order, unmapped: set[str]) -> Iterator[str]:
 
 
 def state(report: Report, order: Order) -> dict[str, Any]:
-    """What a plan goes by."""
+    """Return the unit's installed release and flags, from which a plan works out the steps that remain."""
     flags = {
         Flag.DRAINED: report.drained,
         Flag.PAUSED: report.paused,
@@ -83,7 +84,7 @@ def state(report: Report, order: Order) -> dict[str, Any]:
 
 
 def harms(found: Sequence[tuple[str, Harm]]) -> list[dict[str, Any]]:
-    """Each comes with its unit."""
+    """Return the first `_HARMS_LISTED` pairs of unit and harm, as dictionaries for JSON."""
     return [{"unit": unit, **dataclasses.asdict(harm)} for unit, harm in found[:_HARMS_LISTED]]
 
 
@@ -108,7 +109,7 @@ def _unit(report: Report, order: Order, fleet: FleetState, unmapped: set[str]) -
 
 
 def _of_turns(order: Order, fleet: FleetState) -> Iterator[Finding]:
-    """Yield what each host that was passed over was busy with."""
+    """Yield a finding for each host that was postponed, which says what the host was busy with."""
     for roll in order.rolls:
         for turn in roll.in_state(HostState.BUSY, HostState.STUCK):
             yield from (stages.still_busy(report, turn.fault, roll) for report in fleet.on(turn.machine))
@@ -140,7 +141,7 @@ def _roll(roll: Roll | None, fleet: FleetState) -> dict[str, Any] | None:
 def describe(status: Status, order: Order, fleet: FleetState, options: Options) -> dict[str, Any]:
     unmapped = {host for rows, host in fleet.rows() if not rows.mapped}
     listed = {host for rows, host in fleet.rows() if rows.counts_for_auto and fleet.row_is_excluded(host)}
-    # Until a roll asks for a new census, a lagging row is only a unit that was upgraded after the last one.
+    # Until a roll asks for a new census, a lagging row only means that its unit was upgraded after the last census.
     holds = [hold for hold in fleet.holds if order.roll or hold.cause is not Cause.ROW_LAGGING]
     findings = [
         *troubles(order, fleet),
@@ -183,7 +184,7 @@ def page(description: dict[str, Any], number: int) -> dict[str, Any]:
 
 
 def lines(findings: Sequence[Finding]) -> list[str]:
-    """One line each. Of a cause with very many, the first few in full and the rest by name."""
+    """Return one line for each finding. If a cause has very many findings, show three and name the other units."""
     by_cause = collections.defaultdict(list)
     for finding in findings:
         by_cause[finding.cause].append(finding)
@@ -214,7 +215,7 @@ def _rows(units: list[dict[str, str]]) -> list[list[str]]:
     alike = collections.defaultdict(list)
     for unit in units:
         alike[tuple(unit[column] for column in _COLUMNS[1:])].append(unit["unit"])
-    # The smallest groups are the odd ones out.
+    # Put the smallest groups first, since they are the unusual units.
     groups = sorted(alike.items(), key=lambda group: len(group[1]))
     return [[some(names), *facts] for facts, names in groups]
 

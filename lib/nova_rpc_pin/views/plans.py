@@ -1,4 +1,7 @@
-"""A plan as text or JSON. In the text, the steps are all commands and comments, so they can be pasted."""
+"""Format a plan as text or JSON.
+
+In the text, every step is a command or a comment, so it can be pasted into a shell.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,8 @@ from ..text import spelled
 from . import commands
 
 _READ_EACH_RESULT = "# Run one command at a time, and stop at a failure. Read each result: `juju` exits 0 after a failed action."
-# This tells a program that runs the typed steps how it sees that one is done. Any other is done when it succeeds.
+# For a program that runs the JSON's `typed_steps`, this names the condition under which each kind of step is done. A
+# step of any other kind is done when its command succeeds.
 _DONE_WHEN = {
     StepKind.DEPLOY: "units-reported",
     StepKind.OTHER_SERVICES: "status-shows-release",
@@ -87,7 +91,10 @@ def _runs_beside(step: Step) -> str:
 
 
 def as_text(plan: Plan, width: int | None) -> str:
-    """`width` is a terminal's. In a pipe nothing is wrapped, so that grep finds whole sentences."""
+    """Return the plan as text, wrapped to the terminal's `width`.
+
+    For a pipe, `width` is None and nothing is wrapped, so that grep finds whole sentences.
+    """
     lines = verdict(plan, width)
     if plan.sections:
         lines += ["", "Steps:", _READ_EACH_RESULT, *commands.script(plan.sections, plan.juju)]
@@ -97,7 +104,7 @@ def as_text(plan: Plan, width: int | None) -> str:
 
 
 def verdict(plan: Plan, width: int | None) -> list[str]:
-    """All that comes before the steps."""
+    """Return the lines that come before the steps: the verdict, blockers, pins, effect on guests and warnings."""
 
     def items(title: str, texts: list[str]) -> list[str]:
         lines = [f"  - {text}" for text in texts]

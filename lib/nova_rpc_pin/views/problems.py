@@ -1,6 +1,6 @@
-"""What is worth an alert, and after how long. Prometheus and Nagios both go by this file.
+"""Which problems raise an alert, and after how long. The Prometheus and Nagios alerts are both made from this module.
 
-It only sorts what `checks/troubles.py`, the fleet's holds and the status have already found.
+This module only classifies what `checks/troubles.py`, the fleet's holds and the status have already found.
 """
 
 from __future__ import annotations
@@ -33,13 +33,13 @@ _UNREADABLE = {
 
 
 class ProblemKind(str, enum.Enum):
-    """The most urgent first. The values are public, as those of the label `problem`."""
+    """The kinds of problem, the most urgent first. The values are public, since the label `problem` uses them."""
 
     UNCAPPED = "uncapped"
     HALTED = "halted"
     HARMED = "harmed"
     UNREADABLE = "unreadable"
-    BLOCKED = "blocked"  # For any other reason.
+    BLOCKED = "blocked"  # The status is blocked for a reason that no other kind covers.
     LEFT_ON = "left_on"
 
 
@@ -57,13 +57,11 @@ ALERTS = {
     ProblemKind.UNCAPPED: Alert(Severity.CRITICAL, 5),
     ProblemKind.HALTED: Alert(Severity.CRITICAL, 5),
     ProblemKind.HARMED: Alert(Severity.WARNING, 1),
-    ProblemKind.UNREADABLE: Alert(
-        Severity.WARNING, 30
-    ),  # A new unit is silent while its machine is installed.
+    # This delay is long because a new unit is silent while its machine is installed.
+    ProblemKind.UNREADABLE: Alert(Severity.WARNING, 30),
     ProblemKind.BLOCKED: Alert(Severity.WARNING, 30),
-    ProblemKind.LEFT_ON: Alert(
-        Severity.WARNING, 24 * 60
-    ),  # An operator may let the new release run for a while.
+    # An operator may let the new release run for a while before lifting the pin.
+    ProblemKind.LEFT_ON: Alert(Severity.WARNING, 24 * 60),
 }
 
 
@@ -75,7 +73,7 @@ class Problem:
 
 
 def of_cloud(order: Order, fleet: FleetState, status: Status) -> list[Problem]:
-    """At most one of each kind. `status` is the application's, for this project."""
+    """Return the cloud's problems, at most one of each kind. `status` is the application's status for this project."""
     uncapped = troubles.all_above_cap(_without_roll(order), fleet)
     unreadable = [hold for hold in fleet.unit_holds if hold.cause in _UNREADABLE]
     found = (
@@ -89,7 +87,7 @@ def of_cloud(order: Order, fleet: FleetState, status: Status) -> list[Problem]:
 
 
 def of_unit(report: Report, order: Order) -> list[Problem]:
-    """The part of that which is about this one unit, and which it can tell without the leader."""
+    """Return the problems that this unit can detect in itself, without the leader."""
     if order.exclusion(report.unit, report.host):
         return []
     findings = troubles.of_unit(report, _without_roll(order))
@@ -101,12 +99,15 @@ def of_unit(report: Report, order: Order) -> list[Problem]:
 
 
 def is_ready(order: Order, fleet: FleetState) -> bool:
-    """Whether the pin has done its work, and nothing holds it."""
+    """Return whether the pin can be lifted: the cloud has been upgraded past it, and nothing holds it."""
     return order.pin is not None and order.pin.release < fleet.newest and not fleet.holds
 
 
 def _without_roll(order: Order) -> Order:
-    """Status leaves a missing cap to the roll that is under way. An alert does not: a manual one may never end."""
+    """Return the order without its restart roll, so that a missing cap raises an alert even during the roll.
+
+    The status ignores a missing cap while a roll is under way. An alert must not, because a manual roll may never end.
+    """
     return replace(order, roll=None)
 
 
@@ -126,7 +127,7 @@ def _halted(order: Order, fleet: FleetState, status: Status) -> Problem | None:
 
 
 def _blocked(order: Order, fleet: FleetState, status: Status, told: set[Finding]) -> Problem | None:
-    """`told` are the findings that have an alert of their own."""
+    """Return the problem for a blocked status, leaving out the findings in `told`, which have their own alerts."""
     if status.kind != "blocked":
         return None
     found = [] if order.roll else troubles.troubles(order, fleet)
@@ -143,7 +144,10 @@ def _harmed(fleet: FleetState) -> Problem | None:
 
 
 def _left_on(order: Order, fleet: FleetState) -> Problem | None:
-    """A pin at the release that all run, as before an upgrade, holds nothing back."""
+    """Return a problem if the upgrade is finished but the cloud is still pinned or capped.
+
+    A pin at the release that all units run, as before an upgrade, caps nothing and is not a problem.
+    """
     if fleet.holds:
         return None
     capped = tuple(report.unit for report in fleet.counted if _is_held_back(report, order))
@@ -154,6 +158,9 @@ def _left_on(order: Order, fleet: FleetState) -> Problem | None:
 
 
 def _is_held_back(report: Report, order: Order) -> bool:
-    """Moving the pin up restarts nothing, so a service may keep a lower cap than the order's."""
+    """Return whether the unit is still capped, or has a pin that the order does not have.
+
+    Raising the pin restarts nothing, so a service may keep a lower cap than the order's.
+    """
     has_stray_pin = report.pin is not None and order.pin is None
     return report.is_capped or has_stray_pin

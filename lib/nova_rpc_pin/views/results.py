@@ -100,7 +100,7 @@ def _restarts_to_unpin(ahead: list[list[Report]], order: Order) -> str:
 
 
 def _cautions(nova: FleetState, restarting: Iterable[Report]) -> list[str]:
-    """Where this roll cannot promise to leave a busy compute alone."""
+    """Return warnings that the roll may restart a busy compute, or must wait for units to be refreshed."""
     computes = {report.unit for report in restarting if report.runs("nova-compute")}
     found = []
     if computes and not nova.controllers:

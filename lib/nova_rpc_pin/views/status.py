@@ -1,6 +1,6 @@
-"""The one line that tells an operator where things stand, and what to do next.
+"""The status line, which tells an operator where things stand and what to do next.
 
-An active status hides no danger, and names any action that is owed.
+An active status never hides a danger, and names any action that the operator still has to run.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ _DOING = {
     Goal.UPGRADE: "upgrading",
 }
 
-# Each of these is so for a while in any upgrade, so it does not block.
+# These findings appear for a while in any upgrade, so they give a waiting status instead of a blocked status.
 _PASSING = {Cause.STOPPED, Cause.NO_CENSUS, Cause.IRONIC_UNKNOWN, Cause.IRONIC_TOO_OLD}
 
 
@@ -51,7 +51,7 @@ def blocked(findings: list[Finding]) -> Status:
 
 
 def combined(statuses: dict[str, Status]) -> Status:
-    """Nova's and Ironic's in one line, the worse first."""
+    """Join Nova's and Ironic's statuses into one line, with the worse status first."""
     if list(statuses) == ["nova"]:
         return statuses["nova"]
     ordered = sorted(statuses.items(), key=lambda item: (_WORST_FIRST.index(item[1].kind), item[0] != "nova"))
@@ -81,7 +81,7 @@ def of_application(order: Order, inputs: Inputs, bare_metal: FleetState) -> Stat
 
 
 def _at_rest(order: Order, inputs: Inputs, bare_metal: FleetState) -> Status:
-    """No roll is under way, and nothing is known to be wrong."""
+    """Return the status for when no roll is under way and nothing is known to be wrong."""
     fleet = inputs.fleet
     if not fleet.newest:
         return Status("waiting", "no unit has reported Nova or Ironic yet")
@@ -118,6 +118,7 @@ def _why_halted(order: Order, roll: Roll, inputs: Inputs) -> str:
 
 
 def _with_absentees(status: Status, fleet: FleetState) -> Status:
+    """Append to the status the units that are stopped, drained or excluded, and any service without a unit of ours."""
     kind, parts = status.kind, [status.message]
     down = [report for report in fleet.counted if report.stopped]
     if control := [report for report in down if report.in_control_plane]:
@@ -140,7 +141,7 @@ def _with_absentees(status: Status, fleet: FleetState) -> Status:
 def _waiting_for(fleet: FleetState) -> str:
     holds = [hold for hold in fleet.holds if hold.cause not in (Cause.ROW_LAGGING, Cause.NO_CENSUS)]
     host_of = {report.unit: report.host for report in fleet.counted}
-    # An excluded host is in none of the counts, so it is named only once nothing else is waited for.
+    # An excluded host is left out of the totals, so name it only if there is nothing else to wait for.
     holds = [hold for hold in holds if hold.cause is not Cause.ROW_EXCLUDED] or holds
     names = list(dict.fromkeys(hold.unit for hold in holds))
     if names and len(set(fleet.cells.values())) > 1 and host_of.get(names[0]) in fleet.cells:
@@ -169,13 +170,16 @@ def _of_steady(fleet: FleetState) -> Status:
 
 
 def _owed(fleet: FleetState) -> list[str]:
-    """Of the holds that waiting will not clear, and that are not simply an upgrade still to do, the first."""
+    """Return the message of the first hold that asks the operator to restart or stop a service, in a list."""
     causes = (Cause.NOT_RESTARTED, Cause.ROW_RETURNED)
     return [str(hold) for hold in fleet.holds if hold.cause in causes][:1]
 
 
 def _silent(fleet: FleetState) -> list[str]:
-    """The first unit that has not reported. It may have left, as when its member has lost its last unit."""
+    """Return the message about the first unit that has not reported, in a list.
+
+    The unit may have left, for example when a hub's member application has lost its last unit.
+    """
     return [str(hold) for hold in fleet.unit_holds if hold.cause is Cause.SILENT][:1]
 
 
@@ -198,7 +202,7 @@ def _before_upgrade(order: Order, pin: Level, inputs: Inputs, bare_metal: FleetS
 def _not_safe(pinned: str, against: list[Finding]) -> Status:
     if lasting := [finding for finding in against if finding.cause not in _PASSING]:
         return Status("blocked", f"{pinned}, but not safe to upgrade: {lasting[0]}")
-    # What is stopped is named at the end of any status.
+    # Stopped services are left out here, because `_with_absentees` appends them to the status.
     told = [str(finding) for finding in against if finding.cause is not Cause.STOPPED]
     return Status("waiting", "; ".join([f"{pinned}, but not yet safe to upgrade", *told[:1]]))
 
@@ -216,12 +220,13 @@ def _during_upgrade(pin: Level, fleet: FleetState) -> Status:
         parts.append("the conductors are mixed, which no pin covers: finish them first")
     parts += _owed(fleet)
     if silent := _silent(fleet):
-        return Status("waiting", "; ".join([*parts, *silent]))  # It may be new, and have no cap.
+        # The silent unit may run the new release without a cap.
+        return Status("waiting", "; ".join([*parts, *silent]))
     return Status("active", "; ".join(parts))
 
 
 def progress_by_cell(fleet: FleetState) -> dict[str, tuple[int, int]]:
-    """Units upgraded, and units in all."""
+    """Return, for each cell, the number of upgraded units and the total number of units."""
     sizes = collections.Counter(fleet.cells.get(report.host) for report in fleet.counted)
     done = collections.Counter(fleet.cells.get(report.host) for report in fleet.upgraded)
     return {cell: (done[cell], sizes[cell]) for cell in sorted(filter(None, sizes))}
@@ -271,7 +276,7 @@ def _all_waves(order: Order, roll: Roll, inputs: Inputs) -> int:
 
 
 def _way_on(roll: Roll, fleet: FleetState) -> str:
-    """unpin-rpc refuses while a unit holds the pin."""
+    """Tell the operator how to continue a paused roll. Name any unit's hold first, since unpin-rpc would refuse."""
     if roll.goal is Goal.UNPIN and fleet.unit_holds:
         return fleet.unit_holds[0].halting(roll.action)
     return f"run {roll.action} to go on"
@@ -282,7 +287,10 @@ def is_still_to_do(report: Report, order: Order, roll: Roll) -> bool:
 
 
 def of_member_application(order: Order, hub: str) -> Status:
-    """A member's leader cannot read its siblings' reports, so it tells only what the order does."""
+    """Return the status of a hub's member application.
+
+    A member's leader cannot read the other units' reports, so this status shows only what is in the order.
+    """
     roll = order.roll
     if roll is None:
         return Status(
@@ -305,7 +313,7 @@ def of_unit(report: Report, order: Order) -> Status:
 
 
 def of_turn(step: TurnStep, busy: str) -> Status:
-    """`busy` is the operation that a compute is waiting for, if it knows of one."""
+    """Return the status of a unit in its turn. `busy` names the operation that a compute is waiting for, if known."""
     messages = {
         TurnStep.DRAINING: f"about to restart; waiting for {busy or 'Nova to say that nothing is under way here'}",
         TurnStep.CHECKING_HEALTH: "restarted; waiting for the services to be healthy",
