@@ -1,1 +1,1 @@
-"""The text of a configuration file: reading it as oslo.config does, and putting the pin in and out."""
+"""Parse the text of a configuration file as oslo.config does, and add or remove the pin."""

@@ -1,7 +1,8 @@
-"""Whose configuration a file is. A pin in the wrong file is ignored without a word, so doubt is a refusal.
+"""Work out whether a configuration file belongs to Nova or to Ironic.
 
-The file's name, its directory and its content may each point to an owner, and must then agree.
-A file that shows no sign of any owner is Nova's, since an override may hold nothing but `[DEFAULT]`.
+A pin in the wrong file is silently ignored, so a file whose owner is in doubt is refused. The file's name, its
+directory and its content may each point to an owner, and must then agree. A file that shows no sign of any owner is
+Nova's, since an override may hold nothing but `[DEFAULT]`.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from .parser import Conf
 
 
 class _Sign(NamedTuple):
-    owner: Project | None  # None is anything that neither Nova nor Ironic loads as its configuration.
+    owner: Project | None  # None stands for a file that neither Nova nor Ironic loads as its configuration.
     seen: str
 
     def __str__(self) -> str:
@@ -28,7 +29,7 @@ _NEIGHBOURS = (
     "aodh|barbican|ceilometer|ceph|cinder|cyborg|designate|glance|gnocchi|heat|keystone|magnum|manila|masakari"
     "|neutron|octavia|placement|swift|trove|watcher|inspector|ironic[-_](?:inspector|python|neutron)"
 )
-# The first of these words decides, because nova-compute-ironic is a service of Nova's.
+# The first program name found in a file's name decides, because nova-compute-ironic is a Nova service.
 _PROGRAM = re.compile(
     rf"^(?:{_NEIGHBOURS})(?![a-z])|(?<![a-z])(?:(?P<nova>nova)|(?P<ironic>ironic))(?![a-z])"
 )
@@ -37,7 +38,8 @@ _PROJECT_DIRECTORY = re.compile(r"(nova|ironic)(?![a-z])")
 _SIDE_FILE = re.compile(r"^(api[-_]paste|rootwrap|logging|policy|api_audit_map)\.|\.(filters|json|ya?ml)$")
 _SIDE_DIRECTORY = re.compile(r"(rootwrap|policy|.*\.service)\.d")
 
-# Sections, and options after their section, that only one owner has. Both projects have [api], [conductor] and [vnc].
+# These sections and options (written after their section) each belong to only one owner. Both projects have [api],
+# [conductor] and [vnc].
 _CONTENT = {
     IRONIC: re.compile(
         r"\[(deploy|dhcp|drac|ilo|inspector|ipmi|irmc|json_rpc|pxe|redfish|service_catalog)\]"
@@ -49,10 +51,10 @@ _CONTENT = {
         r"|\[DEFAULT\] (compute_driver|enabled_apis|instances_path|(cpu|disk|ram)_allocation_ratio)"
     ),
     None: re.compile(
-        # Paste, logging, rootwrap, and the programs around a service.
+        # These belong to Paste, logging, rootwrap, and programs such as systemd, MySQL and uWSGI.
         r"\[(app|composite|filter|pipeline):.*\]|\[(loggers|handlers|formatters|filters)\]"
         r"|\[DEFAULT\] (filters_path|exec_dirs)|\[(global|mysqld|service|unit|uwsgi)\]"
-        # Other projects of OpenStack.
+        # These belong to other OpenStack projects.
         r"|\[(backend_defaults|controller_worker|fernet_tokens|glance_store|heat_api|ml2|ovs|processing)\]"
         r"|\[DEFAULT\] (core_plugin|service_plugins|interface_driver|nova_metadata_host)"
         r"|\[DEFAULT\] (enabled_backends|enabled_share_backends|default_volume_type)"
@@ -61,10 +63,14 @@ _CONTENT = {
 
 
 def project_of(paths: Iterable[str], conf: Conf) -> Project:
-    """The project that loads this file. `paths` are absolute: the one that was given, and where it leads."""
+    """Return the project that loads this file, or raise `InputError` if that is unclear or neither project does.
+
+    `paths` are absolute: the path that was given, and the path that its symlinks resolve to.
+    """
     by_path = [sign for path in paths for sign in _in_path(path)]
     by_content = _in_content(conf)
-    # A stray option does not outweigh a path that other content bears out, unless Ironic might get Nova's pin.
+    # If some content confirms the owner that the path suggests, ignore stray options of other owners. The exception is
+    # an Ironic option in a Nova path, since Ironic might then get Nova's pin.
     if by_path and by_path[0].owner in {sign.owner for sign in by_content}:
         by_content = [sign for sign in by_content if by_path[0].owner is NOVA and sign.owner is IRONIC]
     first, *others = [*by_path, *by_content] or [_by_default(conf)]
@@ -79,13 +85,13 @@ def project_of(paths: Iterable[str], conf: Conf) -> Project:
 
 
 def _by_default(conf: Conf) -> _Sign:
-    if any(section == "nova" for _, section in conf.headers):  # It says how another service reaches Nova.
+    if any(section == "nova" for _, section in conf.headers):  # Other services use [nova] to reach Nova.
         return _Sign(None, "its [nova]")
     return _Sign(NOVA, "")
 
 
 def _in_content(conf: Conf) -> list[_Sign]:
-    """The first sign of each owner."""
+    """Return the first section or option in the file that points to each owner."""
     names = [f"[{section}]" for _, section in conf.headers]
     names += [f"[{s.section}] {s.key}" for s in conf.settings if s.section in ("DEFAULT", "conductor")]
     found = {owner: next(filter(signs.fullmatch, names), None) for owner, signs in _CONTENT.items()}

@@ -1,7 +1,7 @@
-"""Read a configuration file as oslo.config does, which is not as configparser does.
+"""Parse a configuration file as oslo.config does, which differs from configparser.
 
-The last duplicate wins. Section names ignore case, except DEFAULT, and keys don't. `:` works as `=`.
-A `#` after a value is part of it, and an indented line continues it.
+The last duplicate wins. Section names other than DEFAULT are case-insensitive, and keys are case-sensitive. `:` works
+like `=`. A `#` after a value is part of the value, and an indented line continues the value.
 """
 
 from __future__ import annotations
@@ -25,13 +25,13 @@ class Setting(NamedTuple):
     section: str
     key: str
     value: str
-    lines: range  # Counted from 0.
+    lines: range  # The lines that the setting spans, counted from 0.
 
 
 @dataclass(frozen=True)
 class Conf:
-    lines: tuple[str, ...]  # With their line ends.
-    headers: tuple[tuple[int, str], ...]  # Line, section.
+    lines: tuple[str, ...]  # The file's lines, with their line endings.
+    headers: tuple[tuple[int, str], ...]  # The line index and section name of each section header.
     settings: tuple[Setting, ...]
 
     def every(self, section: str, key: str) -> list[Setting]:
@@ -48,7 +48,7 @@ def split(text: str) -> list[str]:
 
 @functools.lru_cache(maxsize=64)
 def parse(text: str) -> Conf:
-    """An error gives the line's number and never its text, which may hold a password."""
+    """Parse the text of a file. An error gives the line's number but never its text, which may hold a password."""
     if text.startswith(("\ufeff", "\udcff\udcfe", "\udcfe\udcff")):
         raise InputError(
             "line 1 starts with a byte-order mark, which OpenStack cannot read: save as plain UTF-8"
@@ -56,7 +56,7 @@ def parse(text: str) -> Conf:
     lines = split(text)
     headers: list[tuple[int, str]] = []
     settings: list[Setting] = []
-    continuations: dict[int, list[str]] = {}  # By the line on which the setting starts.
+    continuations: dict[int, list[str]] = {}  # The key is the line on which the setting starts.
     for at, line in enumerate(line.rstrip() for line in lines):
         if not line or line[0] in "#;":
             continue
@@ -101,7 +101,7 @@ def _unquoted(value: str) -> str:
 
 
 def maintained_by_juju(text: str) -> bool:
-    """Whether the file's heading says that a charm regenerates it."""
+    """Return whether the file's header comment says that a charm regenerates the file."""
     return _JUJU_HEADER.search(text[:2048]) is not None
 
 

@@ -1,7 +1,7 @@
 """Put the pin into a configuration file, and take it out again without a trace.
 
-Each line that we add follows a comment that says so, and each value that we override stays behind a prefix.
-The file alone is therefore enough to undo the edit, and whatever else someone changes meanwhile is kept.
+Each line that we add follows a marker comment, and each line that we override is commented out with a prefix.
+The file alone is therefore enough to undo the edit, and any other change that someone makes meanwhile is kept.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from ..openstack.versions import Level, Version
 from ..text import Verbatim
 from . import parser
 
-# These three are a stored format: files that an earlier version pinned must still unpin.
+# These three markers are a stored format: we must still be able to unpin files that an earlier version pinned.
 _SECTION_MARK = "# nova-rpc-pin added this section."
 _PIN_MARK = re.compile(
     r"^# nova-rpc-pin: release ([0-9]{1,3}), cap ([0-9]{1,4})\.([0-9]{1,4})\b", re.MULTILINE
@@ -26,7 +26,7 @@ _OVERRIDDEN = "# nova-rpc-pin overrides: "
 
 @dataclass(frozen=True)
 class PinTemplates:
-    """A project's rendered templates, with the level left blank for code that runs without Jinja2."""
+    """A project's rendered templates, with placeholders for the pin that `fill` can replace without Jinja2."""
 
     setting: Verbatim
     section: Verbatim
@@ -39,13 +39,13 @@ def fill(template: str, pin: Level) -> str:
 
 
 def pin_in(text: str) -> Level | None:
-    """The pin that we wrote in this text, if any."""
+    """Return the pin that we wrote in this text, if any."""
     match = _PIN_MARK.search(text)
     return Level(int(match[1]), Version(int(match[2]), int(match[3]))) if match else None
 
 
 def pinned(text: str, project: Project, pin: Level, templates: PinTemplates) -> str:
-    """The text with this pin as the option's only value. It replaces any pin of ours, even the other project's."""
+    """Return the text with this pin as the option's only value. Any pin of ours, for either project, is replaced."""
     values = [s.value for s in parser.parse(text).every(project.section, project.option)]
     if values == [str(pin.cap)] and pin_in(text) == pin:
         return text
@@ -61,8 +61,8 @@ def pinned(text: str, project: Project, pin: Level, templates: PinTemplates) -> 
 
 
 def _place(conf: parser.Conf, project: Project, templates: PinTemplates) -> tuple[int, str]:
-    """The line before which the pin goes, and its template: with a section of its own, if it needs one."""
-    # The last line may lack its line end. Nothing goes after such a line, so that it never has to gain one.
+    """Return the line index at which to insert the pin, and the template, which adds a section header if needed."""
+    # The last line may lack a line ending. Insert nothing after such a line, so that we never have to add an ending.
     ends_whole = not conf.lines or conf.lines[-1][-1] in "\r\n"
     whole = len(conf.lines) if ends_whole else len(conf.lines) - 1
     if headers := [at for at, section in conf.headers if section == project.section and at < whole]:
@@ -73,7 +73,7 @@ def _place(conf: parser.Conf, project: Project, templates: PinTemplates) -> tupl
 
 
 def unpinned(text: str, *projects: Project) -> str:
-    """The text as it was before `pinned`, for any of these projects."""
+    """Return the text as it was before `pinned` edited it, for any of these projects."""
     if "# nova-rpc-pin" not in text:
         return text
     conf = parser.parse(text)
@@ -92,7 +92,7 @@ def _our_comments_and_settings(conf: parser.Conf, projects: tuple[Project, ...])
 
 
 def _our_empty_headers(conf: parser.Conf, ours: set[int]) -> set[int]:
-    """A section that we added stays if someone has put a setting of theirs in it."""
+    """Return the lines of the section headers that we added, unless someone else has put a setting in the section."""
     theirs = {setting.lines.start for setting in conf.settings} - ours
     starts = [at for at, _ in conf.headers]
     sections = zip(starts, [*starts[1:], len(conf.lines)])
