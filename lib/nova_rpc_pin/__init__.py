@@ -1,10 +1,10 @@
 """Pin Nova's and Ironic's RPC versions for the length of a rolling upgrade.
 
-Read `protocol/__init__.py` first: it states the rules on one page. A folder imports only from those below it here.
+Read `protocol/__init__.py` first: it states the rules on one page. A folder imports only from those listed below it.
 
     juju/  cli/          The charm's hooks and actions. The command, and in `cli/upgrade/` what runs a plan.
     machine/  views/     One machine's files and services. What an operator reads.
-    checks/  plan/       What speaks against an upgrade. Its steps.
+    checks/  plan/       The checks that can block an upgrade. The steps of an upgrade.
     explain/  history/   What the errors in a log mean. What the leader has decided, and why.
     protocol/            Reports, orders, the leader's decision and each unit's part.
     conf/                The text of a configuration file.
@@ -22,7 +22,7 @@ __all__ = ["RpcPin"]
 
 
 def __getattr__(name: str) -> object:
-    # Only a charm has ops: the command, and the jobs on a machine, import this package without it.
+    # Import lazily, because only a charm has ops. The command and the jobs on a machine run without it.
     if name == "RpcPin":
         from .juju.rpc_pin import RpcPin
 

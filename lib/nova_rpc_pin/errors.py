@@ -1,4 +1,4 @@
-"""The one error for input that cannot be used."""
+"""The exception for input that cannot be used."""
 
 
 class InputError(ValueError):

@@ -14,7 +14,7 @@ from .text import MAX_FILE_BYTES
 def read(path: str, limit: int = MAX_FILE_BYTES) -> str:
     data = bytearray()
     with open(path, "rb") as file:
-        # In pieces, because /proc/sys refuses one large read.
+        # Read in pieces, because /proc/sys refuses one large read.
         while len(data) <= limit and (piece := file.read(2**17)):
             data += piece
     if len(data) > limit:
@@ -23,9 +23,9 @@ def read(path: str, limit: int = MAX_FILE_BYTES) -> str:
 
 
 def write(path: str, text: str, limit: int = MAX_FILE_BYTES) -> None:
-    """A new file is readable by all: nothing that we create holds a secret."""
+    """Replace the file atomically. A new file is world-readable, since no file that we create holds a secret."""
     data = text.encode(errors="surrogateescape")
-    if len(data) > limit:  # We could not read it again, and so could never take a pin out of it.
+    if len(data) > limit:  # `read` would refuse the file, so we could never unpin it.
         raise OSError(errno.EFBIG, f"The edit would take it over the limit of {limit // 2**20} MiB", path)
     target = os.path.realpath(path)
     descriptor, draft = tempfile.mkstemp(dir=os.path.dirname(target), prefix=".nova-rpc-pin-", suffix="~")
@@ -48,7 +48,7 @@ def _copy_access(source: str, descriptor: int) -> None:
     before = os.stat(source)
     os.fchown(descriptor, before.st_uid, before.st_gid)
     os.fchmod(descriptor, stat.S_IMODE(before.st_mode))
-    # ACLs and SELinux labels, where the system and the file system have them.
+    # Copy ACLs and SELinux labels, where the system and the file system support them.
     with contextlib.suppress(OSError, AttributeError):
         for name in os.listxattr(source):
             os.setxattr(descriptor, name, os.getxattr(source, name))

@@ -1,6 +1,6 @@
-"""Everything that we can find wrong: each with its cause, and the cure.
+"""The catalogue of everything that we can find wrong, each with its cause and its cure.
 
-docs/how-to/troubleshooting.md has an entry for each of these.
+docs/how-to/troubleshooting.md has an entry for each `Cause`.
 """
 
 from __future__ import annotations
@@ -23,7 +23,9 @@ _RELATE = "`juju integrate {app} <its application>`"
 
 
 class Cause(enum.Enum):
-    # Of units, and of what they say.
+    """A kind of fault. Each value is a pair of message templates: what is wrong, and how to fix it."""
+
+    # Faults of units and their reports.
     OLD = "{unit} still runs {release}", "upgrade it, or if it is stopped or dead, " + _EXCLUDE
     NOT_RESTARTED = "{unit} has {release} installed, but {services} started before that", _RESTART
     SILENT = "{unit} has not reported", "wait for it, or if it is dead, " + _EXCLUDE
@@ -70,7 +72,7 @@ class Cause(enum.Enum):
         "see that its conductor runs, and it is enabled again within five minutes",
     )
 
-    # Of the charm's own set-up.
+    # Faults in the charm's own options and relations.
     OPTION = "{unit}: {fault}", "correct it with `juju config`"
     LOCATION = (
         "pin-location is nova.conf, but Juju maintains {file} and would erase the pin",
@@ -85,7 +87,7 @@ class Cause(enum.Enum):
     CHAINED_HUB = "{unit} is both a member and a coordinator", "relate every member to the one hub"
     TOO_MANY = "{unit} has {count} units, over the limit of {limit}", "upgrade this cloud by other means"
 
-    # Of Nova's database.
+    # Faults found in Nova's database.
     NO_CENSUS = "{unit} has not yet read Nova's services table", "wait, or check that unit"
     CENSUS_FAILED = "{unit} cannot read Nova's services table: {fault}", "check Nova's API database"
     CELL_UNREACHABLE = "the database of cell {unit} is unreachable: {fault}", "bring it back"
@@ -119,7 +121,7 @@ class Cause(enum.Enum):
         f"bring it back, or {_EXCLUDE} and run {_FORCE_DOWN}",
     )
 
-    # Why a roll halts.
+    # Reasons why a roll halts.
     BUSY = (
         "{unit} is still busy with {fault}",
         "when that has ended, run {action}, or if it is stuck, run {action} {anyway}={unit}",
@@ -144,7 +146,7 @@ class Cause(enum.Enum):
     ABANDONED = "the upgrade was abandoned by its command, with {fault}", "run {action}"
     MIGRATION_FAILED = "online data migrations on {unit}: {fault}", "see its log, then run migrate-data"
 
-    # Only before an upgrade.
+    # Faults that are checked only before an upgrade.
     NOT_NEWER = "{unit} already runs {release}", "name a later release"
     TOO_FAR = "{source} to {target} is too long a jump", "go by {route}"
     NOT_PACKAGED = "{target} is not packaged for Ubuntu {series}, which {unit} runs", "{cure}"
@@ -175,7 +177,7 @@ class Cause(enum.Enum):
     IRONIC_UNKNOWN = "the microversions that Ironic offers {unit} are unknown", "{cure}"
     IRONIC_TOO_OLD = "Nova {target} needs Ironic API {needs}{purpose}, and {unit} offers {offers}", "{cure}"
 
-    # Only of an install that `enforce-order` stops.
+    # Reasons why `enforce-order` stops a package install.
     WOULD_OVERTAKE = (
         "{target} would be newer than the conductor on {unit}, which runs {release}",
         "upgrade {unit} first: no pin helps with this",
@@ -185,7 +187,7 @@ class Cause(enum.Enum):
         "upgrade the whole cloud to {bridge} or an earlier release first",
     )
 
-    # Only of a plan, or of a unit that has been through its steps.
+    # Faults found only while planning, or when a unit is checked after its upgrade.
     UNREACHABLE = "{unit} takes no action, since {fault}", "bring it back, or remove it"
     HOOK_FAILED = "a hook has failed on {unit}", "see `juju debug-log`, then run `juju resolved {unit}`"
     PAUSED = (
@@ -225,8 +227,9 @@ class Cause(enum.Enum):
     )
 
     def of(self, unit: str, **facts: object) -> Finding:
+        """Return a finding about `unit`, with `facts` filled into both templates."""
         words = {"unit": unit, "hook": "JUJU_DISPATCH_PATH=hooks/update-status ./dispatch", **facts}
-        # A cure is pasted into a shell, so a name from a databag must stay one word there.
+        # An operator pastes the cure into a shell, so names that come from a databag are shell-quoted.
         quoted = {k: shlex.quote(str(v)) if k in _NAMES else v for k, v in words.items()}
         what, cure = self.value
         return Finding(self, unit, what.format_map(words), cure.format_map(quoted))
@@ -234,7 +237,7 @@ class Cause(enum.Enum):
 
 _NAMES = frozenset({"unit", "agent", "resumer", "host", "binary", "app"})
 
-# The cure of each of these already ends with the action that moves a halted roll on.
+# The cure for each of these causes already names the action that continues a halted roll.
 _NAME_THE_ACTION = frozenset(
     {
         *(Cause.UNHEALTHY, Cause.DEADLINE, Cause.UNCHANGED, Cause.NO_COVER, Cause.BUSY),
@@ -245,7 +248,7 @@ _NAME_THE_ACTION = frozenset(
 
 
 def force_down(host: str) -> str:
-    """Return the command after which Nova no longer goes by this compute's release."""
+    """Return the command that forces this compute down, after which Nova ignores its release."""
     return _SET_DOWN.format(host=shlex.quote(host), binary="nova-compute")
 
 
@@ -260,7 +263,10 @@ class Finding:
         return printable(f"{self.what}; {self.cure}", 1000)
 
     def halting(self, action: str) -> str:
-        """As the reason for a halt, short enough for a databag. The way on is never what is cut."""
+        """Return this finding as the reason for a halt, shortened to fit in a databag.
+
+        The closing advice on which action to run is never cut.
+        """
         then = "" if self.cause in _NAME_THE_ACTION else f"; then run {action}"
         cure = printable(self.cure, MAX_TEXT - 120) + then
         return f"{printable(self.what, MAX_TEXT - len(cure) - 2)}; {cure}"

@@ -1,4 +1,4 @@
-"""Every file that we write comes from `templates/`, through here."""
+"""Render the Jinja2 templates in `templates/`, from which every file that we write is made."""
 
 from __future__ import annotations
 

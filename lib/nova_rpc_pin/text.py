@@ -1,4 +1,4 @@
-"""How names, counts and text from elsewhere enter a message."""
+"""Format names, counts, times and untrusted text for use in messages."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from typing import NewType, Sequence
 MAX_TEXT = 400
 MAX_FILE_BYTES = 8 * 2**20
 
-# For our own files only: stored text that may have several lines.
+# Stored text that may have several lines. Use this type only in our own files, never in a databag.
 Verbatim = NewType("Verbatim", str)
 
 
 def printable(text: str, limit: int = MAX_TEXT) -> str:
-    """One bounded line that no terminal will interpret."""
+    """Return `text` as one line of at most `limit` characters, with no control characters."""
     line = "".join(c if c.isprintable() else "?" for c in " ".join(text[: 4 * limit].split()))
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
@@ -23,7 +23,7 @@ def quoted(text: str) -> str:
 
 
 def some(names: Sequence[str], shown: int = 1) -> str:
-    """`nova-compute/17 and 90 more`."""
+    """Join the first `shown` names and count the rest, as in `nova-compute/17 and 90 more`."""
     head = ", ".join(names[:shown])
     return head if len(names) <= shown else f"{head} and {len(names) - shown} more"
 
@@ -33,7 +33,7 @@ def counted(count: int, noun: str = "unit") -> str:
 
 
 def utc(seconds: int) -> str:
-    """`2026-03-01T04:05:06Z`."""
+    """Format a Unix time, as in `2026-03-01T04:05:06Z`."""
     return f"{datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
 
 
@@ -42,7 +42,7 @@ def application_of(unit: str) -> str:
 
 
 def by_unit(name: str) -> tuple[str, int, str]:
-    """A sort key under which nova-compute/9 comes before nova-compute/10."""
+    """Return a sort key under which nova-compute/9 comes before nova-compute/10."""
     application, _, number = name.partition("/")
     return application, len(number), number
 
@@ -57,7 +57,7 @@ _BEFORE_JUJU_3 = {
 
 
 def spelled(text: str, juju_major: int) -> str:
-    """Commands are written for Juju 3, and respelled for an older client."""
+    """Rewrite the Juju 3 commands in `text` for Juju 2, if `juju_major` is below 3."""
     for new, old in _BEFORE_JUJU_3.items() if juju_major < 3 else ():
         text = text.replace(new, old)
     return text
