@@ -63,7 +63,8 @@ def _before_the_prompt(text: str) -> str:
 
 def count(page: Page) -> int:
     """Return the total number of pages, as this page gives it."""
-    return max(int(project["pages"]) for project in page.values())
+    with _refusing_other_shapes():
+        return max(int(project["pages"]) for project in page.values())
 
 
 def read(pages: Sequence[Page]) -> Progress:

@@ -217,9 +217,10 @@ def _of_silence(roll: Roll, fleet: FleetState) -> _Told:
 def _of_the_upgrades_end(change: Change) -> Iterator[_Told]:
     last = change.last.upgrade
     if last and change.order.upgrade is None:
-        yield _Told(
-            EventKind.ROLL_ENDED, f"Ended the upgrade, because every host runs {name_of(last.release)}"
+        why = (
+            f"every host runs {name_of(last.release)}" if change.fleet.counted else "no unit counts any more"
         )
+        yield _Told(EventKind.ROLL_ENDED, f"Ended the upgrade, because {why}")
 
 
 def _of_a_request(last: Roll | None, roll: Roll, change: Change) -> _Told:

@@ -32,7 +32,7 @@ def blockers(upgrade: Upgrade, apps: list[Application]) -> Iterator[Finding]:
         for unit in sorted(app.units, key=lambda unit: by_unit(unit.name)):
             if Flag.EXCLUDED in upgrade.progress.flags(unit.name):
                 continue
-            yield from _failed_hooks(upgrade, unit)
+            yield from _failed_hooks(unit)
             if upgrade.in_flight(unit) and not _has_had_its_turn(upgrade, app, unit):
                 yield Cause.DRAINED.of(unit.name)
             if app.charm != COMPUTE:
@@ -54,7 +54,7 @@ def _has_had_its_turn(upgrade: Upgrade, app: Application, unit: Unit) -> bool:
     return app.charm != COMPUTE or before_it <= {unit.machine}
 
 
-def _failed_hooks(upgrade: Upgrade, unit: Unit) -> Iterator[Finding]:
+def _failed_hooks(unit: Unit) -> Iterator[Finding]:
     for each in (unit, *unit.subordinates):
         if each.health is Health.HOOK_FAILED:
             yield Cause.HOOK_FAILED.of(each.name)

@@ -258,7 +258,7 @@ class Census:
     cells: Tuple[Cell, ...] = ()
     rows: Tuple[ServiceRows, ...] = ()
     groups: Tuple[Tuple[str, ...], ...] = ()  # The hosts of each availability zone and aggregate.
-    busy: Tuple[str, ...] = ()  # Only earlier revisions fill this in. Each compute now checks for itself.
+    busy: Tuple[str, ...] = ()  # Format 1 stored this. Nothing fills it in or reads it.
     upgrade_check: Optional[int] = None  # The exit code of `nova-status upgrade check`.
     upgrade_check_says: str = ""
     guests: Optional[int] = None  # The number of guests on all hypervisors, or None if a cell could not say.

@@ -15,7 +15,9 @@ from ..plan.steps import Action, Section, Step, StepKind
 from ..text import spelled
 from . import commands
 
-_READ_EACH_RESULT = "# Run one command at a time, and stop at a failure. Read each result: `juju` exits 0 after a failed action."
+_READ_EACH_RESULT = (
+    "# Run one command at a time. Read each result, since `juju` can exit 0 though an action has failed."
+)
 # For a program that runs the JSON's `typed_steps`, this names the condition under which each kind of step is done. A
 # step of any other kind is done when its command succeeds.
 _DONE_WHEN = {

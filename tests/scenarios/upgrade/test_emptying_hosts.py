@@ -247,6 +247,28 @@ def test_a_migration_is_aborted_only_if_it_makes_no_progress(emptying, policy, t
     assert ("made no progress in 0:02:00" in ended.out) == (policy == "keep")
 
 
+@pytest.mark.parametrize("outage", [20, 86400])
+def test_a_guest_whose_cell_stops_answering_is_not_taken_for_deleted(emptying, outage):
+    operator = emptying(computes=3)
+    api, restless = operator.cloud.api, add(operator, THIRD, "restless")
+
+    def seconds(guest):
+        if guest is restless and not api.cell_down_until:
+            api.cell_down_until = operator.cloud.world.now + outage
+        return math.inf if guest is restless else 30
+
+    api.seconds = seconds
+
+    ended = operator.go(*GOING, "--abort-after=120")
+
+    if outage == 20:
+        assert ended.err.startswith(UPGRADED) and moves(operator, restless) == [
+            ("live-migration", "cancelled")
+        ]
+    else:
+        assert "cannot reach the cell of the guest restless" in ended.err and operator.serves(THIRD)
+
+
 @pytest.mark.parametrize("policy", ["keep", "cold"])
 def test_live_migration_that_is_broken_stops_the_rollout_before_any_guest_is_kept_or_restarted(
     emptying, policy

@@ -544,6 +544,15 @@ def test_a_second_ctrl_c_ends_it_at_once_and_names_what_is_down(cloud):
     assert ended.code == 1 and f"Out of service (stopped): {HOSTS[0]}\n" in ended.err
 
 
+def test_an_upgrade_whose_units_are_all_excluded_is_not_recorded_as_complete(cloud):
+    operator = cloud()
+    operator.go("--pause-after=canary")
+
+    operator.configure(excluded_hosts=",".join(operator.units("nova-cloud-controller", "nova-compute")))
+
+    assert "Ended the upgrade, because no unit counts any more" in operator.history()
+
+
 def test_a_run_that_was_killed_shows_in_status_and_in_the_history(cloud):
     operator = cloud()
     operator.once("resume", HOSTS[0], operator.station.kill)

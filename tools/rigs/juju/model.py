@@ -33,7 +33,6 @@ class Model:
         self.relations: dict[int, Relation] = {}
         self.hooks: Counter[str] = Counter()  # The number of hooks of each kind, including skipped hooks.
         self.skipped: Counter[str] = Counter()
-        self.tool_calls: Counter[str] = Counter()
         self._due: OrderedDict[Unit, None] = OrderedDict()
         self._serials: Counter[str] = Counter()
         self._forming: set[str] = set()
@@ -317,7 +316,6 @@ class Model:
         if not code and not can_commit:
             code = 1
         context.code = code
-        self.tool_calls.update(context.calls)
         if context.committed:
             for (relation, owner), bag in context.writes.items():
                 self.write_bag(relation, owner, bag)

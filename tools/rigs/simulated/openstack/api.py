@@ -56,6 +56,7 @@ class SimulatedApi:
         self.refuses: Callable[[Guest, str], bool] = lambda *_: False
         self.ruins: set[Guest] = set()  # A migration leaves these guests in ERROR.
         self.fails_with = 0  # If this is not 0, every request fails with this HTTP status.
+        self.cell_down_until = 0.0  # Until this time, the API cannot reach the guests' cell.
         self.migrations: list[Migration] = []
         self._open: dict[Guest, Migration] = {}
         self._by_name: dict[str, Guest] = {}
@@ -154,6 +155,13 @@ class SimulatedApi:
         return guest
 
     def _server(self, guest: Guest) -> dict:
+        if self._world.now < self.cell_down_until:  # Nova then answers from the request for the guest.
+            return {
+                "id": guest.name,
+                "tenant_id": PROJECT,
+                "status": "UNKNOWN",
+                "flavor": {"ram": guest.memory},
+            }
         status, task = guest.status, None
         if migration := self._open.get(guest):
             status, task = (

@@ -13,6 +13,7 @@ from ..juju.workstation import OpenStack, Response
 from ..stops import FIX_THEN_AGAIN, Stopped
 
 # Transient errors are retried for as long as a controller takes to restart.
+_HOST = "OS-EXT-SRV-ATTR:host"
 _PATIENCE_SECONDS = 300
 _PAUSE_SECONDS = 10
 _ENDED = ("completed", "confirmed", "reverted", "cancelled", "error", "failed", "done")
@@ -67,20 +68,32 @@ class Api:
         """Return every guest in the cloud, by host. Each guest's `needs` has only its memory."""
         found = collections.defaultdict(list)
         for server in await self._pages("/servers/detail?all_tenants=1&", "servers"):
-            if "flavor" in server:  # A server has no flavor if its cell does not answer.
-                found[server["OS-EXT-SRV-ATTR:host"]].append(_guest(server, {}))
+            if _HOST in server:  # Nova leaves the host out if the server's cell does not answer.
+                found[server[_HOST]].append(_guest(server, {}))
         return found
 
     async def guests_on(self, host: str, provider: str) -> list[Guest]:
         servers = await self._pages(f"/servers/detail?all_tenants=1&{urlencode({'host': host})}&", "servers")
         held = (await self._get("placement", f"/resource_providers/{provider}/allocations"))["allocations"]
         # Some releases treat the host filter as a pattern, so that compute-1 also matches compute-10.
-        return [_guest(server, held) for server in servers if server["OS-EXT-SRV-ATTR:host"] == host]
+        return [_guest(server, held) for server in servers if server[_HOST] == host]
 
     async def guest(self, guest: str) -> Guest | None:
-        """Return the guest, or None if it has been deleted or its cell does not answer."""
-        server = (await self._get("compute", f"/servers/{quote(guest)}", may_be_gone=True)).get("server")
-        return _guest(server, {}) if server and "flavor" in server else None
+        """Return the guest, or None if it has been deleted. Wait for a cell that does not answer."""
+        give_up_at = self._now() + _PATIENCE_SECONDS
+        while (server := await self._server(guest)) and _HOST not in server:
+            if self._now() > give_up_at:
+                raise Stopped(f"Nova cannot reach the cell of the guest {printable(guest)}", FIX_THEN_AGAIN)
+            await asyncio.sleep(_PAUSE_SECONDS)
+        return _guest(server, {}) if server else None
+
+    async def host_of(self, guest: str) -> str | None:
+        """Return the guest's host, or None if it has none, has been deleted, or is in a cell that does not answer."""
+        return (await self._server(guest)).get(_HOST)
+
+    async def _server(self, guest: str) -> Mapping[str, Any]:
+        """Return Nova's record of the guest. It is empty once that is deleted, and has no host if the cell is down."""
+        return (await self._get("compute", f"/servers/{quote(guest)}", may_be_gone=True)).get("server", {})
 
     async def groups(self) -> list[Group]:
         found: list[Group] = []
@@ -198,7 +211,7 @@ def _guest(server: Mapping[str, Any], allocations: Mapping[str, Any]) -> Guest:
     return Guest(
         server["id"],
         printable(server["tenant_id"]),
-        server["OS-EXT-SRV-ATTR:host"] or "",
+        server[_HOST] or "",
         printable(server["status"]),
         printable(server["OS-EXT-STS:task_state"] or ""),
         flavor.get("extra_specs", {}),

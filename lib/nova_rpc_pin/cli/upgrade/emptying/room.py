@@ -54,9 +54,10 @@ class Room:
         """
         ids = {guest.id for guest in guests}
         groups = [group for group in groups if group.members & ids]
-        members = await asyncio.gather(*(self.api.guest(m) for group in groups for m in group.members - ids))
+        others = [member for group in groups for member in group.members - ids]
+        their_hosts = await asyncio.gather(*map(self.api.host_of, others))
         destinations = await self._destinations(upgrade, source)
-        homes = {member.id: member.host for member in members if member}
+        homes = {member: host for member, host in zip(others, their_hosts) if host}
         homes.update((booking.guest.id, booking.destination) for booking in self._of_others(source.host))
         return moves.assign(guests, destinations, groups, homes, refused)
 
