@@ -105,7 +105,7 @@ def program(nova, monkeypatch):
     context = Record(get_admin_context=str, target_cell=lambda *_: contextlib.nullcontext())
     monkeypatch.setattr(module.ask_nova, "start", lambda _: (None, context, nova))
     monkeypatch.setattr(module.ask_nova, "through_a_conductor", str)
-    monkeypatch.setattr(module.ask_nova, "limited", lambda _, work, *arguments: work(*arguments))
+    monkeypatch.setattr(module.ask_nova, "with_timeout", lambda _, work, *arguments: work(*arguments))
     monkeypatch.setattr(module.ask_nova, "age", lambda at: nova.now - at.timestamp())
     clock = Record(**{**vars(module.time), "time": lambda: nova.now, "sleep": nova.sleep})
     monkeypatch.setattr(module, "time", clock)

@@ -188,7 +188,7 @@ MOVES = {
     ),
     "nothing is granted while a unit runs an earlier revision": (
         unpinning(CHECKING),
-        replace(WAITING, earlier=(UnitData(B),)),
+        replace(WAITING, earlier_revision_units=(UnitData(B),)),
         {"stage": ROLLING, "wave": ()},
     ),
     "a manual roll grants nothing": (

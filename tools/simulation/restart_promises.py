@@ -161,13 +161,15 @@ class RestartPromises:
         if process.cap == due and process not in self._ledger.outlived_us and not was_held_back:
             raise Broken(4, f"{machine} was restarted for the cap that it already had")
         zones = {self._zone(other) for other in (machine, *others)}
-        alike = len(zones) == 1 and all(truth.role(other, "nova") == "compute" for other in others)
-        if len(others) >= self._budgets.batch or not alike:
+        are_computes_of_one_zone = len(zones) == 1 and all(
+            truth.role(other, "nova") == "compute" for other in others
+        )
+        if len(others) >= self._budgets.batch or not are_computes_of_one_zone:
             raise Broken(4, f"{machine} was stopped while {others} are down")
         application = effect.context.unit.principal.app
-        alike = [other for other in others if other.hostname.rpartition("-")[0] == application.name]
-        if application.name.startswith("nova-compute") and len(alike) >= self._budgets.of(application):
-            raise Broken(4, f"{machine} was stopped while {alike} of its own application are down")
+        siblings = [other for other in others if other.hostname.rpartition("-")[0] == application.name]
+        if application.name.startswith("nova-compute") and len(siblings) >= self._budgets.of(application):
+            raise Broken(4, f"{machine} was stopped while {siblings} of its own application are down")
 
     def _check_disabled(self, machine: Machine) -> None:
         """Check that no more computes are disabled than `batch-size` allows.

@@ -179,6 +179,7 @@ class Run:
         if not truth.is_ours(unit):
             context = self.cloud.step(unit)
             if unit.principal and isinstance(context.error, Exception):
+                # Promise 10 says that every host serves, which a host whose subordinate is in error does not.
                 raise Broken(10, f"{context.hook.name} has failed on {unit}: {context.error!r}")
             self._switch_off_empty_machines()
             return

@@ -194,7 +194,7 @@ def _of_ended_turns(last: Roll, roll: Roll | None, change: Change) -> Iterator[_
 def _came_through(turn: Turn, roll: Roll, change: Change) -> bool:
     """Return whether a dropped turn succeeded. A turn is also dropped if it is withdrawn or its host stops counting."""
     reports = change.fleet.on(turn.machine)
-    return bool(reports) and not any(hosts.owes(report, change.last, roll) for report in reports)
+    return bool(reports) and not any(hosts.needs_turn(report, change.last, roll) for report in reports)
 
 
 def _was_busy(before: Turn, now: Turn) -> bool:

@@ -103,7 +103,7 @@ def upgrade_lease(reconciler: Reconciler, params: Params) -> Results:
     if params.get("end"):
         lease.end(host, holder)
         return {"result": "given back"}
-    held = lease.ask(host, holder, params.get("replaces", ""))
+    held = lease.take_or_renew(host, holder, params.get("replaces", ""))
     told = {"holder": held.holder, "renewal": held.renewal, "age": str(int(host.now()) - held.renewed)}
     if held.holder == holder and held.stopped:
         told["stopped"] = "true"

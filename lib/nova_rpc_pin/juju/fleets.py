@@ -75,7 +75,7 @@ class Heard:
             census=max(censuses, key=lambda census: (census.serial, census.taken), default=None),
             unheard=tuple(self.unheard),
             members_answered=tuple(self.members_answered),
-            earlier=tuple(data for data in self.units if data.revision < REVISION),
+            earlier_revision_units=tuple(data for data in self.units if data.revision < REVISION),
         )
 
 

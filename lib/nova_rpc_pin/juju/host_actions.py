@@ -129,9 +129,9 @@ def reboot_host(reconciler: Reconciler, _: Params) -> Results:
         raise HostError(f"{own.unit} is no compute")
     if reboot.is_done(host):
         return {"result": f"{own.unit} has rebooted", "reboot": "done"}
-    if why := reboot.occupants(host, own.nova):
+    if why := reboot.why_not_empty(host, own.nova):
         raise Failed(f"{own.unit} is not rebooted, since {why}", {"not-empty": why})
-    reboot.ask(host)
+    reboot.request(host)
     return {
         "result": f"{own.unit} is about to reboot; run reboot-host again to see if it has",
         "reboot": "due",

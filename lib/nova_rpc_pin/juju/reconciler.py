@@ -72,7 +72,7 @@ class Reconciler:
             self.issue(self.decide())
         elif self.leads_a_member:
             last = self.relations.published_goal_state()
-            serial = max(self.orders.checking, last.serial if last else 0)
+            serial = max(self.orders.checking_serial, last.serial if last else 0)
             self.relations.serve_hub(fleets.goal_state(self.host, self.endpoints.principal, serial))
 
     def decide(self, requests: Mapping[str, leader.Request] | None = None) -> Orders:
@@ -101,7 +101,7 @@ class Reconciler:
         try:
             if is_news_here:
                 self.machine.wake()  # Juju may not wake a leader for its own write.
-            elif orders.checking:
+            elif orders.checking_serial:
                 self.machine.wake_after(census.RECHECK_SECONDS)
         except HostError as error:
             logger.warning("Cannot arrange a wake-up, so this waits for update-status: %s", error)

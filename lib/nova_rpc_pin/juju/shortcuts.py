@@ -20,21 +20,21 @@ def reconcile(reconciler: Reconciler, changed: ops.Unit | None) -> None:
 def _own_report_is_current(reconciler: Reconciler) -> bool:
     """A subordinate's machine wakes it whenever that changes. A principal's own handlers may have changed it."""
     has_reported = reconciler.endpoints.principal is not None and bool(reconciler.own.reports)
-    return has_reported and reconciler.decides and not reconciler.orders.checking
+    return has_reported and reconciler.decides and not reconciler.orders.checking_serial
 
 
 def recall_reports(reconciler: Reconciler) -> None:
     """For an action that a program repeats. Juju would answer it from its own memory of the databags anyway."""
-    if reconciler.decides and not reconciler.orders.checking:
+    if reconciler.decides and not reconciler.orders.checking_serial:
         reconciler.read_fleets(known=reconciler.cache.remembered())
 
 
 def lead(reconciler: Reconciler, changed: ops.Unit | None = None) -> None:
     if reconciler.leads_a_member:
         passed_on = reconciler.relations.published_goal_state()
-        if passed_on is None or passed_on.serial < reconciler.orders.checking:
+        if passed_on is None or passed_on.serial < reconciler.orders.checking_serial:
             reconciler.lead()
-    elif reconciler.orders.checking:
+    elif reconciler.orders.checking_serial:
         reconciler.lead()  # No pin is lifted on a report that is only remembered.
     elif reconciler.decides:
         reconciler.read_fleets(known=reconciler.cache.still_true(changed))

@@ -47,7 +47,7 @@ def _steps(host: Host, argv: Sequence[str], stdin: str) -> Iterator[float]:
     elif job == "reboot":
         from .restart import reboot
 
-        _not_run(host, [unit.agent for unit in store.local_units(host)][:1], reboot.COMMAND)
+        _run_through_agents(host, [unit.agent for unit in store.local_units(host)][:1], reboot.COMMAND)
     elif job == "starting":
         _starting(host, settings, PROJECTS[words[0]], words[1])
     elif job == "in-order":
@@ -56,11 +56,11 @@ def _steps(host: Host, argv: Sequence[str], stdin: str) -> Iterator[float]:
     elif job == "unpacking":
         _before_unpacking(host, settings, _incoming(stdin))
     else:
-        yield from _with_news_for_the_charm(host, settings, job, words)
+        yield from _run_job_that_wakes_the_charm(host, settings, job, words)
         systemd.wake(host)
 
 
-def _with_news_for_the_charm(
+def _run_job_that_wakes_the_charm(
     host: Host, settings: store.Settings, job: str, words: Sequence[str]
 ) -> Iterator[float]:
     if job == "changed":
@@ -139,11 +139,11 @@ def _starting(host: Host, settings: store.Settings, project: Project, service: s
 
 
 def _wake(host: Host) -> Iterator[float]:
-    agents = _not_run(host, [unit.agent for unit in store.local_units(host)], _HOOK)
+    agents = _run_through_agents(host, [unit.agent for unit in store.local_units(host)], _HOOK)
     for seconds in _WAKE_RETRY_SECONDS:
         if agents:
             yield seconds
-            agents = _not_run(host, agents, _HOOK)
+            agents = _run_through_agents(host, agents, _HOOK)
     if agents:
         fault = f"juju-exec failed {len(_WAKE_RETRY_SECONDS) + 1} times for {', '.join(agents)}"
         logger.warning("A wake-up failed, so its work has waited for the next hook: %s.", fault)
@@ -151,7 +151,7 @@ def _wake(host: Host) -> Iterator[float]:
         raise HostError(fault)
 
 
-def _not_run(host: Host, agents: list[str], line: str) -> list[str]:
+def _run_through_agents(host: Host, agents: list[str], line: str) -> list[str]:
     """Run a command through each of these unit agents, under Juju's machine lock. Return the agents that failed."""
     command = "/usr/bin/juju-exec" if host.modified("/usr/bin/juju-exec") is not None else "/usr/bin/juju-run"
     try:

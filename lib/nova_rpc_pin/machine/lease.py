@@ -29,7 +29,7 @@ class Lease:
         return f"{self.holder}-{self.renewals}"
 
 
-def ask(host: Host, holder: str, replaces: str) -> Lease:
+def take_or_renew(host: Host, holder: str, replaces: str) -> Lease:
     """Take or renew the lease, and return it as it now stands.
 
     The lease is taken from another holder only if `replaces` is the token of that holder's latest renewal.

@@ -120,7 +120,7 @@ class Machine:
             if names and report and not report.drained:  # After a drain, `check-host` checks the health.
                 turns.watch_resumed(self._host, project, report.host, orders.of(name).health_timeout, names)
             started += names
-        health.runs(self._host, started)
+        health.require_active(self._host, started)
         return started
 
     def paused_principals(self) -> list[str]:

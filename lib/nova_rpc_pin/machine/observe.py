@@ -146,7 +146,7 @@ def _with_caps(
         on_disk=printable(",".join(sorted({_shown(project, value) for value in loads if value}))),
         auto=project is NOVA and any(value.text == AUTO for value in without_ours),
         foreign=_lowest_foreign_pin(project, without_ours),
-        problem=_defeated(report, loads, installed),
+        problem=_why_pin_not_loaded(report, loads, installed),
     )
 
 
@@ -168,7 +168,7 @@ def _lowest_foreign_pin(project: Project, values: list[Value]) -> ForeignPin | N
     return min(found, key=lambda pin: pin.cap, default=None)
 
 
-def _defeated(report: Report, loads: list[Value | None], installed: Installed) -> str:
+def _why_pin_not_loaded(report: Report, loads: list[Value | None], installed: Installed) -> str:
     """Return why the services would not load this machine's pin, or "" if nothing is wrong."""
     pin = report.pin
     if pin is None:

@@ -33,7 +33,7 @@ def blockers(upgrade: Upgrade, apps: list[Application]) -> Iterator[Finding]:
             if Flag.EXCLUDED in upgrade.progress.flags(unit.name):
                 continue
             yield from _failed_hooks(unit)
-            if upgrade.in_flight(unit) and not _has_had_its_turn(upgrade, app, unit):
+            if upgrade.is_drained(unit) and not _has_had_its_turn(upgrade, app, unit):
                 yield Cause.DRAINED.of(unit.name)
             if app.charm != COMPUTE:
                 yield from _of_control_plane(upgrade, app, unit)
@@ -72,7 +72,7 @@ def of_foundations(upgrade: Upgrade) -> Iterator[Finding]:
     # one counts.
     apps = (app for app in status.of_charm(*charms) if not app.related or users.intersection(app.related))
     principals = [
-        unit for app in nova for unit in app.units if unit.reachable and not upgrade.in_flight(unit)
+        unit for app in nova for unit in app.units if unit.reachable and not upgrade.is_drained(unit)
     ]
     beside = (each for unit in principals for each in unit.subordinates if each.health is Health.BLOCKED)
     routers = (each for each in beside if status.application(each.name).charm in charms)
@@ -105,7 +105,7 @@ def _of_control_plane(upgrade: Upgrade, app: Application, unit: Unit) -> Iterato
         return
     # Placement's units have no reports. So once a pin is set, assume that this upgrade paused any that is paused.
     states = upgrade.progress.projects.values()
-    if upgrade.in_flight(unit) or (app.charm == PLACEMENT and any(state.pin for state in states)):
+    if upgrade.is_drained(unit) or (app.charm == PLACEMENT and any(state.pin for state in states)):
         return
     ours = upgrade.status.subordinate(unit, OURS)
     if (
@@ -146,11 +146,11 @@ def _warning(upgrade: Upgrade, app: Application, unit: Unit) -> str:
             "it is paused or stopped, so these steps upgrade it last and do not resume it. If it was they that paused "
             "it, plan with --rpc-status."
         )
-    if unit.health is Health.BLOCKED and not upgrade.in_flight(unit):
+    if unit.health is Health.BLOCKED and not upgrade.is_drained(unit):
         return "its charm is blocked: see why in `juju status` before you begin."
     known = neighbours.charms_in(neighbours.Place.SUBORDINATE)
     blocked = (each for each in unit.subordinates if each.health is Health.BLOCKED)
-    if not upgrade.in_flight(unit) and any(
+    if not upgrade.is_drained(unit) and any(
         upgrade.status.application(s.name).charm in known for s in blocked
     ):
         return "a subordinate of it is blocked, which would fail its turn: see why in `juju status` before you begin."

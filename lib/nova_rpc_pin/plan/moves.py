@@ -186,7 +186,7 @@ class Attempts:
         self._last_failures: dict[str, Obstacle] = {}
         self._obstacles: dict[str, Obstacle] = {}
 
-    def sort(
+    def split_leaving_and_staying(
         self, guests: Sequence[Guest], groups: Sequence[Group]
     ) -> tuple[dict[Guest, Way], dict[Guest, str]]:
         """Split all of a host's guests into those that are to leave (and how) and those that stay (and why)."""

@@ -245,7 +245,7 @@ def _sections(upgrade: Upgrade, values: dict[str, str]) -> Iterator[Section]:
     if upgrade.charm_can_run:
         balanced = list(filter(placement.is_balanced, placement.due(upgrade)))
         yield from deployment.sections(status, [*status.of_charm(*CHARMS), *upgrade.gateways, *balanced])
-        yield from pin_steps.look(upgrade)
+        yield from pin_steps.ask_for_rpc_status(upgrade)
     yield from neighbour_order.before(upgrade)
     projects = [project for project in (IRONIC, NOVA) if _has_work(upgrade, project)]
     is_first = projects and is_untouched(upgrade)
@@ -265,7 +265,7 @@ def _has_work(upgrade: Upgrade, project: Project) -> bool:
     if not apps or (project is IRONIC and _ironic_source(upgrade) > upgrade.target):
         return False
     return any(map(upgrade.to_do, apps)) or (
-        bool(upgrade.status.named(OURS)) and pin_steps.is_on(upgrade, project)
+        bool(upgrade.status.named(OURS)) and pin_steps.may_need_unpin(upgrade, project)
     )
 
 
@@ -290,7 +290,7 @@ def _of_one_project(
         yield from rest
         return
     has_pin = project is NOVA or IRONIC.option in values
-    yield from pin_steps.titled(preparations)
+    yield from pin_steps.preparation_section(preparations)
     yield from by_hand.pin(upgrade, project, apps, values) if has_pin else ()
     yield from units
     yield from by_hand.unpin(upgrade, project, apps) if has_pin else ()
@@ -311,7 +311,7 @@ def _after_preparing(preparations: list[Step], first: Section) -> Iterator[Secti
     The cloud does not show whether a backup was made. So preparations with no pin or check among them, which would show
     that they are done, are merged into `first`.
     """
-    for section in pin_steps.titled(preparations):
+    for section in pin_steps.preparation_section(preparations):
         if section.has(StepKind.PIN) or section.has(StepKind.CHECK):
             yield section
         else:

@@ -79,7 +79,7 @@ class Upgrade:
     def needs_restart(self, app: Application, unit: Unit) -> bool:
         return not self.has_target(app, unit) or Flag.OUTDATED in self.progress.flags(unit.name)
 
-    def in_flight(self, unit: Unit) -> bool:
+    def is_drained(self, unit: Unit) -> bool:
         """Return whether the upgrade has drained the unit, and has yet to put it back in service."""
         return Flag.DRAINED in self.progress.flags(unit.name)
 
@@ -110,10 +110,10 @@ class Upgrade:
     def stopped_by_others(self, unit: Unit) -> bool:
         flags = self.progress.flags(unit.name)
         is_stopped = self.is_paused(unit) or Flag.PAUSED in flags or Flag.STOPPED_ON_PURPOSE in flags
-        return is_stopped and not self.in_flight(unit)
+        return is_stopped and not self.is_drained(unit)
 
     def is_unfinished(self, app: Application, unit: Unit) -> bool:
-        return self.needs_restart(app, unit) or self.in_flight(unit)
+        return self.needs_restart(app, unit) or self.is_drained(unit)
 
     def to_do(self, app: Application) -> list[Unit]:
         """Return the application's units that the plan still has to upgrade or put back in service."""
@@ -140,7 +140,7 @@ class Upgrade:
 
         If so, the application's charm and options have already been set for the target.
         """
-        return any(self.has_target(app, unit) or self.in_flight(unit) for unit in app.units)
+        return any(self.has_target(app, unit) or self.is_drained(unit) for unit in app.units)
 
     @property
     def control_plane(self) -> list[Application]:
@@ -154,7 +154,7 @@ class Upgrade:
         """
         return any(map(self.has_begun, self.control_plane or self.status.of_project(NOVA)))
 
-    def ours(self, name: str, units: list[Unit], **params: str) -> Action:
+    def our_action(self, name: str, units: list[Unit], **params: str) -> Action:
         """Return a call of our charm's action `name`, on our subordinates of these principal units."""
         found = [self.status.subordinate(unit, OURS) for unit in units]
         names = tuple(each.name for each in found if each) if all(found) else ()

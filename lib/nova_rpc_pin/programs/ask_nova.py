@@ -75,13 +75,14 @@ def start(files):  # type: (list) -> tuple
     return conf.CONF, context, objects
 
 
-def limited(seconds, work, *arguments):  # type: (int, object, *object) -> dict
+def with_timeout(seconds, work, *arguments):  # type: (int, object, *object) -> dict
     """Return `work(*arguments)`, or a dict with `fault` if it raises or takes longer than `seconds`."""
 
     def expire(*_):  # type: (*object) -> None
         raise TimedOut
 
-    signal.signal(signal.SIGALRM, expire)  # A process has one alarm, so calls of `limited` must not nest.
+    # A process has one alarm, so calls of `with_timeout` must not nest.
+    signal.signal(signal.SIGALRM, expire)
     signal.alarm(seconds)
     try:
         return work(*arguments)
@@ -129,7 +130,7 @@ def cell_rows(files, service):  # type: (list, str) -> dict
         found = [objects.ServiceList.get_by_binary(admin, name, include_disabled=True) for name in COUNTED]
         return {"rows": [described(row, settings) for rows in found for row in rows]}
 
-    return limited(CELL_TIMEOUT, read)
+    return with_timeout(CELL_TIMEOUT, read)
 
 
 def census(files):  # type: (list) -> dict
@@ -158,14 +159,16 @@ def census(files):  # type: (list) -> dict
             "aggregates": [{"zone": each.availability_zone, "hosts": each.hosts} for each in aggregates],
         }
 
-    found = limited(CELL_TIMEOUT, every_cell)
+    found = with_timeout(CELL_TIMEOUT, every_cell)
     if "fault" in found:
         return found
-    cells = [dict(limited(CELL_TIMEOUT, read, cell), name=cell.name or cell.uuid) for cell in found["cells"]]
+    cells = [
+        dict(with_timeout(CELL_TIMEOUT, read, cell), name=cell.name or cell.uuid) for cell in found["cells"]
+    ]
     for answer, cell in zip(cells, found["cells"]):
         # The count is only for display, so a failure to get it is not reported as a fault of the cell.
         if "fault" not in answer:
-            answer["guests"] = limited(CELL_TIMEOUT, count, cell).get("guests")
+            answer["guests"] = with_timeout(CELL_TIMEOUT, count, cell).get("guests")
     return dict(found, cells=cells)
 
 
@@ -195,7 +198,7 @@ def cloud_idle(files, seconds):  # type: (list, str) -> dict
     # Give the operations that set no task state time to finish.
     time.sleep(min(SETTLE_SECONDS, int(seconds)))
     while True:
-        answer = limited(LOOK_TIMEOUT, look)
+        answer = with_timeout(LOOK_TIMEOUT, look)
         if "busy" not in answer or time.time() >= deadline:
             return answer
         time.sleep(1)
@@ -273,7 +276,9 @@ class Compute:
         from nova.compute import rpcapi
 
         call = rpcapi.ComputeAPI
-        limited(CELL_TIMEOUT, lambda: call().set_host_enabled(self.admin, host=self._host, enabled=enabled))
+        with_timeout(
+            CELL_TIMEOUT, lambda: call().set_host_enabled(self.admin, host=self._host, enabled=enabled)
+        )
 
     def look(self, uptime):  # type: (float) -> dict
         """Return a dict whose `busy` names an operation that is under way on the host, or an empty dict.
@@ -380,7 +385,7 @@ class Compute:
     def wait_until_idle(self, seconds, started):  # type: (float, float) -> dict
         deadline = time.time() + seconds
         while True:
-            answer = limited(LOOK_TIMEOUT, self.look, time.time() - started)
+            answer = with_timeout(LOOK_TIMEOUT, self.look, time.time() - started)
             if "busy" not in answer or time.time() >= deadline:
                 return answer
             time.sleep(1)
@@ -397,7 +402,7 @@ def idle(files, host, seconds, started, _="turn"):  # type: (list, str, str, str
 def disable(files, host, seconds, started="0", why="turn"):  # type: (list, str, str, str, str) -> dict
     """Take this compute out of scheduling, and then wait as `idle` does."""
     compute = Compute(files, host)
-    answer = limited(CELL_TIMEOUT, compute.disable, REASONS[why])
+    answer = with_timeout(CELL_TIMEOUT, compute.disable, REASONS[why])
     if "fault" in answer:
         return answer
     if "changed" in answer:
@@ -408,14 +413,14 @@ def disable(files, host, seconds, started="0", why="turn"):  # type: (list, str,
 
 def enable(files, host, why="turn"):  # type: (list, str, str) -> dict
     compute = Compute(files, host)
-    answer = limited(CELL_TIMEOUT, compute.enable, REASONS[why])
+    answer = with_timeout(CELL_TIMEOUT, compute.enable, REASONS[why])
     if "changed" in answer:
         compute.tell_placement(enabled=True)
     return answer
 
 
 def guests(files, host):  # type: (list, str) -> dict
-    return limited(LOOK_TIMEOUT, Compute(files, host).count_guests)
+    return with_timeout(LOOK_TIMEOUT, Compute(files, host).count_guests)
 
 
 def rows_report(files, host, seconds, *binaries):  # type: (list, str, str, *str) -> dict
@@ -423,7 +428,7 @@ def rows_report(files, host, seconds, *binaries):  # type: (list, str, str, *str
     _, context, objects = start(files)
     if "nova-compute" in binaries:
         through_a_conductor()
-    return limited(int(seconds), wait_for_reports, objects, context.get_admin_context(), host, binaries)
+    return with_timeout(int(seconds), wait_for_reports, objects, context.get_admin_context(), host, binaries)
 
 
 def wait_for_reports(objects, admin, host, binaries):  # type: (object, object, str, list) -> dict
@@ -453,7 +458,7 @@ def network_agent(files, host, binary):  # type: (list, str, str) -> dict
         found = client.list_agents(binary=binary, host=[host, host.partition(".")[0]])["agents"]
         return {"agents": [{"alive": each["alive"], "heard": each["heartbeat_timestamp"]} for each in found]}
 
-    return limited(LOOK_TIMEOUT, ask)
+    return with_timeout(LOOK_TIMEOUT, ask)
 
 
 def manage(files, words):  # type: (list, list) -> int

@@ -178,7 +178,7 @@ def lock(files, host, started, minutes, lease, if_busy):  # type: (list, str, st
             answer, locked=len(locked), guests=[line_of(guest, guest.uuid in locked) for guest in here]
         )
 
-    return ask_nova.limited(TIMEOUT, work)
+    return ask_nova.with_timeout(TIMEOUT, work)
 
 
 def line_of(guest, is_locked_by_us):  # type: (object, bool) -> str
@@ -198,7 +198,7 @@ def renew(files, host, lease):  # type: (list, str, str) -> dict
                     save_unless_overtaken(guest, expected_task_state=[None])
         return {}
 
-    return ask_nova.limited(TIMEOUT, work)
+    return ask_nova.with_timeout(TIMEOUT, work)
 
 
 def unlock(files, host, since, *lines):  # type: (list, str, str, *str) -> dict
@@ -209,7 +209,7 @@ def unlock(files, host, since, *lines):  # type: (list, str, str, *str) -> dict
 def unlock_once_back(files, seconds, host, since, *lines):  # type: (list, str, str, str, *str) -> dict
     """Wait for nova-compute's next report, and then unlock. Until that report, the API treats the host as dead."""
     guests = on_a_hypervisor(files)
-    waited = ask_nova.limited(int(seconds), guests.wait_for_a_report, host)
+    waited = ask_nova.with_timeout(int(seconds), guests.wait_for_a_report, host)
     return {"silent": True} if "fault" in waited else unlock_these(guests, host, since, lines)
 
 
@@ -229,7 +229,7 @@ def unlock_these(guests, host, since, lines):  # type: (Guests, str, str, tuple)
         harms = [window.harm(deadline) for window in windows]
         return {"unlocked": unlocked, "harmed": [harm for harm in harms if harm]}
 
-    return ask_nova.limited(TIMEOUT + QUEUE_SECONDS, work)
+    return ask_nova.with_timeout(TIMEOUT + QUEUE_SECONDS, work)
 
 
 class Window:
@@ -357,10 +357,12 @@ def sweep(files, which):  # type: (list, str) -> dict
                         unlocked += guests.unlock(guest.uuid, host, guests.actions_since(guest.uuid, since))
         return {"unlocked": unlocked}
 
-    found = ask_nova.limited(ask_nova.CELL_TIMEOUT, lambda: {"cells": objects.CellMappingList.get_all(admin)})
+    found = ask_nova.with_timeout(
+        ask_nova.CELL_TIMEOUT, lambda: {"cells": objects.CellMappingList.get_all(admin)}
+    )
     if "fault" in found:
         return found
-    answers = [ask_nova.limited(2 * ask_nova.CELL_TIMEOUT, of_cell, cell) for cell in found["cells"]]
+    answers = [ask_nova.with_timeout(2 * ask_nova.CELL_TIMEOUT, of_cell, cell) for cell in found["cells"]]
     return {
         "unlocked": sum(answer.get("unlocked", 0) for answer in answers),
         "unfinished": any("fault" in answer for answer in answers),

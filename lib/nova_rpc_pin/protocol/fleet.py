@@ -41,7 +41,8 @@ class FleetData:
     # True if every report and the goal state were read in this hook, and not from the cache.
     afresh: bool = True
     app: str = "nova-rpc-pin"
-    earlier: tuple[UnitData, ...] = ()  # The data of the units that run an earlier revision of this charm.
+    # The data of the units that run an earlier revision of this charm.
+    earlier_revision_units: tuple[UnitData, ...] = ()
 
 
 class _Conductor(NamedTuple):
@@ -86,7 +87,7 @@ class FleetState:
         present = [report for report in self.everyone if not order.exclusion(report.unit, report.host)]
         self.newest = max((level.release for report in present for level in report.levels), default=0)
         self.counted = [report for report in self.everyone if self.counts(report)]
-        self.excluded = len(self.everyone) - len(self.counted)
+        self.excluded_count = len(self.everyone) - len(self.counted)
 
     # Which units count.
 
@@ -131,7 +132,7 @@ class FleetState:
     def unrefreshed(self) -> list[str]:
         """The units that count, and run an earlier revision of this charm."""
         found = []
-        for data in self.data.earlier:
+        for data in self.data.earlier_revision_units:
             hosts = [report.host for report in data.reports.values()]
             if not self._order.exclusion(data.unit, *hosts):
                 found.append(data.unit)

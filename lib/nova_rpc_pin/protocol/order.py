@@ -291,7 +291,7 @@ class Orders:
         return Orders(replace(self.nova, upgrade=None), replace(self.ironic, upgrade=None))
 
     @property
-    def checking(self) -> int:
+    def checking_serial(self) -> int:
         """The serial of the latest roll that is checking the cloud, or 0."""
         rolls = filter(None, (self.nova.roll, self.ironic.roll))
         return max((roll.serial for roll in rolls if roll.stage is Stage.CHECKING), default=0)

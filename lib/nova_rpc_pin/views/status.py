@@ -133,8 +133,8 @@ def _with_absentees(status: Status, fleet: FleetState) -> Status:
     if unwatched := next(troubles.unwatched(fleet), None):
         kind = "waiting" if kind == "active" else kind
         parts.append(str(unwatched))
-    if fleet.excluded:
-        parts.append(f"{fleet.excluded} excluded")
+    if fleet.excluded_count:
+        parts.append(f"{fleet.excluded_count} excluded")
     return Status(kind, "; ".join(parts))
 
 
@@ -283,7 +283,7 @@ def _way_on(roll: Roll, fleet: FleetState) -> str:
 
 
 def is_still_to_do(report: Report, order: Order, roll: Roll) -> bool:
-    return hosts.owes(report, order, roll) or bool(roll.goal is Goal.UNPIN and report.pin)
+    return hosts.needs_turn(report, order, roll) or bool(roll.goal is Goal.UNPIN and report.pin)
 
 
 def of_member_application(order: Order, hub: str) -> Status:

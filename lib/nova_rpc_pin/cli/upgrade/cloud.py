@@ -56,7 +56,7 @@ class Cloud:
         self.choices = replace(choices, options=self.options)
         self.progress = Progress()
 
-    async def look(self) -> None:
+    async def reload(self) -> None:
         """Load the status, the leader's view and the applications' options again."""
         await self.look_at_agents()
         await self.hear_the_leader()

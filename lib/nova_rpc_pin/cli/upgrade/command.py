@@ -26,14 +26,14 @@ from .juju.agents import Agents
 from .juju.client import Juju
 from .juju.workstation import Workstation
 from .leader_client import Leader
-from .stops import AGAIN, Cut, Refusal, Stopped
+from .run_options import RunOptions
+from .stops import AGAIN, LostControl, Refusal, Stopped
 from .telling import advice, summary
 from .telling.display import Display, Events, out_of_service_lines
-from .wishes import Wishes
 
 
 def upgrade(options: argparse.Namespace, workstation: Workstation) -> int:
-    wishes = Wishes.parse(options, workstation.now())
+    run_options = RunOptions.parse(options, workstation.now())
     if not (
         options.yes or options.dry_run or (options.format == "text" and sys.stdin and sys.stdin.isatty())
     ):
@@ -41,11 +41,11 @@ def upgrade(options: argparse.Namespace, workstation: Workstation) -> int:
             "nobody can be asked, since standard input is no terminal or the format is json: add --yes"
         )
     display = Events(workstation.now) if options.format == "json" else _display(workstation.now)
-    api = Api(workstation.openstack(options.os_cloud), workstation.now) if wishes.empty_hosts else None
+    api = Api(workstation.openstack(options.os_cloud), workstation.now) if run_options.empty_hosts else None
     with _event_loop(workstation) as loop:
         context = None
         try:
-            context = loop.run_until_complete(_connect(workstation, options.model, display, wishes, api))
+            context = loop.run_until_complete(_connect(workstation, options.model, display, run_options, api))
             if not loop.run_until_complete(_show(context, whole_plan=options.dry_run)) or options.dry_run:
                 return 0
             if not (options.yes or _agrees(context.juju.model)):
@@ -82,7 +82,7 @@ def _display(now: Callable[[], float]) -> Display:
 
 
 async def _connect(
-    workstation: Workstation, model: str | None, display: Display, wishes: Wishes, api: Api | None
+    workstation: Workstation, model: str | None, display: Display, run_options: RunOptions, api: Api | None
 ) -> Context:
     juju = Juju(workstation, display.note)
     try:
@@ -92,27 +92,27 @@ async def _connect(
         raise InputError(str(error)) from None
     leader = Leader(juju, leader_of(status), display.note)
     leader.has_hosts_in_turn = lambda: bool(display.in_turn)
-    cloud = Cloud(juju, leader, status, wishes.choices)
+    cloud = Cloud(juju, leader, status, run_options.choices)
     # Retry transient errors from here on, since the application may be electing a leader.
     juju.is_patient = True
     await cloud.hear_the_leader()
     await cloud.read_options()
-    wishes.require_known_names(status, cloud.progress)
+    run_options.require_known_names(status, cloud.progress)
     agents = Agents(juju, lambda: cloud.status, display.note)
-    return Context(wishes, workstation, juju, agents, leader, cloud, display, api and Room(api))
+    return Context(run_options, workstation, juju, agents, leader, cloud, display, api and Room(api))
 
 
 async def _show(context: Context, *, whole_plan: bool) -> bool:
     """Show what the run will do, and return whether there is anything to do. Raise if the run cannot begin."""
-    cloud, display, wishes = context.cloud, context.display, context.wishes
-    plan = cloud.plan(cloud.next_target(wishes.target))
+    cloud, display, run_options = context.cloud, context.display, context.run_options
+    plan = cloud.plan(cloud.next_target(run_options.target))
     driver.require_allowed(context, plan)
     if not (_has_work(plan) or list(settings.steps_back(context, cloud.upgrade(plan)))):
         display.page("finished", ["No step remains.", *_afterwards(context, plan)])
         return False
     survey = context.room and await checks.at_the_start(context, context.room, cloud.upgrade(plan))
     if whole_plan:
-        whole = route.plan(cloud.status, cloud.progress, wishes.target, cloud.choices)
+        whole = route.plan(cloud.status, cloud.progress, run_options.target, cloud.choices)
         display.page("plan", [plans.as_text(plan if whole.blockers else whole, output.width()), ""])
     if whole_plan and survey and survey.unmovable:
         display.page(
@@ -141,13 +141,15 @@ def _agrees(model: str) -> bool:
 
 
 async def _run(context: Context) -> int:
-    display, model, target = context.display, printable(context.juju.model), context.wishes.target
+    display, model, target = context.display, printable(context.juju.model), context.run_options.target
     try:
         with display.showing(), _stopping_on_signals(context) as insisting:
-            await _beside(_with_the_lease(context), display.keep_talking(), _until_set(insisting))
+            await _run_until_first_ends(
+                _with_the_lease(context), display.keep_talking(), _until_set(insisting)
+            )
     except (Stopped, InputError) as error:
         stop = error if isinstance(error, Stopped) else Stopped(str(error))
-        if context.announced and context.wishes.after_host:
+        if context.announced and context.run_options.after_host:
             names = " ".join(sorted(context.announced, key=by_unit))
             stop.advice.insert(0, f"--before-host has run, and --after-host has not, for: {names}")
         if record := display.record(model):
@@ -177,8 +179,8 @@ async def _with_the_lease(context: Context) -> None:
     leader.on_stop_roll = lambda: context.interrupt("stopped by stop-roll")
     await leader.take_lease()
     try:
-        await _beside(driver.Driver(context).run(), leader.keep_lease(), context.agents.watch())
-    except Cut:
+        await _run_until_first_ends(driver.Driver(context).run(), leader.keep_lease(), context.agents.watch())
+    except LostControl:
         raise
     except Stopped:
         await leader.give_lease_back()
@@ -186,7 +188,7 @@ async def _with_the_lease(context: Context) -> None:
     await leader.give_lease_back()
 
 
-async def _beside(*work: Coroutine[Any, Any, None]) -> None:
+async def _run_until_first_ends(*work: Coroutine[Any, Any, None]) -> None:
     """Run these coroutines concurrently until the first one returns or raises, and then cancel the rest."""
     tasks = [asyncio.ensure_future(each) for each in work]
     try:
@@ -204,7 +206,7 @@ async def _beside(*work: Coroutine[Any, Any, None]) -> None:
 
 async def _until_set(insisting: asyncio.Event) -> None:
     await insisting.wait()
-    raise Cut("interrupted again, with no wait for the hosts that were in their turns", AGAIN)
+    raise LostControl("interrupted again, with no wait for the hosts that were in their turns", AGAIN)
 
 
 @contextlib.contextmanager

@@ -14,13 +14,13 @@ from .juju.agents import Agents
 from .juju.client import Answer, Juju
 from .juju.workstation import Workstation
 from .leader_client import Leader
+from .run_options import RunOptions
 from .telling.display import Display
-from .wishes import Wishes
 
 
 @dataclass
 class Context:
-    wishes: Wishes
+    run_options: RunOptions
     workstation: Workstation
     juju: Juju
     agents: Agents

@@ -21,7 +21,7 @@ from ...views import commands, plans
 from . import rollout, settings
 from .context import Context
 from .runner import Runner, StepFailed
-from .stops import AGAIN, FIX_THEN_AGAIN, Cut, Paused, Refusal, Stopped
+from .stops import AGAIN, FIX_THEN_AGAIN, LostControl, Paused, Refusal, Stopped
 from .telling import advice
 from .telling.display import RESTART_SECONDS
 
@@ -31,7 +31,7 @@ _PREPARING = (StepKind.CHECK_ARCHIVE, StepKind.ARCHIVE, StepKind.BACK_UP, StepKi
 
 class Driver:
     def __init__(self, context: Context) -> None:
-        self._context, self._wishes = context, context.wishes
+        self._context, self._wishes = context, context.run_options
         self._cloud, self._display = context.cloud, context.display
         # The steps that have run in this hop. The cloud does not show every step that is done.
         self._ran: set[Step] = set()
@@ -42,7 +42,7 @@ class Driver:
     async def run(self) -> None:
         """Run every hop. Raise `Stopped` unless the cloud ends on the target, unpinned and with its data migrated."""
         try:
-            await self._cloud.look()  # The cloud may have changed while the operator was being asked.
+            await self._cloud.reload()  # The cloud may have changed while the operator was being asked.
             units = (unit for app in self._cloud.status.of_charm(*CHARMS) for unit in app.units)
             await self._context.agents.give_up([unit.name for unit in units if not unit.reachable])
             finished = None
@@ -50,7 +50,7 @@ class Driver:
                 await self._hop(target)
                 finished = target
         except Stopped as stop:
-            if not isinstance(stop, Cut):
+            if not isinstance(stop, LostControl):
                 await self._tell_the_leader(stop)
                 with contextlib.suppress(Stopped):
                     # A host may have died unnoticed, if no call was waiting for it.
@@ -81,7 +81,7 @@ class Driver:
             self._display.expect(sections)
             self._stop_if_asked()
             await self._run_first(plan, sections[0])
-            await self._cloud.look()
+            await self._cloud.reload()
             if self._context.agents.welcome_back():
                 self._rolled.clear()
             plan = self._cloud.plan(target)
@@ -132,7 +132,7 @@ class Driver:
         for step in list(settings.steps_back(self._context, self._cloud.upgrade(plan))):
             await runner.run(step)
             if step.kind is StepKind.RESTORE:
-                await settings.after_the_way_back(self._context, step)
+                await settings.forget_restored(self._context, step)
 
     def _require_ready_to_unpin(self, plan: Plan, section: Section) -> None:
         if section.steps[-1].targets == (NOVA.name,):

@@ -22,7 +22,7 @@ from ...protocol.rollout.messages import Message, News, Wish
 from ...text import printable
 from .. import rpc_status
 from .juju.client import Answer, Juju
-from .stops import FIX_THEN_AGAIN, Cut, Stopped
+from .stops import FIX_THEN_AGAIN, LostControl, Stopped
 
 RENEW_SECONDS = 20
 EXPIRY_SECONDS = 60
@@ -60,7 +60,9 @@ class Leader:
                 give_up_at = self._juju.now() + _SILENCE_SECONDS
             if self._juju.now() > give_up_at:
                 why = f"{self.unit} has not run {action.name} for 15 minutes: {answer.fault}"
-                raise Cut(why, "See `juju status`. Once that unit answers, run the same command again.")
+                raise LostControl(
+                    why, "See `juju status`. Once that unit answers, run the same command again."
+                )
             await asyncio.sleep(_LOOK_SECONDS)
         return answer
 
@@ -92,7 +94,7 @@ class Leader:
     # The lease.
 
     async def take_lease(self) -> None:
-        """Take the lease, or raise `Cut` if another live run holds it.
+        """Take the lease, or raise `LostControl` if another live run holds it.
 
         A lease's age alone does not prove that its holder is dead, because actions wait while the leader's machine is
         being upgraded. A live holder's renewal would then be queued ahead of our second request. So that request names
@@ -128,13 +130,13 @@ class Leader:
     async def _lease(self, **params: str) -> Mapping[str, Any]:
         """Request or renew the lease.
 
-        While any host is in its turn, retry every failure except `Cut`, so that no host is left half upgraded.
+        While any host is in its turn, retry every failure except `LostControl`, so that no host is left half upgraded.
         """
         while True:
             try:
                 return await self._ask_for_lease(params)
             except Stopped as error:
-                if isinstance(error, Cut) or not self.has_hosts_in_turn():
+                if isinstance(error, LostControl) or not self.has_hosts_in_turn():
                     raise
                 self._note(f"The lease could not be renewed: {error}.")
                 await asyncio.sleep(RENEW_SECONDS)
@@ -181,15 +183,19 @@ class Leader:
 
     def _answer_in(self, found: Mapping[str, Any], subject: Message) -> messages.Answer:
         if "refusal" in found:
-            raise Cut(f"{self.unit} refuses: {printable(str(found['refusal']))}")
+            raise LostControl(f"{self.unit} refuses: {printable(str(found['refusal']))}")
         try:
             answer = wire.decode(messages.Answer, str(found.get("answer")))
         except InputError as error:
-            raise Cut(f"the answer of {self.unit} is unreadable: {error}", "See `juju debug-log`.") from None
+            raise LostControl(
+                f"the answer of {self.unit} is unreadable: {error}", "See `juju debug-log`."
+            ) from None
         if self._subject is subject:
             self._subject = replace(subject, start=None) if answer.stage else None
         return answer
 
 
-def _taken_by(holder: str) -> Cut:
-    return Cut(f"another upgrade of this cloud is under way: {printable(holder)}", "Let that run finish.")
+def _taken_by(holder: str) -> LostControl:
+    return LostControl(
+        f"another upgrade of this cloud is under way: {printable(holder)}", "Let that run finish."
+    )

@@ -21,7 +21,7 @@ from . import settings
 from .context import Context
 from .emptying.emptying_turn import EmptyingTurn
 from .runner import Runner
-from .stops import AGAIN, Cut, Paused, Stopped
+from .stops import AGAIN, LostControl, Paused, Stopped
 from .telling import advice
 from .turn import Ending, Host, Turn
 
@@ -33,22 +33,22 @@ _IDLE_SECONDS = 900
 
 def open_upgrade(context: Context, plan: Plan, project: Project) -> None:
     """Have the next message to the leader begin this project's upgrade, or continue it."""
-    wishes, cloud = context.wishes, context.cloud
+    run_options, cloud = context.run_options, context.cloud
     units = [unit for app in cloud.status.of_project(project) for unit in app.units]
     upgrade = cloud.upgrade(plan)
     control_plane = Selection(only=tuple(app.name for app in upgrade.control_plane))
     run = Run(
         context.leader.holder,
-        control_plane if computes_must_wait(plan) else wishes.choices.selection,
+        control_plane if computes_must_wait(plan) else run_options.choices.selection,
         lost=tuple(unit.name for unit in units if not unit.reachable),
         leaders=tuple(unit.name for unit in units if unit.leader),
         osds_by_zone=neighbour_order.osds_are_by_zone(upgrade),
     )
-    anyway = wishes.units_to_stop_anyway(cloud.status, cloud.progress)
-    size = wishes.choices.batch_size or ""
+    anyway = run_options.units_to_stop_anyway(cloud.status, cloud.progress)
+    size = run_options.choices.batch_size or ""
     # Options are restored just before the unpin, while restarts are held. `auto-unpin` would end those holds too early.
-    keep_pin = wishes.keep_pin or (project is NOVA and settings.has_any_to_put_back(context))
-    start = Start(run, size, wishes.pause_after, wishes.max_failures, anyway, keep_pin)
+    keep_pin = run_options.keep_pin or (project is NOVA and settings.has_any_to_put_back(context))
+    start = Start(run, size, run_options.pause_after, run_options.max_failures, anyway, keep_pin)
     context.leader.open(project.name, plan.target.number, start)
 
 
@@ -138,13 +138,13 @@ class Rollout:
 
         A control-plane application cannot be left half upgraded, so all of its remaining turns must fit.
         """
-        wishes = self._context.wishes
-        if wishes.until is None:
+        run_options = self._context.run_options
+        if run_options.until is None:
             return False
         upgrade = self._context.cloud.upgrade(self._plan)
         apps = (app for app in upgrade.status.of_project(self._project) if app.charm != COMPUTE)
         turns = max([1, *(len(upgrade.to_do(app)) for app in apps)])
-        return wishes.is_out_of_time(self._now(), turns * turn_seconds(self._context))
+        return run_options.is_out_of_time(self._now(), turns * turn_seconds(self._context))
 
     def _begin_new_turns(self) -> None:
         self._display.hosts_left(self._answer.left)
@@ -172,7 +172,7 @@ class Rollout:
         began = self._display.begin_host(unit.name, computes.phase(app, unit))
         try:
             ending = await kind(self._context, self._plan, granted, report, should_withdraw).take(self._point)
-        except Cut:
+        except LostControl:
             raise
         except Stopped as error:
             self._trouble = self._trouble or error
@@ -279,4 +279,4 @@ class Rollout:
         if answer.left and self._is_out_of_time():
             raise advice.out_of_time()
         if answer.left:
-            raise advice.paused(context.wishes)
+            raise advice.paused(context.run_options)

@@ -139,16 +139,16 @@ class Runner:
             await asyncio.sleep(pause)
 
     async def _unpin(self, step: Step, action: Action) -> None:
-        wishes, cloud = self._context.wishes, self._context.cloud
+        run_options, cloud = self._context.run_options, self._context.cloud
         # The answer reveals any `stop-roll` that was run while there was no roll to stop.
         await self._context.leader.tell(Wish.WAIT)
         if self._context.interrupted:
             raise Paused(self._context.interrupted, AGAIN)
-        params = {"pause-after": wishes.pause_after.value, "max-failures": str(wishes.max_failures)}
-        if wishes.choices.batch_size:
-            params["batch-size"] = wishes.choices.batch_size
+        params = {"pause-after": run_options.pause_after.value, "max-failures": str(run_options.max_failures)}
+        if run_options.choices.batch_size:
+            params["batch-size"] = run_options.choices.batch_size
         if step.targets == ("nova",) and (
-            anyway := wishes.units_to_stop_anyway(cloud.status, cloud.progress)
+            anyway := run_options.units_to_stop_anyway(cloud.status, cloud.progress)
         ):
             params["restart-anyway"] = json.dumps(",".join(anyway))
         await self.act(step, replace(action, params=(*action.params, *params.items())))
@@ -209,7 +209,7 @@ class Runner:
             raise Stopped(state.summary, *advice.for_hosts(context, state.failed, state.stuck))
         if state.stage is Stage.PAUSED:
             context.restarting.update(state.in_turn)
-            raise Paused(state.summary, advice.after_a_pause(context.wishes))
+            raise Paused(state.summary, advice.after_a_pause(context.run_options))
         stop: Stopped | None = None
         if lost := [unit for unit in state.in_turn if unit in context.agents.lost]:
             stop = advice.for_lost(context, lost)
@@ -217,7 +217,9 @@ class Runner:
             stop = Paused(
                 f"{context.interrupted}; the units that are restarting come back by themselves", AGAIN
             )
-        elif state.goal is Goal.UNPIN and context.wishes.is_out_of_time(self._juju.now(), RESTART_SECONDS):
+        elif state.goal is Goal.UNPIN and context.run_options.is_out_of_time(
+            self._juju.now(), RESTART_SECONDS
+        ):
             stop = advice.out_of_time()
         if stop:
             context.restarting.update(state.in_turn)

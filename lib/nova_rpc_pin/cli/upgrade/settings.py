@@ -100,7 +100,7 @@ def _is_wholly_upgraded(upgrade: Upgrade, app: Application) -> bool:
     return all(upgrade.has_target(app, unit) for unit in app.units)
 
 
-async def after_the_way_back(context: Context, step: Step) -> None:
+async def forget_restored(context: Context, step: Step) -> None:
     """Have the leader forget the step's application, whose `action-managed-upgrade` has been restored."""
     await _tell_the_leader(context, tuple(name for name in _switched_on(context) if name not in step.targets))
 

@@ -24,5 +24,5 @@ class Refusal(Stopped):
     """`juju` has failed with an error that a retry will not cure."""
 
 
-class Cut(Stopped):
+class LostControl(Stopped):
     """This run can no longer act on the cloud: Juju is out of reach, or another run has taken over."""

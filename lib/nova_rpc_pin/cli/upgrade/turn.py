@@ -24,7 +24,7 @@ from .context import Context
 from .juju import subordinates
 from .juju.client import cause_in
 from .runner import LOOK_SECONDS, Runner, StepFailed
-from .stops import AGAIN, Cut, Stopped
+from .stops import AGAIN, LostControl, Stopped
 
 # The wait for a busy host is split into calls of this length, so that it can be reported and interrupted.
 DRAIN_SECONDS = 20
@@ -65,14 +65,14 @@ class Host:
             raise Stopped(f"{self.name} has left the cloud during this run", AGAIN)
         return unit
 
-    async def look(self) -> None:
+    async def reload(self) -> None:
         """Reload the unit's state. For a controller, also reload its peers' state, on which its steps depend."""
         units = [self.unit]
         if self.app.charm != COMPUTE:
             await self._context.cloud.look_at(self.app.name)
             self._context.cloud.mark_as_lost(self._context.agents.lost)
             units = [unit for unit in self.app.units if unit.reachable or unit.name == self.name]
-        action = self.upgrade.ours("rpc-status", units, format="host")
+        action = self.upgrade.our_action("rpc-status", units, format="host")
         await self._runner.act(Step(StepKind.CHECK_HOST, (self.name,)), action)
 
     async def run(self, steps: Iterable[Step]) -> None:
@@ -97,7 +97,7 @@ class Host:
         """Return the unit to service if its packages are still the old ones. Return whether it now serves."""
         try:
             self._context.unseen.add(self.name)
-            await self.look()
+            await self.reload()
             self._context.unseen.discard(self.name)
             state = self.upgrade.progress.unit(self.name)
             if state is None or not state.release or state.release >= self._plan.target.number:
@@ -106,7 +106,7 @@ class Host:
                 await self.run(
                     ControlPlane(self.upgrade, self.app).put_back(self.unit, BY_NUMBER[state.release])
                 )
-        except Cut:
+        except LostControl:
             raise
         except Stopped as error:
             self._context.display.note(f"{self.name} could not be put back in service: {error}")
@@ -141,8 +141,8 @@ class Turn(Host):
         `point` returns the task that sets the application's charm channel and origin to the target.
         """
         try:
-            await self.look()
-            if self.name in self._context.display.upgraded and self.upgrade.in_flight(self.unit):
+            await self.reload()
+            if self.name in self._context.display.upgraded and self.upgrade.is_drained(self.unit):
                 raise Stopped(
                     f"someone has run drain-host beside {self.name} since its upgrade",
                     "Once it may serve again, run the same command again, which puts it back.",
@@ -191,7 +191,7 @@ class Turn(Host):
         is_left_stopped = self.upgrade.stopped_by_others(self.unit)
         await self.run(computes.steps(self.upgrade, self.app, [self.unit]))
         if is_left_stopped:
-            await self.look()
+            await self.reload()
             if not self.upgrade.has_target(self.app, self.unit):
                 raise EndsEarly(Move.FAIL, f"openstack-upgrade has not installed {self._plan.target.name}")
 
@@ -201,7 +201,7 @@ class Turn(Host):
         try:
             await self.run(ControlPlane(self.upgrade, self.app).until_healthy(self.unit))
             async with context.handing_over:
-                await self.look()  # An old controller may have been brought back meanwhile.
+                await self.reload()  # An old controller may have been brought back meanwhile.
                 await self.run(ControlPlane(self.upgrade, self.app).back_in_service(self.unit))
         finally:
             context.occupied.discard(self.name)
@@ -259,7 +259,7 @@ class Turn(Host):
     def _withdraw_if_asked(self) -> None:
         """End the turn early if the roll is stopping, unless the host is already down or has the new packages."""
         upgrade = self.upgrade
-        is_stopped = upgrade.in_flight(self.unit) and Flag.STOPPED in upgrade.progress.flags(self.name)
+        is_stopped = upgrade.is_drained(self.unit) and Flag.STOPPED in upgrade.progress.flags(self.name)
         if self._should_withdraw() and not is_stopped and not upgrade.has_target(self.app, self.unit):
             raise EndsEarly(Move.WITHDRAW)
 
@@ -269,17 +269,17 @@ class Turn(Host):
         if self.app.charm != COMPUTE:
             units += ControlPlane(self.upgrade, self.app).old_besides(self.unit)
             units = [unit for unit in units if unit.name not in context.announced]
-        for unit in units if context.wishes.before_host else ():
-            await self._run_operators_command("--before-host", context.wishes.before_host, unit)
+        for unit in units if context.run_options.before_host else ():
+            await self._run_operators_command("--before-host", context.run_options.before_host, unit)
             context.announced.add(unit.name)
 
     async def _after_host(self) -> None:
         self._context.announced.discard(self.name)
         try:
-            await self._run_operators_command("--after-host", self._context.wishes.after_host, self.unit)
+            await self._run_operators_command("--after-host", self._context.run_options.after_host, self.unit)
         except EndsEarly:
             if self.app.charm == COMPUTE and not self.upgrade.stopped_by_others(self.unit):
-                await self._context.run(self.upgrade.ours("drain-host", [self.unit], wait="1"))
+                await self._context.run(self.upgrade.our_action("drain-host", [self.unit], wait="1"))
             raise
 
     async def _run_operators_command(self, flag: str, command: str | None, unit: Unit) -> None:
@@ -312,6 +312,6 @@ class Turn(Host):
             return ending
         if await self.put_back():
             context.unfinished.discard(self.name)
-        elif ending.move is not Move.FAIL and self.upgrade.in_flight(self.unit):
+        elif ending.move is not Move.FAIL and self.upgrade.is_drained(self.unit):
             return Ending(Move.FAIL, "it could not be put back in service")
         return ending

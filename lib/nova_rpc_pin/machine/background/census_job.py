@@ -50,7 +50,7 @@ def job(host: Host, serial: int) -> None:
         except HostError as error:
             logger.error("Could not map the unmapped hosts: %s.", error)  # The census will still list them.
     found = nova.take_census(host, serial)
-    if not found.fault and not store.last_orders(host).checking:
+    if not found.fault and not store.last_orders(host).checking_serial:
         with contextlib.suppress(HostError):  # The census names a cell that does not answer.
             fence.sweep(host, fence.Sweep.FORSAKEN)
     if order.roll is None:

@@ -42,7 +42,7 @@ def urls(host: Host, project: Project, names: Sequence[str]) -> list[str]:
     return found
 
 
-def runs(host: Host, names: Sequence[str]) -> list[str]:
+def require_active(host: Host, names: Sequence[str]) -> list[str]:
     """Return the services' invocation IDs, which change on a restart. Raise HostError if a service is not active."""
     units = systemd.show(host, names)
     for name in names:
@@ -103,21 +103,21 @@ class Watch:
         binaries = [name for name in names if name in _HAVE_ROWS and name not in self._reported]
         while True:
             try:
-                since, before = host.now(), runs(host, names)
+                since, before = host.now(), require_active(host, names)
                 for url in urls(host, self._project, names):
                     _answers(host, url)
                 if binaries:
                     seconds = max(1, min(_ROW_ATTEMPT_SECONDS, round(deadline - host.now())))
                     _rows_report(host, self._nova_host, binaries, seconds)
                 yield max(0.0, since + STEADY_SECONDS - host.now())
-                if runs(host, names) == before:
+                if require_active(host, names) == before:
                     return ""
                 fault = f"{', '.join(names)} keeps restarting"
             except (HostError, InputError) as error:
                 fault = str(error)
             if host.now() >= deadline:
                 try:
-                    runs(host, names)
+                    require_active(host, names)
                 except HostError as error:
                     return str(error)  # A daemon that is down explains whatever else failed.
                 return fault

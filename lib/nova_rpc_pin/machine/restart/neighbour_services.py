@@ -28,7 +28,7 @@ def require_back(host: Host, report: Report, services: Sequence[str], seconds: i
     deadline = host.now() + seconds
     while services:
         try:
-            health.runs(host, services)
+            health.require_active(host, services)
             for agent in _AGENTS.intersection(services) if report.has("nova-compute") else ():
                 _require_alive(host, report.host, agent)
             return

@@ -27,7 +27,7 @@ def is_done(host: Host) -> bool:
     return maintenance.current(host).reboot_asked and host.modified(paths.REBOOT_DUE) is None
 
 
-def occupants(host: Host, report: Report) -> str:
+def why_not_empty(host: Host, report: Report) -> str:
     """Return why the compute does not count as empty, or "". Raise HostError unless `drain-host` has stopped it."""
     if not maintenance.current(host).drained or report.runs(fence.COMPUTE):
         raise HostError(f"{report.unit} has not been stopped: run drain-host stop=if-idle first")
@@ -40,7 +40,7 @@ def occupants(host: Host, report: Report) -> str:
     return f"libvirt still runs {counted(len(domains), 'domain')} there" if domains else ""
 
 
-def ask(host: Host) -> None:
+def request(host: Host) -> None:
     host.write(paths.REBOOT_DUE, "")
     noted = maintenance.current(host)
     if not noted.reboot_asked:

@@ -38,7 +38,7 @@ def sections(upgrade: Upgrade) -> Iterator[Section]:
         of_wave = [*fetching.fetch(upgrade, app, units), *steps(upgrade, app, units)]
         section = Section(title, of_wave, phase(app, units[0]))
         if app.name in pointed:
-            yield origin.titled(section)
+            yield origin.with_upgrade_title(section)
         else:
             yield origin.first_of(upgrade, app, section, pointing)
             pointed.add(app.name)
@@ -106,7 +106,7 @@ def _host(upgrade: Upgrade, app: Application, unit: Unit) -> Host:
     known, state = upgrade.progress.unit(unit.name), HostState.PENDING
     if upgrade.is_left_out(app, unit) or not upgrade.is_unfinished(app, unit):
         state = HostState.SKIPPED
-    elif upgrade.in_flight(unit):
+    elif upgrade.is_drained(unit):
         state = HostState.UNFINISHED
     return Host(
         unit.name,
@@ -151,7 +151,7 @@ def _of_serving(upgrade: Upgrade, app: Application, units: list[Unit]) -> Iterat
         return [unit for unit in units if flag in upgrade.progress.flags(unit.name)]
 
     def ours(kind: StepKind, action: str, some: list[Unit], **params: str) -> Step:
-        return Step(kind, _names(some), upgrade.ours(action, some, **params))
+        return Step(kind, _names(some), upgrade.our_action(action, some, **params))
 
     down = flagged(Flag.STOPPED_ON_PURPOSE)
     to_stop = [unit for unit in units if upgrade.needs_restart(app, unit) and unit not in down]

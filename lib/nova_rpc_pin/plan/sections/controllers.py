@@ -57,7 +57,7 @@ def unproven_steps(upgrade: Upgrade, project: Project) -> Iterator[Step]:
         plane = ControlPlane(upgrade, app)
         units = plane.finished_units()
         if units and app.charm in _SCHEMA_COMMANDS:
-            yield _step(StepKind.SYNC_SCHEMA, units[0], upgrade.ours("sync-schemas", units[:1]))
+            yield _step(StepKind.SYNC_SCHEMA, units[0], upgrade.our_action("sync-schemas", units[:1]))
         if app.charm in _BEHIND_HAPROXY and len(app.units) > 1:
             yield from (step for unit in units for step in plane.enable(unit))
 
@@ -70,7 +70,7 @@ class ControlPlane:
 
     def __init__(self, upgrade: Upgrade, app: Application) -> None:
         self._upgrade, self._app = upgrade, app
-        self._drained = {unit for unit in app.units if upgrade.in_flight(unit)}
+        self._drained = {unit for unit in app.units if upgrade.is_drained(unit)}
         self._paused = {unit for unit in app.units if Flag.PAUSED in upgrade.progress.flags(unit.name)}
         self._takes_over = upgrade.charm_can_run and app.charm in _SHARE_A_QUEUE
         self._planned: list[Unit] = []  # The units whose upgrade is finished by the steps yielded so far.
@@ -84,7 +84,7 @@ class ControlPlane:
             steps = [*self.fetch(unit), *self.until_healthy(unit), *self.back_in_service(unit)]
             section = Section(title, steps, app.name)
             self._planned.append(unit)
-            yield origin.titled(section) if at else origin.first_of(upgrade, app, section)
+            yield origin.with_upgrade_title(section) if at else origin.first_of(upgrade, app, section)
 
     def _in_order(self) -> list[Unit]:
         upgrade, app = self._upgrade, self._app
@@ -197,7 +197,7 @@ class ControlPlane:
         if app.charm not in _SCHEMA_COMMANDS or self.finished_units():
             return ()
         if upgrade.charm_can_run:
-            return [upgrade.ours("sync-schemas", [unit])]
+            return [upgrade.our_action("sync-schemas", [unit])]
         return [f"juju exec --unit {unit.name} '{command}'" for command in _SCHEMA_COMMANDS[app.charm]]
 
     def _stop_conductors(self, units: list[Unit]) -> Iterator[Step]:

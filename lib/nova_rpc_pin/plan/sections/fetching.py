@@ -47,5 +47,5 @@ def _still_serving(upgrade: Upgrade, app: Application, units: list[Unit]) -> lis
 
 
 def _action(upgrade: Upgrade, app: Application, units: list[Unit], **params: str) -> Action:
-    where = origin.of(upgrade, app)
-    return upgrade.ours("fetch-packages", units, release=upgrade.target.name, origin=where, **params)
+    where = origin.target_origin(upgrade, app)
+    return upgrade.our_action("fetch-packages", units, release=upgrade.target.name, origin=where, **params)

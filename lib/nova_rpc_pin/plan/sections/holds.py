@@ -23,7 +23,9 @@ def of_computes(upgrade: Upgrade) -> Iterator[Step]:
     units = [unit for unit in _reachable(apps) if not down <= upgrade.progress.flags(unit.name)]
     if units and upgrade.charm_can_run:
         yield Step(
-            StepKind.HOLD_COMPUTES, tuple(app.name for app in apps), upgrade.ours("hold-restarts", units)
+            StepKind.HOLD_COMPUTES,
+            tuple(app.name for app in apps),
+            upgrade.our_action("hold-restarts", units),
         )
 
 
@@ -32,9 +34,9 @@ def around(upgrade: Upgrade, app: Application, changes: Iterable[Step]) -> Itera
     if app.charm == COMPUTE:
         yield from (*of_computes(upgrade), *changes)
     elif CHARMS.get(app.charm) is NOVA and upgrade.charm_can_run and (units := _reachable([app])):
-        yield Step(StepKind.HOLD_CONTROLLERS, (app.name,), upgrade.ours("hold-restarts", units))
+        yield Step(StepKind.HOLD_CONTROLLERS, (app.name,), upgrade.our_action("hold-restarts", units))
         yield from changes
-        yield Step(StepKind.END_HOLD, (app.name,), upgrade.ours("hold-restarts", units, end="true"))
+        yield Step(StepKind.END_HOLD, (app.name,), upgrade.our_action("hold-restarts", units, end="true"))
     else:
         yield from changes
 

@@ -145,7 +145,7 @@ def _commands(upgrade: Upgrade, app: Application) -> Iterator[str]:
     """
     if BY_CHARM[app.charm].tracks:
         yield from (str(step.command) for step in origin.refresh(upgrade, app))
-        yield f"juju config {app.name} {shlex.quote(f'source={origin.of(upgrade, app)}')}"
+        yield f"juju config {app.name} {shlex.quote(f'source={origin.target_origin(upgrade, app)}')}"
         return
     yield from (str(step.command) for step in origin.changes(upgrade, app))
     for unit in leader_first(list(app.units)):

@@ -33,7 +33,7 @@ def changes(upgrade: Upgrade, app: Application) -> Iterator[Step]:
     yield Step(StepKind.CONFIGURE, (app.name,), f"juju config {app.name} {charms.MANAGED}=true")
     for each in _with_subordinates(upgrade, app):
         yield from refresh(upgrade, each)
-    setting = shlex.quote(f"{charms.ORIGIN}={of(upgrade, app)}")
+    setting = shlex.quote(f"{charms.ORIGIN}={target_origin(upgrade, app)}")
     yield Step(StepKind.SET_ORIGIN, (app.name,), f"juju config {app.name} {setting}")
 
 
@@ -51,7 +51,7 @@ def refresh(upgrade: Upgrade, app: Application) -> Iterator[Step]:
         yield Step(StepKind.REFRESH, (app.name,), f"juju refresh {app.name}{switch} --channel {channel}")
 
 
-def titled(section: Section) -> Section:
+def with_upgrade_title(section: Section) -> Section:
     """Return the section with "Upgrade" in front of its title, which so far only names its units."""
     return section._replace(title=f"Upgrade {section.title}")
 
@@ -64,7 +64,7 @@ def first_of(upgrade: Upgrade, app: Application, section: Section, done: Collect
     """
     pointing = [step for step in steps(upgrade, app) if step not in done]
     if upgrade.has_begun(app):
-        return titled(section)._replace(assumed=pointing if section.has(StepKind.UPGRADE) else ())
+        return with_upgrade_title(section)._replace(assumed=pointing if section.has(StepKind.UPGRADE) else ())
     wait = "wait until its agents are idle"
     if any(step.kind is StepKind.END_HOLD for step in pointing):
         wait += " before end=true"
@@ -77,7 +77,7 @@ def _can_refresh(upgrade: Upgrade, app: Application) -> bool:
     return upgrade.status.juju >= (2, 9) and (bool(app.channel) or app.from_charm_store)
 
 
-def of(upgrade: Upgrade, app: Application) -> str:
+def target_origin(upgrade: Upgrade, app: Application) -> str:
     """Return the package origin for the target.
 
     This is `--origin` if given, or else a private mirror that is already set for the target, or else the public
@@ -96,7 +96,7 @@ def of(upgrade: Upgrade, app: Application) -> str:
 def blockers(upgrade: Upgrade, apps: list[Application]) -> Iterator[Finding]:
     target = upgrade.target
     for app in filter(upgrade.old_units, apps):
-        chosen, present = of(upgrade, app), upgrade.option(app, charms.ORIGIN) or ""
+        chosen, present = target_origin(upgrade, app), upgrade.option(app, charms.ORIGIN) or ""
         if not charms.leads_to(chosen, target):
             yield Cause.WRONG_ORIGIN.of(app.name, target=target.name)
         elif charms.is_private(present) and not (upgrade.choices.origin or charms.is_private(chosen)):

@@ -48,7 +48,7 @@ def _any_unit(app: Application) -> str:
     return max(app.units, key=lambda unit: (unit.reachable, unit.leader)).name
 
 
-def titled(steps: list[Step]) -> Iterator[Section]:
+def preparation_section(steps: list[Step]) -> Iterator[Section]:
     """Yield one titled section with all of these preparatory steps.
 
     They are kept together because the pin is the only one of them that the cloud shows to be done.
@@ -74,7 +74,7 @@ def is_owed(upgrade: Upgrade, project: Project) -> bool:
     return state.has(Flag.ABOVE_CAP) and not upgrade.has_only_stragglers(project)
 
 
-def look(upgrade: Upgrade) -> Iterator[Section]:
+def ask_for_rpc_status(upgrade: Upgrade) -> Iterator[Section]:
     """Yield a section that asks for `rpc-status`, if `juju status` does not show which units are upgraded."""
     if upgrade.in_doubt:
         action = on_leader(upgrade, "rpc-status", format="json")
@@ -109,7 +109,7 @@ def _check_is_owed(upgrade: Upgrade, apps: list[Application]) -> bool:
     return state.status != "active" and not upgrade.nova_has_begun
 
 
-def is_on(upgrade: Upgrade, project: Project) -> bool:
+def may_need_unpin(upgrade: Upgrade, project: Project) -> bool:
     """Return whether there is, or may be, anything for `unpin-rpc` to do."""
     state = upgrade.progress.of(project)
     return state is None or bool(state.pin or state.goal) or state.has(Flag.CAPPED)

@@ -47,4 +47,4 @@ def sections(upgrade: Upgrade, app: Application) -> Iterator[Section]:
         section = Section(
             f"{unit.name}, and see that its version is then {upgrade.target.name}'s", steps, app.name
         )
-        yield origin.titled(section) if at else origin.first_of(upgrade, app, section)
+        yield origin.with_upgrade_title(section) if at else origin.first_of(upgrade, app, section)

@@ -19,7 +19,7 @@ from .states import IN_TURN, WAITING, HostState, Move, Turn, moved
 _TAKE_OVER = (Role.CONTROLLER, Role.CELL_CONDUCTOR)
 
 
-def owes(report: Report, order: Order, roll: Roll) -> bool:
+def needs_turn(report: Report, order: Order, roll: Roll) -> bool:
     """Return whether the roll still has to restart or upgrade this machine."""
     if roll.goal is Goal.UPGRADE:
         return needs_upgrade(report, roll) or report.drained
@@ -32,7 +32,7 @@ def needs_upgrade(report: Report, roll: Roll) -> bool:
 
 def states(order: Order, roll: Roll, fleet: FleetState) -> dict[str, HostState]:
     """Return the state of each machine that the roll has yet to finish with."""
-    found = {report.machine: HostState.PENDING for report in fleet.counted if owes(report, order, roll)}
+    found = {report.machine: HostState.PENDING for report in fleet.counted if needs_turn(report, order, roll)}
     found.update((turn.machine, turn.state) for turn in roll.turns)
     if roll.run is None:
         return found
@@ -131,7 +131,7 @@ def is_taking_over(order: Order, roll: Roll, fleet: FleetState) -> bool:
     for report in fleet.counted:
         if report.role in _TAKE_OVER:
             has_begun[application_of(report.unit)].add(
-                report.machine in in_turn or not owes(report, order, roll)
+                report.machine in in_turn or not needs_turn(report, order, roll)
             )
     return any(len(answers) > 1 for answers in has_begun.values())
 
@@ -142,7 +142,7 @@ def lacks_cover(report: Report, order: Order, roll: Roll, fleet: FleetState) -> 
         return False
     if roll.goal is Goal.UPGRADE and (report.stopped or not needs_upgrade(report, roll)):
         return False
-    if not owes(report, order, roll):
+    if not needs_turn(report, order, roll):
         return False
     peers = [r for r in fleet.counted if r.role is report.role and r.machine != report.machine]
     if report.role is Role.CELL_CONDUCTOR:
@@ -165,7 +165,7 @@ def _is_serving(report: Report, order: Order, roll: Roll, fleet: FleetState) -> 
 
 def _has_come_through(report: Report, order: Order, roll: Roll) -> bool:
     if roll.goal is Goal.UPGRADE:
-        return not owes(report, order, roll)
+        return not needs_turn(report, order, roll)
     return report.turn is not None and not report.turn.fault and report.turn.serial >= roll.serial > 0
 
 

@@ -29,7 +29,7 @@ def collect(order: Order, roll: Roll, inputs: Inputs) -> Roll:
             turns += [turn] if _is_kept_unseen(turn, roll, inputs) else []
             continue
         turn = _judged(turn, reports, order, roll, inputs)
-        owing = any(hosts.owes(report, order, roll) for report in reports)
+        owing = any(hosts.needs_turn(report, order, roll) for report in reports)
         if turn.state is HostState.DONE and not owing:
             finished.append(reports[0])
         elif owing or turn.state not in (HostState.BUSY, HostState.STUCK):
@@ -86,7 +86,7 @@ def _is_late(turn: Turn, reports: Sequence[Report], order: Order, roll: Roll, in
     """
     if turn.state not in IN_TURN or not turn.deadline:
         return False
-    if turn.state is HostState.DONE and not any(hosts.owes(report, order, roll) for report in reports):
+    if turn.state is HostState.DONE and not any(hosts.needs_turn(report, order, roll) for report in reports):
         return False
     return inputs.now > max(turn.deadline, *(report.still_starting + inputs.allowance for report in reports))
 

@@ -79,7 +79,7 @@ class Schedule:
     def __init__(self, hosts: Sequence[Host], limits: Limits) -> None:
         """Take every host in the cloud, including the finished hosts. The order of `hosts` breaks ties."""
         self.in_turn = [host for host in hosts if host.state in IN_TURN]
-        self.queue = sorted((host for host in hosts if host.state in WAITING), key=_stretch)
+        self.queue = sorted((host for host in hosts if host.state in WAITING), key=_queue_position)
         self._proven = limits.proven
         self._out = _in_each_budget(host for host in hosts if host.is_out)
         self._budgets = {
@@ -117,8 +117,8 @@ class Schedule:
             return [queue[0]]
         turns = _in_each_budget(in_turn)
         taken_out = _in_each_budget(host for host in in_turn if not host.is_out)
-        chosen, stretch = [], _stretch(queue[0])
-        for host in itertools.takewhile(lambda each: _stretch(each) == stretch, queue):
+        chosen, position = [], _queue_position(queue[0])
+        for host in itertools.takewhile(lambda each: _queue_position(each) == position, queue):
             if turns[_CLOUD] >= self._budgets[_CLOUD]:
                 break
             has_room = all(
@@ -146,7 +146,7 @@ def place_in_upgrade(*, is_upgraded: bool, is_paused: bool, leads: bool) -> tupl
     return not is_upgraded, not is_paused, not leads
 
 
-def _stretch(host: Host) -> tuple[int, str]:
+def _queue_position(host: Host) -> tuple[int, str]:
     """Return the host's position in the order at the top of this file. Only hosts of equal position begin together."""
     if not host.is_compute:
         return (0 if host.state is HostState.UNFINISHED else 2), ""

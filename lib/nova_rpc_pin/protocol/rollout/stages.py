@@ -98,7 +98,7 @@ def _advance_restart(order: Order, roll: Roll, inputs: Inputs) -> Order:
     if roll.stage is Stage.HALTED and not roll.cleared:
         return order
     if why := release_change(order, roll, inputs.fleet):
-        return _give_up(order, roll, why, inputs.fleet)
+        return _end_for_release_change(order, roll, why, inputs.fleet)
     return _advance(order, roll, inputs)
 
 
@@ -164,7 +164,7 @@ def _release_has_changed(order: Order, roll: Roll, fleet: FleetState, oldest: in
     return not oldest == fleet.newest == roll.release
 
 
-def _give_up(order: Order, roll: Roll, why: Finding, fleet: FleetState) -> Order:
+def _end_for_release_change(order: Order, roll: Roll, why: Finding, fleet: FleetState) -> Order:
     if roll.goal is Goal.RAISE:
         return replace(order, roll=None)
     if roll.cleared and fleet.oldest and fleet.oldest.release == roll.release:

@@ -25,7 +25,7 @@ class Service(NamedTuple):
     is_up: bool
 
 
-class Progress(NamedTuple):
+class MigrationProgress(NamedTuple):
     """The progress of a running live migration."""
 
     id: int
@@ -121,11 +121,11 @@ class Api:
         _require_allowed(response)
         return _complaint(response) if 400 <= response.status < 500 else ""
 
-    async def progress(self, guest: str) -> Progress | None:
+    async def progress(self, guest: str) -> MigrationProgress | None:
         found = await self._get("compute", f"/servers/{quote(guest)}/migrations", may_be_gone=True)
         for each in found.get("migrations", ()):
             left = (each["memory_remaining_bytes"] or 0) + (each["disk_remaining_bytes"] or 0)
-            return Progress(each["id"], left if each["memory_total_bytes"] else None)
+            return MigrationProgress(each["id"], left if each["memory_total_bytes"] else None)
         return None
 
     async def abort(self, guest: str, migration: int) -> None:

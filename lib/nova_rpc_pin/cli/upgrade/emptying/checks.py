@@ -30,10 +30,10 @@ async def at_the_start(context: Context, room: Room, upgrade: Upgrade) -> Survey
 
     It is postponed if an earlier run has left a host mid-turn, because the API may be down until that turn ends.
     """
-    if context.wishes.reboot:
+    if context.run_options.reboot:
         _require_machines_of_their_own(upgrade)
     units = (unit for app in upgrade.status.of_charm(*CHARMS) for unit in app.units if unit.reachable)
-    if any(map(upgrade.in_flight, units)) or not _still_to_do(upgrade):
+    if any(map(upgrade.is_drained, units)) or not _still_to_do(upgrade):
         return None
     return await survey(context, room, upgrade)
 
@@ -50,7 +50,7 @@ async def survey(context: Context, room: Room, upgrade: Upgrade) -> Survey:
     guests, groups = await room.api.all_guests(), await room.api.groups()
     unmovable = [each for unit in units for each in _unmovable(unit, guests[unit.host], groups)]
     room.providers = providers
-    anyway = context.wishes.units_to_stop_anyway(upgrade.status, upgrade.progress)
+    anyway = context.run_options.units_to_stop_anyway(upgrade.status, upgrade.progress)
     free = await room.api.free()
 
     def memory_of(unit: UnitState) -> int:
@@ -81,7 +81,10 @@ def _unmovable(
 
 
 async def _require_migration(context: Context, apps: Sequence[str]) -> None:
-    options = ["enable-live-migration", *["enable-resize"] * (context.wishes.unmovable is Unmovable.COLD)]
+    options = [
+        "enable-live-migration",
+        *["enable-resize"] * (context.run_options.unmovable is Unmovable.COLD),
+    ]
     for app in apps:
         values = await context.juju.options(app, options)
         if off := [option for option in options if values.get(option) != "true"]:
@@ -99,7 +102,7 @@ async def _require_room(
     """Raise `Stopped` unless, in each zone, the guests of the largest host fit on the other hosts."""
     for zone, unit in largest.items():
         guests = await room.guests_on(unit.host)
-        leaving, _ = Attempts(context.wishes.unmovable).sort(guests, groups)
+        leaving, _ = Attempts(context.run_options.unmovable).split_leaving_and_staying(guests, groups)
         found = await room.assign(upgrade, unit, list(leaving), groups, {})
         if found.without_room and not room.booked:
             room.providers = None

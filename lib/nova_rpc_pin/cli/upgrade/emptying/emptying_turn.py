@@ -21,7 +21,7 @@ from ....text import counted
 from ..context import Context
 from ..juju.agents import LOST
 from ..runner import LOOK_SECONDS, StepFailed
-from ..stops import Cut, Stopped
+from ..stops import LostControl, Stopped
 from ..turn import DRAIN_SECONDS, Ending, EndsEarly, Turn
 from . import checks
 from .migration import Migration, Outcome, Result
@@ -45,9 +45,9 @@ class EmptyingTurn(Turn):
         assert context.room is not None
         self._room: Room = context.room
         self._groups: Sequence[Group] = ()
-        self._attempts = Attempts(context.wishes.unmovable)
+        self._attempts = Attempts(context.run_options.unmovable)
         self._staying: dict[Guest, str] = {}  # The guests that stay on the host, each with the reason.
-        self._may_reboot = context.wishes.reboot
+        self._may_reboot = context.run_options.reboot
 
     @property
     def _state(self) -> UnitState:
@@ -59,13 +59,13 @@ class EmptyingTurn(Turn):
 
     @property
     def _is_past_emptying(self) -> bool:
-        is_down = self._is_stopped and self.upgrade.in_flight(self.unit)
+        is_down = self._is_stopped and self.upgrade.is_drained(self.unit)
         return is_down or not self.upgrade.needs_restart(self.app, self.unit)
 
     async def take(self, point: Callable[[Application], asyncio.Future[None]]) -> Ending:
         try:
             return await super().take(point)
-        except Cut:
+        except LostControl:
             raise
         except Stopped:
             # Nova's API has failed. That must not leave a host disabled that could serve.
@@ -138,10 +138,10 @@ class EmptyingTurn(Turn):
     async def _guests_to_move(self) -> dict[Guest, Way]:
         """Return the guests that must still leave the host, and record the guests that stay."""
         guests = await self._room.guests_on(self._state.host)
-        leaving, self._staying = self._attempts.sort(guests, self._groups)
+        leaving, self._staying = self._attempts.split_leaving_and_staying(guests, self._groups)
         if self._is_stopped:
             leaving, self._staying = {}, dict.fromkeys(guests, "nova-compute is stopped there")
-        if self._context.wishes.unmovable is Unmovable.SKIP_HOST and not self._granted.even_if_busy:
+        if self._context.run_options.unmovable is Unmovable.SKIP_HOST and not self._granted.even_if_busy:
             for guest, reason in self._staying.items():
                 raise EndsEarly(Move.POSTPONE, f"{guest}, which cannot move since {reason}")
         return leaving
@@ -176,7 +176,7 @@ class EmptyingTurn(Turn):
         An example is a new guest that is still on its way to the host.
         """
         try:
-            await self._runner.act(step, self.upgrade.ours("drain-host", [self.unit], wait=str(wait)))
+            await self._runner.act(step, self.upgrade.our_action("drain-host", [self.unit], wait=str(wait)))
         except StepFailed as failure:
             if not failure.answer.results.get("busy"):
                 raise
@@ -232,7 +232,7 @@ class EmptyingTurn(Turn):
                 raise EndsEarly(Move.FAIL, LOST)
 
         context.display.follow(step, f"guest {guest.id} to leave {self.name}")
-        abort_after, now = context.wishes.abort_after, context.juju.now
+        abort_after, now = context.run_options.abort_after, context.juju.now
         return Migration(self._room.api, guest.id, self._state.host, abort_after, now, require_host)
 
     def _note_outcome(self, guest: Guest, way: Way, destination: str, outcome: Outcome) -> None:
@@ -263,7 +263,7 @@ class EmptyingTurn(Turn):
 
         Its agent is down during the reboot, so the wait bypasses the watch for lost agents.
         """
-        context, action = self._context, self.upgrade.ours("reboot-host", [self.unit])
+        context, action = self._context, self.upgrade.our_action("reboot-host", [self.unit])
         step = Step(StepKind.REBOOT, (self.name,), action)
         context.display.step(step)
         with context.display.waiting_for(step):

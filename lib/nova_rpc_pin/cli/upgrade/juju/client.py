@@ -14,7 +14,7 @@ from ....plan.juju_status import JujuStatus
 from ....plan.steps import Action, Script
 from ....text import printable, spelled
 from ... import status_document
-from ..stops import FIX_THEN_AGAIN, Cut, Refusal
+from ..stops import FIX_THEN_AGAIN, LostControl, Refusal
 from .workstation import Reply, Workstation
 
 # Transient errors are retried for as long as a Juju controller takes to restart or fail over. This is also the time
@@ -51,7 +51,7 @@ class Juju:
         self.major, self.model = 3, ""
         # If true, transient errors are retried. It stays false until the first status has been read.
         self.is_patient = False
-        self._cut: Cut | None = None
+        self._cut: LostControl | None = None
 
     async def connect(self, model: str | None) -> None:
         version = re.match(r"([0-9]+)\.([0-9]+)", (await self._call(["version"])).out.strip())
@@ -149,7 +149,7 @@ class Juju:
         """Run `juju` until `answered` accepts its reply, retrying transient errors if `is_patient` is set.
 
         `wait` is the number of seconds that the command itself is told to wait. Raise `Refusal` on a permanent error.
-        Raise `Cut` if Juju stays out of reach, and from then on in every call.
+        Raise `LostControl` if Juju stays out of reach, and from then on in every call.
         """
         pause, give_up_at = 2, self.now() + wait + PATIENCE_SECONDS
         while not self._cut:
@@ -166,7 +166,7 @@ class Juju:
                 pause, give_up_at = 2, self.now() + PATIENCE_SECONDS  # This is a new outage.
             give_up_at = min(give_up_at, self.now() + PATIENCE_SECONDS)
             if not self.is_patient or self.now() + pause >= give_up_at:
-                self._cut = Cut(why, "Once `juju status` answers, run the same command again.")
+                self._cut = LostControl(why, "Once `juju status` answers, run the same command again.")
                 break
             self._note(f"{why}. Trying again in {pause} s.")
             await asyncio.sleep(pause)

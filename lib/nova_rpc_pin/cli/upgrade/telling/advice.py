@@ -14,8 +14,8 @@ from ....plan.progress import Flag, ProjectState
 from ....protocol.order import PauseAfter
 from ....text import application_of, by_unit, some
 from ..juju.agents import LOST
+from ..run_options import RunOptions
 from ..stops import AGAIN, FIX_THEN_AGAIN, Paused, Stopped
-from ..wishes import Wishes
 
 if TYPE_CHECKING:
     from ..context import Context
@@ -23,13 +23,15 @@ if TYPE_CHECKING:
 _WITHOUT = "To go on, run the command without --pause-after."
 
 
-def paused(wishes: Wishes) -> Paused:
+def paused(run_options: RunOptions) -> Paused:
     what = {PauseAfter.FIRST: "the first wave", PauseAfter.EACH: "a wave", PauseAfter.CANARY: "the canary"}
-    return Paused(f"paused after {what.get(wishes.pause_after, 'the computes')}", after_a_pause(wishes))
+    return Paused(
+        f"paused after {what.get(run_options.pause_after, 'the computes')}", after_a_pause(run_options)
+    )
 
 
-def after_a_pause(wishes: Wishes) -> str:
-    is_once = wishes.keep_pin or wishes.pause_after in (PauseAfter.FIRST, PauseAfter.CANARY)
+def after_a_pause(run_options: RunOptions) -> str:
+    is_once = run_options.keep_pin or run_options.pause_after in (PauseAfter.FIRST, PauseAfter.CANARY)
     return _WITHOUT if is_once else AGAIN
 
 
@@ -52,10 +54,10 @@ def without_turns(why: str, state: ProjectState | None) -> Stopped:
 def for_hosts(context: Context, failed: Sequence[str], busy: Sequence[str] = ()) -> list[str]:
     """Return the advice on how to continue after these hosts have failed, or have stayed busy."""
     anyway = f"add --restart-anyway={','.join(busy)}. That operation may then fail."
-    if context.wishes.empty_hosts:
+    if context.run_options.empty_hosts:
         anyway += " A guest that cannot leave then stays on its host, locked."
     if busy and not failed:
-        once = "Once those hosts can be emptied" if context.wishes.empty_hosts else "Once that has ended"
+        once = "Once those hosts can be emptied" if context.run_options.empty_hosts else "Once that has ended"
         return [f"{once}, run the same command again.", f"If it is stuck, {anyway}"]
     status = context.cloud.status
     known = [unit for unit in failed if status.unit(unit)]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def lines(context: Context, plan: Plan, survey: Survey | None) -> list[str]:
     upgrade = context.cloud.upgrade(plan)
-    later = [release.name for release in route.onward(plan.target, context.wishes.target)]
+    later = [release.name for release in route.onward(plan.target, context.run_options.target)]
     then = f" Then likewise to {', then '.join(later)}." if later else ""
     what = f"goes from {plan.source.name} to {plan.target.name}"
     if plan.is_installed:
@@ -67,10 +67,10 @@ def _of_hosts(upgrade: Upgrade, plan: Plan) -> Iterator[str]:
 def _of_guests(context: Context, plan: Plan, survey: Survey | None) -> Iterator[str]:
     if plan.impact is None:
         return
-    if not context.wishes.empty_hosts:
+    if not context.run_options.empty_hosts:
         yield f"Guests:        {plan.impact}"
         return
-    then = " Each empty host is rebooted." if context.wishes.reboot else ""
+    then = " Each empty host is rebooted." if context.run_options.reboot else ""
     if survey is None:
         yield f"Guests:        They are live-migrated off each host before it stops.{then}"
         return
@@ -82,7 +82,7 @@ def _of_guests(context: Context, plan: Plan, survey: Survey | None) -> Iterator[
 
 
 def of_unmovable(context: Context, survey: Survey) -> list[str]:
-    policy, found = context.wishes.unmovable, []
+    policy, found = context.run_options.unmovable, []
     for unit, guest, obstacle in survey.unmovable:
         fate = "It stays there, locked while the host is down."
         if policy is Unmovable.SKIP_HOST:
@@ -122,7 +122,7 @@ def _of_the_end(context: Context, plan: Plan) -> Iterator[str]:
         yield "Then:          it stops, with the pin on, since --only or --skip leaves out hosts that hold it."
     elif lost := advice.holding_the_pin(context, plan):
         yield f"Then:          it stops, with the pin on, unless {some(lost, 3)} is back or has been given up."
-    elif context.wishes.keep_pin:
+    elif context.run_options.keep_pin:
         yield "Then:          it stops, with the pin on, as --pause-after asks."
     else:
         yield "Then:          a rolling restart lifts the pin once all are upgraded, and the data is migrated."

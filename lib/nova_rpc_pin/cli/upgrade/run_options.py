@@ -24,7 +24,7 @@ _ABORT_SECONDS = 600
 
 
 @dataclass(frozen=True)
-class Wishes:
+class RunOptions:
     target: Release
     choices: Choices
     pause_after: PauseAfter
@@ -40,7 +40,7 @@ class Wishes:
     reboot: bool
 
     @classmethod
-    def parse(cls, options: argparse.Namespace, now: float) -> Wishes:
+    def parse(cls, options: argparse.Namespace, now: float) -> RunOptions:
         size = None if options.batch_size is None else parse_batch_size(options.batch_size)
         for flag in ("unmovable", "abort-after", "reboot", "os-cloud"):
             if not options.empty_hosts and getattr(options, flag.replace("-", "_")) not in (None, False):
