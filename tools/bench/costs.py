@@ -1,4 +1,4 @@
-"""What hooks cost: real `dispatch` processes on lab machines, each beside a hook of an empty ops charm."""
+"""Times the charm's hooks as real `dispatch` processes on lab machines, against a hook of an empty ops charm."""
 
 from __future__ import annotations
 
@@ -33,7 +33,11 @@ _EMPTY_CHARM = {
 def measure(
     cloud: LabCloud, fleets: dict[str, tuple[int, bool]], say: Callable[[str], None]
 ) -> dict[str, Costs]:
-    """`fleets` has each one's size, and whether it uses a hub. The cloud's own Juju ends here."""
+    """Return the hook costs of each fleet, by its name.
+
+    `fleets` gives each fleet's size, and whether it uses a hub. This closes the cloud's own Juju stand-in, so the cloud
+    runs no hooks afterwards.
+    """
     say("Timing a compute's look at Nova")
     look = looks.measure(cloud)
     sample, packed = Sample.of(cloud.agents.model), cloud.charm()
@@ -54,7 +58,7 @@ def measure(
 
 
 def _empty_charm(packed: Path, directory: Path) -> Path:
-    """With the very ops that our charm carries."""
+    """Write an empty charm to `directory`, with the same copy of ops that the packed charm carries."""
     with zipfile.ZipFile(packed) as archive:
         archive.extractall(directory, [name for name in archive.namelist() if name.startswith("venv/")])
     (directory / "src").mkdir()
@@ -79,7 +83,8 @@ def _time(cloud: LabCloud, crowd: Crowd, agents: Processes, bare: Unit, look: di
         assert not record.code and record.hook.endswith(hook), f"{record}\n{unit.log[-3:]}"
         records[kind].append(record)
 
-    for unit in (follower, leader, bare):  # The first hook compiles the code, and fills the leader's memory.
+    # A unit's first hook is not counted, since it compiles the code and fills the leader's report cache.
+    for unit in (follower, leader, bare):
         run("first", unit, "update-status")
     for number in range(ROUNDS):
         with agents.changing():
@@ -114,7 +119,7 @@ def _time(cloud: LabCloud, crowd: Crowd, agents: Processes, bare: Unit, look: di
 
 
 def _failures_of_rpc_status(agents: Processes, crowd: Crowd) -> list[str]:
-    """Its hooks count towards the peak of memory."""
+    """Run `rpc-status` in each format, and return the failures. These runs count towards `Costs.peak_rss`."""
     failed = []
     for form in ("table", "json"):
         with agents.changing():

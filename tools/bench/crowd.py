@@ -29,7 +29,7 @@ _OLD_PIN = NOVA.level(BY_NAME["caracal"])
 
 @dataclass(frozen=True)
 class Sample:
-    """What a real cloud at rest has in its peer relation."""
+    """The reports and orders that a real, settled cloud has in its peer relation."""
 
     controller: UnitData
     compute: UnitData
@@ -46,7 +46,7 @@ class Sample:
 
 
 class Crowd:
-    """`leader` is beside the real controller, and `follower` beside the real compute."""
+    """A model of `size` nova-rpc-pin units. `leader` is on the real controller, and `follower` on the real compute."""
 
     def __init__(self, sample: Sample, charm: Charm, size: int, hub: bool) -> None:
         self.model, self._sample, self._charm = Model(), sample, charm
@@ -74,13 +74,13 @@ class Crowd:
         self.pass_over()
 
     def report(self) -> None:
-        """A unit that is not in the wave says that something has changed."""
+        """Publish a changed report from a unit that is not in the current wave."""
         unit = self._others[-1]
         self._changed += 1
         self._publish(unit, replace(self._held(unit), changed=self._changed))
 
     def pass_over(self) -> None:
-        """Count every hook that is due as done, without running it."""
+        """Mark every hook that is due as done, without running it."""
         while unit := self.model.next_runnable():
             self.model.finish(self.model.begin(unit), 0)
 
@@ -109,6 +109,7 @@ class Crowd:
         )
 
     def _held(self, unit: Unit) -> Report:
+        """Return the report of a compute that is still pinned to the old release."""
         report = self._copy(self._sample.compute, unit)
         services = tuple(replace(service, cap=_OLD_PIN.cap) for service in report.services)
         return replace(report, services=services, pin=_OLD_PIN, on_disk=str(_OLD_PIN.cap))

@@ -1,4 +1,4 @@
-"""`upgrade --empty-hosts` of 300 simulated hosts that are 70% full."""
+"""Measures `upgrade --empty-hosts` on 300 simulated hosts that are 70% full."""
 
 from __future__ import annotations
 
@@ -19,21 +19,21 @@ from rigs.workstation import SimulatedWorkstation
 SHARE_FULL = 0.7
 _HOST_MIB = 256 * 1024
 _GUEST_MIB = (2048, 4096, 8192, 16384, 32768)
-_MIB_A_SECOND = 1000  # A network of 10 Gbit/s. Each migration takes ten seconds more.
+_MIB_A_SECOND = 1000  # This is a 10 Gbit/s network. Each migration also takes a fixed ten seconds.
 
 
 @dataclass(frozen=True)
 class Emptying:
     guests: int
-    migrations: int  # Those that have failed too.
+    migrations: int  # The number of migrations, including failed ones.
     most_for_a_guest: int
-    guests_locked: int  # Those that were on a host as it stopped for its upgrade.
+    guests_locked: int  # The number of guests that were still on a host when it stopped for its upgrade.
     seconds: float
     requests: int
 
 
 def measure(seed: int = 0) -> Emptying:
-    """It stops before the unpin, which empties no host."""
+    """Upgrade the cloud and return the figures. The run stops before the unpin, which empties no host."""
     times = {f"nova-compute/{number}": seconds for number, seconds in enumerate(draw(seed))}
     with simulated_cloud(Layout("epoxy", "gazpacho", CONTROLLERS, COMPUTES, ZONES)) as cloud:
         Operator(cloud).configure("nova-compute", enable_live_migration=True)
@@ -63,7 +63,7 @@ def measure(seed: int = 0) -> Emptying:
 
 
 def _fill(cloud: SimulatedCloud, rng: random.Random) -> None:
-    """Juju's zones are Nova's too. Guests go to hosts at random, so some hosts are fuller than others."""
+    """Give Nova the same zones as Juju, and add guests to random hosts until the cloud is `SHARE_FULL` full."""
     hosts = [f"nova-compute-{number}" for number in range(COMPUTES)]
     cloud.databases.aggregates += [{"zone": f"zone{n + 1}", "hosts": hosts[n::ZONES]} for n in range(ZONES)]
     cloud.api.memory.default_factory = lambda: _HOST_MIB

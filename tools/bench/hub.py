@@ -1,4 +1,4 @@
-"""One whole upgrade through a hub on the simulated cloud, to count its hooks and weigh what it prints."""
+"""Runs one whole upgrade through a hub on the simulated cloud, to count its hooks and measure its output's size."""
 
 from __future__ import annotations
 
@@ -20,16 +20,19 @@ CONTROLLERS = 3
 @dataclass(frozen=True)
 class Upgrade:
     computes: int
-    hooks: int  # Of our charm, wake-ups and actions included.
-    hooks_not_run: int  # Those that `dispatch` leaves early.
+    hooks: int  # The number of nova-rpc-pin's hooks, including wake-ups and actions.
+    hooks_not_run: int  # How many of those hooks `dispatch` exits without starting Python.
     restarts_per_service: int
-    order_bytes: int  # At its largest.
-    rpc_status_bytes: int  # When half of the computes are upgraded.
+    order_bytes: int  # The largest size that the order reached.
+    rpc_status_bytes: int  # The size of the output of `rpc-status` when half of the computes are upgraded.
     rpc_status: list[str]
 
 
 def whole_upgrade(computes: int) -> Upgrade:
-    """Each unit's upgrade settles before the next begins, so that no two reports share a hook."""
+    """Pin, upgrade and unpin a cloud with this many computes, and return the figures.
+
+    Each unit's upgrade settles before the next begins, so that no hook handles two reports at once.
+    """
     with simulated_cloud(Layout(controllers=CONTROLLERS, computes=0, zones=3)) as cloud:
         model, operator = cloud.model, Operator(cloud)
         units = [*operator.units("nova-cloud-controller"), *_deploy(cloud, computes)]
@@ -60,7 +63,7 @@ def whole_upgrade(computes: int) -> Upgrade:
 
 
 def _deploy(cloud: SimulatedCloud, computes: int) -> list[str]:
-    """The hub beside the controllers, and a member beside each application of computes."""
+    """Deploy the hub on the controllers and a member on each compute application. Return the computes' names."""
     model, operator = cloud.model, Operator(cloud)
     stock = {"openstack-origin": cloud.origin(cloud.layout.release), "action-managed-upgrade": True}
     apps = [f"nova-compute-g{number}" for number in range(computes // MEMBER_SIZE)]
@@ -70,7 +73,7 @@ def _deploy(cloud: SimulatedCloud, computes: int) -> list[str]:
     cloud.settle()
     cloud.databases.discover_hosts()
 
-    # Meeting is no part of an upgrade, so the hub's leader sleeps through it and takes stock afterwards.
+    # Joining the hub is not part of an upgrade, so the hub's leader skips those hooks and catches up afterwards.
     leader = model.unit(LEADER)
     cloud.hooks.skip = lambda unit, hook: unit is leader or bystander(unit, hook)
     with contextlib.ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""What real Juju and the real stock charms take for each thing that an upgrade asks of them."""
+"""Measures how long real Juju and the real stock charms take for each operation that an upgrade needs."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from rigs.probe import PRINCIPAL, Probe, probing
 
 ROUNDS = 11
 SMALL, LARGE = 5, 50
-# Fifty machines, each with its copy of Juju's agent, would not fit in memory. No figure is taken on these few.
+# The extra units share a few machines, since fifty machines with a Juju agent each would not fit in memory. Nothing is
+# timed on the shared machines.
 SHARED_MACHINES = 5
 BARE = Layout("antelope", "antelope", controllers=0, computes=0)
 STOCK = Layout("bobcat", "caracal", controllers=2)
@@ -69,7 +70,7 @@ def _of_this_model(probe: Probe, operator: Operator) -> dict[str, Any]:
     program = "juju-run" if probe.is_juju_2 else "juju-exec"
 
     def tool(line: str) -> float:
-        """Each call has a context of its own, so that none is answered from the agent's memory."""
+        """Time a hook tool. Each call gets its own hook context, so that the agent cannot answer from its cache."""
         script = f"peers=$(relation-ids peers); began=$EPOCHREALTIME; {line} >/dev/null; echo $began $EPOCHREALTIME"
         spans = (machine.run([program, ours, script]).split() for _ in range(ROUNDS))
         return _median([float(ended) - float(began) for began, ended in spans])
@@ -86,7 +87,7 @@ def _of_this_model(probe: Probe, operator: Operator) -> dict[str, Any]:
 
 
 def _between_queued_hooks(probe: Probe) -> float:
-    """The agent's own time for each hook of a queue, in which the charm does next to nothing."""
+    """Return the agent's overhead for each hook in a queue, measured with hooks that do almost nothing."""
     probe.on_hook("main/0", "peers-relation-changed", "date +%s.%N >>/run/times")
     gaps = []
     for number in range(3):
@@ -101,7 +102,10 @@ def _between_queued_hooks(probe: Probe) -> float:
 
 
 def _from_a_write_to_its_hook(probe: Probe) -> float:
-    """The leader's own write wakes it, so each hook here causes the next. The time includes `between_hooks`."""
+    """Return the time from a databag write to the hook that it causes. This includes `between_hooks`.
+
+    The leader's write to the application's peer databag wakes the leader itself, so each hook causes the next.
+    """
     write = 'relation-set -r "$(relation-ids peers)" --app word="$(date +%s.%N)"'
     chain = f'date +%s.%N >>/run/times; [ "$(wc -l </run/times)" -gt {ROUNDS} ] || {write}'
     probe.on_hook("main/0", "peers-relation-changed", chain)
@@ -113,7 +117,7 @@ def _from_a_write_to_its_hook(probe: Probe) -> float:
 
 
 def _of_the_stock_charms(cloud: LabCloud) -> dict[str, dict[str, float]]:
-    """An action's time includes that of `juju run`."""
+    """Time the stock charms' hooks and actions. An action's time includes the overhead of `juju run`."""
     operator, found = Operator(cloud), {}
     program = "juju-run" if cloud.layout.juju == "2.9" else "juju-exec"
 

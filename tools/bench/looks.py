@@ -1,4 +1,4 @@
-"""What a compute's look at Nova and its fence cost: real, on a lab machine."""
+"""Times a compute's check for operations in progress, and the locking and unlocking of its guests, on real Nova."""
 
 from __future__ import annotations
 

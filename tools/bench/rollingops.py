@@ -1,4 +1,4 @@
-"""A rolling restart by charmlibs-rollingops, on the same stand-in for Juju and the same clock."""
+"""Times a rolling restart by charmlibs-rollingops for comparison, on the same Juju stand-in and the same clock."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from rigs.timed.charges import RESTART_SECONDS, Costs
 from rigs.timed.clock import Clock
 
 APP = "rolling"
-# The leader learns of its own turn from a process that sleeps this long, and then runs this.
+# The leader learns of its own turn from a worker that sleeps for `_WORKER_SECONDS` and then runs `_LOCK_GRANTED`.
 _WORKER_SECONDS = 10
 _LOCK_GRANTED = "JUJU_DISPATCH_PATH=hooks/rollingops-lock-granted ./dispatch"
 
@@ -34,7 +34,11 @@ class Restart:
 
 
 def restart(units: int, costs: Costs) -> Restart:
-    """Every unit asks for the lock on one change of configuration, and restarts in the hook that has it."""
+    """Time a rolling restart of this many units.
+
+    One configuration change makes every unit request the lock. Each unit restarts in the hook in which it gets the
+    lock.
+    """
     restarted: list[str] = []
     charged: set[str] = set()
 
@@ -55,7 +59,7 @@ def restart(units: int, costs: Costs) -> Restart:
             return rollingops.OperationResult.RELEASE
 
     def cost(context: Context) -> float:
-        """In the library's favour, loading it is free."""
+        """Return the hook's duration. Importing the library is not charged, which favours the library."""
         restarts = len(restarted) > len(charged)
         charged.update(restarted[-1:])
         return costs.bare + costs.call * context.calls["relation-get"] + RESTART_SECONDS * restarts

@@ -1,4 +1,4 @@
-"""Our unpin on the simulated cloud, with measured costs on its clock."""
+"""Times nova-rpc-pin's unpin on the simulated cloud, whose clock is charged with measured costs."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ from rigs.timed.charges import Costs, Timed
 class Roll:
     seconds: float
     hooks: int
-    hooks_not_run: int  # Those that `dispatch` leaves early: counted and charged only.
+    hooks_not_run: int  # The hooks that `dispatch` exits early. They are counted and charged, but not run.
     leader_busy_seconds: float
-    stop_to_healthy_seconds: tuple[float, float]  # The least and the most.
+    stop_to_healthy_seconds: tuple[float, float]  # The shortest and the longest time of any unit.
     restarts_per_service: int
 
 
 def unpin(layout: Layout, batch_size: int, costs: Costs) -> Roll:
-    """From the action until the status says that it is over, in one application of peers."""
+    """Time an unpin without a hub, from `unpin-rpc` until the status says that the cloud is not pinned."""
     with simulated_cloud(layout) as cloud:
         model, operator = cloud.model, Operator(cloud)
         with model.forming(APP):
@@ -50,7 +50,7 @@ def unpin(layout: Layout, batch_size: int, costs: Costs) -> Roll:
 
 
 def upgrade(cloud: SimulatedCloud, unit: str) -> None:
-    """As the stock charms do it."""
+    """Upgrade a principal unit the stock charms' way: set `openstack-origin`, and run `openstack-upgrade`."""
     cloud.model.configure(unit.partition("/")[0], {"openstack-origin": cloud.origin(cloud.layout.target)})
     cloud.settle()
     task = cloud.model.run_action(unit, "openstack-upgrade")
@@ -59,5 +59,6 @@ def upgrade(cloud: SimulatedCloud, unit: str) -> None:
 
 
 def most_restarts(cloud: SimulatedCloud) -> int:
+    """Return the most times that nova-rpc-pin has started or reloaded any one service."""
     ours = (e for e in cloud.world.service_log if e.cause == "charm" and e.kind in ("start", "reload"))
     return max(Counter((effect.machine, effect.subject) for effect in ours).values(), default=0)

@@ -1,4 +1,4 @@
-"""`nova-rpc-pin upgrade` of 300 hosts through a hub, on the simulated cloud's clock, and the time that `plan` takes."""
+"""Times `nova-rpc-pin upgrade` of 300 hosts through a hub on the simulated cloud's clock, and times `plan`."""
 
 from __future__ import annotations
 
@@ -38,18 +38,20 @@ _LIB = Path(__file__).parents[2] / "lib"
 @dataclass(frozen=True)
 class Upgrade:
     seconds: float
-    limit_seconds: float  # Of the same hosts, in the same order and under the same budgets, with no overhead.
-    computes_seconds: float  # From the end of the last controller's turn to that of the last compute's.
+    # The time of the same hosts, in the same order and under the same budgets, with no overhead.
+    limit_seconds: float
+    # The time from the end of the last controller's turn to the end of the last compute's.
+    computes_seconds: float
     computes_limit_seconds: float
-    waves_seconds: float  # Of the same computes, in whole waves with no overhead and no canary.
+    waves_seconds: float  # The time of the same computes in whole waves, with no overhead and no canary.
     juju_calls: int
     operations: int
     operations_lost: int
-    most_upgrade_actions: int  # For any one unit.
+    most_upgrade_actions: int  # The most `openstack-upgrade` actions that ran on any one unit.
 
 
 def upgrade(source: str, target: str, costs: Costs, seed: int, busy_share: float = 0) -> Upgrade:
-    """Time it from the command's start until its end."""
+    """Time the command from start to end, while users keep `busy_share` of the computes busy."""
     drawn = draw(seed)
     times = {f"nova-compute/{number}": seconds for number, seconds in enumerate(drawn)}
     with simulated_cloud(Layout(source, target, CONTROLLERS, COMPUTES, ZONES)) as cloud:
@@ -83,7 +85,7 @@ def upgrade(source: str, target: str, costs: Costs, seed: int, busy_share: float
 
 
 def draw(seed: int) -> list[float]:
-    """Return the time of each compute's upgrade."""
+    """Return a random duration for each compute's upgrade."""
     rng = random.Random(seed)
     return [UPGRADE_SECONDS * rng.lognormvariate(0, SIGMA) for _ in range(COMPUTES)]
 
@@ -93,22 +95,23 @@ def _by_zone(times: list[float]) -> list[list[float]]:
 
 
 def in_waves(zones: list[list[float]]) -> float:
+    """Return how long these hosts take in whole waves, where each wave waits for its slowest host."""
     return sum(max(zone[at : at + BUDGET]) for zone in zones for at in range(0, len(zone), BUDGET))
 
 
 def means_without_overhead() -> tuple[float, float]:
-    """Return the computes' mean time by our rules, and in waves.
+    """Return the computes' mean total time under nova-rpc-pin's scheduling rules, and in whole waves.
 
-    One slow canary moves their ratio by a tenth, so it takes far more draws than can be simulated.
+    One slow canary moves the ratio of the two by a tenth, so the means need far more draws than can be simulated.
     """
     draws = [_by_zone(draw(seed)) for seed in range(DRAWS)]
     return statistics.mean(map(ideal, draws)), statistics.mean(map(in_waves, draws))
 
 
 def ideal(zones: list[list[float]]) -> float:
-    """Return how long hosts of these times take if each begins the moment that the rules allow.
+    """Return how long hosts with these durations take if each begins as soon as the scheduling rules allow.
 
-    The rules are written out again here, so that a slower scheduler cannot raise its own limit.
+    The rules are written out again here, so that a slower scheduler cannot raise the limit that it is judged by.
     """
     now, done = 0.0, 0
     for zone in zones:
@@ -126,14 +129,18 @@ def ideal_unpin() -> float:
 
 @dataclass(frozen=True)
 class Load:
-    """What one run asks of Juju, from its start until every host is upgraded."""
+    """The load that one run of the command puts on Juju, from its start until every host is upgraded."""
 
     juju_calls: int
     status_units_read: int
 
 
 def load(units: int) -> Load:
-    """Only our leader gets `update-status`: the other units' would cost hours here, and cause no call."""
+    """Count the command's calls of `juju` in an upgrade of this many units.
+
+    Only nova-rpc-pin's leader gets `update-status`. On the other units it would take hours to simulate, and would cause
+    no call.
+    """
     with simulated_cloud(Layout("epoxy", "gazpacho", CONTROLLERS, units - CONTROLLERS, ZONES)) as cloud:
         deploy_a_hub(cloud)
         model, station, read = cloud.model, SimulatedWorkstation(cloud), []
@@ -154,7 +161,10 @@ def load(units: int) -> Load:
 
 
 def deploy_a_hub(cloud: SimulatedCloud) -> None:
-    """As `plan` has it. Meeting is no part of an upgrade, so the leader sleeps through it."""
+    """Deploy a hub and one member, as `plan` advises.
+
+    Joining the hub is not part of an upgrade, so the hub's leader skips those hooks and catches up afterwards.
+    """
     model, member = cloud.model, "pin-nova-compute"
     Operator(cloud).deploy("nova-cloud-controller")
     leader = model.unit(LEADER)
@@ -170,7 +180,7 @@ def deploy_a_hub(cloud: SimulatedCloud) -> None:
 
 
 class _Users:
-    """They keep this many hosts busy. As one operation ends, another begins on an idle host that is in service."""
+    """Users who keep `busy` hosts busy. When an operation ends, another begins on an idle host that is enabled."""
 
     def __init__(self, cloud: SimulatedCloud, timed: Timed, busy: int) -> None:
         self._cloud, self._clock, self._rng = cloud, timed.clock, random.Random(0)
@@ -189,7 +199,7 @@ class _Users:
 
 
 def plan_seconds(sizes: tuple[int, ...]) -> dict[int, float]:
-    """Medians of five real processes for each number of hosts, in turn."""
+    """Return the median time of five real `plan` processes for each number of hosts. The sizes alternate."""
     inputs = {size: statuses.of_nova(size, "25.2.1", "yoga/stable").printed("json") for size in sizes}
     times: dict[int, list[float]] = {size: [] for size in sizes}
     for _ in range(5):

@@ -1,4 +1,4 @@
-"""Operations on real Nova, sent steadily while it unpins, and then while its controllers restart in turn."""
+"""Sends a steady load of operations to real Nova while it unpins, and then while its controllers restart in turn."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from rigs.operator import Operator
 from rigs.traffic import Traffic
 
 LAYOUT = Layout(controllers=2, computes=3, settings=Settings.STOCK)
-OPERATIONS, RESTARTS = 1500, 20  # The least of each that makes a run count.
+OPERATIONS, RESTARTS = 1500, 20  # A valid run has at least this many operations and controller restarts.
 LOGS = Path(__file__).parents[3] / "build/bench-logs"
 TOPICS = ("conductor", "scheduler")
 
 
 def restart(cloud: LabCloud, controller: str) -> None:
-    """By our `pause` and `resume`. It returns once every worker of the conductor and scheduler is back."""
+    """Restart a controller with nova-rpc-pin's `pause` and `resume`. Wait for every conductor and scheduler worker."""
     operator, machine = Operator(cloud), cloud.machine(controller)
 
     def workers_started() -> int:
@@ -40,7 +40,7 @@ def restart(cloud: LabCloud, controller: str) -> None:
 def _restart_until_there_are_enough(
     cloud: LabCloud, controllers: list[str], traffic: Traffic, say: Callable[[str], None]
 ) -> int:
-    """Returns their number, with those of the roll."""
+    """Restart the controllers in turn until the run is valid. Return the number of restarts, including the roll's."""
     restarts = len(controllers)
     while restarts < RESTARTS or len(traffic.operations) < OPERATIONS:
         lost = len(traffic.losses())
@@ -51,7 +51,7 @@ def _restart_until_there_are_enough(
 
 
 def measure(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, Any]:
-    """Upgrade a cloud that has our charm, then unpin it and restart its controllers under load."""
+    """Upgrade a cloud that has nova-rpc-pin deployed, then unpin it and restart its controllers under load."""
     operator, target = Operator(cloud), cloud.layout.target
     controllers, computes = operator.units("nova-cloud-controller"), operator.units("nova-compute")
     units = [*controllers, *computes]
@@ -74,7 +74,7 @@ def measure(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, Any]:
         restarts = _restart_until_there_are_enough(cloud, controllers, traffic, say)
     cloud.settle()
     assert operator.status() == status, operator.statuses()
-    for compute in computes:  # The roll must leave each of them open to new guests.
+    for compute in computes:  # The roll must leave every compute able to take new guests.
         traffic.guest(compute)
 
     losses = traffic.losses()

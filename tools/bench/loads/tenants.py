@@ -1,4 +1,4 @@
-"""What a whole upgrade by the command does to tenants on real Nova, and how long it keeps a host from them."""
+"""Measures how `nova-rpc-pin upgrade` affects tenants on real Nova, and how long their guests cannot be operated."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ from rigs.tenants.user import ADMIN, TENANT, Outcome, User
 from rigs.terminal import terminal
 
 GUESTS_ON_A_HOST = 8
-AIMED = 100  # The fewest operations inside windows that make a run count.
+AIMED = 100  # A valid run sends at least this many operations to hosts that are down.
 
 TWO_HOSTS = Layout(computes=2, settings=Settings.STOCK)
-# The lab's own packages are nearly empty, so one more takes this long to download, and as long to install.
+# The lab's own packages are nearly empty, so an extra package takes this long to download, and as long to install.
 SLOW_SECONDS = 120
-# apt's own `Dl-Limit` is a tenth out, so the server keeps the time.
+# apt's own `Dl-Limit` is off by a tenth, so this server paces the download instead.
 _SLOW_SERVER = f"""\
 import http.server, time
 
@@ -55,7 +55,7 @@ echo 'deb [trusted=yes] http://127.0.0.1:8099 ./' >/etc/apt/sources.list.d/slow.
 
 
 def through_an_upgrade(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, Any]:
-    """Upgrade and unpin a cloud that has our charm, under a load that aims at every window."""
+    """Upgrade and unpin a cloud that has nova-rpc-pin deployed, while tenants operate on each host that is down."""
     began, seed = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), int(time.time())
     load = Load(cloud, Operator(cloud).units("nova-compute"), seed)
     load.boot_guests(GUESTS_ON_A_HOST)
@@ -71,7 +71,7 @@ def through_an_upgrade(cloud: LabCloud, say: Callable[[str], None]) -> dict[str,
 
 
 def windows(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, Any]:
-    """Return how long a guest cannot be operated, on a host that the command takes and on one that is done by hand."""
+    """Return how long a guest cannot be operated, on a host upgraded by the command and on one upgraded by hand."""
     operator, target = Operator(cloud), cloud.layout.target
     ours, theirs = operator.units("nova-compute")
     User(cloud.nova, ADMIN).lift_quota()
@@ -86,7 +86,8 @@ def windows(cloud: LabCloud, say: Callable[[str], None]) -> dict[str, Any]:
     line = f"nova-rpc-pin upgrade --to {target} --only {ours} --pause-after computes --yes"
     with terminal(cloud) as shell, shell.start(line) as command, ThreadPoolExecutor(1) as pool:
         locked = pool.submit(_seconds_locked, user, guests[ours][0], command.poll)
-        # The command waits for every agent at first. After that the two go side by side, and start Nova apart.
+        # The command first waits for every agent to be idle, so the upgrade by hand begins after that. The two upgrades
+        # then run in parallel, and start Nova at different times.
         told = _read_until(command.stdout, "Waiting for fetch-packages")
         by_hand = _seconds_by_hand(operator, theirs, user, guests[theirs][0])
         told += command.stdout.read()
@@ -110,7 +111,7 @@ def _slow_down(machine: Machine) -> None:
 
 
 def _seconds_locked(user: User, guest: str, exit_code: Callable[[], int | None]) -> float:
-    """The lock begins before nova-compute stops, and ends after it has answered."""
+    """Return how long the guest is locked. The lock lasts from before nova-compute stops until it answers again."""
     moments = []
     while exit_code() is None:
         if user.state(guest).locked:
@@ -120,7 +121,7 @@ def _seconds_locked(user: User, guest: str, exit_code: Callable[[], int | None])
 
 
 def _seconds_by_hand(operator: Operator, unit: str, user: User, guest: str) -> float:
-    """From the stock `pause` until nova-compute answers a request for the guest's console."""
+    """Upgrade with the stock actions. Return the time from `pause` until nova-compute answers a console request."""
     began = time.monotonic()
     for action in ("pause", "openstack-upgrade", "resume"):
         operator.cloud.juju.cli("run", "--wait=1h", unit, action)
