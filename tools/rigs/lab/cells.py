@@ -1,4 +1,4 @@
-"""Faults in one cell's database, and the truth about what is in it."""
+"""Injects faults into one cell's database, and reads its true contents."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ REWIND = """
 alter table nova.console_auth_tokens drop column tls_port;
 update nova.alembic_version set version_num = 'd60bddf7a903';
 """
-# The hypervisor does not know the copies. With any power state but "none", Nova's periodic sync would change them all.
+# The hypervisor does not know the copied guests. Their power state is 0, since Nova's periodic sync would change any
+# other.
 COPY_GUEST = """
 use nova;
 create temporary table guests select instances.* from instances, seq_1_to_{copies} where uuid = '{guest}';
@@ -28,7 +29,7 @@ class LabCell:
         self._server, self._evidence = server, evidence
 
     def cut_off(self) -> None:
-        """A frozen server still accepts connections, so a client hangs, as it does when packets are lost."""
+        """Freeze the database server. It still accepts connections, so a client hangs, as when packets are lost."""
         self._server.signal("STOP")
 
     def reconnect(self) -> None:
@@ -42,17 +43,23 @@ class LabCell:
         self._server.execute(REWIND)
 
     def copy_guest(self, guest: str, copies: int) -> None:
-        """In the database alone, which is all that a look at their host reads. Each real boot takes seconds."""
+        """Copy a guest in the database only, since each real boot takes seconds.
+
+        The check of a host for operations in progress reads nothing but the database.
+        """
         self._server.execute(COPY_GUEST.format(guest=guest, copies=copies))
 
     def locked_guests(self) -> int:
         return int(self._server.execute("select count(*) from nova.instances where locked"))
 
     def add_old_data(self) -> None:
-        """Guests from before Nova recorded their zone."""
+        """Clear every guest's availability zone, as if the guests dated from before Nova recorded it."""
         self._server.execute("update nova.instances set availability_zone = null")
 
     def has_old_data(self) -> bool:
-        """The migrations keep their own place in a deleted guest, which has no zone either."""
+        """Return whether any guest still lacks its availability zone.
+
+        Deleted guests are ignored, because the data migrations keep their marker in a deleted guest with no zone.
+        """
         query = "select uuid from nova.instances where availability_zone is null and not deleted"
         return bool(self._server.execute(query))

@@ -49,7 +49,7 @@ _SILENCE_SECONDS = 17
 def lab_cloud(
     layout: Layout, say: Callable[[str], None] = print, judges: Judges = STAND_INS
 ) -> Iterator[LabCloud]:
-    """Build what is missing, boot the cloud, and leave nothing of it but the cache."""
+    """Build what is missing, and boot the cloud. Afterwards nothing is left of it but the cache."""
     releases = _releases(layout)
     if judges.charms and layout.controllers:
         judges.require_charms(stock.CHARMS, [layout.release, layout.target])
@@ -71,7 +71,7 @@ def empty_lab(
     settings: Settings = Settings.QUICK,
     judges: Judges = STAND_INS,
 ) -> Iterator[tuple[Sandbox, Image]]:
-    """All that it takes to make machines whose archive has these releases."""
+    """Yield a sandbox and an image, from which to make machines whose apt archive has these releases."""
     host.check()
     with ExitStack() as stack:
         stack.enter_context(_sigterm_as_interrupt())
@@ -97,7 +97,10 @@ def _releases(layout: Layout) -> list[Release]:
 
 @contextmanager
 def _sigterm_as_interrupt() -> Iterator[None]:
-    """The sandbox cleans up whatever happens. Unwinding makes this process wait until it has."""
+    """Treat SIGTERM like Ctrl-C within the block.
+
+    The sandbox cleans up however this process ends. Raising an exception makes this process wait for the cleanup.
+    """
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -109,7 +112,7 @@ def _sigterm_as_interrupt() -> Iterator[None]:
 
 
 class LabCloud:
-    """A `rigs.cloud.Cloud`. Besides, `machine`, `agents` and `deployment` reach what only the lab has."""
+    """The lab's `rigs.cloud.Cloud`. `machine`, `agents` and `deployment` give access to what only the lab has."""
 
     def __init__(self, deployment: Deployment, say: Callable[[str], None]):
         self.deployment, self._say = deployment, say
@@ -139,7 +142,10 @@ class LabCloud:
         self._infrastructure.cell_v2("discover_hosts")
 
     def _has_resources(self, compute: str) -> bool:
-        """Placement knows a hypervisor by its host name, and a bare metal node by its own."""
+        """Return whether placement has this compute's resources.
+
+        A hypervisor's provider is named after its host. A bare metal node's is not, so it is found by resource class.
+        """
         if "-ironic/" in compute:
             return bool(self.nova.providers("CUSTOM_METAL"))
         if self.nova.modern:
@@ -153,11 +159,11 @@ class LabCloud:
         return self.agents.program(directory)
 
     def in_the_network(self) -> ContextManager[None]:
-        """What is started within the block reaches the cloud's APIs, and nothing outside the lab."""
+        """Enter the lab's network. What starts in the block reaches the cloud's APIs, and nothing outside the lab."""
         return self._box.in_the_network()
 
     def clouds_yaml(self) -> str:
-        """Return an administrator's, in which the cloud is named `lab`."""
+        """Return an administrator's clouds.yaml, in which the cloud is named `lab`."""
         auth = {
             "auth_url": f"http://{network.GATEWAY}:5000/v3",
             "username": "admin",
@@ -167,7 +173,10 @@ class LabCloud:
         return json.dumps({"clouds": {"lab": {"auth": {**auth, **scope}}}})
 
     def finish_reboot(self, unit: str) -> bool:
-        """A container that reboots only halts. Start this one again if it has, and return whether it had."""
+        """Start the unit's machine again if it has halted, and return whether it had.
+
+        A container that is told to reboot only halts.
+        """
         machine = self.machine(unit)
         if not machine.has_halted:
             return False
@@ -179,7 +188,7 @@ class LabCloud:
         self.agents.elect(unit)
 
     def add_telemetry(self) -> None:
-        """Put ceilometer-agent beside every compute. It is a subordinate of OpenStack's own, with an idle service."""
+        """Deploy the subordinate charm ceilometer-agent on every compute. Its service does nothing."""
         self.deployment.principals.add_telemetry()
         self.settle()
 
@@ -188,7 +197,7 @@ class LabCloud:
 
     @contextmanager
     def archive_without(self, release: str) -> Iterator[None]:
-        """Within the block the archive lacks this release, whether a machine reads it over HTTP or from its disk."""
+        """Hide this release from the apt archive within the block, both over HTTP and on each machine's disk."""
         suite = f"{ARCHIVE}/dists/{NOVA[release].suite}"
         with ExitStack() as stack:
             for machine in (*self._hosts, self._infrastructure.machine):
@@ -249,7 +258,10 @@ class LabCloud:
             wait_for("haproxy's checks", self._haproxy_has_caught_up, 0.5)
 
     def _haproxy_has_caught_up(self) -> bool:
-        """A WSGI process that has yet to load Nova fails a check, and is then left out until it passes two."""
+        """Return whether every haproxy has found each working API to be up.
+
+        A WSGI process that has not yet loaded Nova fails a check, and is then left out until it passes two.
+        """
         down = balancer.servers_down([self.machine(unit) for unit in self._controllers()])
         units = [unit for unit in self._controllers() if self.machine(unit).name in down]
         return not any(self.machine(unit).on and self._services(unit).serve() for unit in units)
@@ -261,7 +273,7 @@ class LabCloud:
         return self._services(unit).caps()
 
     def loaded_differences(self, *units: str) -> list[Difference]:
-        """Of all that the lab ever changes, what these units' running services say is not stock."""
+        """Return those of the lab's setting changes that these units' running services report as not stock."""
         dumps = [dump for unit in units for each in self._services(unit).dumps().values() for dump in each]
         return [
             difference
@@ -289,7 +301,8 @@ class LabCloud:
 
     def break_service(self, unit: str, service: str) -> None:
         if service == "apache2":
-            self._services(unit).serve()  # What runs now must load its code while that still works.
+            # The running WSGI processes must load their code before it is broken.
+            self._services(unit).serve()
         self.write(unit, f"/etc/lab/broken/{service}", "")
 
     def repair_service(self, unit: str, service: str) -> None:
@@ -305,14 +318,14 @@ class LabCloud:
         )
 
     def hold(self, unit: str, operation: str) -> None:
-        """From now on this compute's hypervisor leaves every such operation unfinished, until `release`."""
+        """Make this compute's hypervisor block in every operation of this kind, until `release` is called."""
         Hold(self.machine(unit), operation).place()
 
     def release(self, unit: str, operation: str) -> None:
         Hold(self.machine(unit), operation).lift()
 
     def is_held(self, unit: str, operation: str) -> bool:
-        """Whether a call to the hypervisor is waiting now."""
+        """Return whether a call to the hypervisor is blocked by `hold` now."""
         return Hold(self.machine(unit), operation).has_caught()
 
     def hooks_killed(self) -> int:
@@ -337,7 +350,7 @@ class LabCloud:
         return [(each.name, log) for each in self._hosts for log in each.path("/var/log/nova").glob("*.log")]
 
     def _jobs(self) -> str:
-        """The services of ours that are running, or queued to, on any machine."""
+        """Return a line for each `nova-rpc-pin-*` service that is running or queued on any machine."""
         lines = []
         for machine in self._hosts:
             if machine.on:
@@ -349,6 +362,9 @@ class LabCloud:
 
 
 def _at_work(listed_unit: str) -> bool:
-    """systemctl lists an inactive unit only while it has a job queued."""
+    """Return whether a line of `systemctl list-units` shows a unit that is running or about to run.
+
+    systemctl lists an inactive unit only while it has a job queued.
+    """
     _, _, active, state, *_ = listed_unit.split()
     return active != "failed" and state != "exited"

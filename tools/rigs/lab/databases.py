@@ -24,7 +24,7 @@ NEW_NOVA = ("api_db sync", "cell_v2 map_cell0", "cell_v2 create_cell --name cell
 
 
 class MariaDB:
-    """The server of one cell. The first cell's has every other database too."""
+    """The database server of one cell. The first cell's server also holds the databases that belong to no cell."""
 
     def __init__(self, box: Sandbox, machine: Machine, cell: str):
         self._box, self._machine, self._port = box, machine, site.DATABASE_PORTS[cell]
@@ -45,7 +45,7 @@ class MariaDB:
     def snapshot(
         self, image: Image, nova: Release, ironic: Release | None, say: Callable[[str], None]
     ) -> Path:
-        """Made with this server, which must not have started yet."""
+        """Return a cached snapshot of a new cloud's databases. This server builds it, so it must not be running yet."""
         machine = self._machine
 
         def build(snapshot: Path) -> None:

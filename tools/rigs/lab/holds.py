@@ -1,4 +1,4 @@
-"""Keeps an operation in flight, by the files that `files/driver.py` looks at."""
+"""Keeps an operation in flight, through the files that `wait_while_held` in `files/driver.py` checks."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ class Hold:
         self._file.unlink(missing_ok=True)
 
     def has_caught(self) -> bool:
-        """A nova-compute that is killed leaves its marks behind, so each names its process."""
+        """Return whether a running nova-compute is blocked by this hold.
+
+        A killed nova-compute leaves its marker files behind, so each file's name ends with the process ID.
+        """
         marks = self._machine.path(STATE).glob(f"held-{self._operation}-*")
         processes = (mark.name.rpartition("-")[2] for mark in marks)
         return any(self._machine.path(f"/proc/{pid}").exists() for pid in processes)

@@ -18,7 +18,7 @@ def machine_name(unit: str) -> str:
 
 
 def host_name(unit: str) -> str:
-    """What Nova calls a compute. The stock charm gives it its machine's FQDN, and the example a short name."""
+    """Return a compute's host name in Nova. The stock charm uses the machine's FQDN, and the example a short name."""
     return machine_name(unit) if unit.startswith("nova-example/") else f"{machine_name(unit)}.{DOMAIN}"
 
 
@@ -27,7 +27,7 @@ def unit_name(host: str) -> str:
 
 
 class Hosts:
-    """Each principal unit has a machine of its own, which is named after it."""
+    """The machines of the principal units. Each unit has its own machine, which is named after it."""
 
     def __init__(self, box: Sandbox, image: Image, series: str) -> None:
         self._box, self._image, self._series = box, image, series
@@ -37,7 +37,7 @@ class Hosts:
         return iter(list(self._machines.values()))
 
     def of(self, unit: str) -> Machine:
-        """It also takes the machine's own name."""
+        """Return the machine of a unit, given the name of the unit or of the machine."""
         return self._machines[machine_name(unit)]
 
     def add(self, unit: str) -> Machine:
@@ -58,7 +58,7 @@ class Hosts:
         return self._machines[name]
 
     def _address_for(self, unit: str) -> str:
-        """The APIs' addresses are fixed, since settings name them before their machines exist."""
+        """Choose a unit's address. The APIs' addresses are fixed, since settings name them before they exist."""
         app, number = unit.split("/")
         if app == site.CONTROLLER:
             return site.controller_address(int(number))

@@ -1,4 +1,4 @@
-"""The machine with what Nova stands on: database, message queue, placement, and the other APIs."""
+"""The machine that runs what Nova depends on: the databases, the message queue, placement and the other APIs."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from .system.web import Endpoint
 
 RABBITMQ = [
     *("env", "RABBITMQ_NODENAME=rabbit@localhost", f"RABBITMQ_NODE_IP_ADDRESS={GATEWAY}"),
-    # One scheduler, which sleeps when it has nothing to do.
+    # Erlang gets one scheduler thread, which sleeps when it has nothing to do.
     "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=+S 1:1 +sbwt none +sbwtdcpu none +sbwtdio none",
     "/usr/lib/rabbitmq/bin/rabbitmq-server",
 ]
@@ -37,7 +37,7 @@ auth_strategy = noauth2
 [placement_database]
 connection = {site.database("placement")}
 """
-CLOUD_ARCHIVE = "ubuntu-cloud.archive.canonical.com"  # The stock charms know no other name for it.
+CLOUD_ARCHIVE = "ubuntu-cloud.archive.canonical.com"  # The stock charms hard-code this host name.
 NAMES = "/srv/names"
 SERVERS = ("neighbours.py", "placement_server.py", "charmhub.py")
 
@@ -50,7 +50,7 @@ class Infrastructure:
         self.databases = {cell: MariaDB(box, self.machine, cell) for cell in cells}
 
     def start_anew(self, ironic: Release | None, say: Callable[[str], None]) -> None:
-        """Returns once the services are starting, with the databases of a new cloud."""
+        """Boot the machine with the databases of a new cloud. The services may still be starting: see `wait`."""
         first, *others = self.databases
         self._boot()
         self.machine.run(["mkdir", "/var/log/nova", "/var/log/ironic"])
@@ -65,19 +65,19 @@ class Infrastructure:
             )
 
     def start_again(self) -> None:
-        """The same, with the databases that are on its disk."""
+        """Boot the machine with the databases that are on its disk. The services may still be starting: see `wait`."""
         self._boot()
         for server in self.databases.values():
             server.start()
         self._launch_apis()
 
     def serve_real_juju(self) -> None:
-        """Add what real Juju and the stock charms look for: names, the Cloud Archive and Charmhub."""
+        """Start the servers that real Juju and the stock charms need: DNS, the Cloud Archive and Charmhub."""
         machine = self.machine
         machine.write(f"{NAMES}/archive", f"{GATEWAY} {CLOUD_ARCHIVE}\n")
         machine.run(["mkdir", "--parents", "/srv/www", charmhub.DIRECTORY])
         machine.run(["ln", "--symbolic", "--force", "--no-target-directory", ARCHIVE, "/srv/www/ubuntu"])
-        # It denies every other name. charmhelpers looks in /etc/hosts only after such an answer.
+        # dnsmasq answers NXDOMAIN for every other name. charmhelpers looks in /etc/hosts only after that answer.
         names = ["--no-resolv", "--no-hosts", "--address=/#/", f"--hostsdir={NAMES}", f"--interface={BRIDGE}"]
         machine.launch("names", ["dnsmasq", "--keep-in-foreground", *names])
         machine.launch("archive", ["python3", "-m", "http.server", f"--bind={GATEWAY}", "-d", "/srv/www", 80])
@@ -92,7 +92,7 @@ class Infrastructure:
         machine.launch("charmhub", store)
 
     def name(self, machine: Machine) -> None:
-        """Enter it in the name server."""
+        """Add a machine's name and address to the DNS server."""
         line = f"{machine.address} {machine.name}.{DOMAIN} {machine.name}\n"
         self.machine.write(f"{NAMES}/{machine.name}", line)
 
@@ -133,7 +133,7 @@ class Infrastructure:
 
 
 def _virtual_hosts(cells: Sequence[str]) -> str:
-    """RabbitMQ's definitions: one for each cell, so that no message can cross between them."""
+    """Return RabbitMQ's definitions, with a virtual host for each cell, so that no message can cross between cells."""
     everything = {"user": "nova", "configure": ".*", "read": ".*", "write": ".*"}
     return json.dumps(
         {

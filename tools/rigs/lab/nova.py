@@ -21,20 +21,22 @@ from .system.web import Endpoint, Response
 
 HEADERS = {"X-Auth-Token": "admin", "Content-Type": "application/json"}
 FLAVOR, OTHER_FLAVOR, IMAGE = "tiny", "small", str(uuid.UUID(int=1))
-LOOKS_PER_INQUEST = 8  # Searching for a fault costs the API as much as the look itself.
-# Only a log tells of a message that was refused, or that went to a queue which an old service does not read.
+# A wait searches for a fault on every eighth poll, since a search costs the API as much as a poll.
+LOOKS_PER_INQUEST = 8
+# Only the logs show that a message was refused, or went to a queue that an old service does not read.
 REFUSAL = re.compile("UnsupportedVersion|IncompatibleObjectVersion|RPCVersionCapError|MessagingTimeout")
-# The receiver logs this one before it has read which request the message is part of.
+# The receiver logs this error before it has read the message's request ID.
 WRONG_VERSION = "does not support RPC version"
 
 
 class Refusals:
-    """Reads the services' logs, from the time it was made, for RPC messages that did not get through."""
+    """Searches the services' logs for RPC messages that did not get through, from the time this object was created."""
 
     def __init__(self, logs: Iterable[tuple[str, Path]]):
         self._logs = [(host, path, path.stat().st_size) for host, path in logs]
 
     def of(self, request_id: str) -> str | None:
+        """Describe the first logged RPC error that has this request ID or is a `WRONG_VERSION`, or return None."""
         for host, path, start in self._logs:
             with path.open(errors="replace") as log:
                 log.seek(start)
@@ -60,7 +62,7 @@ class LabNova:
         services: Callable[[str], Services],
     ):
         self._api, self._logs, self._services = api, logs, services
-        # Ussuri's 2.84 is the first that says why an action failed. Pike ends at 2.53.
+        # Ussuri's microversion 2.84 is the first that says why an action failed. Pike's highest is 2.53.
         self.modern = oldest.major >= 21
         self._headers = {**HEADERS, "OpenStack-API-Version": f"compute {'2.84' if self.modern else '2.53'}"}
 
@@ -70,7 +72,7 @@ class LabNova:
             self._call("POST", "/flavors", {"flavor": flavor}, also=409)
 
     def providers(self, resource: str) -> set[str]:
-        """Those that are ready for this resource to be scheduled on, mapped to a cell or not."""
+        """Return the names of the placement providers that have this resource free, whether or not a cell maps them."""
         found = self._ask_placement(f"/resource_providers?resources={resource}:1")
         return {provider["name"] for provider in found.get("resource_providers", ())}
 
@@ -95,7 +97,7 @@ class LabNova:
         return server
 
     def guests(self) -> list[str]:
-        """The newest first."""
+        """Return the IDs of the servers, newest first."""
         return [server["id"] for server in self._get("/servers")["servers"]]
 
     def stop(self, server: str) -> None:
@@ -139,7 +141,7 @@ class LabNova:
         self._operate(f"live migration to {unit or 'any host'}", server, "action", body, arrived)
 
     def cold_migrate(self, server: str, unit: str | None = None) -> None:
-        """Naming a unit takes a cloud that began on Ussuri or later."""
+        """Cold-migrate the server and confirm. `unit` may be given only if the cloud began on Ussuri or later."""
         body = {"migrate": {"host": host_name(unit)} if unit else None}
         self._move_and_confirm(f"cold migration to {unit or 'any host'}", server, body)
 
@@ -161,12 +163,12 @@ class LabNova:
         self._operate(f"confirming the {name}", server, "action", {"confirmResize": None}, confirmed)
 
     def _migrations(self, server: str) -> dict[int, str]:
-        """The status of each, by its ID."""
+        """Return the status of each of the server's migrations, keyed by migration ID."""
         found = self._get(f"/os-migrations?instance_uuid={server}")["migrations"]
         return {migration["id"]: migration["status"] for migration in found}
 
     def _migrated(self, server: str, earlier: dict[int, str], wanted: str) -> bool:
-        """Whether the migration that is not among the earlier ones has come this far."""
+        """Return whether a migration that is not in `earlier` has the status `wanted`. Raise if it has failed."""
         statuses = [status for key, status in self._migrations(server).items() if key not in earlier]
         for status in statuses:
             if status in ("error", "failed", "cancelled"):
@@ -205,7 +207,7 @@ class LabNova:
         return "COMPUTE_STATUS_DISABLED" in traits
 
     def reserve_memory(self, unit: str, leaving: int | None) -> None:
-        """Take all but so many MiB of this compute's room, or with None give it back."""
+        """Allocate all but `leaving` MiB of this compute's free memory in placement. With None, free the allocation."""
         path = f"/allocations/{uuid.uuid5(uuid.NAMESPACE_URL, unit)}"
         placement = Endpoint(self._api.box, GATEWAY, 8778)
         headers = {**HEADERS, "OpenStack-API-Version": "placement 1.6"}
@@ -239,6 +241,7 @@ class LabNova:
         return services[0]
 
     def _rests(self, server: str, status: str, host: str | None = None) -> bool:
+        """Return whether the server has this status and no task, and is on `host` if given. Raise if it is in ERROR."""
         state = self._get(f"/servers/{server}")["server"]
         if state["status"] == "ERROR":
             raise OperationFailed(f"the server is in ERROR: {state.get('fault', {}).get('message')}")
@@ -293,6 +296,7 @@ class LabNova:
         return json.loads(self._call("GET", path).text)
 
     def _call(self, method: str, path: str, body: object = None, also: int | None = None) -> Response:
+        """Send a request. Raise `OperationFailed` on no answer, or on any error status except `also`."""
         try:
             reply = self._api.request(method, f"/v2.1{path}", body, self._headers)
         except (OSError, HTTPException) as error:

@@ -1,4 +1,4 @@
-"""The truth about a machine's Nova and Ironic services, from systemd and from the running processes themselves."""
+"""Reads the true state of a machine's Nova and Ironic services, from systemd and from the running processes."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from .system.shell import LabError, wait_for
 from .system.web import Endpoint
 
 COMPUTE_LOG = "/var/log/nova/nova-compute.log"
-# Where a guru meditation report has each project's pin.
+# The section and option under which a guru meditation report shows each project's pin.
 PINS = {"nova": ("upgrade_levels", "compute"), "ironic": ("default", "pin_release_version")}
 
 
@@ -36,7 +36,7 @@ class Services:
         return {name: self._state(name) for name in self._installed()}
 
     def dumps(self) -> dict[str, list[str]]:
-        """Guru meditation reports. A service that is down, or that ends before it can answer, is left out."""
+        """Return each service's guru meditation reports. A service that is down, or ends first, is left out."""
         dumps = {}
         for name in self._installed() if self._machine.on else ():
             reports = self._wsgi_reports() if name == "apache2" else self._daemon_reports(name)
@@ -51,11 +51,14 @@ class Services:
         }
 
     def serve(self) -> bool:
-        """Whether Nova's API answers, and under apache2 the metadata service too."""
+        """Return whether Nova's API answers, and under apache2 the metadata service too."""
         return bool(self._ask_applications("/"))
 
     def wait_for_compute(self) -> None:
-        """From Train on, a starting nova-compute puts every build that is on its way to it in ERROR."""
+        """Wait until nova-compute has finished starting, unless it is not running.
+
+        From Train on, a starting nova-compute puts every build that is on its way to that host in ERROR.
+        """
 
         def past_that() -> bool:
             pid, log = self._show("nova-compute")["MainPID"], self._machine.read(COMPUTE_LOG) or ""
@@ -104,7 +107,7 @@ class Services:
         return self._ask_applications("/guru-meditation")
 
     def _ask_applications(self, path: str) -> list[str]:
-        """The answers of all, or of none."""
+        """Return each API application's answer to a GET of this path, or [] unless all of them answer 200."""
         applications = self._applications if self._under_apache() else self._applications[:1]
         try:
             replies = [application.request("GET", path) for application in applications]
@@ -119,7 +122,7 @@ class Services:
             return not self._process_file(pid, "cmdline")
 
         def listening() -> bool:
-            """Until a starting daemon has set its handler, the signal would kill it."""
+            """Return whether the daemon has set its handler for SIGUSR2. Until then, the signal would kill it."""
             caught = re.search(r"^SigCgt:\s*(\w+)", self._process_file(pid, "status"), re.MULTILINE)
             return bool(caught and int(caught[1], 16) >> (signal.SIGUSR2 - 1) & 1)
 
@@ -132,7 +135,10 @@ class Services:
             return [text for text in map(Path.read_text, files()) if re.search(section, text, re.MULTILINE)]
 
         def answers() -> bool:
-            """oslo.reports writes nothing if a child process ends while it lists them, so this is repeated."""
+            """Ask for a report, and return whether it was written or the daemon has ended.
+
+            oslo.reports writes nothing if a child process ends while it lists them, so the caller retries.
+            """
             self._machine.run(["kill", "-USR2", pid])
             with contextlib.suppress(LabError):
                 return bool(wait_for("one report", lambda: written() or ended(), patience=15))
@@ -156,7 +162,7 @@ class Services:
 
 
 def wait_for_conductors(machines: Iterable[Machine]) -> None:
-    """A compute that calls before there is a conductor waits for its call to time out."""
+    """Wait until every conductor has started. A compute that calls earlier waits for its call to time out."""
     for machine in machines:
         if machine.path("/usr/bin/nova-conductor").exists():
             wait_for(machine.name, functools.partial(_conductor_has_started, machine), 0.3, machine.journal)
@@ -171,7 +177,7 @@ def _project(service: str) -> str:
 
 
 def option_in(report: str, section: str, option: str) -> str | None:
-    """As the report spells it, or None if that release has no such option."""
+    """Return an option's value as a guru meditation report prints it, or None if the release has no such option."""
     found = re.search(rf"^{section.lower()}: ?\n(?:  .*\n)*?  {option} = (.*)$", report, re.MULTILINE)
     return found and found[1]
 

@@ -51,10 +51,13 @@ def as_conf(settings: Settings) -> str:
 
 
 def worker_options(settings: Settings) -> dict[str, float]:
-    """The option that makes a stock charm run `workers` of each service."""
+    """Return the charm option that makes a stock charm run `workers(settings)` workers for each service."""
     return {"worker-multiplier": (workers(settings) + 0.01) / (os.cpu_count() or 1)}
 
 
 def workers(settings: Settings) -> int:
-    """Of each conductor, scheduler and API. The stock charms take twice the cores, and at most four."""
+    """Return the number of workers of each conductor, scheduler and API.
+
+    The stock charms use twice the number of cores, and at most four.
+    """
     return min(2 * (os.cpu_count() or 1), 4) if settings is Settings.STOCK else 1

@@ -14,11 +14,12 @@ from .system.network import DOMAIN, GATEWAY
 
 CONTROLLER = "nova-cloud-controller"
 KEYSTONE = {"protocol": "http", "host": GATEWAY, "port": 5000}
-NEIGHBOURS = f"http://{GATEWAY}:5000"  # Keystone is at its root.
-IRONIC_ADDRESS = "10.99.3.1"  # Of the one ironic-api.
+# This server stands in for Keystone, Glance, Neutron and Cinder. Keystone is at its root.
+NEIGHBOURS = f"http://{GATEWAY}:5000"
+IRONIC_ADDRESS = "10.99.3.1"  # The address of the only ironic-api unit.
 PUBLIC_PORT, API_PORT, METADATA_PORT, IRONIC_PORT = 8774, 8764, 8765, 6385
 DATABASE_PORTS = {"cell1": 3306, "cell2": 3307}
-# Each WSGI process group, and the file of its site, as the stock charm names them.
+# This maps each WSGI process group to its apache2 site file. The names are the stock charm's.
 SITES = {"nova-api-os-compute": "wsgi-api-os-compute.conf", "nova_meta": "wsgi-openstack-metadata.conf"}
 CREDENTIALS = f"""\
 auth_type = password
@@ -43,7 +44,7 @@ def controller_address(number: int) -> str:
 
 
 def compute_api(layout: Layout) -> tuple[str, int]:
-    """Where users reach Nova: at the virtual address of several controllers, or at a lone one's haproxy."""
+    """Return the address and port of Nova's API: the virtual address, or the haproxy of the only controller."""
     return GATEWAY if layout.controllers > 1 else controller_address(0), PUBLIC_PORT
 
 
@@ -52,7 +53,10 @@ def database(name: str, cell: str = "cell1") -> str:
 
 
 def transport(cell: str = "cell1") -> str:
-    """As under the stock charms, the first cell shares the top level's queue, and its conductors."""
+    """Return a cell's transport URL.
+
+    As under the stock charms, the first cell shares its message queue and conductors with the top level.
+    """
     return f"rabbit://nova:nova@{GATEWAY}:5672/{cell}"
 
 

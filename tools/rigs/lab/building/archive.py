@@ -23,8 +23,8 @@ DAEMONS = {
     "nova": ("nova-api-os-compute", "nova-compute", "nova-conductor", "nova-scheduler"),
     "ironic": ("ironic-api", "ironic-conductor"),
 }
-FIRST_WITH_RELEASE_FILE = 23  # Wallaby.
-CEILOMETER_BEHIND = 7  # Its major version, behind Nova's.
+FIRST_WITH_RELEASE_FILE = 23  # Wallaby's Nova. From then on the archive has `openstack-release`.
+CEILOMETER_BEHIND = 7  # Ceilometer's major version is this much lower than Nova's in the same release.
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,10 @@ def _packages(release: Release, venv: Path) -> list[Package]:
 
 
 def _beside_nova(release: Release) -> Iterator[Package]:
-    """What else the stock charms install from a release's archive. Ceilometer's agent only sleeps."""
+    """Yield the other packages that the stock charms install from a release's archive.
+
+    The Ceilometer agent's service only sleeps.
+    """
     if release.major >= FIRST_WITH_RELEASE_FILE:
         codename = f"OPENSTACK_CODENAME={release.name}\n"
         yield Package(release, "openstack-release", files={"etc/openstack-release": codename})

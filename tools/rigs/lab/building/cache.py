@@ -1,4 +1,4 @@
-"""Directories that are built once for each recipe. Callers hold the lab's lock."""
+"""A cache of directories, each built once for a given recipe. Callers must hold the lab's lock."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ _drafts: dict[str, threading.Lock] = collections.defaultdict(threading.Lock)
 
 
 def cached(name: str, recipe: Iterable[object], build: Callable[[Path], None]) -> Path:
-    """The directory that `build` fills. Its own source is part of the recipe."""
+    """Return the cached directory for this recipe, and have `build` fill it first if it is missing.
+
+    The source text of `build`, comments included, is part of the cache key.
+    """
     key = hashlib.sha256(repr([inspect.getsource(build), *recipe]).encode()).hexdigest()[:12]
     final = cache_directory() / f"{name}-{key}"
     with _drafts[name]:

@@ -12,7 +12,7 @@ from .cache import cached
 
 
 def installation(box: Sandbox, package: str, version: str, say: Callable[[str], None]) -> Path:
-    """A directory that has the package's programs in `bin`."""
+    """Install a conda-forge package once, and return the directory that has its programs in `bin`."""
 
     def build(prefix: Path) -> None:
         if not shutil.which("micromamba"):

@@ -15,16 +15,18 @@ from .releases import Release
 
 CONSTRAINTS = Path(__file__).parents[1] / "constraints"
 FILES = Path(__file__).parents[1] / "files"
-DRIVER = "/srv/driver.py"  # On each machine, so that a change to it builds nothing anew.
-SYSTEM_PYTHON = Path("/usr/bin/python3")  # The same on the host and in the machines.
+# The driver is written to each machine, so that a change to it rebuilds no environment.
+DRIVER = "/srv/driver.py"
+SYSTEM_PYTHON = Path("/usr/bin/python3")  # This path is the same on the host and in the machines.
 UV = "uv==0.13.15"
-VIRTUALENV = "virtualenv==20.21.1"  # The last that serves Python 2.7, which uv does not.
-LESS_GARBAGE_COLLECTION = "import gc; gc.set_threshold(100000)\n"  # It takes a good share off every import.
+VIRTUALENV = "virtualenv==20.21.1"  # This is the last version that supports Python 2.7. uv does not.
+# Collecting garbage less often makes every import noticeably faster.
+LESS_GARBAGE_COLLECTION = "import gc; gc.set_threshold(100000)\n"
 COMPILE_ALL = "import compileall, re, sys; compileall.compile_dir(sys.argv[1], rx=re.compile('/tests/'))"
 
 
 def of_release(box: Sandbox, release: Release, python: Path, say: Callable[[str], None]) -> Path:
-    """As it was released. The only file added is a link to the lab's hypervisor driver."""
+    """Return an environment with the unmodified release. It adds only a link to the lab's hypervisor driver."""
     pins = [*_pins(f"{release.project}-{release.major}"), f"{release.project}=={release.version}"]
 
     def build(venv: Path) -> None:
@@ -38,7 +40,7 @@ def of_release(box: Sandbox, release: Release, python: Path, say: Callable[[str]
 
 
 def quickened(box: Sandbox, release: Release, python: Path, original: Path) -> Path:
-    """A copy of a release's environment for `Settings.QUICK`. It shares every file that is not changed."""
+    """Return a faster copy of a release's environment, for `Settings.QUICK`. Unchanged files are hard links."""
 
     def build(venv: Path) -> None:
         run(["cp", "--archive", "--link", "--no-target-directory", original, venv])
@@ -68,7 +70,7 @@ def of_tool(box: Sandbox, name: str, say: Callable[[str], None]) -> Path:
 
 
 def mod_wsgi(box: Sandbox, python: Path, say: Callable[[str], None]) -> Path:
-    """A directory with `mod_wsgi.so` for an old Python. Debian's own embeds Debian's Python."""
+    """Return a directory with `mod_wsgi.so` built for an old Python. Debian's mod_wsgi embeds Debian's Python."""
 
     def build(directory: Path) -> None:
         host.install_packages(host.FOR_MOD_WSGI, say)
@@ -86,11 +88,11 @@ def _pins(name: str) -> list[str]:
 
 
 def _install(box: Sandbox, python: Path, venv: Path, pins: list[str], options: Sequence[str] = ()) -> Path:
-    """Returns the new environment's site-packages."""
+    """Create a virtual environment with exactly these packages, and return its site-packages."""
     if python.name == "python2.7":
         virtualenv = ["env", f"PYTHONPATH={_from_pypi(box, VIRTUALENV)}", sys.executable, "-m", "virtualenv"]
         box.run_online([*virtualenv, "--no-periodic-update", "--python", python, venv])
-        # That copies the interpreter, and conda-forge's looks for its library relative to itself.
+        # virtualenv copies the interpreter, and conda-forge's Python looks for its library relative to itself.
         for library in python.parents[1].glob("lib/libpython2.7.so*"):
             (venv / "lib" / library.name).symlink_to(library)
         box.run_online([venv / "bin/python", "-m", "pip", "install", "--no-deps", "--no-compile", *pins])
@@ -103,7 +105,8 @@ def _install(box: Sandbox, python: Path, venv: Path, pins: list[str], options: S
 
 
 def _compile(box: Sandbox, python: Path, packages: Path) -> None:
-    # Machines cannot write bytecode here. A file that does not compile is one that nothing imports.
+    # The environment is read-only in the machines, so they cannot write bytecode. Nothing imports the files that fail
+    # to compile.
     box.run_online([python, "-c", COMPILE_ALL, packages])
 
 

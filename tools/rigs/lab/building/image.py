@@ -24,7 +24,7 @@ PACKAGES = (
     "systemd,systemd-sysv,dbus,procps,python3,python3-apt,python3-pip,"
     "apache2,libapache2-mod-wsgi-py3,haproxy,mariadb-server,rabbitmq-server"
 )
-# Juju's manual provider needs the first line of these, and the stock charms the rest.
+# Juju's manual provider needs the packages on the first line, and the stock charms need the rest.
 FOR_REAL_JUJU = (
     "openssh-server,sudo,curl,tmux,iproute2,ca-certificates,xz-utils,lsb-release,"
     "dnsmasq-base,memcached,uuid,kmod,gnupg,python3-dnspython,python3-jinja2,python3-netaddr,python3-netifaces,"
@@ -32,7 +32,7 @@ FOR_REAL_JUJU = (
     "python3-novaclient"
 )
 MONGODB = "/opt/lab/mongodb"
-MONGODB_VERSION = "5.0.3"  # Under 4.2, Juju bootstraps, and then its watchers fail.
+MONGODB_VERSION = "5.0.3"  # With MongoDB 4.2, Juju bootstraps, and then its watchers fail.
 MOD_WSGI = "/opt/lab/mod-wsgi"
 UNWANTED_UNITS = ["console-getty.service", "systemd-logind.service", "timers.target"]
 APT_SETTINGS = """\
@@ -50,8 +50,8 @@ Dpkg::Inhibit-Shutdown "false";
 @dataclass(frozen=True)
 class Image:
     root: Path
-    mounts: dict[str, Path]  # Read-only, by their place in a machine.
-    wsgi_python: Path | None = None  # If Nova's APIs need an old one.
+    mounts: dict[str, Path]  # The host's directories to mount read-only, keyed by their path in a machine.
+    wsgi_python: Path | None = None  # The old Python that Nova's WSGI APIs need, if they need one.
 
 
 def build_image(
@@ -93,11 +93,14 @@ def build_image(
             mounts[MONGODB] = conda.installation(box, "mongodb", MONGODB_VERSION, say_in_turn)
         return Image(root.result(), mounts, wsgi_python)
     finally:
-        pool.shutdown(wait=False)  # After Ctrl-C, it is the sandbox's end that stops the builds.
+        pool.shutdown(wait=False)  # After Ctrl-C, closing the sandbox stops the builds.
 
 
 def _root(box: Sandbox, packages: str, say: Callable[[str], None]) -> Path:
-    """The host's own distribution, so that environments built with the host's Python run in it."""
+    """Return the machines' root file system.
+
+    It is the host's own distribution, so that environments built with the host's Python run in it.
+    """
 
     def build(root: Path) -> None:
         say("Building the machines' root file system (once)")

@@ -67,7 +67,7 @@ def pack(box: Sandbox, image: Image, project: Path, series: str, say: Callable[[
 def export(commit: str, project: Path) -> Path:
     """Put the files of an earlier commit in a new directory, ready for `pack`.
 
-    Its only change is to a platform for the architecture "all", which Juju refuses: that becomes this host's.
+    Juju refuses a platform with the architecture "all", so that is replaced by this host's. Nothing else changes.
     """
     archive, recipe = project / "commit.tar", project / "charmcraft.yaml"
     project.mkdir()
@@ -78,7 +78,7 @@ def export(commit: str, project: Path) -> Path:
 
 
 def with_release(charm: Path, release: str, destination: Path) -> Path:
-    """A copy of the packed example whose `release` file names this one."""
+    """Copy the packed example charm to `destination`, with this release in its `release` file."""
     with zipfile.ZipFile(charm) as source, zipfile.ZipFile(destination, "w") as copy:
         for entry in source.infolist():
             content = f"{release}\n" if entry.filename == "release" else source.read(entry)
@@ -91,7 +91,7 @@ def _architecture() -> str:
 
 
 def _files(path: Path, name: str) -> dict[str, Path]:
-    """The files at or under a path, through symbolic links."""
+    """Return the files at or under `path`, keyed by their path under `name`. Symbolic links are followed."""
     if not path.is_dir():
         return {name: path} if path.exists() else {}
     children = sorted(child for child in path.iterdir() if child.name != "__pycache__")
@@ -99,7 +99,7 @@ def _files(path: Path, name: str) -> dict[str, Path]:
 
 
 def _wheels(box: Sandbox, requirements: Path) -> Path:
-    """The machines have no network, so the host fetches what charmcraft.yaml will ask pip for."""
+    """Return a directory of the wheels that charmcraft will ask pip for, since the machines have no internet."""
 
     def build(wheels: Path) -> None:
         pip = [sys.executable, "-m", "pip"]

@@ -15,9 +15,9 @@ PRINT_PREFIX = "import sys; print(getattr(sys, 'base_prefix', sys.prefix))"
 
 
 def installation(box: Sandbox, version: str, say: Callable[[str], None]) -> Path:
-    """A directory with `bin/python<version>`, which machines can mount at the same path."""
+    """Return a directory that has `bin/python<version>`, and that machines can mount at the same path."""
     for prefix in _on_the_host(version):
-        if prefix not in (Path("/usr"), Path("/usr/local")):  # Those would hide a machine's own files.
+        if prefix not in (Path("/usr"), Path("/usr/local")):  # Mounting these would hide a machine's files.
             return prefix
     return conda.installation(box, "python", version, say)
 

@@ -12,8 +12,8 @@ class Release:
     project: str
     name: str
     version: str
-    series: str  # The Ubuntu that its machines are labelled as.
-    python: str | None = None  # The version that it needs, if the distribution's own is too new.
+    series: str  # The Ubuntu series that the release's machines are labelled as.
+    python: str | None = None  # The Python version that the release needs, if the distribution's is too new.
 
     @property
     def major(self) -> int:
@@ -21,7 +21,7 @@ class Release:
 
     @property
     def under_apache(self) -> bool:
-        """The stock charm serves the API under apache2 from Rocky on. Before that it is a daemon."""
+        """Return whether the stock charm serves the API under apache2. Before Rocky it runs the API as a daemon."""
         return self.project == "nova" and self.major >= 18
 
     @property
@@ -38,16 +38,22 @@ class Release:
 
     @property
     def prefix(self) -> str:
-        """Where machines see its environment. An upgrade leaves it, so old processes keep their code."""
+        """Return the path of the release's environment in a machine.
+
+        An upgrade leaves the old environment in place, so old processes keep their code.
+        """
         return f"/opt/lab/{self.project}-{self.name}"
 
     def command(self, name: str) -> list[str]:
-        """One of its own scripts, without a package. A script's first line names where it was built."""
+        """Return the command that runs one of the release's scripts, with no package installed.
+
+        The command names the interpreter, because a script's shebang has the path where the environment was built.
+        """
         return [f"{self.prefix}/bin/python", f"{self.prefix}/bin/{name}"]
 
 
 RELEASES = (
-    # These two were packaged for Ubuntu 16.04, which is older than any that the charm runs on.
+    # Pike and Queens were packaged for Ubuntu 16.04, which is older than any Ubuntu that the charm runs on.
     Release("nova", "pike", "16.1.8", "focal", python="2.7"),
     Release("nova", "queens", "17.0.13", "focal", python="2.7"),
     Release("nova", "victoria", "22.4.0", "focal", python="3.8"),

@@ -1,1 +1,1 @@
-"""How a cloud comes to be: from the stand-ins or from the stock charms, or as a copy of one that has settled."""
+"""Deploys a cloud with the stand-in charms or the stock charms, or boots a saved copy of a settled cloud."""

@@ -27,7 +27,7 @@ defaults
 
 
 def of_a_controller(controllers: int) -> str:
-    """The stand-ins' haproxy.cfg. It picks the least busy server, and tries no other if that one refuses."""
+    """Return a stand-in controller's haproxy.cfg. It picks the least busy server, and tries no other on a refusal."""
     servers = "".join(
         f"    server {site.CONTROLLER}-{number} {site.controller_address(number)}:{site.API_PORT} check\n"
         for number in range(controllers)
@@ -46,6 +46,7 @@ listen nova-api-os-compute
 
 
 def of_the_virtual_address(controllers: int) -> str:
+    """Return the configuration of the haproxy that stands in for hacluster's virtual address."""
     servers = "".join(
         f"    server {number} {site.controller_address(number)}:{site.PUBLIC_PORT}\n"
         for number in range(controllers)
@@ -62,14 +63,14 @@ listen virtual-address
 
 
 def servers_down(controllers: Sequence[Machine]) -> set[str]:
-    """The machines whose API some running haproxy has marked as down, or has yet to find up."""
+    """Return the names of the machines whose API a running haproxy has marked as down, or not yet as fully up."""
     tables = [csv.DictReader(ask(machine, "show stat").splitlines()) for machine in controllers]
     rows = [row for table in tables for row in table if row["# pxname"].startswith("nova-api-os-compute")]
     return {row["svname"] for row in rows if row["status"].startswith(("DOWN", "UP "))}
 
 
 def ask(controller: Machine, command: str) -> str:
-    """Return the answer of its haproxy's admin socket, or nothing if none runs there."""
+    """Send a command to a controller's haproxy admin socket. Return the answer, or "" if no haproxy runs there."""
     with socket.socket(socket.AF_UNIX) as admin:
         if not controller.on or admin.connect_ex(str(controller.path(ADMIN_SOCKET))):
             return ""

@@ -104,7 +104,7 @@ class Deployment:
         self.infrastructure.wait()
         self._controller.wait()
         before = self.agents.everyone()
-        # The lab reads in a service's log whether it has started, so none may go back to before this boot.
+        # The lab reads a service's log to see whether it has started, so logs from before this boot must go.
         for machine in self.hosts:
             for log in machine.path("/var/log/nova").glob("nova-[cs]*.log"):
                 log.unlink()

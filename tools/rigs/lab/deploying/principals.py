@@ -21,7 +21,7 @@ TELEMETRY = "ceilometer-agent"
 
 
 class Principals:
-    """A subclass says what its charms need of a machine, and in what order they are deployed."""
+    """Deploys the principal charms. A subclass says what its charms need on a machine, and in what order to deploy."""
 
     def __init__(
         self, layout: Layout, image: Image, hosts: Hosts, agents: Agents, infrastructure: Infrastructure
@@ -31,7 +31,7 @@ class Principals:
         self.series = NOVA[layout.release].series
 
     def charm(self, name: str, release: str) -> Path:
-        """The packed charm that is released to this release's channel."""
+        """Return the packed charm to publish in this release's channel."""
         raise NotImplementedError
 
     def prepare(self, machine: Machine, app: str) -> None:
@@ -45,13 +45,13 @@ class Principals:
         raise NotImplementedError
 
     def add_telemetry(self) -> None:
-        """Put ceilometer-agent beside every compute."""
+        """Deploy ceilometer-agent on every compute."""
         self.publish(TELEMETRY, self.layout.release)
         self.deploy_charm(TELEMETRY, TELEMETRY, f"--channel={channel(self.layout.release)}")
         self.integrate(f"{TELEMETRY}:nova-ceilometer", "nova-compute:nova-ceilometer")
 
     def publish(self, name: str, release: str) -> None:
-        """Release the charm to the channels of this release and of the target."""
+        """Publish the charm in the channels of this release and of the target."""
         for each in dict.fromkeys((release, self.layout.target)):
             self.agents.publish(name, channel(each), self.charm(name, each))
 
@@ -67,7 +67,7 @@ class Principals:
         self.deploy_units(charm, app, units, *words)
 
     def deploy_units(self, charm: object, app: str, units: int, *words: str) -> None:
-        """Each unit gets a new machine."""
+        """Deploy an application, with a new machine for each unit. `words` are further arguments of `juju deploy`."""
         machines = [self.hosts.add(f"{app}/{number}") for number in range(units)]
         for machine in machines:
             self.prepare(machine, app)

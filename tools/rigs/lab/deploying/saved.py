@@ -1,4 +1,4 @@
-"""Under real Juju a cloud takes minutes to settle. So that is done once, and each story boots a copy of its disks."""
+"""Caches a settled cloud's disks. Under real Juju a cloud takes minutes to settle, so each story boots a copy."""
 
 from __future__ import annotations
 
@@ -14,18 +14,18 @@ from ..building.image import Image
 from ..system.host import cache_directory
 
 _RIGS = Path(__file__).parents[2]
-# All the code that decides what is on the disks.
+# These files decide what is on the disks, so their text is part of the cache key.
 _SOURCES = (
     "lab/deploying/*.py",
     "lab/juju/controller.py",
     "lab/site.py",
     "lab/settings.py",
 )
-_MOST_KEPT = 8  # Each has a copy of Juju's agent for every machine, which makes one to two gigabytes.
+_MOST_KEPT = 8  # A saved cloud has a copy of Juju's agent for every machine, and takes 1 to 2 GB.
 
 
 def settled_cloud(layout: Layout, image: Image, judges: Judges, settle: Callable[[Path], None]) -> Path:
-    """Return the directory of the disks. If there is none, `settle` deploys the cloud, and saves it there."""
+    """Return the directory of the saved disks. If there is none, `settle` deploys the cloud and saves it there."""
     given = [*(judges.juju / name for name in PROGRAMS), *judges.charms.values()]
     stamps = [(file, file.stat().st_size, file.stat().st_mtime) for file in given]
     patterns = _SOURCES if judges.charms else (*_SOURCES, "principals/*.py")

@@ -1,4 +1,4 @@
-"""A cloud of stand-ins for the stock charms. They have no relations, so their machines come with their settings."""
+"""Deploys stand-ins for the stock charms. No relation brings their settings, so each machine is given them first."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class StandIns(Principals):
         self.agents.settle()
         wait_for_conductors(self.hosts)
         if self.layout.ironic_conductors:
-            self.infrastructure.ironic().enroll()  # For an Ironic-backed compute to find.
+            self.infrastructure.ironic().enroll()  # A compute with the Ironic driver needs a node to find.
         for charm, app, units in applications:
             if charm == "nova-compute":
                 self.deploy_principal(charm, app, units, {})

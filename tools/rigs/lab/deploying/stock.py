@@ -1,7 +1,7 @@
-"""A cloud of the real nova-cloud-controller and nova-compute charms, unmodified.
+"""Deploys the real nova-cloud-controller and nova-compute charms, unmodified.
 
-One small charm, `lab-services`, answers for all that they rest on, with the addresses of the lab's own servers.
-Only memcached runs on its machine.
+One small charm, `lab-services`, stands in for every charm that they depend on. It answers their relations with the
+addresses of the lab's own servers. Only memcached runs on its machine.
 """
 
 from __future__ import annotations
@@ -75,13 +75,14 @@ CEILOMETER = {
     "signing_dir": "/var/cache/ceilometer",
     "polling_batch_size": 50,
 }
-# For each endpoint of `lab-services`: its interface, and what the real charm would put in its databag.
+# This maps each endpoint of `lab-services` to its interface, and to what the real charm would put in its databag.
 ANSWERS: dict[str, tuple[str, dict[str, object]]] = {
     "shared-db": (
         "mysql-shared",
         {"db_host": GATEWAY, "db_port": 3306, **{f"{name}_password": "nova" for name in DATABASES}},
     ),
-    # A lone broker would be sought at `private-address`, which Juju puts back whenever an agent restarts.
+    # The charms would look for an unclustered broker at `private-address`, which Juju resets whenever an agent
+    # restarts.
     "amqp": ("rabbitmq", {"clustered": "true", "vip": GATEWAY, "password": "nova"}),
     "identity-service": ("keystone", KEYSTONE),
     "image-service": ("glance", {"glance-api-server": f"{site.NEIGHBOURS}/image"}),
@@ -115,7 +116,8 @@ class StockCharms(Principals):
 
     def prepare(self, machine: Machine, app: str) -> None:
         if app == SERVICES:
-            machine.write("/etc/memcached.conf", "-u memcache\n")  # It then listens on every address.
+            # With no `-l`, it listens on every address.
+            machine.write("/etc/memcached.conf", "-u memcache\n")
             machine.power_on()
             machine.run(["systemctl", "enable", "--now", "memcached"])
         if app not in CHARMS:
@@ -147,6 +149,7 @@ class StockCharms(Principals):
         self._rest_on_the_lab(TELEMETRY)
 
     def _rest_on_the_lab(self, app: str) -> None:
+        """Relate the application to `lab-services` on every endpoint that it needs."""
         for endpoint in ENDPOINTS[app]:
             self.integrate(f"{app}:{endpoint}", f"{SERVICES}:{endpoint}")
 
@@ -170,7 +173,7 @@ class StockCharms(Principals):
 
 
 def _give_a_hypervisor_in_name(machine: Machine) -> None:
-    """Add all that the compute charm looks for of libvirt, and give Nova the fake driver."""
+    """Add stubs for the parts of libvirt that the compute charm looks for, and give Nova the fake driver."""
     machine.write(
         "/etc/systemd/system/nova-compute.service.d/lab-driver.conf",
         "[Service]\nEnvironment=OS_DEFAULT__COMPUTE_DRIVER=lab.Driver\n",

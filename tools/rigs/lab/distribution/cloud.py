@@ -38,7 +38,10 @@ PACKAGES = {
 
 
 class Packaged(Release):
-    """What `Infrastructure` makes the databases with. Its prefix holds a whole root file system."""
+    """A release from Debian's packages, with which `Infrastructure` creates the databases.
+
+    Its `prefix` holds a whole root file system.
+    """
 
     def command(self, name: str) -> list[str]:
         places = [f"--property=RootDirectory={self.prefix}", "--property=BindPaths=/etc/nova /var/log/nova"]
@@ -51,7 +54,7 @@ ZED = Packaged("nova", "zed", "26", "jammy")
 @contextmanager
 def debian_cloud(say: Callable[[str], None] = print) -> Iterator[DebianCloud]:
     with ExitStack() as stack:
-        # Entered first, so that after Ctrl-C it is the sandbox's end that stops the work in it.
+        # The pool is entered first and so closed last: after Ctrl-C, closing the sandbox stops the pool's work.
         pool = stack.enter_context(ThreadPoolExecutor(4))
         box, image = stack.enter_context(empty_lab([], say))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nova-rpc-pin-")))
@@ -62,7 +65,7 @@ def debian_cloud(say: Callable[[str], None] = print) -> Iterator[DebianCloud]:
 
 
 class DebianCloud:
-    """As much of a `rigs.cloud.Cloud` as an `Operator` needs. Its principals do only what `execute` tells them."""
+    """The part of `rigs.cloud.Cloud` that an `Operator` needs. Its principals do only what `execute` tells them."""
 
     def __init__(self, box: Sandbox, image: Image, pool: ThreadPoolExecutor, say: Callable[[str], None]):
         self.layout = Layout("zed", "epoxy", computes=1)
@@ -98,11 +101,11 @@ class DebianCloud:
         self.settle()
 
     def offer_debian_13(self) -> None:
-        """Point the controller's apt at it."""
+        """Make the Debian 13 archive the controller's only apt source."""
         self.nodes[CONTROLLER].use_archive(self._debian_13.result())
 
     def execute(self, unit: str, script: str) -> str:
-        """Run it as the principal would. It holds the machine's lock, so no hook of ours runs meanwhile."""
+        """Run a script as the principal would. It holds the machine's lock, so no nova-rpc-pin hook runs meanwhile."""
         with self.agents.changing():
             task = self._model.exec(unit, f"set -e; {script}")
         if not self.agents.wait([], lambda: task.done, 1800) or task.code:
@@ -142,7 +145,10 @@ class DebianCloud:
         return self._model.add_machine(machine_name(unit), "zone1", f"ubuntu@{UBUNTU_VERSIONS[ZED.series]}")
 
     def _start_nova(self) -> None:
-        """A compute that calls before there is a conductor waits for its call to time out."""
+        """Start the controller's services, then the computes, and map the computes to their cell.
+
+        A compute that starts before there is a conductor would wait for its first call to time out.
+        """
         controller = self.nodes[CONTROLLER].machine
         controller.run(
             ["systemctl", "start", "nova-conductor", "nova-scheduler", "nova-api", "nova-api-metadata"]
@@ -162,14 +168,14 @@ class DebianCloud:
         )
 
     def _jobs(self) -> str:
-        """Those of ours that are running, or queued to."""
+        """Return a line for each `nova-rpc-pin-*` service that is running or queued on either machine."""
         listing = ["systemctl", "list-units", "--plain", "--no-legend", "nova-rpc-pin-*.service"]
         lines = (line for node in self.nodes.values() for line in node.machine.run(listing).splitlines())
         return "\n".join(line for line in lines if line.split()[2] != "failed")
 
 
 def _idle_principal(directory: Path) -> Path:
-    """A charm that is named after the directory. It needs no Python, so an upgrade cannot break it."""
+    """Write a charm that does nothing, named after the directory. It needs no Python, so no upgrade can break it."""
     directory.mkdir()
     (directory / "metadata.yaml").write_text(f"name: {directory.name}\n")
     (directory / "dispatch").write_text("#!/bin/sh\n")

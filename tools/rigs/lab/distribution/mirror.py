@@ -25,7 +25,10 @@ DPKG_OPTIONS = [
 
 
 def root(box: Sandbox, say: Callable[[str], None]) -> Path:
-    """Debian 12 with Nova's code. It has none of the lab's servers, which an upgrade would have to replace too."""
+    """Return a root file system of Debian 12 with Nova's code.
+
+    It has none of the lab's servers, which a distribution upgrade would have to replace too.
+    """
 
     def build(root: Path) -> None:
         say("Building a root file system with Debian 12's Nova (once)")
@@ -48,7 +51,7 @@ def root(box: Sandbox, say: Callable[[str], None]) -> Path:
 
 
 def archive(box: Sandbox, suite: str, status: str, request: Sequence[str]) -> Path:
-    """A flat archive of all that `apt-get <request>` takes from a suite, on a machine with this dpkg status."""
+    """Return a flat archive of what `apt-get <request>` downloads from a suite, on a machine with this dpkg status."""
 
     def build(archive: Path) -> None:
         with tempfile.TemporaryDirectory(prefix="nova-rpc-pin-") as scratch:
@@ -68,7 +71,7 @@ def _sources(suite: str) -> list[str]:
 
 
 def _private_apt(directory: Path, suite: str, status: str) -> list[str]:
-    """An apt-get that has the host's keys and way to the mirror, and neither reads nor writes the host's state."""
+    """Return an apt-get command that uses the host's keys and mirror settings, but none of the host's apt state."""
     for name in ("lists/partial", "archives/partial", "empty"):
         (directory / name).mkdir(parents=True)
     places = {

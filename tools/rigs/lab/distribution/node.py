@@ -1,4 +1,4 @@
-"""One machine that runs Debian's Nova, and the truth about it."""
+"""Installs Debian's Nova on one machine, and reads that machine's true state."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ..system.machine import Machine
 from ..system.sandbox import Sandbox
 
 APT = ["apt-get", "--assume-yes", "--no-install-recommends", "--option=Dpkg::Options::=--force-confold"]
-API_PORT = 8774  # Debian's init wrapper gives uWSGI this one, whatever nova.conf says.
+API_PORT = 8774  # Debian's init wrapper gives uWSGI this port, whatever nova.conf says.
 STARTS = "/var/log/nova/starts"
 POLICY = "/usr/sbin/policy-rc.d"
 
@@ -37,8 +37,8 @@ class Start:
 
     service: str
     pid: str
-    nova: str  # The version that was on disk.
-    cap: str | None = None  # In the environment, which outranks every file.
+    nova: str  # The version of Nova that was on disk.
+    cap: str | None = None  # The cap in the environment, which overrides every configuration file.
 
 
 class Node:
@@ -47,11 +47,11 @@ class Node:
         self._app, self._address = app, address
 
     def install(self, archive: Path, packages: Sequence[str]) -> None:
-        """Boot, and install these with their services enabled and not yet started."""
+        """Boot the machine and install these packages, with their services enabled but not started."""
         machine = self.machine
         self._configure()
         machine.power_on()
-        # An upgrade would take off the label of Ubuntu, and charmhelpers runs on nothing else.
+        # An upgrade would replace the os-release that labels the machine as Ubuntu, which charmhelpers requires.
         machine.run(["dpkg-divert", "--local", "--no-rename", "--add", "/usr/lib/os-release"])
         machine.run(["install", "-d", "-o", "nova", site.reports("nova")])
         machine.write(POLICY, "#!/bin/sh\nexit 101\n")
@@ -61,7 +61,7 @@ class Node:
         machine.path(POLICY).unlink()
 
     def use_archive(self, archive: Path) -> None:
-        """From now on it is apt's only source."""
+        """Make this archive apt's only source."""
         shutil.copytree(archive, self.machine.path(f"/srv/{archive.name}"))
         self.machine.write("/etc/apt/sources.list", f"deb file:/srv/{archive.name} ./\n")
         self.machine.run([*APT, "update"])
@@ -86,14 +86,14 @@ class Node:
         self.machine.path("/usr/lib/python3/dist-packages/nova/virt/lab.py").symlink_to(DRIVER)
 
     def _nova_conf(self) -> str:
-        """With each section only once, or nova-common's own scripts fail on it."""
+        """Return a nova.conf with each section only once, since nova-common's scripts fail on a repeated section."""
         conf = configparser.ConfigParser(strict=False, interpolation=None, default_section="")
         conf.read_string(site.nova_conf(self._app, self._address, Layout()))
         conf.read_dict(
             {
                 "DEFAULT": {"host": self.machine.name, "osapi_compute_listen_port": API_PORT},
                 "upgrade_levels": {"compute": "auto"},
-                # Without it, Epoxy would not start beside a compute as old as Zed.
+                # Without this option, Epoxy would not start beside a compute as old as Zed.
                 "workarounds": {"disable_compute_service_check_for_ffu": "true"},
             }
         )

@@ -15,7 +15,7 @@ class Refusal(Exception):
 
 
 def full_name(channel):
-    """A channel may be given by its risk alone, or by its track alone."""
+    """Return the channel as track/risk. It may be given by its risk alone, or by its track alone."""
     if "/" in channel:
         return channel
     return f"latest/{channel}" if channel in ("stable", "candidate", "beta", "edge") else f"{channel}/stable"

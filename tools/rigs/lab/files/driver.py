@@ -15,10 +15,11 @@ from nova.virt import fake
 
 CONF = nova.conf.CONF
 Fake = getattr(fake, "FakeDriverWithoutFakeNodes", fake.FakeDriver)
-aborted = set()  # The guests whose live migration is to be given up.
+aborted = set()  # The UUIDs of the guests whose live migration is to be aborted.
 
 
 def wait_while_held(operation, instance):
+    """Block while a test holds this operation, and keep a marker file meanwhile. See `rigs.lab.holds`."""
     hold = os.path.join(CONF.state_path, "hold-" + operation)
     if not os.path.exists(hold):
         return
@@ -63,7 +64,7 @@ class Driver(Fake):
         Fake.attach_volume(self, context, connection_info, instance, *args, **kwargs)
 
     def snapshot(self, context, instance, image_id, update_task_state):
-        """Nova's own fake uploads nothing, which leaves the image queued."""
+        """Take a snapshot and upload it. Nova's own fake uploads nothing, which leaves the image queued."""
         Fake.snapshot(self, context, instance, image_id, update_task_state)
         wait_while_held("snapshot", instance)
         formats = {"disk_format": "raw", "container_format": "bare"}
@@ -81,7 +82,7 @@ class Driver(Fake):
     def live_migration(
         self, context, instance, dest, post, recover, block_migration=False, migrate_data=None
     ):
-        """An abort ends it as libvirt's driver does. Nova's own fake ignores one."""
+        """Migrate the guest, or roll back after an abort as libvirt's driver does. Nova's own fake ignores an abort."""
         wait_while_held("live_migration", instance)
         if instance.uuid in aborted:
             aborted.remove(instance.uuid)
@@ -93,7 +94,7 @@ class Driver(Fake):
         aborted.add(instance.uuid)
 
     def post_live_migration(self, context, instance, block_device_info, migrate_data=None):
-        """Nova's own fake leaves the guest on the host that it came from."""
+        """Remove the guest from the source host, where Nova's own fake leaves it."""
         self.destroy(context, instance, network_info=None)
 
     def post_live_migration_at_destination(self, context, instance, *args, **kwargs):
@@ -101,7 +102,7 @@ class Driver(Fake):
         self._take_in(instance)
 
     def _take_in(self, instance):
-        """The oldest fakes do not, after a migration."""
+        """Record a guest that has migrated to this host. The fake driver of the oldest releases does not."""
         guest = fake.FakeInstance(instance.name, power_state.RUNNING, instance.uuid)
         self.instances.setdefault(instance.uuid, guest)
         self._save()

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl
 ADDRESS, COMPUTE = sys.argv[1:]
 URL = f"http://{ADDRESS}:5000"
 PROJECT = "1" * 32
-TOKEN = "admin"  # Placement's noauth2 takes this one for an administrator's.
+TOKEN = "admin"  # Placement's noauth2 treats this token as an administrator's.
 # The project and the roles of each token.
 USERS = {
     TOKEN: (PROJECT, ("admin", "member", "reader", "service")),
@@ -31,9 +31,9 @@ VERSIONS = {"image": "v2", "network": "v2.0", "volume": "v3"}
 VOLUME = r"/volume/v3/\w+"
 
 routes = []
-agents = {}  # Whether each sends heartbeats, by the short name of its host.
+agents = {}  # Whether each network agent sends heartbeats, keyed by the short name of its host.
 attachments = {}
-snapshots = {}  # The status of each, by its ID.
+snapshots = {}  # The status of each snapshot image, keyed by its ID.
 
 
 def route(methods, path):
@@ -135,14 +135,14 @@ def delete_image(_, image_id):
 
 @route("PUT", r"/network/v2.0/agents/([\w.-]+)")
 def set_agent(body, host):
-    """Neutron has no such call. A story says with it whether a host's agent sends heartbeats."""
+    """Set whether a host's agent sends heartbeats. This call is for tests: Neutron does not have it."""
     agents[host] = body["alive"]
     return {}
 
 
 @route("GET", "/network/v2.0/agents")
 def list_agents(request):
-    """An agent that has fallen silent is still called alive, as it is for 75 s."""
+    """List a host's agent. A silent agent is still reported as alive, as Neutron reports it for 75 s."""
     host = request.get("host")
     heard = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(None if agents.get(host) else 0))
     found = {"host": host, "binary": request.get("binary"), "alive": True, "heartbeat_timestamp": heard}
@@ -185,7 +185,7 @@ def encryption(_):
 
 @route("POST", rf"{VOLUME}/volumes/([\w-]+)/action")
 def volume_action(body, volume_id):
-    """How Nova attaches for as long as any compute is older than Queens."""
+    """Answer Cinder's old attach API, which Nova uses while any compute is older than Queens."""
     if "os-attach" in body:
         attachments[volume_id] = {"id": volume_id, "volume_id": volume_id, "status": "attached"}
     return {"connection_info": {"driver_volume_type": "fake", "data": {}}}
@@ -234,7 +234,7 @@ def delete_attachment(_, key):
 class Handler(BaseHTTPRequestHandler):
     def answer(self):
         body = self.read_body()
-        if self.command == "GET":  # It has no body, so its parameters stand for one.
+        if self.command == "GET":  # A GET has no body, so its query parameters take the body's place.
             body = dict(parse_qsl(self.path.partition("?")[2]), subject=self.subject)
         for methods, path, answer in routes:
             match = path.fullmatch(self.path.partition("?")[0])
@@ -244,13 +244,13 @@ class Handler(BaseHTTPRequestHandler):
 
     @property
     def subject(self):
-        """The token that a service is checking, or the one that it gets when it logs in."""
+        """Return the token that a service is validating, or the token that it gets when it logs in."""
         return self.headers.get("X-Subject-Token", TOKEN)
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
 
     def read_body(self):
-        """Only an image's data comes in chunks, and it is thrown away."""
+        """Return the request's JSON body. Only an image's data comes in chunks, and that is discarded."""
         if self.headers.get("Transfer-Encoding") != "chunked":
             return json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
         while size := int(self.rfile.readline(), 16):

@@ -11,27 +11,27 @@ from ..system.machine import Machine
 
 
 class Agents(Protocol):
-    """What the lab asks of either."""
+    """The interface through which the lab uses either the Juju stand-in or real Juju."""
 
     client: jubilant.Juju
-    news_seconds: int  # By then every agent has heard of a change.
+    news_seconds: int  # Every agent hears of a change within this many seconds.
 
     def start(self) -> None:
-        """From now on the agents run whatever is due."""
+        """Let the agents begin to run the hooks that are due."""
 
     def close(self) -> None: ...
 
     def publish(self, name: str, channel: str, charm: Path) -> None:
-        """Put a packed charm in the store."""
+        """Publish a packed charm in a channel of the lab's Charmhub."""
 
     def enrol(self, machine: Machine, zone: str) -> str:
         """Switch a new machine on, add it to the model, and return its ID there."""
 
     def settle(self) -> object:
-        """Wait until no hook is due or running, and return a mark of that moment."""
+        """Wait until no hook is due or running, and return a mark of that moment for `still_at`."""
 
     def still_at(self, mark: object) -> bool:
-        """Whether no hook has begun since `settle` returned this."""
+        """Return whether no hook has begun since `settle` returned this mark."""
 
     def switch_off(self, machine: Machine) -> None: ...
     def switch_on(self, machine: Machine) -> None: ...
@@ -40,4 +40,4 @@ class Agents(Protocol):
         """Make this unit its application's leader."""
 
     def program(self, directory: Path) -> ContextManager[object]:
-        """Within the block, `directory` has a `juju` executable that reaches this model."""
+        """Put a `juju` executable that reaches this model in `directory`, for the duration of the block."""

@@ -1,4 +1,4 @@
-"""What the lab's Charmhub has to offer. `files/charmhub.py` serves it."""
+"""Publishes charms in the lab's Charmhub, which `files/charmhub.py` serves."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ DIRECTORY = "/srv/charmhub"
 
 
 def publish(server: Machine, name: str, channel: str, charm: Path) -> None:
-    """Release the file to the channel, as a new revision unless the store has these very bytes."""
+    """Publish the charm in the channel. It gets a new revision unless the store already has an identical file."""
     index = json.loads(server.read(f"{DIRECTORY}/index.json") or "[]")
     content = charm.read_bytes()
     digest = hashlib.sha256(content).hexdigest()

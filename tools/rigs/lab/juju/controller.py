@@ -26,7 +26,7 @@ SETTINGS = (
     "disable-telemetry=true",
     f"charmhub-url={CHARMHUB_URL}",
 )
-# Juju has apt install these on every machine. Debian has neither, and the manual provider uses neither.
+# Juju installs these packages on every machine. Debian has neither, and the manual provider uses neither.
 NOT_IN_DEBIAN = ("cpu-checker", "ubuntu-fan")
 # The first value that ssh gets for an option wins. Every lab has new host keys at the same addresses.
 SSH_OPTIONS = "-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=ERROR"
@@ -44,14 +44,14 @@ CONTROLLER_OPTIONS = {"controller-url": "string", "identity-provider-url": "stri
 
 class Controller:
     def __init__(self, box: Sandbox, image: Image, judges: Judges, series: str, home: Path) -> None:
-        """`home` is a new directory for the client's own files."""
+        """Write a `juju` wrapper that runs in the lab's network. `home` is a new directory for the client's files."""
         self._box, self._image, self._series, self._home = box, image, series, home
         self._is_juju_2 = judges.version.startswith("2.")
         self.data, self.program = home / "data", home / "bin/juju"
         self.program.parent.mkdir(parents=True)
         for name in ("ssh", "scp"):
             _write_script(self.program.with_name(name), f'exec /usr/bin/{name} {SSH_OPTIONS} "$@"')
-        # The client looks for Canonical's servers unasked, so it only ever runs in the lab's network.
+        # The client contacts Canonical's servers on its own, so it only ever runs in the lab's network.
         settings = [
             f"HOME={home}",
             f"JUJU_DATA={self.data}",
@@ -70,7 +70,7 @@ class Controller:
         self.let_in(machine)
         machine.run(["systemctl", "enable", "snap.juju-db.daemon"])
 
-        # With no agent in the streams, the client uploads the one that lies beside it.
+        # With no agent binary in the simplestreams data, the client uploads the jujud in its own directory.
         streams = self._home / "streams"
         (streams / "tools").mkdir(parents=True)
         words = [word for each in SETTINGS for word in ("--config", each, "--model-default", each)]
@@ -113,7 +113,7 @@ class Controller:
         wait_for("Juju's API", lambda: self._box.listens(ADDRESS, API_PORT), 0.5, self.machine.journal)
 
     def _empty_charm(self) -> Path:
-        """Juju 3 deploys a charm for its controller, and never asks it anything."""
+        """Pack an empty controller charm. Juju 3 deploys a charm on its controller, but needs nothing from it here."""
         options = {name: {"type": kind} for name, kind in CONTROLLER_OPTIONS.items()}
         documents = {"metadata": {"name": "juju-controller"}, "config": {"options": options}}
         return pack_charm(self._home / "controller.charm", UBUNTU_VERSIONS[self._series], documents, "")

@@ -18,7 +18,7 @@ from ..system.shell import LabError, wait_for
 from . import charmhub
 from .controller import Controller
 
-# An agent is idle until it hears of a change. Juju 3 tells it at once, and 2.9 polls at up to five seconds.
+# An agent looks idle until it hears of a change. Juju 3 tells it at once, and 2.9 polls at up to five seconds.
 NEWS_SECONDS = {"2": 7, "3": 3}
 SETTLE_SECONDS = 2400
 # Juju retries a failed hook after 5 s, and then doubles the wait.
@@ -28,7 +28,7 @@ _NO_STATUS_YET = {"juju-status": {"current": "allocating"}, "workload-status": {
 
 
 class RealAgents:
-    """An `Agents`."""
+    """The implementation of `Agents` for real Juju."""
 
     def __init__(
         self,
@@ -42,16 +42,16 @@ class RealAgents:
         self.client = Client(cli_binary=controller.program, wait_timeout=SETTLE_SECONDS)
 
     def start(self) -> None:
-        """Real agents need no telling."""
+        """Do nothing, since real agents are already running."""
 
     def close(self) -> None:
-        """They end with the lab."""
+        """Do nothing, since real agents end with the lab."""
 
     def publish(self, name: str, channel: str, charm: Path) -> None:
         charmhub.publish(self._infrastructure.machine, name, channel, charm)
 
     def enrol(self, machine: Machine, zone: str) -> str:
-        """The manual provider has no zones."""
+        """Add the machine over SSH, and return its ID. `zone` is ignored, since the manual provider has no zones."""
         self._infrastructure.name(machine)
         self.controller.let_in(machine)
         command = [self.controller.program, "add-machine", f"ssh:ubuntu@{machine.address}"]
@@ -79,7 +79,7 @@ class RealAgents:
                 )
             if now - began > SETTLE_SECONDS:
                 raise LabError(f"after {SETTLE_SECONDS} s Juju is still at work: {busy}")
-            time.sleep(2 if busy else 1)  # Each look takes a tenth of a second from the hooks.
+            time.sleep(2 if busy else 1)  # Each `juju status` takes a tenth of a second from the hooks.
 
     def still_at(self, mark: object) -> bool:
         return mark == _mark(self._units())
@@ -88,7 +88,7 @@ class RealAgents:
         machine.power_off()
 
     def switch_on(self, machine: Machine) -> None:
-        """It returns once the agents are back, since until then status shows what they said before."""
+        """Switch the machine on and wait for its agents. Until they are back, `juju status` shows their old status."""
         before = {
             name: unit for name, unit in self.everyone().items() if unit["public-address"] == machine.address
         }
@@ -96,6 +96,8 @@ class RealAgents:
         self.wait_for_news_of(before)
 
     def wait_for_news_of(self, before: dict[str, Any]) -> None:
+        """Wait until each unit's agent is not lost, and has reported a status other than the one in `before`."""
+
         def silent() -> list[str]:
             now = self.everyone()
             agents = {name: (now[name]["juju-status"], unit["juju-status"]) for name, unit in before.items()}
@@ -104,7 +106,7 @@ class RealAgents:
         wait_for("Juju's agents to return", lambda: not silent(), 1, lambda: str(silent()), patience=600)
 
     def elect(self, unit: str) -> None:
-        """Juju has no command for it. The other units' agents are stopped until the leader's lease has run out."""
+        """Make this unit the leader. Juju has no command for that, so stop the other agents until the lease expires."""
         units, app = self._units(), unit.partition("/")[0]
         if units[unit].get("leader"):
             return
@@ -129,7 +131,10 @@ class RealAgents:
             self._machine_of(unit).run(["bash", "-c", script, name])
 
     def everyone(self) -> dict[str, Any]:
-        """Every unit as status shows it. A subordinate is given its principal's address, which it may lack yet."""
+        """Return every unit's entry in `juju status`, keyed by unit name.
+
+        A subordinate is given its principal's address, since it may not have its own yet.
+        """
         found = {}
         for app in json.loads(self.client.cli("status", "--format=json"))["applications"].values():
             for principal, unit in app.get("units", {}).items():
@@ -138,7 +143,7 @@ class RealAgents:
         return found
 
     def _units(self) -> dict[str, Any]:
-        """Those whose machine is not switched off."""
+        """Return the status entries of the units whose machine is not switched off."""
         off = {machine.address for machine in self._machines if not machine.on}
         return {name: unit for name, unit in self.everyone().items() if unit["public-address"] not in off}
 
@@ -151,7 +156,7 @@ class RealAgents:
 
 
 def _doing(unit: dict[str, Any]) -> str:
-    """What keeps the unit from rest, or nothing."""
+    """Return why the unit is not settled, or "" if it is."""
     agent, workload = unit["juju-status"], unit["workload-status"]
     if workload.get("current") == "error":
         return workload["message"]

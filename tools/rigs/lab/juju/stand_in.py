@@ -18,7 +18,7 @@ LEASE_SECONDS = 30
 
 
 class StandInAgents(Processes):
-    """An `Agents`. A story that only the stand-in can tell may also use its `model` and `records`."""
+    """The implementation of `Agents` for the Juju stand-in. Stand-in-only stories may use `model` and `records` too."""
 
     news_seconds = 1
 

@@ -14,7 +14,7 @@ from typing import Callable, Iterator, Mapping
 from .shell import run
 
 LOCK = "/run/lock/nova-rpc-pin-lab.lock"
-PACKAGES = {  # By a file that each brings.
+PACKAGES = {  # Each package is keyed by a file that shows it is installed.
     "/usr/bin/mmdebstrap": "mmdebstrap",
     "/usr/bin/systemd-nspawn": "systemd-container",
     "/usr/bin/python3": "python3",
@@ -41,7 +41,7 @@ def check() -> None:
 
 @contextmanager
 def only_lab(say: Callable[[str], None]) -> Iterator[int]:
-    """Hold the host's one lab lock. It lasts for as long as any process has the descriptor."""
+    """Take the host's lab lock, and yield its file descriptor. The lock is held while any process has that open."""
     with open(LOCK, "w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -65,7 +65,7 @@ def codename() -> str:
 
 
 def apt_sources() -> list[str]:
-    """The host's own sources for its distribution, as lines of sources.list."""
+    """Return the host's apt sources for its own distribution, as lines of sources.list."""
     query = [
         "apt-get",
         "indextargets",
@@ -80,13 +80,13 @@ def apt_sources() -> list[str]:
 
 
 def apt_options() -> list[str]:
-    """How the host's apt reaches those sources: proxies, certificates and date checks."""
+    """Return the host's apt options for reaching its sources: proxies, certificates, date checks and retries."""
     prefixes = ("Acquire::http", "Acquire::Check-", "Acquire::Retries")
     return [line for line in run(["apt-config", "dump"]).splitlines() if line.startswith(prefixes)]
 
 
 def uv_environment() -> list[str]:
-    """pip's index and certificates as the variables that uv reads."""
+    """Return pip's index, certificate and proxy settings as the environment variables that uv reads."""
     names = {"index-url": "UV_DEFAULT_INDEX", "cert": "SSL_CERT_FILE", "proxy": "HTTPS_PROXY"}
     lines = run([sys.executable, "-m", "pip", "config", "list"]).splitlines()
     variables = {}

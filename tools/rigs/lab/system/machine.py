@@ -42,9 +42,9 @@ class Machine:
         address: str = GATEWAY,
         disk: Path | None = None,
     ):
-        """Make the machine, switched off, with a new disk or a copy of a saved one.
+        """Make the machine, switched off, with a new disk or a copy of a saved disk.
 
-        One that is given no address of its own shares the network of the bridge.
+        A machine with no address of its own shares the sandbox's network namespace, which has the bridge.
         """
         self.name, self.address = name, address
         self._cable = None if address == GATEWAY else Cable(box, address)
@@ -66,7 +66,7 @@ class Machine:
 
     def _label(self, series: str) -> None:
         name = self.name
-        self.path("/root").chmod(0o755)  # An old Python may be mounted under it.
+        self.path("/root").chmod(0o755)  # An old Python may be mounted under /root.
         self.write("/etc/hostname", f"{name}\n")
         self.write("/etc/hosts", f"127.0.0.1 localhost\n{self.address} {name}.{DOMAIN} {name}\n")
         self.write("/etc/protocols", "tcp 6\nudp 17\n")  # Old eventlet looks these up as it is imported.
@@ -121,7 +121,7 @@ class Machine:
         self.run(["systemctl", "start", "multi-user.target"])
 
     def power_off(self) -> None:
-        """Pull the plug. The disk stays, and no other machine is told."""
+        """Cut the machine's power. Its disk is kept, and its network connections are not closed cleanly."""
         if not self.on:
             return
         if self._cable:
@@ -155,7 +155,7 @@ class Machine:
         return self.run(["journalctl", "--no-pager", "--lines=40"])
 
     def path(self, path: str) -> Path:
-        """The host's way to a file. /proc, /run and /tmp are there only while the machine is on."""
+        """Return the host's path to a file in the machine. /proc, /run and /tmp exist only while the machine is on."""
         if self.on and path.startswith(("/proc/", "/run/", "/tmp/")):
             return Path(f"/proc/{self._init}/root{path}")
         return self.root / path.lstrip("/")
@@ -167,7 +167,7 @@ class Machine:
             return None
 
     def write(self, path: str, text: str) -> None:
-        """Replace the file in one step, keeping its mode and owner."""
+        """Replace the file atomically, keeping its mode and owner."""
         file = self.path(path)
         draft = file.with_name(f".{file.name}.draft")
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -183,7 +183,7 @@ class Machine:
         self.path(path).chmod(0o755)
 
     def pretend_installed(self, packages: Sequence[str]) -> None:
-        """Have dpkg list these, so that apt has nothing to do when it is asked for them."""
+        """Record these packages as installed in dpkg's status, so that apt does nothing when asked to install them."""
         entries = "".join(
             f"Package: {name}\nStatus: install ok installed\nMaintainer: nova-rpc-pin lab\n"
             "Architecture: all\nVersion: 99:1\nDescription: installed in name only\n\n"

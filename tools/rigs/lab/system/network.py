@@ -10,13 +10,17 @@ DOMAIN = "lab.test"
 
 
 def lay(box: Sandbox) -> None:
+    """Create the bridge in the sandbox."""
     _ip(box, f"link add {BRIDGE} type bridge")
     _ip(box, f"address add {GATEWAY}/{PREFIX_LENGTH} dev {BRIDGE}")
     _ip(box, f"link set {BRIDGE} up")
 
 
 class Cable:
-    """One machine's connection. It outlives the machine's power, so a service finds its address as it boots."""
+    """One machine's network namespace and its link to the bridge.
+
+    Both outlive a power-off, so that a service finds its address as the machine boots.
+    """
 
     def __init__(self, box: Sandbox, address: str) -> None:
         self._box, self._link = box, "v" + "-".join(address.split(".")[2:])

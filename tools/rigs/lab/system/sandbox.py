@@ -14,8 +14,8 @@ from .shell import LabError, run
 
 CLONE_NEWNET = 0x40000000
 
-# The namespaces' first process waits for the end of its input, which comes however the test process ends.
-# The kernel then kills the others, and the keeper, which is outside, removes their cgroups.
+# The namespaces' first process waits for the end of its input, which comes no matter how the test process ends.
+# The kernel then kills the other processes, and the keeper, which runs outside, removes their cgroups.
 FIRST_PROCESS = """
 read -r pid _ </proc/self/stat
 mount -t proc proc /proc
@@ -38,7 +38,7 @@ done
 
 
 def cgroups() -> list[Path]:
-    """The lab's cgroup in each hierarchy that systemd uses."""
+    """Return the lab's cgroup in each hierarchy that systemd uses."""
     top = Path("/sys/fs/cgroup")
     hybrid = [top / name for name in ("systemd", "unified") if (top / name / "cgroup.procs").exists()]
     return [hierarchy / "nova-rpc-pin-lab" for hierarchy in hybrid or [top]]
@@ -49,28 +49,28 @@ class Sandbox:
         self._pid = pid
 
     def path(self, path: str) -> Path:
-        """The host's way to a path inside. Resolving it would lead back out."""
+        """Return the host's path to a file in the sandbox. Do not resolve it, since that leads to the host's file."""
         return Path(f"/proc/{self._pid}/root{path}")
 
     def command(self, argv: Sequence[object]) -> list[str]:
         return ["nsenter", f"--target={self._pid}", "--pid", "--mount", "--net", *map(str, argv)]
 
     def network_command(self, argv: Sequence[object]) -> list[str]:
-        """The command with the host's files and processes, and only the lab's network."""
+        """Wrap a command so that it runs in the lab's network, but with the host's files and processes."""
         return ["nsenter", f"--target={self._pid}", "--net", *map(str, argv)]
 
     def run_online(self, argv: Sequence[object]) -> str:
-        """Run a build step with the host's network and files. It still ends with the lab."""
+        """Run a build step with the host's network and files. The step is still killed when the lab ends."""
         return run(["nsenter", f"--target={self._pid}", "--pid", "unshare", "--mount-proc", *argv])
 
     def socket(self) -> socket.socket:
-        """A TCP socket in the lab's network."""
+        """Return a TCP socket in the lab's network."""
         with self.in_the_network():
             return socket.socket()
 
     @contextmanager
     def in_the_network(self) -> Iterator[None]:
-        """Within the block this thread, and whatever it starts, has the lab's network in place of the host's."""
+        """Move this thread, and whatever it starts, to the lab's network for the duration of the block."""
         with open("/proc/thread-self/ns/net") as own, open(f"/proc/{self._pid}/ns/net") as labs:
             _enter(labs)
             try:
@@ -90,7 +90,10 @@ def _enter(namespace: IO[str]) -> None:
 
 @contextmanager
 def sandbox(lock: int) -> Iterator[Sandbox]:
-    """The keeper shares `lock`, so that the next lab waits until this one is all gone."""
+    """Create the lab's namespaces, and end them after the block.
+
+    The keeper process inherits the descriptor `lock`, so that the next lab waits until this lab is cleaned up.
+    """
     keeper = subprocess.Popen(
         ["sh", "-c", KEEPER, "nova-rpc-pin-lab", FIRST_PROCESS, *cgroups()],
         stdin=subprocess.PIPE,

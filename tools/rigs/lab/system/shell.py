@@ -31,7 +31,7 @@ def wait_for(
     evidence: Callable[[], str] = str,
     patience: int = 180,
 ) -> T:
-    """The first true result of `probe`. If none comes, the error shows `evidence`."""
+    """Call `probe` until it returns a true value, and return that. After `patience` seconds, raise with `evidence`."""
     deadline = time.monotonic() + patience
     while not (result := probe()):
         if time.monotonic() > deadline:
