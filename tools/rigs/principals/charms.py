@@ -1,6 +1,6 @@
-"""What the stock charms do to a machine, as far as a pin can tell.
+"""Stand-ins for the stock charms, which do to a machine whatever can affect a pin.
 
-They reach it through `host` and `library` alone, so the same classes run in the lab and on simulated machines.
+They reach the machine only through `host` and `library`, so the same classes run in the lab and on simulated machines.
 """
 
 from __future__ import annotations
@@ -19,8 +19,10 @@ HEADER = """\
 # Configuration file maintained by Juju. Local changes may be overwritten.
 ###############################################################################
 """
-SITE = "/etc/site"  # Holds what relations would bring: the settings of each project, and `archive`.
-UNCAPPED = f"{SITE}/uncapped"  # If it exists, the controller sets no cap, like the stock charm of LP 1825999.
+# This directory holds what relations would bring: each project's settings, and the apt archive's URL.
+SITE = "/etc/site"
+# If this file exists, the controller sets no cap, like the stock charm in Launchpad bug 1825999.
+UNCAPPED = f"{SITE}/uncapped"
 SOURCES = "/etc/apt/sources.list.d/cloud-archive.list"
 POLICY = "/usr/sbin/policy-rc.d"
 POLICY_SCRIPT = '#!/bin/sh\ncase "$1 $2" in nova-*" start") exit 101 ;; esac\n'
@@ -28,14 +30,14 @@ POLICY_SCRIPT = '#!/bin/sh\ncase "$1 $2" in nova-*" start") exit 101 ;; esac\n'
 
 class Host(Protocol):
     def run(self, argv: list[str]) -> str:
-        """The command's output. Raises if it fails."""
+        """Run the command and return its output. Raise if it fails."""
 
     def read(self, path: str) -> str | None: ...
     def write(self, path: str, text: str) -> None: ...
 
 
 class Library(Protocol):
-    """What the stock charms leave to charmhelpers. What starts or stops a service ignores a failure."""
+    """The work that the stock charms leave to charmhelpers. Methods that start or stop a service ignore a failure."""
 
     def unit_paused(self) -> bool: ...
     def pause_unit(self, services: list[str]) -> None: ...
@@ -44,35 +46,35 @@ class Library(Protocol):
     def start(self, services: list[str]) -> None: ...
     def restart(self, services: list[str]) -> None: ...
     def reload(self, service: str) -> None:
-        """If that fails, restart it."""
+        """Reload the service, and restart it if the reload fails."""
 
     def resume(self, services: list[str]) -> None:
-        """Unmask, enable and start."""
+        """Unmask, enable and start the services."""
 
     def install(self, packages: list[str]) -> None: ...
     def dist_upgrade(self) -> None: ...
     def forbid_starts(self) -> None:
-        """Write a policy-rc.d under which a package may restart a service of Nova's, but not start one."""
+        """Write a policy-rc.d that lets a package restart a Nova service, but not start it."""
 
     def allow_starts(self) -> None: ...
     def upgrade_available(self, package: str) -> bool:
-        """Whether `openstack-origin` names a later release than the installed package is of."""
+        """Return whether `openstack-origin` names a later release than that of the installed package."""
 
     def upgrade_action(self, package: str, upgrade: Callable[[], None], event: ops.ActionEvent) -> None:
-        """Upgrade if that is available and left to the action, and give the outcome."""
+        """Call `upgrade` if an upgrade is available and `action-managed-upgrade` is set. Set the action's outcome."""
 
 
 class ComputeApi(Protocol):
     def disable(self, host: str) -> None:
-        """It gives no reason, and wipes any that was there."""
+        """Disable the host's compute service. This sets no reason, and erases any existing reason."""
 
     def enable(self, host: str) -> None: ...
     def guests(self) -> dict[str, int]:
-        """How many each hypervisor has, by its name."""
+        """Return the number of guests on each hypervisor, keyed by the hypervisor's name."""
 
 
 class Principal(ops.CharmBase):
-    """A subclass that runs supplies `host`, `library` and `api`."""
+    """The behaviour that the stand-ins share. A concrete subclass must supply `host`, `library` and `api`."""
 
     host: Host
     library: Library
@@ -85,7 +87,7 @@ class Principal(ops.CharmBase):
 
     def __init__(self, framework: ops.Framework):
         super().__init__(framework)
-        # What an upgrade last said stays until the next hook, and can hide a pause.
+        # The last status that an upgrade set stays until the next hook, and can hide that the unit is paused.
         self._keeps_its_status = False
         framework.observe(self.on.install, self._install)
         framework.observe(self.on.config_changed, self._config_changed)
@@ -99,12 +101,15 @@ class Principal(ops.CharmBase):
 
     @property
     def services(self) -> list[str]:
-        """A package's service that is not among these is masked on purpose, and for good."""
+        """Return the services that the charm runs. It permanently masks any other service of its packages."""
         return self.packages
 
     @property
     def managed_services(self) -> list[str]:
-        """Those that it starts, pauses and watches. Only `services` restart when its file changes."""
+        """Return the services that the charm starts, pauses and monitors.
+
+        Only those in `services` restart when the configuration file changes.
+        """
         return self.services
 
     @property
@@ -113,7 +118,7 @@ class Principal(ops.CharmBase):
 
     @property
     def origin(self) -> tuple[str, str]:
-        """The series and the release."""
+        """Return the series and the release that `openstack-origin` names."""
         option = str(self.config["openstack-origin"])
         found = re.match(r"cloud:([a-z]+)-([a-z]+)$", option) or re.search(
             r" ([a-z]+)-updates/([a-z]+) ", option
@@ -205,10 +210,10 @@ class Principal(ops.CharmBase):
         self.unit.set_workload_version(version.split(":")[-1].split("-")[0])
 
     def _write_config(self) -> bool:
-        """Write the whole file, whatever anybody else put there. True if that changed it."""
+        """Rewrite the project's configuration file, discarding any other edits. Return whether it changed."""
         path = f"/etc/{self.project}/{self.project}.conf"
         own = f"[DEFAULT]\nhost = {self.host_name}\ndebug = {self.config['debug']}\n"
-        # The charms of two tracks render different files, on most hops. Here they do on every hop.
+        # The stock charms of two tracks render different files on most hops. The stand-ins do so on every hop.
         own += "".join(f"# Rendered for {track}\n" for track in self.meta.tags)
         site = self._site(f"{self.project}.conf")
         site = site[len("[DEFAULT]\n") :] if site.startswith("[DEFAULT]\n") else site
@@ -241,7 +246,7 @@ class NovaCloudController(Principal):
         framework.observe(self.on.archive_data_action, self._archive_data)
 
     def apply_config(self, event: ops.EventBase) -> None:
-        """It reloads apache2 whatever has changed, and restarts by a stop and a start."""
+        """Reload apache2 even if nothing has changed. If nova.conf has changed, stop and then start each service."""
         has_changed = self._write_config()
         if self.library.unit_paused():
             return
@@ -252,7 +257,7 @@ class NovaCloudController(Principal):
             self.library.start([service])
 
     def upgrade_packages(self) -> None:
-        """If apt fails, the policy stays behind."""
+        """Upgrade under a policy-rc.d that forbids starts. If apt fails, that file is left behind."""
         self.library.forbid_starts()
         super().upgrade_packages()
         self.library.allow_starts()
@@ -269,7 +274,7 @@ class NovaCloudController(Principal):
                 ["nova-manage", "db", "archive_deleted_rows", "--verbose", "--max_rows=10000"]
             )
         except subprocess.CalledProcessError as error:
-            if error.returncode != 1:  # That only means that it has archived some.
+            if error.returncode != 1:  # Exit code 1 only means that some rows were archived.
                 raise
             told = error.output
         event.set_results({"archive-deleted-rows": told})
@@ -298,7 +303,7 @@ class NovaCompute(Principal):
 
     @property
     def managed_services(self) -> list[str]:
-        """A subordinate's services come last, since they need nova-compute."""
+        """Add the subordinates' services. They come last, since they need nova-compute."""
         bags = (
             relation.data[unit]
             for relation in self.model.relations["nova-ceilometer"]
@@ -308,7 +313,7 @@ class NovaCompute(Principal):
 
     @property
     def host_name(self) -> str:
-        """The stock charm names a compute by its machine's FQDN."""
+        """Return the machine's FQDN, by which the stock charm names a compute."""
         domain = self.host.read(f"{SITE}/domain")
         return f"{super().host_name}.{domain.strip()}" if domain else super().host_name
 
@@ -343,7 +348,7 @@ def _failing_on_error(event: ops.ActionEvent, action: str) -> Iterator[None]:
 
 
 class Ironic(Principal):
-    """These two are reactive charms."""
+    """The base of the two Ironic stand-ins. The real charms are reactive, and render their file in every hook."""
 
     project = "ironic"
     header = ""

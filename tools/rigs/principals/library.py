@@ -1,7 +1,7 @@
-"""charmhelpers' own code, called where the stock charms call it. For the lab's machines only.
+"""Calls charmhelpers' own code where the stock charms call it. This is for the lab's machines only.
 
-Importing its OpenStack module is slow, and runs `apt-get install` for whatever that misses. So each function
-imports what it needs, and nothing outside a lab machine may call one.
+Importing charmhelpers' OpenStack module is slow, and runs `apt-get install` for any missing dependency. So each
+function imports what it needs, and none of them may be called outside a lab machine.
 """
 
 from __future__ import annotations
@@ -26,10 +26,10 @@ _DPKG_OPTIONS = [f"--option=Dpkg::Options::=--force-{choice}" for choice in ("co
 
 
 class Charmhelpers:
-    """A `charms.Library`."""
+    """The implementation of `charms.Library` on a lab machine."""
 
     def unit_paused(self) -> bool:
-        """Every hook asks, so this reads the flag without the OpenStack module."""
+        """Read the pause flag without importing the slow OpenStack module, since every hook calls this."""
         from charmhelpers.core import unitdata
 
         return bool(unitdata.kv().get("unit-paused"))
@@ -102,20 +102,20 @@ def _openstack() -> ModuleType:
 
 
 def _assessment(services: list[str]) -> Callable[[], str | None]:
-    """It fails a pause that leaves a service running, and a resume that leaves one stopped."""
+    """Return the status check that fails a pause if a service still runs, and a resume if a service is stopped."""
     no_relations = SimpleNamespace(complete_contexts=list)
     return _openstack().make_assess_status_func(no_relations, {}, services=services)
 
 
 def _knowing_releases_of(package: str) -> ModuleType:
-    """The OpenStack module, with the later releases added to its tables."""
+    """Return charmhelpers' OpenStack module, with the later releases added to its tables."""
     openstack = _openstack()
     for major, name in enumerate(_FROM_WALLABY_ON, _WALLABY):
         years, half = divmod(major - _WALLABY, 2)
         openstack.OPENSTACK_CODENAMES[f"{2021 + years}.{half + 1}"] = name
         openstack.PACKAGE_CODENAMES["nova-common"][str(major)] = name
     if package == "ironic-common":
-        # The table goes by the major number, which Ironic's releases share. It gets only the installed one.
+        # The table is keyed by major version, which Ironic's releases share. So it gets only the installed release.
         major, minor, *_ = openstack.get_upstream_version(package).split(".")
         openstack.PACKAGE_CODENAMES[package] = {major: _IRONIC[f"{major}.{minor}"]}
     return openstack

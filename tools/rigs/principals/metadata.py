@@ -25,7 +25,7 @@ _COMPUTE_ACTIONS = {
 _CONTROLLER_ACTIONS = {
     "archive-data": {"description": "Move one batch of deleted rows to the shadow tables."}
 }
-# The real charm has its hooks as files. ops runs such a file too, which must then do nothing.
+# The real ceilometer-agent has its hooks as files. ops runs such a file too, and the file must then do nothing.
 _UPDATE_STATUS = '[ -n "$OPERATOR_DISPATCH" ] || JUJU_DISPATCH_PATH=hooks/update-status exec ./dispatch\n'
 CONFIG = {
     "options": {
@@ -52,7 +52,7 @@ def actions(name: str) -> dict:
 
 
 def metadata(name: str, release: str | None = None) -> dict:
-    """A charm that is released to a channel has that channel's release as its tag."""
+    """Return a stand-in's metadata. A charm that is published in a channel has the channel's release as its tag."""
     named = {"name": name, "tags": [release] if release else []}
     with_telemetry = {telemetry.ENDPOINT: {"interface": telemetry.ENDPOINT, "scope": "container"}}
     if name == telemetry.NAME:
@@ -66,7 +66,7 @@ def metadata(name: str, release: str | None = None) -> dict:
 
 
 def pack_stand_in(file: Path, name: str, release: str, base: str, python: str) -> Path:
-    """Pack the charm for one release's channel. `python`, on its machines, must have ops and charmhelpers."""
+    """Pack a stand-in for one release's channel. `python` is a machine's interpreter with ops and charmhelpers."""
     documents = {"metadata": metadata(name, release), "actions": actions(name), "config": CONFIG}
     pack_charm(file, base, documents, f"PYTHONPATH=src exec {python} -m principals.process {name}\n")
     with zipfile.ZipFile(file, "a") as charm:

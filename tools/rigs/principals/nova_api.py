@@ -11,7 +11,7 @@ from .charms import SITE
 
 
 class NovaApi:
-    """A `charms.ComputeApi`. Like the stock charm's client, it asks for no microversion."""
+    """The implementation of `charms.ComputeApi`. Like the stock charm's client, it asks for no microversion."""
 
     def disable(self, host: str) -> None:
         _ask_nova("PUT", "/os-services/disable", {"host": host, "binary": "nova-compute"})

@@ -38,12 +38,12 @@ def main(name: str) -> None:
     class Charm({**CHARMS, telemetry.NAME: telemetry.CeilometerAgent}[name]):
         host, library, api = LocalHost(), Charmhelpers(), NovaApi()
 
-    del os.environ["PYTHONPATH"]  # It is for this process alone.
+    del os.environ["PYTHONPATH"]  # Child processes must not inherit it.
     # `ops.main` would keep its state in charmhelpers' file, and lock that for the whole hook.
     try:
         _Manager(Charm, charm_state_path=".ops-state.db").run()
     except Exception:
-        traceback.print_exc()  # As a stock charm does. ops would only log it.
+        traceback.print_exc()  # A stock charm prints its traceback, but ops would only log it.
         raise
 
 

@@ -1,4 +1,4 @@
-"""What ceilometer-agent does beside a compute, as far as an upgrade of Nova can tell."""
+"""A stand-in for ceilometer-agent, which does on a compute whatever can affect an upgrade of Nova."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import ops
 from .charms import Host, Library, is_running
 
 NAME, ENDPOINT, SERVICE = "ceilometer-agent", "nova-ceilometer", "ceilometer-agent-compute"
-USSURI = 21  # Nova's major version.
+USSURI = 21  # Nova's major version in Ussuri.
 RELEASES = (
     *("ussuri", "victoria", "wallaby", "xena", "yoga", "zed", "antelope", "bobcat"),
     *("caracal", "dalmatian", "epoxy", "flamingo", "gazpacho", "hibiscus"),
@@ -17,14 +17,14 @@ RELEASES = (
 
 
 class CeilometerAgent(ops.CharmBase):
-    """A subclass that runs supplies `host` and `library`."""
+    """The stand-in charm. A concrete subclass must supply `host` and `library`."""
 
     host: Host
     library: Library
 
     def __init__(self, framework: ops.Framework):
         super().__init__(framework)
-        # The real one looks the installed release up as it loads, in a table that ends with its own track's.
+        # As it loads, the real charm looks up the installed release in a table that ends at its own track's release.
         version = self.host.run(["dpkg-query", "--show", "--showformat=${Version}", "nova-common"])
         installed = int(version.rpartition(":")[2].partition(".")[0]) - USSURI
         if installed > RELEASES.index(self.meta.tags[0]):
@@ -37,7 +37,7 @@ class CeilometerAgent(ops.CharmBase):
         self.library.install([SERVICE])
 
     def _name_the_service(self, event: ops.RelationEvent) -> None:
-        """The principal then pauses and resumes it with its own."""
+        """Tell the principal the service's name, so that the principal pauses and resumes it with its own services."""
         event.relation.data[self.unit]["services"] = json.dumps([SERVICE])
 
     def _assess(self, event: ops.CollectStatusEvent) -> None:
