@@ -1,4 +1,4 @@
-"""What each hook and job of a simulated cloud is charged."""
+"""Decides how much time each hook and job of a simulated cloud is charged."""
 
 from __future__ import annotations
 
@@ -14,27 +14,27 @@ from rigs.simulated.world import Effect
 from .clock import Clock
 from .real_costs import RealCosts
 
-# From a unit's stop until it is healthy: for a restart, and with an upgrade of its packages in between.
+# The time from a unit's stop until it is healthy again: for a plain restart, and for an upgrade of its packages.
 RESTART_SECONDS = 30
 UPGRADE_SECONDS = 300
 
 
 @dataclass(frozen=True)
 class Costs:
-    """Median seconds in a fleet of one size and shape, under the stand-in for Juju. `RealCosts` come on top."""
+    """Median costs in seconds, for a fleet of one size and shape under the Juju stand-in. `RealCosts` are added."""
 
-    bare: float
+    bare: float  # A hook of an empty ops charm.
     bystander: float  # A non-leader's hook for another unit's report.
     follower: float  # A non-leader's hook that starts Python, as for an order or a wake-up.
     leader: float  # The leader's hook for one report.
     leader_afresh: float  # The leader's hook that reads every report.
-    leader_calls: int  # Of hook tools, in `leader`.
+    leader_calls: int  # The number of hook tool calls in the hook that `leader` times.
     call: float  # One more call of a hook tool, such as the reading of a databag.
     census: float  # The job that reads Nova's database.
-    look: float  # Loading Nova, disabling a compute, letting that settle, and finding it idle.
-    lock: float  # Loading Nova again, locking the guests, and the last look.
-    unlock: float  # Unlocking them, and finding what was harmed.
-    peak_rss: int  # Bytes, of any of these hooks or of `rpc-status`.
+    look: float  # Loading Nova, disabling a compute, waiting for that to take effect, and finding it idle.
+    lock: float  # Loading Nova again, locking the guests, and checking once more that the compute is idle.
+    unlock: float  # Unlocking the guests, and finding which of them were harmed.
+    peak_rss: int  # The highest memory use of any of these hooks or of `rpc-status`, in bytes.
     failed_actions: tuple[str, ...]
 
 
@@ -53,10 +53,11 @@ class Timed:
         self._cloud, self._costs = cloud, costs
         self.real = RealCosts(sum(bool(unit.principal) for unit in cloud.model.units.values()))
         self._idle_from: dict[object, float] = {}
-        self._fenced: set[object] = set()  # For a restart, whose watcher unlocks the guests.
+        # The machines whose guests are locked for a restart. The job that watches the restart unlocks them.
+        self._fenced: set[object] = set()
         self._stopped: dict[object, float] = {}
-        # A simulated hook acts as it begins, where a real one acts towards its end. The health check ends
-        # with a time in which the service must stay up, which is part of the way from stop to healthy.
+        # A simulated hook acts as it begins, but a real hook acts near its end. The health check ends
+        # with `STEADY_SECONDS` in which the service must stay up, and `RESTART_SECONDS` includes those.
         cloud.world.start_seconds = costs.leader + RESTART_SECONDS - STEADY_SECONDS
         cloud.world.observers.append(self._observe)
 
@@ -72,21 +73,27 @@ class Timed:
         return seconds
 
     def _of_the_agent(self, context: Context) -> float:
-        """Juju's own time before a hook begins. An action's is charged to the call of `juju run`."""
+        """Return Juju's own delay before a hook begins. An action's delay is charged to `juju run` instead."""
         if task := context.hook.task:
             return 0 if task.action else self.real.wake_up
         was_idle = self._cloud.world.now > self._idle_from.get(context.unit, 0) + 1e-6
         return self.real.news if was_idle else self.real.between_hooks
 
     def _of_real_tools(self, context: Context) -> float:
-        """What the hook's calls would take beyond the stand-in's, which its measured cost has in it."""
+        """Return how much longer the hook's tool calls take on real Juju than on the stand-in.
+
+        The hook's measured cost already includes the stand-in's time.
+        """
         calls = {"is-leader": 1} if context.skipped else context.calls
         return sum(
             count * max(0.0, self.real.of_tool(name) - self._costs.call) for name, count in calls.items()
         )
 
     def _of_stock(self, context: Context) -> float:
-        """The lab's packages are nearly empty, so an upgrade takes the benchmark's own time for it."""
+        """Return the cost of a principal's hook or action.
+
+        `openstack-upgrade` is charged an assumed time, because the packages that it was measured on are nearly empty.
+        """
         if _action(context) == "openstack-upgrade":
             return self.upgrade_seconds(context.unit.name) - RESTART_SECONDS
         return self.real.of_principal(context.unit.charm.name, context.hook.name)
@@ -102,9 +109,11 @@ class Timed:
         return seconds + self._of_asking_nova(action)
 
     def _of_asking_nova(self, action: str | None) -> float:
-        """The others load Nova and make a few calls, as a census does. A sync loads it for each of four commands.
+        """Return the time that an action spends on calls to Nova, beyond the cost of its hook.
 
-        The look at the packages is charged likewise. Their download is part of the time of `openstack-upgrade`.
+        Work that was not measured is charged as a census, which also loads Nova and makes a few calls. `sync-schemas`
+        loads Nova for each of four commands. `fetch-packages` is charged only for checking the packages, since their
+        download is part of the time of `openstack-upgrade`.
         """
         census = self._costs.census
         costs = self._costs
@@ -128,7 +137,8 @@ class Timed:
             if "-watch-" in effect.subject and machine in self._fenced:
                 self._fenced.remove(machine)
                 delay += costs.unlock
-            if "drain" in effect.subject:  # For a busy host. The job loads Nova, and so does the last look.
+            # This job waits for a busy host. It loads Nova, and so does the last check that the host is idle.
+            if "drain" in effect.subject:
                 delay = 2 * costs.census
             job = self._cloud.jobs.transient[machine, effect.subject]
             self.clock.after(delay + costs.follower * bool(effect.context), lambda: self._step(job))

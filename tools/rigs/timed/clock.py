@@ -28,7 +28,10 @@ class Clock:
         heapq.heappush(self._events, (self._world.now + seconds, next(self._ties), event))
 
     def run(self, done: Callable[[], bool], limit: float = 86400) -> float:
-        """The seconds until `done`. The hooks that are due by then are run too, so that they are counted."""
+        """Run until `done` returns true, and return the seconds that took.
+
+        The hooks that are still due then are run too, so that they are counted. Their time is not included.
+        """
         began = self._world.now
         self.until(done, limit)
         seconds = self._world.now - began
@@ -52,7 +55,10 @@ class Clock:
         self.until(lambda: bool(over))
 
     def _begin(self, unit: Unit) -> None:
-        """A hook that sleeps moves the clock, which for all the others must stay where it was."""
+        """Run a unit's next hook now, and schedule its commit for when its time is up.
+
+        A hook that sleeps advances the clock. The clock is set back afterwards, so that other units lose no time.
+        """
         world = self._world
         world.slept, self._hooks.model = 0.0, _Uncommitted(self._model)
         try:
@@ -71,7 +77,7 @@ class Clock:
 
 
 class _Uncommitted:
-    """The model, but for the end of a hook, which is the clock's to call."""
+    """A view of the model whose `finish` does nothing, so that the clock decides when a hook ends."""
 
     def __init__(self, model: Model) -> None:
         self.begin, self.skipped = model.begin, model.skipped

@@ -1,4 +1,4 @@
-"""What real Juju and the real stock charms take, as `make bench ONLY=juju` has measured it."""
+"""The times that real Juju and the real stock charms take, as measured by `make bench ONLY=juju`."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ FILE = Path(__file__).with_name("real_costs.json")
 
 
 class RealCosts:
-    """In seconds, for a model with this many units of ours.
+    """Real Juju's costs in seconds, for a model with this many nova-rpc-pin units.
 
-    Juju was measured at two sizes. A cost that grew between them is extrapolated along that line, and one that did
-    not is taken to stay at the higher of its two values.
+    Juju was measured at two sizes. A cost that grew between them is extrapolated linearly. A cost that did not grow is
+    taken to stay at the higher of its two values.
     """
 
     def __init__(self, units: int, measured: dict[str, Any] | None = None) -> None:
@@ -36,10 +36,16 @@ class RealCosts:
         self._stock: dict[str, dict[str, float]] = measured["stock_charms"]
 
     def of_tool(self, name: str) -> float:
-        """One that was not measured is charged as `status-set`, which also writes to the controller."""
+        """Return a hook tool's cost.
+
+        An unmeasured tool costs as much as `status-set`, which also writes to the controller.
+        """
         return self.tools.get(name, self.tools["status-set"])
 
     def of_principal(self, charm: str, hook: str) -> float:
-        """A hook or action that was not measured is charged as `update-status`, and another charm as a compute."""
+        """Return the cost of a principal's hook or action.
+
+        An unmeasured hook or action costs as much as `update-status`, and an unmeasured charm as much as nova-compute.
+        """
         costs = self._stock.get(charm, self._stock["nova-compute"])
         return costs.get(hook, costs["update-status"])
