@@ -163,7 +163,7 @@ class ControlPlane:
                 yield _step(StepKind.RESUME, unit, pauser.action("resume"))
             if pauser is pausers[-1] and self._is_new_among_old(unit):
                 # The stock `resume` has just started the unit's haproxy, which has forgotten the drain.
-                yield _step(StepKind.DRAIN, unit, self._upgrade.ours("drain-host", [unit]))
+                yield _step(StepKind.DRAIN, unit, self._upgrade.our_action("drain-host", [unit]))
 
     def _is_new_among_old(self, unit: Unit) -> bool:
         """Return whether old controllers still serve in place of this one, so that its API must take no request."""
@@ -175,7 +175,9 @@ class ControlPlane:
     def _check(self, unit: Unit, release: Release) -> Iterator[Step]:
         if self._upgrade.charm_can_run and self._app.charm != PLACEMENT:
             yield _step(
-                StepKind.CHECK_HOST, unit, self._upgrade.ours("check-host", [unit], release=release.name)
+                StepKind.CHECK_HOST,
+                unit,
+                self._upgrade.our_action("check-host", [unit], release=release.name),
             )
 
     def _has_a_compute(self, unit: Unit) -> bool:
@@ -187,7 +189,7 @@ class ControlPlane:
         return self._takes_over and any(each.machine == unit.machine != "" for each in computes)
 
     def _drain_and_stop(self, unit: Unit) -> Iterator[Step]:
-        yield _step(StepKind.DRAIN, unit, self._upgrade.ours("drain-host", [unit], stop="if-idle"))
+        yield _step(StepKind.DRAIN, unit, self._upgrade.our_action("drain-host", [unit], stop="if-idle"))
 
     def _schema_commands(self, unit: Unit) -> Sequence[Action | str]:
         """Return the commands that bring the schemas up to date, if this unit's conductor is the first new one."""
@@ -204,7 +206,9 @@ class ControlPlane:
         if running := [unit for unit in units if unit not in self._paused]:
             self._paused.update(running)
             yield Step(
-                StepKind.PAUSE, tuple(unit.name for unit in running), self._upgrade.ours("pause", running)
+                StepKind.PAUSE,
+                tuple(unit.name for unit in running),
+                self._upgrade.our_action("pause", running),
             )
 
     def drain(self, unit: Unit) -> Iterator[Step]:
@@ -219,8 +223,8 @@ class ControlPlane:
     def _on_its_balancers(self, action: str, unit: Unit) -> Action:
         every = sorted((each for each in self._app.units if each.reachable), key=lambda u: by_unit(u.name))
         if self._app.charm in _BEHIND_HAPROXY and len(every) > 1:
-            return self._upgrade.ours(action, every, api=unit.name)
-        return self._upgrade.ours(action, [unit])
+            return self._upgrade.our_action(action, every, api=unit.name)
+        return self._upgrade.our_action(action, [unit])
 
     def _pausers(self, unit: Unit) -> Iterator[_Pauser]:
         """Yield each charm whose `pause` action applies to this unit, in the order in which they are paused.
@@ -230,7 +234,7 @@ class ControlPlane:
         if cluster := self._upgrade.status.subordinate(unit, "hacluster"):
             yield _Pauser(lambda name: Action(name, (cluster.name,)), cluster.health is Health.PAUSED)
         if self._takes_over or unit in self._paused:
-            yield _Pauser(lambda name: self._upgrade.ours(name, [unit]), unit in self._paused)
+            yield _Pauser(lambda name: self._upgrade.our_action(name, [unit]), unit in self._paused)
         # Pausing a gateway would stop its routers, which is more than an upgrade of Nova needs.
         if self._app.charm != "neutron-gateway":
             yield _Pauser(lambda name: Action(name, (unit.name,)), self._upgrade.is_paused(unit))
