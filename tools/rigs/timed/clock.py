@@ -49,11 +49,6 @@ class Clock:
             if self._world.now > deadline:
                 raise TimeoutError(f"not done after {limit} simulated seconds")
 
-    def pass_time(self, seconds: float) -> None:
-        over: list[bool] = []
-        self.after(seconds, lambda: over.append(True))
-        self.until(lambda: bool(over))
-
     def _begin(self, unit: Unit) -> None:
         """Run a unit's next hook now, and schedule its commit for when its time is up.
 

@@ -17,7 +17,12 @@ _RIGS = Path(__file__).parents[2]
 # These files decide what is on the disks, so their text is part of the cache key.
 _SOURCES = (
     "lab/deploying/*.py",
+    "lab/files/driver.py",
+    "lab/files/snap",
     "lab/juju/controller.py",
+    "lab/system/machine.py",
+    "lab/databases.py",
+    "lab/hosts.py",
     "lab/site.py",
     "lab/settings.py",
 )
