@@ -51,7 +51,7 @@ class Dictionary:
     def run(self, argv, timeout=0): return host.Result(0, "installed 3:31.0.0-1" * (argv[0] == "dpkg-query"))
 
 host.Host = Dictionary
-from nova_rpc_pin.machine.background import census, ironic_api, migrations  # Only some jobs load these.
+from nova_rpc_pin.machine.background import census_job, ironic_api, migrations  # Only some jobs load these.
 from nova_rpc_pin.machine.restart import turns
 sys.argv[1:] = ["unpacking"]
 runpy.run_path(archive, run_name="__main__")

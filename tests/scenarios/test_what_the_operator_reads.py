@@ -55,4 +55,15 @@ def test_cures_are_spelled_for_juju_2_9(stock):
 
     found = operator.refused("pre-upgrade-check", target="zed")
 
-    assert "`juju add-relation nova-rpc-pin" in found and "`juju upgrade-series" in found
+    assert "`juju add-relation nova-rpc-pin" in found
+
+
+@pytest.mark.filterwarnings("ignore:.*series-upgrade events will not be emitted")
+def test_the_end_of_a_series_upgrade_is_spelled_for_juju_2_9(upgraded):
+    operator = upgraded(juju="2.9", release="xena", target="yoga")
+    machine = operator.cloud.model.unit(FIRST).machine.id
+
+    operator.juju.cli("upgrade-series", machine, "prepare", "jammy", "--yes")
+    operator.cloud.settle()
+
+    assert "`juju upgrade-series" in operator.refused("unpin-rpc")
