@@ -1,19 +1,19 @@
 pre-upgrade-check:
-  description: Fail with every reason why an upgrade to the target is unsafe, and the cure. Run on the leader.
+  description: Check that an upgrade to the target is safe. If not, fail with each reason and its fix. Run on the leader.
   params:
     target:
       type: [string, number]
       description: The release to upgrade to, such as caracal, 2024.1 or cloud:jammy-caracal.
     without:
       type: string
-      description: Units that the upgrade will leave out, separated by commas. What is wrong with them does not count.
+      description: Units that the upgrade will leave out, separated by commas. Their faults do not fail the check.
   required: [target]
   additionalProperties: false
 pin-rpc:
   description: >-
-    Pin every unit to the oldest release, and roll a restart over just the services that run above it. During an
-    unpin it puts the pin back, and restarts the units that were already unpinned: to only stop, use stop-roll. When
-    all units run the new release, it moves the pin up for the next upgrade. Run on the leader.
+    Pin every unit to the oldest release, and do a rolling restart of just the services that run above its cap.
+    During an unpin, this puts the pin back and restarts the units that were already unpinned. To only stop an unpin,
+    use stop-roll. When all units run the new release, this moves the pin up for the next upgrade. Run on the leader.
   params:
     project:
       type: string
@@ -23,8 +23,8 @@ pin-rpc:
     restart-anyway:
       type: string
       description: >-
-        Computes to restart in this roll though they stay busy, or Nova cannot say: host or unit names, separated by
-        commas. The operation that is under way on such a host may fail.
+        Computes to restart even if they stay busy, or Nova cannot say whether they are: host or unit names, separated
+        by commas. An operation that is under way on such a host may fail.
   additionalProperties: false
 unpin-rpc:
   description: >-
@@ -37,36 +37,38 @@ unpin-rpc:
       description: List the waves, and change nothing.
     batch-size:
       type: [string, integer]
-      description: The most computes that restart at once in this roll, in place of the option.
+      description: The most computes that restart at once in this rolling restart. Overrides the batch-size option.
     pause-after:
       type: string
       enum: [none, first, each, canary]
       description: >-
-        Wait for another unpin-rpc after the first wave from now, after each, or after the next compute, which then
-        goes alone. Default: "none".
+        Pause after the next wave ("first"), after every wave ("each"), or after restarting one compute on its own
+        ("canary"). Run unpin-rpc again to continue. Default: "none".
     max-failures:
       type: integer
       minimum: 0
-      description: 'How many computes may fail before the roll halts. It halts for them at its end. Default: 0.'
+      description: >-
+        How many computes may fail before the rolling restart halts. If any have failed, it still halts once the
+        others are done. Default: 0.
     restart:
       type: string
       enum: [rolling, manual]
-      description: With "manual", only the files change, and each unit's next pause and resume applies that.
+      description: With "manual", only the files change. Run pause, then resume, on each unit to apply the change.
     project:
       type: string
       enum: [all, nova, ironic]
       default: all
-      description: What to unpin. "all" leaves a project pinned whose upgrade has not begun while the other's has.
+      description: What to unpin. If only one project's upgrade has begun, "all" leaves the other project pinned.
     restart-anyway:
       type: string
       description: >-
-        Computes to restart in this roll though they stay busy, or Nova cannot say: host or unit names, separated by
-        commas. The operation that is under way on such a host may fail.
+        Computes to restart even if they stay busy, or Nova cannot say whether they are: host or unit names, separated
+        by commas. An operation that is under way on such a host may fail.
   additionalProperties: false
 stop-roll:
   description: >-
-    Stop a roll or an upgrade, and undo nothing. Units that are down come back, and no others start. unpin-rpc,
-    pin-rpc or `nova-rpc-pin upgrade` goes on from there. Run on the leader.
+    Stop a rolling restart or an upgrade, without undoing anything. Units that are already down finish and come back,
+    and no others start. To continue, run unpin-rpc, pin-rpc or `nova-rpc-pin upgrade`. Run on the leader.
   additionalProperties: false
 pause:
   description: Stop and mask this unit's Nova or Ironic daemons. apache2 keeps running.
@@ -88,14 +90,15 @@ fetch-packages:
     download:
       type: boolean
       default: true
-      description: With false, it only checks that the archive has the release.
+      description: If false, only check that the archive has the release.
   required: [release, origin]
   additionalProperties: false
 hold-restarts:
   description: >-
     Keep the principal from restarting Nova, as it does on all its units at once after a refresh or a change of an
-    option. The host's next turn makes the restart. A compute holds until its pin is lifted, and can still be stopped
-    and started. A controller also ignores a reload of its API and refuses a stop, for at most an hour.
+    option. The restart happens instead when the host is next upgraded or restarted in its turn. On a compute the hold
+    lasts until the pin is lifted, and nova-compute can still be stopped and started. On a controller it lasts at most
+    an hour, during which reloads of the API are ignored and stops are refused.
   params:
     end:
       type: boolean
@@ -104,9 +107,9 @@ hold-restarts:
   additionalProperties: false
 drain-host:
   description: >-
-    Take a unit out of service, until enable-host. A compute is disabled in Nova, and the action fails, naming the
-    operation, unless it falls idle in time. It then stays disabled: run this again to go on waiting. The only
-    controller of a cloud closes its API, and waits up to ten minutes for the operations that are under way.
+    Take a unit out of service, until enable-host. A compute is disabled in Nova. If it does not become idle in time,
+    the action fails and names the operation. The compute stays disabled, so run this again to keep waiting. A cloud's
+    only controller closes its API, and waits up to ten minutes for the operations that are under way.
   params:
     wait:
       type: integer
@@ -114,24 +117,24 @@ drain-host:
       maximum: 3000
       default: 900
       description: >-
-        Seconds to wait for a compute to fall idle. With 0 and no `stop`, it only tells what the compute is busy
+        Seconds to wait for a compute to become idle. With 0 and no `stop`, it only reports what the compute is busy
         with, and changes nothing.
     stop:
       type: string
       enum: [if-idle, anyway]
       description: >-
-        Also lock a compute's guests, and stop the services, as `pause` does, straight after the last look. "anyway"
-        stops a compute that is still busy, whose operation may then fail.
+        Also lock a compute's guests, and stop the services, as `pause` does, straight after the last check for
+        operations. "anyway" stops a compute that is still busy, whose operation may then fail.
     api:
       type: string
       description: >-
-        For an API behind haproxy: the principal's unit to take out. Run the action beside every unit of that
-        application, since each has a haproxy of its own. At first this unit's own principal.
+        For an API behind haproxy: the principal's unit to take out. Run the action on the machine of every unit of
+        that application, since each has its own haproxy. Default: this unit's principal.
   additionalProperties: false
 sync-schemas:
   description: >-
-    Bring the database schemas up to this unit's release. Beside a controller those are the API's and every cell's.
-    Beside a cell's conductor or Ironic's it is that one's own.
+    Bring the database schemas up to this unit's release. On a controller, this syncs the API database and every cell
+    database. On a cell conductor or an Ironic conductor, it syncs only that conductor's database.
   additionalProperties: false
 reboot-host:
   description: >-
@@ -150,14 +153,14 @@ check-host:
   required: [release]
   additionalProperties: false
 enable-host:
-  description: Undo drain-host on this unit. A compute that someone else had disabled stays so.
+  description: Undo drain-host on this unit. A compute that someone else had disabled stays disabled.
   params:
     api:
       type: string
-      description: For an API behind haproxy, the one unit to put back, as for drain-host. At first all.
+      description: 'For an API behind haproxy, the one unit to put back, as for drain-host. Default: all units.'
   additionalProperties: false
 discover-hosts:
-  description: Map the computes that no cell has mapped, and list them. Run on the leader.
+  description: Map the computes that are not yet mapped to a cell, and list them. Run on the leader.
   additionalProperties: false
 migrate-data:
   description: >-
@@ -173,30 +176,32 @@ rpc-status:
       default: table
       description: |
         The table folds units that are alike into one row when there are many, and shortens a long history.
-        "history" gives all of that, and nothing else. "host" gives only this machine's own state, as JSON.
+        "history" gives only the history, in full. "host" gives only this machine's own state, as JSON.
     page:
       type: integer
       minimum: 1
-      description: JSON lists 200 units at a time, and says how many `pages` there are. At first 1.
+      description: 'The page of JSON to show. Each page lists 200 units, and `pages` says how many there are. Default: 1.'
   additionalProperties: false
 upgrade-lease:
-  description: For `nova-rpc-pin upgrade` alone, which gets its turns and keeps a second run out with it. Run on the leader.
+  description: >-
+    Internal. `nova-rpc-pin upgrade` uses this to ask which hosts to upgrade next, and to lock out a second run.
+    Run on the leader.
   params:
     holder:
       type: string
-      description: The run that asks.
+      description: The name of the run that asks for the lease.
     replaces:
       type: string
-      description: The last renewal of a run that has died.
+      description: To take the lease over from a run that has died, the last renewal of that run.
     message:
       type: string
-      description: What has happened to the run's hosts, and whether it wants further turns.
+      description: What has happened to the run's hosts, and whether it is ready for more.
     switched-on:
       type: string
       description: The applications whose action-managed-upgrade is to be switched off again, separated by commas.
     end:
       type: boolean
       default: false
-      description: Give it back.
+      description: Release the lease.
   required: [holder]
   additionalProperties: false

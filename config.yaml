@@ -12,14 +12,14 @@ options:
     default: 10%
     description: |
       The most computes that are out of service at once in a restart or an upgrade, as a count ("30") or a share
-      of all computes ("10%"). Hosts that are dead, stopped or disabled count too, but one turn is always allowed.
+      of all computes ("10%"). Hosts that are dead, stopped or disabled count too, but one host may always go.
       In a bundle or another YAML file, put a count in quotes: the option is a string, and Juju refuses a bare number.
   max-share:
     type: string
     default: 50%
     description: |
       The largest share of any compute application, or of any of Nova's availability zones and aggregates, that is
-      out of service at once. It is counted as batch-size is, and both hold.
+      out of service at once. Hosts are counted as for batch-size, and both limits apply.
   auto-unpin:
     type: boolean
     default: false
@@ -30,16 +30,16 @@ options:
     description: |
       Stop apt before it unpacks a release of Nova that no pin can make safe: on a compute that would get ahead
       of its conductor, or in a jump that Nova does not support. This also stops any other charm's or person's
-      dist-upgrade on that host. An update inside a release is never stopped, and in any doubt apt goes ahead.
+      dist-upgrade on that host. An update inside a release is never stopped, and if in doubt, apt proceeds.
   excluded-hosts:
     type: string
     default: ""
     description: |
-      Host or unit names that must not hold the pin, separated by commas or spaces. For hosts that are dead or
-      stopped: one that is seen running an old release counts again.
+      Host or unit names to ignore when deciding whether the pin can be lifted, separated by commas or spaces. Use it
+      for hosts that are dead or stopped. An excluded host that is seen running an old release still blocks the unpin.
   health-timeout:
     type: int
     default: 300
     description: >-
       Seconds for a restarted unit to become healthy before the roll halts. From 10 to 86400. A compute
-      that is still going through its guests gets longer.
+      that is still initialising its guests gets longer.
