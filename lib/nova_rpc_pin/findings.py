@@ -36,7 +36,7 @@ class Cause(enum.Enum):
     )
     UNREADABLE = "{unit}: {fault}", "fix that on its machine"
     SERIES_UPGRADE = (
-        "{unit} is in an upgrade of Ubuntu",
+        "{unit} is in a series upgrade",
         "finish it with `juju upgrade-machine <machine> complete`",
     )
     INVALID_PIN = "{unit}: {where} sets a pin that no service can use", "delete that line"
@@ -65,11 +65,11 @@ class Cause(enum.Enum):
     )
     LEFT_LOCKED = (
         "the guests of {unit} are still locked, because Nova did not answer",
-        "see that its conductor runs, and they are unlocked within five minutes",
+        "start nova-conductor; the charm will then unlock them within five minutes",
     )
     LEFT_DISABLED = (
         "{unit} may still be disabled in Nova, which did not answer",
-        "see that its conductor runs, and it is enabled again within five minutes",
+        "start nova-conductor; the charm will then enable this host again within five minutes",
     )
 
     # Faults in the charm's own options and relations.
@@ -78,7 +78,10 @@ class Cause(enum.Enum):
         "pin-location is nova.conf, but Juju maintains {file} and would erase the pin",
         "set it to auto",
     )
-    GARBLED_ORDER = "the order from {unit} is unreadable: {fault}", "wait for its leader to write it again"
+    GARBLED_ORDER = (
+        "the application data of {unit} is unreadable: {fault}",
+        "wait for its leader to write it again",
+    )
     GOAL_STATE = "Juju's goal-state for {unit} is unknown: {fault}", "wait, or check the Juju controller"
     LOST_LINK = (
         "the relation to {unit} went away while pinned",
@@ -109,7 +112,7 @@ class Cause(enum.Enum):
     CONDUCTOR_DOWN = "computes cannot report to Nova while the conductor on {unit} is down", "bring it back"
     CONDUCTOR_OLD = (
         "computes cannot report to Nova through the older conductor on {unit}",
-        "upgrade it, and see that nova-conductor restarts",
+        "upgrade it, and make sure that nova-conductor restarts",
     )
     CONDUCTOR_BACK = (
         "Nova's services table was last read before computes could report through {unit}",
@@ -139,39 +142,42 @@ class Cause(enum.Enum):
         "finish that, then run {action}",
     )
     UNREFRESHED = (
-        "no host gets a turn while an earlier revision of this charm runs beside {unit}",
+        "no host can be restarted or upgraded while an earlier revision of this charm runs on {unit}",
         "refresh every nova-rpc-pin application, or if that unit is dead, add it to excluded-hosts",
     )
     UPGRADE_FAILED = "the upgrade has stopped: {fault}", "fix that, then run {action}"
-    ABANDONED = "the upgrade was abandoned by its command, with {fault}", "run {action}"
+    ABANDONED = "the upgrade command has stopped responding, with {fault}", "run {action}"
     MIGRATION_FAILED = "online data migrations on {unit}: {fault}", "see its log, then run migrate-data"
 
     # Faults that are checked only before an upgrade.
     NOT_NEWER = "{unit} already runs {release}", "name a later release"
-    TOO_FAR = "{source} to {target} is too long a jump", "go by {route}"
+    TOO_FAR = "Nova cannot upgrade directly from {source} to {target}", "upgrade to {route}"
     NOT_PACKAGED = "{target} is not packaged for Ubuntu {series}, which {unit} runs", "{cure}"
     BEHIND = "{unit} runs {release}, behind the rest on {newest}", "upgrade it to {newest} first"
-    CELLS_V1 = "{unit} has cells v1 enabled, which cannot be upgraded rolling", "upgrade in lockstep: {steps}"
+    CELLS_V1 = (
+        "{unit} has cells v1 enabled, which does not support rolling upgrades",
+        "upgrade in lockstep: {steps}",
+    )
     REMOVED_FILTER = (
-        "{unit} enables {filters}, with which the scheduler of {target} does not start",
-        "take that out of the charm's option scheduler-default-filters, or else out of nova.conf",
+        "{unit} enables {filters}, which stops the scheduler of {target} from starting",
+        "remove that from the charm's option scheduler-default-filters, or else from nova.conf",
     )
     REMOVED_CHOICE = "{unit} uses {what}, which is no longer part of {target}", "change {option} first"
     OTHER_PIN = "{unit}: {where} pins {key}, and only compute is safe to pin", "delete that setting"
-    ROLL_UNFINISHED = "a roll is unfinished", "run {action}"
+    ROLL_UNFINISHED = "an earlier {action} has not finished", "run {action}"
     OLD_PIN = "the pin of the last upgrade, {release}, is still on", "run unpin-rpc, or pin-rpc to move it up"
     CENSUS_STALE = (
         "{unit} last read Nova's services table {minutes} minutes ago",
-        "if it is down, bring it back, and look again in a minute",
+        "if it is down, bring it back, and check again in a minute",
     )
     NOVA_STATUS = "`nova-status upgrade check` on {unit} {fault}", "run it there, and do as it says"
     SCHEMA = (
-        "the schema of cell {unit} is not that of the installed Nova",
+        "the schema of cell {unit} does not match the installed Nova",
         "run `nova-manage db sync --local_cell` on a conductor of that cell",
     )
-    UNMAPPED = "no cell has mapped {unit}, so nothing is scheduled there", "run discover-hosts"
+    UNMAPPED = "{unit} is not mapped to a cell, so nothing is scheduled there", "run discover-hosts"
     OLD_OVN = (
-        "{unit} has OVN {version}, which cuts the guests' networks when a compute's upgrade takes it along",
+        "{unit} has OVN {version}, which cuts the guests' networks when it is upgraded along with a compute",
         "upgrade OVN to {needed} first, by the charm guide's procedure",
     )
     IRONIC_UNKNOWN = "the microversions that Ironic offers {unit} are unknown", "{cure}"
@@ -188,7 +194,7 @@ class Cause(enum.Enum):
     )
 
     # Faults found only while planning, or when a unit is checked after its upgrade.
-    UNREACHABLE = "{unit} takes no action, since {fault}", "bring it back, or remove it"
+    UNREACHABLE = "cannot run actions on {unit}: {fault}", "bring it back, or remove it"
     HOOK_FAILED = "a hook has failed on {unit}", "see `juju debug-log`, then run `juju resolved {unit}`"
     PAUSED = (
         "{unit} is paused, and every controller must be up",
@@ -199,18 +205,18 @@ class Cause(enum.Enum):
         "run `juju run {agent} sync-schemas`, and only once that succeeds `juju run {unit} resume`",
     )
     DRAINED = (
-        "{unit} has been drained, and not by this upgrade",
-        "finish that work, and run enable-host beside it",
+        "{unit} was drained with drain-host outside this upgrade",
+        "finish that maintenance, then run enable-host on its nova-rpc-pin unit",
     )
     SHARED_MACHINE = (
-        "{unit} goes before {other}, but shares a machine with it, so its upgrade would take that along",
+        "{unit} must be upgraded before {other}, but they share a machine, so both would be upgraded at once",
         "move it to a container or machine of its own",
     )
     COMPUTES_AHEAD = (
         "{unit} runs {release}, which is ahead of the control plane on {control}",
         "{cure}",
     )
-    UNWELL = "{unit} is {fault}, and {why}", "see `juju status {unit}`, and mend it or remove it first"
+    UNWELL = "{unit} is {fault}, and {why}", "see `juju status {unit}`, and fix it or remove it first"
     VERSION_PINNING = (
         "{unit} pins OVN's version, so an upgraded chassis would stop serving its guests",
         "run `juju config {unit} enable-version-pinning=false`",
@@ -223,7 +229,7 @@ class Cause(enum.Enum):
     UNFINISHED = "the upgrade of {unit} to {release} is unfinished", "plan with `--to {release}` first"
     NOT_UPGRADED = (
         "{unit} has {release} installed, and not {target}",
-        "see that its openstack-origin names {target} and action-managed-upgrade is true, then upgrade it again",
+        "check that its openstack-origin names {target} and action-managed-upgrade is true, then upgrade it again",
     )
 
     def of(self, unit: str, **facts: object) -> Finding:

@@ -158,7 +158,10 @@ def test_another_source_with_a_later_release_is_refused(machine):
     machine.offer({"python3-nova": "3:30.0.0-0ubuntu1"}, suite="later")
     machine.put("etc/apt/sources.list", f"deb [trusted=yes] {machine.url} later main\n")
 
-    assert refusal(machine) == "apt would install python3-nova 3:30.0.0-0ubuntu1, which is not of caracal"
+    assert (
+        refusal(machine)
+        == "apt would install python3-nova 3:30.0.0-0ubuntu1, which does not belong to caracal"
+    )
 
 
 def test_a_dpkg_that_was_interrupted_is_refused(machine):

@@ -161,12 +161,15 @@ def test_unpin_names_every_cap_that_is_left(command, file):
         "[DEFAULT]\npin_release_version = 21.1\nscheduler = 1.0\n"
     )
     left = [
-        "Line 3 still sets scheduler = 4.3, which is not ours.",
-        "Line 5 still sets conductor = ocata, which is not ours.",
-        "Line 6 still sets compute = auto, which is not ours.",
-        "Line 8 still sets pin_release_version = 21.1, which is not ours.",
+        "Line 3 still sets scheduler = 4.3, which nova-rpc-pin did not write.",
+        "Line 5 still sets conductor = ocata, which nova-rpc-pin did not write.",
+        "Line 6 still sets compute = auto, which nova-rpc-pin did not write.",
+        "Line 8 still sets pin_release_version = 21.1, which nova-rpc-pin did not write.",
     ]
-    assert command("unpin", "--config-file", file).out.splitlines() == ["No pin of ours is there.", *left]
+    assert command("unpin", "--config-file", file).out.splitlines() == [
+        "The file has no pin from nova-rpc-pin.",
+        *left,
+    ]
 
     file.write_text("[upgrade_levels]\nscheduler = 4.3\n")
     command("pin", "ocata", "--config-file", file)
@@ -189,7 +192,10 @@ def test_unpin_prints_no_secret_and_no_escape(command, file, line, shown):
 
     told = command("unpin", "--config-file", file).out
 
-    assert told == f"No pin of ours is there.\nLine 2 still sets {shown}, which is not ours.\n"
+    assert (
+        told
+        == f"The file has no pin from nova-rpc-pin.\nLine 2 still sets {shown}, which nova-rpc-pin did not write.\n"
+    )
 
 
 def of_size(size):

@@ -180,7 +180,7 @@ def test_too_long_a_jump_is_blocked_with_a_route_that_skips_no_release(plan):
     assert (done.code, done.json["allowed"], done.json["steps"], done.json["pins"]) == (1, False, [], {})
     route = "yoga, Ubuntu 22.04, zed, antelope, bobcat, caracal, Ubuntu 24.04, dalmatian, epoxy"
     route = route.replace(", ", ", then ")
-    assert done.json["blockers"] == [f"xena to epoxy is too long a jump; go by {route}"]
+    assert done.json["blockers"] == [f"Nova cannot upgrade directly from xena to epoxy; upgrade to {route}"]
 
 
 def test_a_release_that_is_not_packaged_for_the_series_is_blocked(plan):
@@ -240,7 +240,7 @@ def test_a_unit_that_is_only_an_error_is_named(plan):
     status["applications"]["kvm"]["units"]["kvm/9"] = {"status-error": "no such thing"}
 
     assert (
-        "Juju gave only an error for kvm/9, so steps may be missing: ask again."
+        "Juju gave only an error for kvm/9, so steps may be missing: run `juju status` again."
         in plan(status).json["warnings"]
     )
 
@@ -252,7 +252,7 @@ def test_a_unit_that_is_only_an_error_is_named(plan):
         ("[DEFAULT]\nhost = a\n", "not the output of `juju status`"),
         (TABLE.encode("utf-16"), "not UTF-8"),
         (TABLE.replace("nova-c", "neat-c"), "no Nova in it"),
-        (TABLE.replace("27.4.0", "99.0.0"), "no known release"),
+        (TABLE.replace("27.4.0", "99.0.0"), "does not belong to a known release"),
         ('{"model": {"version": "3.6"}, "applications": [1]}', "shape"),
         ('{"a":' * 100_000, "nested too deeply"),
         ("model:\n  a: " + "[" * 500 + "]" * 500, "nested deeper"),
@@ -282,7 +282,7 @@ def test_two_release_names_are_enough(command):
         ("plan --to zod --from yoga", "unknown release 'zod'"),
         ("plan --to zed /nowhere", "/nowhere: No such file"),
         ("release nova 31.0.0+git2025", "may be epoxy or flamingo"),
-        ("release nova 35.0.0", "no known release"),
+        ("release nova 35.0.0", "does not belong to a known release"),
         ("release nova epoxy", "not a package version"),
         ("", "COMMAND"),
     ],

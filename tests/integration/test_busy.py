@@ -79,7 +79,7 @@ def test_a_compute_whose_turn_has_come_is_disabled_as_novas_api_does_it(operator
 def test_the_roll_passes_both_ends_of_the_migrations_which_end_well_in_their_last_turn(
     operator, cloud, users
 ):
-    last_turn = f"in turn once idle: {SOURCE}; busy, and left to the end: {DESTINATION}"
+    last_turn = f"in turn once idle: {SOURCE}; busy, postponed to the end: {DESTINATION}"
     until(
         "its last turn or the end", lambda: last_turn in (now := operator.status()) or "unpinning" not in now
     )

@@ -26,7 +26,7 @@ def test_the_check_finds_an_unmapped_host_and_a_schema_that_is_behind(operator, 
     check = operator.ask("pre-upgrade-check", target="gazpacho")
 
     assert check.failed and "for 2 reasons" in check.message
-    assert f"no cell has mapped {FAR}" in check.message and "the schema of cell cell2" in check.message
+    assert f"{FAR} is not mapped to a cell" in check.message and "the schema of cell cell2" in check.message
     assert check.results["order"].startswith(f"1. cell-conductors, cell2: {CONDUCTOR}\n2. controllers")
     with pytest.raises(OperationFailed):
         cloud.nova.boot(FAR)
@@ -100,4 +100,4 @@ def test_migrate_data_reaches_every_cell(operator, cloud):
 
 
 def test_the_check_passes_now_that_the_cell_conductor_has_synced_its_schema(operator):
-    assert "may still be owed" not in operator.run("pre-upgrade-check", target="hibiscus")["warnings"]
+    assert "may not have run yet" not in operator.run("pre-upgrade-check", target="hibiscus")["warnings"]

@@ -66,4 +66,4 @@ def test_after_the_data_migrations_nothing_stands_in_caracals_way(operator):
 
     results = operator.run("pre-upgrade-check", target="caracal")
 
-    assert "may still be owed" not in results["warnings"] and "shard" not in results["warnings"]
+    assert "may not have run yet" not in results["warnings"] and "shard" not in results["warnings"]

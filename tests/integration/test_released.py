@@ -118,7 +118,7 @@ def test_a_turn_that_the_released_charm_began_ends_under_todays_and_no_other_beg
 
     assert [unit for unit in UNITS if stale_programs(cloud, unit)] == HELD_BACK
     assert restarts.so_far() == [CONTROLLER, FIRST] and cloud.nova.disabled() == {}
-    assert f"an earlier revision of this charm runs beside {SECOND}, {LAST}" in operator.status()
+    assert f"an earlier revision of this charm runs on {SECOND}, {LAST}" in operator.status()
 
 
 def test_the_refresh_reaches_the_rest_and_leaves_no_stale_program(operator, cloud):

@@ -199,7 +199,7 @@ def test_our_resume_starts_nothing_that_the_principal_has_paused_meanwhile(opera
     operator.run("pause", operator.ours(KILLED))
     operator.run("pause", KILLED)
 
-    assert "a principal here is paused too" in operator.refused("resume", operator.ours(KILLED))
+    assert "the principal unit is also paused" in operator.refused("resume", operator.ours(KILLED))
 
     service = cloud.services(KILLED)["nova-compute"]
     assert service.masked and not service.active
@@ -212,7 +212,7 @@ def test_the_data_migrations_run(operator, hop):
 
     assert operator.status() == f"active: {hop.new} on 4 units, not pinned; stopped: {PAUSED}; 1 excluded"
     check = operator.ask("pre-upgrade-check", target=hop.following)
-    assert "may still be owed" not in check.results["warnings"]
+    assert "may not have run yet" not in check.results["warnings"]
 
 
 def test_removal_leaves_nothing_and_restarts_nothing(operator, cloud):

@@ -11,7 +11,7 @@ from rigs.monitors.charms import NAGIOS_EXPORT
 from rigs.monitors.mishaps import FIRST, LAST
 from rigs.operator import APP, CONTROLLER
 
-UNWATCHED = "UNKNOWN: nobody checks the whole cloud"
+UNWATCHED = "UNKNOWN: the cloud as a whole is not monitored"
 STALE = "UNKNOWN: the charm has written nothing for"
 
 
@@ -239,7 +239,7 @@ def test_a_host_name_that_is_no_plain_name_is_written_nowhere(watched, hostname)
     tell_from_nrpe(operator, nagios_hostname=hostname)
 
     assert exported(operator, FIRST) == [] and operator.check(FIRST).startswith("OK")
-    assert "is no plain name" in operator.logs()
+    assert "is not a plain name" in operator.logs()
 
 
 def tell_from_nrpe(operator, **bag):

@@ -22,14 +22,14 @@ def test_it_migrates_every_cell_and_ironic_and_shows_progress(upgraded):
     operator = upgraded(computes=1, cell2_computes=1, ironic_conductors=1)
     operator.run("unpin-rpc")
     assert owed(operator) == {"cell0", "cell1", "cell2", "ironic"}
-    assert "may still be owed" in operator.run("pre-upgrade-check", target="hibiscus")["warnings"]
+    assert "may not have run yet" in operator.run("pre-upgrade-check", target="hibiscus")["warnings"]
 
     operator.ask("migrate-data")
     operator.until(lambda: f"migrating data on {CONTROLLER}: batch 1 done" in operator.status())
     operator.run("migrate-data")
 
     assert owed(operator) == set() and operator.status().startswith("active")
-    assert "may still be owed" not in operator.run("pre-upgrade-check", target="hibiscus")["warnings"]
+    assert "may not have run yet" not in operator.run("pre-upgrade-check", target="hibiscus")["warnings"]
 
 
 def test_a_failed_migration_names_its_cell_and_can_be_repeated(upgraded):

@@ -52,7 +52,7 @@ def test_one_run_lists_every_blocker(stock):
         (LAST, f"{CONF}:10 has a leftover pin", "delete that line"),
         ("nova-compute/2", f"{CONF}:10 sets a pin that no service can use", "delete that line"),
         ("nova-compute/3", "has stopped reporting", "excluded-hosts", "compute service set --down"),
-        ("nova-compute/4", "no cell has mapped", "run discover-hosts"),
+        ("nova-compute/4", "is not mapped to a cell", "run discover-hosts"),
         ("nova-compute-cell2-0", "has no nova-rpc-pin unit", "juju integrate nova-rpc-pin"),
         (CONTROLLER, "`nova-status upgrade check`", "fails: Placement API"),
         ("cell2", "schema", "nova-manage db sync --local_cell"),
@@ -67,7 +67,7 @@ def test_a_compute_that_is_a_release_behind_fails_the_check(upgraded):
 
 
 def test_ussuri_to_yoga_is_refused_with_the_releases_in_between(deployed):
-    assert "go by victoria, then wallaby, then xena, then yoga" in blockers(
+    assert "upgrade to victoria, then wallaby, then xena, then yoga" in blockers(
         deployed(release="ussuri"), "yoga"
     )
 
@@ -177,7 +177,7 @@ def test_a_removed_filter_blocks_and_no_other_text_is_repeated(deployed, release
 
     found = blockers(operator, target)
 
-    assert f"{CONTROLLER} enables {removed}, with which the scheduler of {target} does not start" in found
+    assert f"{CONTROLLER} enables {removed}, which stops the scheduler of {target} from starting" in found
     assert "scheduler-default-filters" in found and FIRST not in found and "hunter2" not in found
 
 
@@ -203,7 +203,9 @@ def test_the_stock_charms_own_filters_get_only_a_warning(deployed, more):
 
     warnings = operator.run("pre-upgrade-check", target="bobcat")["warnings"]
 
-    assert "no longer has AvailabilityZoneFilter, which the stock charm drops by itself" in warnings
+    assert (
+        "no longer has AvailabilityZoneFilter, which is enabled now. The stock charm removes it" in warnings
+    )
 
 
 def test_the_stock_filters_block_in_a_file_that_no_charm_rewrites(deployed):

@@ -91,10 +91,7 @@ def test_a_halt_for_a_dead_row_goes_when_the_row_is_deleted(upgraded):
     operator.cloud.nova.delete_service(C1)
     operator.tick()
 
-    assert (
-        operator.status()
-        == "blocked: the roll halted, and nothing is known to stop it now; run unpin-rpc to go on"
-    )
+    assert operator.status() == "blocked: the roll halted, but no known fault remains; run unpin-rpc to go on"
 
 
 @pytest.mark.parametrize(("unit", "service"), [(C0, "nova-compute"), (CONTROLLER, "apache2")])
@@ -109,7 +106,7 @@ def test_a_halt_for_an_unhealthy_unit_goes_when_it_is_repaired(upgraded, unit, s
     operator.cloud.machine(unit).systemd.systemctl(["restart", service])
     operator.tick()
 
-    assert operator.status().endswith("nothing is known to stop it now; run unpin-rpc to go on")
+    assert operator.status().endswith("no known fault remains; run unpin-rpc to go on")
     assert operator.status_beside(unit).startswith("active")
 
 
@@ -125,7 +122,7 @@ def test_a_halt_for_a_late_unit_goes_when_it_is_back(upgraded):
     operator.cloud.power_on(C0)
     operator.cloud.settle()
 
-    assert operator.status().endswith("nothing is known to stop it now; run unpin-rpc to go on")
+    assert operator.status().endswith("no known fault remains; run unpin-rpc to go on")
 
 
 @pytest.mark.parametrize("what", ["application", "relation"])
@@ -204,7 +201,7 @@ def test_a_wake_up_that_keeps_failing_is_logged_and_later_ones_are_tried(deploye
     machine.apt.upgrade("gazpacho")
     operator.cloud.settle()
 
-    assert "A wake-up failed" in operator.logs() and "gazpacho" in operator.status_beside(C0)
+    assert "Could not trigger a hook" in operator.logs() and "gazpacho" in operator.status_beside(C0)
 
 
 def test_a_wake_up_that_cannot_be_launched_does_not_swallow_the_next(deployed):
@@ -225,7 +222,7 @@ def test_a_failed_mapping_of_hosts_is_not_logged_as_done(deployed):
     operator.run("discover-hosts")
     operator.tick()
 
-    assert "Could not map the unmapped hosts" in operator.logs() and "Had nova-manage" not in operator.logs()
+    assert "Could not map the unmapped hosts" in operator.logs() and "Ran nova-manage" not in operator.logs()
 
 
 def test_pin_rpc_does_what_status_asked_it_for_while_an_old_host_may_be_hiding(upgraded):

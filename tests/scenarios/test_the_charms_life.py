@@ -41,7 +41,7 @@ def test_the_pin_and_the_apt_hook_outlast_an_upgrade_of_ubuntu(upgraded):
 
     operator.juju.cli("upgrade-machine", machine, "prepare", "ubuntu@22.04", "--yes")
     operator.cloud.settle()
-    assert f"{FIRST} is in an upgrade of Ubuntu" in operator.refused("unpin-rpc")
+    assert f"{FIRST} is in a series upgrade" in operator.refused("unpin-rpc")
 
     operator.juju.cli("upgrade-machine", machine, "complete")
     operator.cloud.settle()

@@ -85,7 +85,7 @@ def warnings(releases, package=""):
         ("stein train", "Until the computes are upgraded", "NUMA topology"),
         ("ussuri victoria", "does not start", "AggregateRamFilter, RetryFilter"),
         ("ussuri victoria", "no longer has", "XenAPI"),
-        ("yoga antelope", "whatever the pin", "live migration between a yoga host and a newer one"),
+        ("yoga antelope", "with or without a pin", "live migration between a yoga host and a newer one"),
         ("antelope bobcat", "does not start", "AvailabilityZoneFilter"),
         ("antelope caracal", "does not start", "AvailabilityZoneFilter"),
         ("epoxy gazpacho", "Until the computes are upgraded", "a sound device; live migration with a vTPM"),

@@ -57,7 +57,9 @@ def _compare(target: Release, offer: _Offer, users: list[Report]) -> tuple[list[
         if target.number < BY_NAME[feature.since].number or offered >= feature.microversion:
             continue
         if feature.option in filters:
-            purpose = f" for [ironic] {feature.option}, or it silently takes other computes' nodes"
+            purpose = (
+                f" for [ironic] {feature.option}, without which it silently takes over other computes' nodes"
+            )
             blockers.append(_too_old(target, offer, feature.microversion, purpose))
         else:
             warnings.append(
@@ -78,7 +80,7 @@ def _cure(needs: Version, source: Report) -> str:
         )
         return f"upgrade Ironic to {first} or later, and unpin it"
     how = f"delete {source.foreign.where}" if source.foreign else "finish its upgrade"
-    enough = f"{name_of(source.release)} unpinned offers enough"
+    enough = f"{name_of(source.release)} offers that version once unpinned"
     return f"Ironic's own pin is the cause, as {enough}: {how} and run unpin-rpc"
 
 

@@ -40,8 +40,9 @@ def blockers(target: Release, reports: Sequence[Report], needed_pins: Iterable[s
 def warnings(target: Release, reports: Sequence[Report]) -> Iterator[str]:
     for filters, units in _units_by(reports, lambda report: _filters_that_go(report, target)):
         yield (
-            f"{units}: {target.name} no longer has {filters}, which the stock charm drops by itself if it is "
-            f"refreshed for {target.name} first, and its option scheduler-default-filters is unset."
+            f"{units}: {target.name} no longer has {filters}, which is enabled now. The stock charm removes "
+            f"it from nova.conf if you first refresh the charm for {target.name}, and its option "
+            "scheduler-default-filters is unset."
         )
     for pin, units in _units_by(reports, lambda report: report.other_pins):
         if pin.key not in _HARMFUL_PINS:
@@ -75,8 +76,9 @@ def _of_shared_machines(target: Release, reports: Sequence[Report]) -> Iterator[
         applications = sorted({name for report in shared for name in report.neighbours} - nova)
         yield (
             f"Upgrading {some(applications, 20)} also upgrades Nova on the machines shared with "
-            f"{some([report.unit for report in shared], 3)}, which can put it ahead of its conductor: "
-            "run pin-rpc first, and upgrade those applications only after the controllers, best after those units."
+            f"{some([report.unit for report in shared], 3)}, which can put it ahead of its conductor: run "
+            "pin-rpc first, and upgrade those applications only after the controllers, ideally after those "
+            "units too."
         )
 
 

@@ -126,7 +126,7 @@ def _of_foreign_pins(fleet: FleetState) -> Iterator[str]:
         if report.foreign and report.installed and report.foreign.cap >= report.installed.cap:
             places[report.foreign.where].append(report.unit)
     for where, units in places.items():
-        yield f"{some(units, 3)}: {where} has a pin that would outlast ours: delete it."
+        yield f"{some(units, 3)}: {where} has a pin that would remain after unpin-rpc: delete it."
 
 
 def _of_last_upgrade(name: str, order: Order, pin: Level | None, oldest: int) -> Iterator[Finding]:
@@ -148,7 +148,7 @@ def _of_allowed_hop(
     if order.migrated != source.number:
         name = project.name.capitalize()
         result.warnings.append(
-            f"{name}'s data migrations from the last upgrade may still be owed: run migrate-data."
+            f"{name}'s data migrations from the last upgrade may not have run yet: run migrate-data."
         )
     if project is not NOVA:
         result.pins[project.option] = str(source.ironic)

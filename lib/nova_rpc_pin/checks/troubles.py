@@ -106,7 +106,9 @@ def above_cap(report: Report, order: Order) -> Finding | None:
     first = ""
     if order.uniform and order.uniform.release >= report.release:
         # An old host has appeared after the upgrade. Pinning for it would restart every other host twice.
-        first = f"`nova-rpc-pin upgrade --to {name_of(report.release)}` takes just the old host, or else "
+        first = (
+            f"`nova-rpc-pin upgrade --to {name_of(report.release)}` upgrades just the old host; otherwise "
+        )
     services = ", ".join(names)
     if all(service.auto for service in report.services if service.name in names):
         services += " on auto, which may be"

@@ -60,11 +60,11 @@ def _require_pinnable(text: str, project: Project, release: Release) -> None:
     cells = parser.parse(text).get("cells", "enable")
     if cells and parser.is_true(cells.value):
         raise InputError(
-            f"line {cells.lines.start + 1} enables cells v1, which no pin makes safe to upgrade rolling: "
-            "upgrade every cell in lockstep"
+            f"line {cells.lines.start + 1} enables cells v1, which cannot have a rolling upgrade, even with a "
+            "pin: upgrade every cell in lockstep"
         )
     if project is IRONIC and release.number < BY_NAME[table.FIRST_WITH_IRONIC_PIN].number - 1:
-        raise InputError(f"no Ironic can be pinned to {release.name}")
+        raise InputError(f"Ironic cannot be pinned to {release.name}")
 
 
 def _cautions(project: Project, release: Release) -> Iterator[str]:
@@ -82,7 +82,7 @@ def unpin(path: str) -> str:
     after = pinfile.unpinned(text, *PROJECTS.values())
     left = list(_pins_left(parser.parse(after)))
     if after == text:
-        return "\n".join(["No pin of ours is there.", *left])
+        return "\n".join(["The file has no pin from nova-rpc-pin.", *left])
     files.write(path, after, _MAX_BYTES_TO_UNPIN)
     return "\n".join(["Unpinned. Restart each service to apply it, never SIGHUP.", *left])
 
@@ -101,7 +101,7 @@ def _pins_left(conf: parser.Conf) -> Iterator[str]:
     }
     for setting in sorted(last.values(), key=lambda setting: setting.lines.start):
         if setting.value:
-            yield f"Line {setting.lines.start + 1} still sets {_shown(setting)}, which is not ours."
+            yield f"Line {setting.lines.start + 1} still sets {_shown(setting)}, which nova-rpc-pin did not write."
 
 
 def _shown(setting: parser.Setting) -> str:

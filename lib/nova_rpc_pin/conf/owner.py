@@ -76,8 +76,8 @@ def project_of(paths: Iterable[str], conf: Conf) -> Project:
     first, *others = [*by_path, *by_content] or [_by_default(conf)]
     if against := next((sign for sign in others if sign.owner is not first.owner), None):
         raise InputError(
-            f"it is unclear whose file it is: {first}, but {against}; "
-            "pin an empty file in nova.conf.d or ironic.conf.d instead"
+            f"cannot tell which service this file configures: {first}, but {against}; pin an empty file in "
+            "nova.conf.d or ironic.conf.d instead"
         )
     if first.owner is None:
         raise InputError(f"no Nova or Ironic service loads it as its configuration, to judge by {first.seen}")

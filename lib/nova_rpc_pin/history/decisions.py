@@ -16,7 +16,7 @@ from ..text import counted, printable, some
 from .events import Event, EventKind, History
 
 _ROLL = {
-    Goal.PIN: "the restart under the pin",
+    Goal.PIN: "the pinning restart",
     Goal.UNPIN: "the unpin",
     Goal.UPGRADE: "the upgrade",
     Goal.RAISE: "the check before the pin is raised",
@@ -138,7 +138,7 @@ def _why_pinned(change: Change, pin: Level) -> str:
     for report in change.fleet.counted:
         if report.pinned_by and report.pin == pin:
             return f"{_PINNER[report.pinned_by]} pinned {report.unit} before its packages were upgraded"
-    return "the cloud was found mixed"
+    return "the cloud runs more than one release"
 
 
 def _of_harm(change: Change, history: History) -> Iterator[_Told]:
@@ -166,7 +166,7 @@ def _of_a_roll(last: Roll | None, roll: Roll | None, change: Change) -> Iterator
     if granted := [turn for turn in roll.in_turn if (turn.machine, turn.serial) not in before]:
         yield _Told(
             EventKind.WAVE_BEGAN,
-            f"Gave turns in {_ROLL[roll.goal]} to",
+            f"Began a wave of {_ROLL[roll.goal]} on",
             hosts.units_of(granted, change.fleet),
         )
     if not roll.under_way and not (last and _rests_alike(last, roll)):
@@ -188,7 +188,7 @@ def _of_ended_turns(last: Roll, roll: Roll | None, change: Change) -> Iterator[_
         elif roll and now.state is HostState.FAILED is not turn.state and now.fault != roll.reason:
             yield _Told(EventKind.HOST_FAILED, f"Failed: {now.fault}")
     if healthy:
-        yield _Told(EventKind.WAVE_ENDED, "Came through healthy", hosts.units_of(healthy, change.fleet))
+        yield _Told(EventKind.WAVE_ENDED, "Finished and healthy", hosts.units_of(healthy, change.fleet))
 
 
 def _came_through(turn: Turn, roll: Roll, change: Change) -> bool:
@@ -209,16 +209,18 @@ def _was_busy(before: Turn, now: Turn) -> bool:
 def _of_silence(roll: Roll, fleet: FleetState) -> _Told:
     if roll.abandoned:
         units = hosts.units_of(roll.in_turn, fleet)
-        text = "Halted: the upgrade's command has fallen silent"
-        return _Told(EventKind.ROLL_HALTED, f"{text}, in the turn of" if units else text, units)
-    return _Told(EventKind.ROLL_BEGAN, "Went on with the upgrade, because its command has spoken again")
+        text = "Halted: the upgrade command has stopped responding"
+        return _Told(EventKind.ROLL_HALTED, f"{text}, while it was upgrading" if units else text, units)
+    return _Told(EventKind.ROLL_BEGAN, "Resumed the upgrade, because the upgrade command is responding again")
 
 
 def _of_the_upgrades_end(change: Change) -> Iterator[_Told]:
     last = change.last.upgrade
     if last and change.order.upgrade is None:
         why = (
-            f"every host runs {name_of(last.release)}" if change.fleet.counted else "no unit counts any more"
+            f"every host runs {name_of(last.release)}"
+            if change.fleet.counted
+            else "every unit is gone or excluded"
         )
         yield _Told(EventKind.ROLL_ENDED, f"Ended the upgrade, because {why}")
 
@@ -236,7 +238,7 @@ def _of_a_request(last: Roll | None, roll: Roll, change: Change) -> _Told:
     elif same_goal:
         why = next((hold.what for hold in change.fleet.holds), "something holds the pin")
         return _Told(
-            EventKind.ROLL_CHECKING, f"Restarting no more until the cloud is checked again, because {why}"
+            EventKind.ROLL_CHECKING, f"Suspended restarts until the cloud is checked again, because {why}"
         )
     else:
         why = "auto-unpin is on, and all are upgraded"
@@ -247,7 +249,7 @@ def _of_a_request(last: Roll | None, roll: Roll, change: Change) -> _Told:
 def _began(last: Roll | None, roll: Roll) -> str:
     if last is None:
         return "Began"
-    return "Went on with" if last.goal is roll.goal else f"Gave up {_ROLL[last.goal]} for"
+    return "Resumed" if last.goal is roll.goal else f"Replaced {_ROLL[last.goal]} with"
 
 
 def _parameters(roll: Roll, fleet: FleetState) -> str:
@@ -273,11 +275,11 @@ def _of_a_rest(roll: Roll, last: Roll) -> _Told:
     if roll.stage is Stage.HALTED:
         return _Told(EventKind.ROLL_HALTED, f"Halted: {roll.reason}")
     if roll.stopped:
-        how = "stop-roll was run" + (", or its command was interrupted" if roll.run else "")
+        how = "stop-roll was run" + (", or the upgrade command was interrupted" if roll.run else "")
         return _Told(EventKind.ROLL_PAUSED, f"Stopped {_ROLL[roll.goal]}, because {how}")
     why = f"pause-after is {last.pause_after.value}"
     if last.pause_after is PauseAfter.NONE:
-        why = "its time is up, or all that is left is skipped"
+        why = "the --until time was reached, or all remaining hosts are skipped"
     return _Told(EventKind.ROLL_PAUSED, f"Paused {_ROLL[roll.goal]} after wave {roll.waves}, because {why}")
 
 
@@ -301,13 +303,15 @@ def _of_the_unpin(order: Order, fleet: FleetState) -> _Told:
         return _Told(EventKind.UNPINNED, "Unpinned, because no unit is left")
     text = f"Unpinned, with {name_of(fleet.newest)} and no cap on {counted(len(fleet.counted))}"
     excluded = [each.name for each in order.excluded]
-    return _Told(EventKind.UNPINNED, f"{text}, and these excluded" if excluded else text, excluded)
+    return _Told(
+        EventKind.UNPINNED, f"{text}, not counting the excluded hosts" if excluded else text, excluded
+    )
 
 
 def _why_ended(roll: Roll, change: Change) -> str:
     fleet = change.fleet
     if not fleet.counted:
-        return "no unit counts any more"
+        return "every unit is gone or excluded"
     if roll.goal is Goal.UNPIN and change.action == "pin-rpc":
         return "pin-rpc was run"
     if roll.goal is not Goal.RAISE:
@@ -330,7 +334,7 @@ def _of_migrations(change: Change) -> Iterator[_Told]:
         )
     elif last and asked is None:
         why = "the cloud's release has changed, or their unit has gone"
-        yield _Told(EventKind.MIGRATION_ENDED, f"Withdrew the online data migrations, because {why}")
+        yield _Told(EventKind.MIGRATION_ENDED, f"Cancelled the online data migrations, because {why}")
 
 
 def _of_the_census(change: Change) -> Iterator[_Told]:
@@ -338,5 +342,6 @@ def _of_the_census(change: Change) -> Iterator[_Told]:
     if last and asked and last.machine != asked.machine:
         taker = change.fleet.census_taker
         yield _Told(
-            EventKind.CENSUS_MOVED, f"Asked {taker} for the census, because its last taker is silent or gone"
+            EventKind.CENSUS_MOVED,
+            f"Asked {taker} to read Nova's services table, because the last unit asked is gone or not responding",
         )

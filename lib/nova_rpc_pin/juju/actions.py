@@ -139,7 +139,9 @@ def resume(reconciler: Reconciler, _: Params) -> Results:
     started = reconciler.machine.resume(own, reconciler.orders)
     if not started and any(report.paused for report in own.reports.values()):
         units = " ".join(reconciler.machine.paused_principals() or [own.unit])
-        raise Refused(f"started nothing, since a principal here is paused too: run `juju run {units} resume`")
+        raise Refused(
+            f"started nothing, since the principal unit is also paused: run `juju run {units} resume`"
+        )
     return results.of_resume(started)
 
 
@@ -148,7 +150,7 @@ def rpc_status(reconciler: Reconciler, params: Params) -> Results:
     if page > 1 and not as_json:
         raise InputError("only format=json has pages")
     if params.get("format") == "history":
-        return _history(reconciler, history.whole) or {"result": "this application has decided nothing yet"}
+        return _history(reconciler, history.whole) or {"result": "this application has no history yet"}
     if params.get("format") == "host":
         return own_state(reconciler)
     shortcuts.recall_reports(reconciler)

@@ -47,18 +47,25 @@ def hold_restarts(reconciler: Reconciler, params: Params) -> Results:
     if params.get("end"):
         hold.end(host, "hold-restarts was run with end=true")
         owed = ", ".join(hold.owed(host))
-        return {"result": f"{unit} holds back no restarts" + (f"; {owed} still owes one" if owed else "")}
+        pending = f"; {owed} still needs a restart" if owed else ""
+        return {"result": f"restarts are no longer held back on {unit}{pending}"}
     if report is None:
         raise HostError(f"{unit} has no Nova service")
     if report.problem:
-        raise HostError(f"{unit} cannot be read: {report.problem}")
+        raise HostError(f"cannot read the state of {unit}: {report.problem}")
     if report.role is Role.COMPUTE and not reconciler.orders.nova.pin:
-        raise HostError("a compute's hold lasts as long as the pin, and there is none: run pin-rpc first")
+        raise HostError(
+            "a compute's restarts can be held back only while the cloud is pinned: run pin-rpc first"
+        )
     if report.role is Role.COMPUTE and not report.pin:
-        return {"result": f"{unit} holds back nothing, since its pin has already been lifted"}
+        return {"result": f"restarts are not held back on {unit}, since its pin has already been lifted"}
     hold.begin(host, report)
-    until = "its pin is lifted" if report.role is Role.COMPUTE else "end=true, its turn, or an hour from now"
-    return {"result": f"{unit} holds back restarts until {until}"}
+    until = (
+        "its pin is lifted"
+        if report.role is Role.COMPUTE
+        else "you run this with end=true, its turn comes, or an hour has passed"
+    )
+    return {"result": f"restarts are held back on {unit} until {until}"}
 
 
 def drain_host(reconciler: Reconciler, params: Params) -> Results:
@@ -68,7 +75,7 @@ def drain_host(reconciler: Reconciler, params: Params) -> Results:
         had_any = maintenance.drain_api(host, unit)
         return _told(reconciler, f"haproxy here {'sends nothing to' if had_any else 'does not serve'} {unit}")
     if own.nova and own.nova.problem:
-        raise HostError(f"{unit} cannot be read: {own.nova.problem}")
+        raise HostError(f"cannot read the state of {unit}: {own.nova.problem}")
     compute = own.nova if own.nova and own.nova.has("nova-compute") else None
     wait, stop = params.get("wait", LAST_WAIT_SECONDS), params.get("stop")
     if compute and wait == 0 and not stop:
@@ -126,7 +133,7 @@ def _named_unit(text: str, own: str) -> str:
 def reboot_host(reconciler: Reconciler, _: Params) -> Results:
     host, own = reconciler.host, reconciler.own
     if not own.nova or not own.nova.has(drain.COMPUTE):
-        raise HostError(f"{own.unit} is no compute")
+        raise HostError(f"{own.unit} is not a compute host")
     if reboot.is_done(host):
         return {"result": f"{own.unit} has rebooted", "reboot": "done"}
     if why := reboot.why_not_empty(host, own.nova):
@@ -157,7 +164,7 @@ def check_host(reconciler: Reconciler, params: Params) -> Results:
             why = f"{own.unit}: {error}; fix it, then run check-host again"
             raise Failed(why, _told(reconciler, "not healthy")) from None
     if fault := fence.end_window(reconciler.host):
-        why = f"{own.unit}: {fault}; see to that, then run check-host again"
+        why = f"{own.unit}: {fault}; fix that, then run check-host again"
         raise Failed(why, _told(reconciler, "healthy, but its guests need attention"))
     return _told(reconciler, f"{own.unit} runs {release.name}, and is healthy")
 
@@ -173,7 +180,7 @@ def enable_host(reconciler: Reconciler, params: Params) -> Results:
         maintenance.end(host)
     if maintenance.current(host) == before and not _enable_without_a_note(reconciler, unit):
         return _told(reconciler, "there was nothing to undo here")
-    return _told(reconciler, "undid drain-host; what someone else had disabled stays so")
+    return _told(reconciler, "undid drain-host; anything that someone else had disabled stays disabled")
 
 
 def _enable_without_a_note(reconciler: Reconciler, api: str | None) -> bool:

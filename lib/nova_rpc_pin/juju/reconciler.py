@@ -104,7 +104,7 @@ class Reconciler:
             elif orders.checking_serial:
                 self.machine.wake_after(census.RECHECK_SECONDS)
         except HostError as error:
-            logger.warning("Cannot arrange a wake-up, so this waits for update-status: %s", error)
+            logger.warning("Cannot schedule a hook, so the remaining work waits for update-status: %s", error)
 
     def _as_seen_here(self, orders: Orders) -> list[Order]:
         """Return the parts of the orders that concern this machine.

@@ -235,7 +235,9 @@ class RpcPin(ops.Object):
             leader = f"{relations.hub_name or self.model.app.name}/leader"
             command = shlex.join([leader, name, *_as_typed(params)])
             raise InputError(f"only the leader does this: run `juju run {command}`")
-        raise InputError(reconciler.app_status().message if relations.peers else "the peers have not met yet")
+        raise InputError(
+            reconciler.app_status().message if relations.peers else "the peer relation is not ready yet"
+        )
 
 
 def _as_typed(params: dict[str, Any]) -> list[str]:

@@ -128,7 +128,9 @@ def uninstall(host: Host, keep: Sequence[Project]) -> list[str]:
             if f"{directory}/{name}" not in left:
                 host.remove(f"{directory}/{name}")
         host.remove(directory)
-    logger.info("Removed our files, and restarted nothing, because our last unit has left this machine.")
+    logger.info(
+        "Removed the charm's files, and restarted nothing, because its last unit has left this machine."
+    )
     return left
 
 

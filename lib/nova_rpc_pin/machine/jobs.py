@@ -146,7 +146,7 @@ def _wake(host: Host) -> Iterator[float]:
             agents = _run_through_agents(host, agents, _HOOK)
     if agents:
         fault = f"juju-exec failed {len(_WAKE_RETRY_SECONDS) + 1} times for {', '.join(agents)}"
-        logger.warning("A wake-up failed, so its work has waited for the next hook: %s.", fault)
+        logger.warning("Could not trigger a hook, so the work was delayed until the next one: %s.", fault)
         host.remove(paths.WAKE_DUE)  # While this file exists, no later wake-up would be tried.
         raise HostError(fault)
 

@@ -53,7 +53,7 @@ def _of_the_cap(left: list[str], capped: list[str]) -> Iterator[str]:
             how = f"delete the lines under the nova-rpc-pin comments in {' '.join(left)}"
         yield f"The cloud is mixed, so the cap stays. Once it is not, {how}, then restart the services."
     elif capped:
-        yield f"The pin is off the disk. To lift it from what runs, restart {', '.join(capped)}."
+        yield f"The pin is removed from disk. To lift it from the running services, restart {', '.join(capped)}."
 
 
 def _of_paused_services(host: Host) -> Iterator[str]:
@@ -65,7 +65,7 @@ def _of_paused_services(host: Host) -> Iterator[str]:
 def _end_hold(host: Host) -> Iterator[str]:
     hold.end(host, "the charm is being removed")
     if owed := [service.name for service in hold.current(host).services]:
-        yield f"A restart was held back, and is still owed. To make it: systemctl restart {' '.join(owed)}"
+        yield f"A restart was held back, and is still needed. Run: systemctl restart {' '.join(owed)}"
 
 
 def _unlock_guests(host: Host, unit: LocalUnit) -> list[str]:
@@ -82,7 +82,8 @@ def _unlock_guests(host: Host, unit: LocalUnit) -> list[str]:
     except HostError as error:
         find = "`openstack server list --all-projects --locked`"
         return [
-            f"Guests may still be locked: {error}. Of {find}, unlock those whose reason names this charm."
+            f"Guests may still be locked: {error}. List them with {find}, and unlock those whose reason names "
+            "this charm."
         ]
     return []
 

@@ -22,9 +22,9 @@ class ChangeKind(enum.Enum):
     )
     REMOVED = "Nova {target} no longer has: {rows}. If you use that, move off it first."
     REFUSED = "While pinned, Nova refuses: {rows}. Put that off until the pin is lifted."
-    DEFECT = "While pinned, {rows}. Install a version that mends it, or put that off until the pin is lifted."
+    DEFECT = "While pinned, {rows}. Install a version that fixes it, or put that off until the pin is lifted."
     GATED = "Until the computes are upgraded, Nova does not offer: {rows}. Put that off until then."
-    MIXED = "While releases are mixed, and whatever the pin, {rows}."
+    MIXED = "While releases are mixed, with or without a pin, {rows}."
     TASKS = (
         "No pin covers the conductors' own task calls, so {rows} can fail while conductors are mixed: "
         "upgrade all controllers and cell conductors close together."

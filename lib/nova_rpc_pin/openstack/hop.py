@@ -72,7 +72,7 @@ def _way_to(source: Release, target: Release, series: str) -> str:
     between = bridge(source, target)
     if between and is_before(series, between):
         return f"upgrade Ubuntu to {table.UBUNTU[between]} first, as {_SERIES_UPGRADE} describes"
-    return f"go by {', then '.join(route(source, target, series))}"
+    return f"upgrade to {', then '.join(route(source, target, series))}"
 
 
 def bridge(source: Release, target: Release) -> str | None:

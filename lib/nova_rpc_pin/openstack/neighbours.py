@@ -115,8 +115,8 @@ NEIGHBOURS = (
         "masakari-monitors",
         Place.SUBORDINATE,
         caution=(
-            "If {name} was deployed before yoga, it has a process monitor. That takes a nova-compute which is "
-            "stopped for its turn for one that has failed, and has its host put into maintenance. Stop "
+            "If {name} was deployed before yoga, it has a process monitor. That treats a nova-compute which "
+            "is stopped for an upgrade or restart as failed, and puts its host into maintenance. Stop "
             "masakari-process-monitor on the computes until the unpin has ended."
         ),
     ),
@@ -202,7 +202,7 @@ def advice(on_computes: Collection[str], target: Release) -> Iterator[str]:
         )
     for each in found:
         if each.follows:
-            yield f"A compute's upgrade takes the packages of {each.charm} along: upgrade {each.follows} first."
+            yield f"Upgrading a compute also upgrades the packages of {each.charm}: upgrade {each.follows} first."
         if each.leads:
             yield f"The computes have {each.charm}: upgrade {', then '.join(each.leads)}, only after them."
         if each.caution:

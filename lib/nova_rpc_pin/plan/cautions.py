@@ -66,16 +66,17 @@ def _of_versions(upgrade: Upgrade) -> Iterator[str]:
     # In any other case the plan's `pre-upgrade-check` finds a unit that is behind, before anything is changed.
     if status.named(OURS) or upgrade.in_doubt or not upgrade.charm_can_run:
         yield (
-            "Status shows one version for each application, the last that any unit set, so it cannot prove that "
-            f"every unit is upgraded or has finished the last upgrade, nor show the pin. To know, {how}."
+            "Status shows one version for each application, the last that any unit set, so it cannot prove "
+            "that every unit is upgraded or has finished the last upgrade, nor show the pin. To find out, "
+            f"{how}."
         )
     if begun := upgrade.in_doubt:
         yield (
-            f"{', '.join(begun)} already shows {target.name}, but that may be one unit's doing. These steps take "
-            "every unit again, which only restarts one that is done."
+            f"{', '.join(begun)} already shows {target.name}, but that may come from just one unit. These "
+            "steps cover every unit, and only restart a unit that is already upgraded."
         )
     if all(app.shown_release() == target.number for app in apps):
-        yield f"Status does not show which release this upgrade began from. It is taken to be {upgrade.source.name}."
+        yield f"Status does not show which release this upgrade began from. The plan assumes {upgrade.source.name}."
 
 
 def _of_reports(upgrade: Upgrade) -> Iterator[str]:
@@ -86,7 +87,7 @@ def _of_reports(upgrade: Upgrade) -> Iterator[str]:
     if progress.is_of_an_earlier_charm:
         yield "This rpc-status is from an earlier revision of the charm. Refresh it before you take these steps."
     if units:
-        yield f"rpc-status does not list {some(units, 5)}, so these steps take that to be still to do."
+        yield f"rpc-status does not list {some(units, 5)}, so these steps assume that it is not upgraded yet."
     for name, state in progress.projects.items():
         if elsewhere := [unit.unit for unit in state.counted if not status.unit(unit.unit)]:
             yield f"This status lacks {some(elsewhere, 5)}, which also runs {name.capitalize()}: no step upgrades that."
@@ -104,14 +105,20 @@ def _of_gaps(upgrade: Upgrade) -> Iterator[str]:
     if status.juju >= (4, 0):
         yield "The nova-rpc-pin charm is made for Juju 2.9 and 3, and is not known to work on Juju 4: try it first."
     if status.unreadable:
-        yield f"Juju gave only an error for {some(status.unreadable, 3)}, so steps may be missing: ask again."
+        yield (
+            f"Juju gave only an error for {some(status.unreadable, 3)}, so steps may be missing: "
+            "run `juju status` again."
+        )
     if (count := sum(len(app.units) for app in apps)) > MAX_UNITS:
-        yield f"This cloud has {count} units, and the charm lifts no pin from over {MAX_UNITS}: use other means."
+        yield (
+            f"This cloud has {count} units, and the charm cannot unpin more than {MAX_UNITS}: upgrade it by "
+            "other means."
+        )
 
 
 def _of_backups(upgrade: Upgrade) -> Iterator[str]:
     if not upgrade.nova_has_begun and not upgrade.status.of_charm(*pin_steps.DATABASES):
-        yield "This model has no database charm that we know, so no step backs up Nova's databases: do that yourself."
+        yield "This model has no supported database charm, so no step backs up Nova's databases: do that yourself."
 
 
 def _of_controllers(upgrade: Upgrade) -> Iterator[str]:

@@ -78,7 +78,7 @@ def of_foundations(upgrade: Upgrade) -> Iterator[Finding]:
     routers = (each for each in beside if status.application(each.name).charm in charms)
     for unit in (*(unit for app in apps for unit in app.units), *routers):
         if unit.health in _UNWELL:
-            yield Cause.UNWELL.of(unit.name, fault=_UNWELL[unit.health], why="Nova rests on it")
+            yield Cause.UNWELL.of(unit.name, fault=_UNWELL[unit.health], why="Nova depends on it")
 
 
 def of_osds(upgrade: Upgrade) -> Iterator[Finding]:
@@ -143,8 +143,8 @@ def _warning(upgrade: Upgrade, app: Application, unit: Unit) -> str:
         )
     if app.charm == COMPUTE and upgrade.stopped_by_others(unit):
         return (
-            "it is paused or stopped, so these steps upgrade it last and do not resume it. If it was they that paused "
-            "it, plan with --rpc-status."
+            "it is paused or stopped, so these steps upgrade it last and do not resume it. If an earlier run "
+            "of these steps paused it, plan with --rpc-status."
         )
     if unit.health is Health.BLOCKED and not upgrade.is_drained(unit):
         return "its charm is blocked: see why in `juju status` before you begin."
@@ -153,5 +153,8 @@ def _warning(upgrade: Upgrade, app: Application, unit: Unit) -> str:
     if not upgrade.is_drained(unit) and any(
         upgrade.status.application(s.name).charm in known for s in blocked
     ):
-        return "a subordinate of it is blocked, which would fail its turn: see why in `juju status` before you begin."
+        return (
+            "one of its subordinates is blocked, which would fail its upgrade: see why in `juju status` "
+            "before you begin."
+        )
     return ""

@@ -188,7 +188,7 @@ def candidates(project: Project, version: str) -> list[Release]:
     number = project.release_of(upstream.version)
     if number not in releases.BY_NUMBER:
         known = f"{releases.RELEASES[0].name} to {releases.LATEST.name}"
-        raise InputError(f"{project.name} {quoted(version)} is of no known release ({known})")
+        raise InputError(f"{project.name} {quoted(version)} does not belong to a known release ({known})")
     if upstream.snapshot and number + 1 not in releases.BY_NUMBER:
         raise InputError(
             f"{quoted(version)} is ambiguous: a snapshot of {releases.LATEST.name} or of what follows"

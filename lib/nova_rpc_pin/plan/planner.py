@@ -153,7 +153,7 @@ def _of_computes_ahead(upgrade: Upgrade) -> Iterator[Finding]:
     control, facts = min(behind), {"release": newest.name, "control": min(behind).name}
     if not hop.is_supported(control, newest):
         way = ", then ".join(hop.route(control, newest, upgrade.control_plane[0].series))
-        cure = f"no pin spans that, so upgrade the control plane alone, by the charm guide, to {way}"
+        cure = f"no pin covers that gap, so upgrade the control plane alone, by the charm guide, to {way}"
         yield Cause.COMPUTES_AHEAD.of(some(computes, 3), cure=cure, **facts)
     elif upgrade.target < newest:
         yield Cause.COMPUTES_AHEAD.of(some(computes, 3), cure=f"plan with `--to {newest.name}`", **facts)

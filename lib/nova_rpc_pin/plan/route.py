@@ -32,8 +32,8 @@ def plan(status: JujuStatus, progress: Progress, final: Release, choices: Choice
     if first.blockers or then.blockers:
         return replace(whole, blockers=first.blockers or then.blockers, pins={}, warnings=[], sections=[])
     skip = (
-        f"Nova could skip {middle.name}, but the stock charms support one release at a time, so these steps go by "
-        "way of it. The pins are those of the first hop."
+        f"Nova could skip {middle.name}, but the stock charms support one release at a time, so these steps "
+        "upgrade to it first. The pins shown are for that first upgrade."
     )
     return replace(
         first,

@@ -76,7 +76,7 @@ class Unpin:
         if fleet.unit_holds:
             raise Refused("the pin must stay", fleet.unit_holds)
         if order.upgrade and order.upgrade.is_at_work:
-            raise Refused("`nova-rpc-pin upgrade` is still at work on a host: wait for it, or run stop-roll")
+            raise Refused("`nova-rpc-pin upgrade` is still upgrading a host: wait for it, or run stop-roll")
         order = replace(order, upgrade=None)  # Every host is upgraded, by the command or by other means.
         if not (last and last.goal is Goal.UNPIN and last.stage is Stage.ROLLING and last.in_turn):
             order = stages.begin(replace(order, aborted=0), Goal.UNPIN, fleet.newest, inputs)

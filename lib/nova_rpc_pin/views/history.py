@@ -21,7 +21,7 @@ def as_json(history: History) -> str:
 def whole(history: History) -> str:
     lines = [_line(event) for event in _by_time(history)]
     if history.dropped:
-        lines.insert(0, f"{counted(history.dropped, 'event')} had to make room: see `juju debug-log`")
+        lines.insert(0, f"{counted(history.dropped, 'event')} dropped to save space: see `juju debug-log`")
     return "\n".join(lines)
 
 

@@ -20,17 +20,17 @@ from .status import is_still_to_do
 # metrics are gauges.
 HELP = {
     "unit_timestamp_seconds": "When this unit last wrote its metrics.",
-    "leader_timestamp_seconds": "The same, on the one unit that decides for the whole cloud.",
-    "hub_watched": "On a hub's member, whether the hub's leader has a COS agent beside it.",
+    "leader_timestamp_seconds": "When the leader for the whole cloud last wrote its metrics.",
+    "hub_watched": "On a hub's member, whether the hub's leader has a COS agent on its machine.",
     "phase": "1 for the phase that the upgrade is in, and 0 for the others.",
-    "units": "The units that count, by the oldest release that each runs or has installed.",
+    "units": "The number of units that are not excluded, by the oldest release that each runs or has installed.",
     "pinned_timestamp_seconds": "When the pin went on, or was last moved up.",
-    "roll": "1 while there is a roll, with its goal and its stage.",
-    "roll_units": "The units that the roll is done with, and those that it has left.",
-    "roll_waves": "How often the roll has granted turns.",
+    "roll": "1 during a rolling restart or upgrade, with its goal and its stage.",
+    "roll_units": "The number of units that the roll has finished, and the number that remain.",
+    "roll_waves": "The number of waves that the roll has started.",
     "problem": "1 while the cloud has this problem, and else 0.",
     "problem_unit": "1 for each of the first units that have this problem.",
-    "harmed_guest": "1 for each of the latest guests that a host's window has harmed in the last day.",
+    "harmed_guest": "1 for each of the latest guests harmed in the last day while their nova-compute was down.",
 }
 PHASES = ("steady", "pinned", "ready", "unpinning")
 _UNITS_NAMED = 10

@@ -67,7 +67,7 @@ def of_pin(answers: Answers, nova: FleetState) -> Results:
 def _restarts_to_pin(above: list[Report], fleet: FleetState) -> str:
     parts = []
     if above:
-        parts.append(f"restarting what runs above it on {_units(above, 10)}")
+        parts.append(f"restarting the services that run above that cap on {_units(above, 10)}")
     if unknown := [hold.unit for hold in fleet.unit_holds if hold.cause in _UNKNOWN_UNIT]:
         parts.append(f"what runs on {some(unknown, 10)} is unknown: see status")
     return "; ".join(parts) or "no restart is needed"
@@ -95,7 +95,7 @@ def _restarts_to_unpin(ahead: list[list[Report]], order: Order) -> str:
         return "nothing to restart"
     units = counted(sum(map(len, ahead)))
     if order.roll and order.roll.manual:
-        return f"{units} to restart, to pause and resume yourself"
+        return f"{units} to restart; run pause, then resume, on each"
     return f"{units} to restart, in {counted(len(ahead), 'wave')}"
 
 
@@ -126,7 +126,9 @@ def _stopped(order: Order) -> str:
     if roll.under_way:
         return f"stopping once the controllers are upgraded, since they cannot stay mixed; run {roll.action} to go on"
     what = "being upgraded" if roll.goal is Goal.UPGRADE else "restarting"
-    return f"stopped: a unit that is {what} finishes, and no other starts; run {roll.action} to go on"
+    return (
+        f"stopped: any unit that is {what} will finish, and no other will start; run {roll.action} to go on"
+    )
 
 
 def of_discovery(nova: FleetState) -> Results:
@@ -135,7 +137,9 @@ def of_discovery(nova: FleetState) -> Results:
         return {"result": f"{taker} is mapping {counted(len(found), 'host')}", "hosts": ", ".join(found)}
     if unread := [hold.what for hold in nova.census_holds if hold.cause in _UNKNOWN_ROWS]:
         return {"result": f"{taker} maps the hosts that it finds, but they cannot be listed: {unread[0]}"}
-    return {"result": f"no host was unmapped when {taker} last looked; it maps any that have come since"}
+    return {
+        "result": f"{taker} found no unmapped host at its last check; it will map any that were added since"
+    }
 
 
 def of_migration(answers: Answers) -> Results:

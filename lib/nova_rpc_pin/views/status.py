@@ -114,7 +114,7 @@ def _why_halted(order: Order, roll: Roll, inputs: Inputs) -> str:
         return roll.reason
     if why := halts.obstacle(order, roll, inputs):
         return why.halting(roll.action)
-    return f"the roll halted, and nothing is known to stop it now; run {roll.action} to go on"
+    return f"the roll halted, but no known fault remains; run {roll.action} to go on"
 
 
 def _with_absentees(status: Status, fleet: FleetState) -> Status:
@@ -253,7 +253,7 @@ def _of_roll(order: Order, roll: Roll, inputs: Inputs) -> Status:
         return Status("blocked", f"{done}, {how}; {_way_on(roll, fleet)}")
     if roll.manual:
         units = some([report.unit for report in left])
-        return Status("maintenance", f"{done}; run pause, then resume, on our unit beside {units}")
+        return Status("maintenance", f"{done}; run pause, then resume, on the nova-rpc-pin unit of {units}")
     if not roll.in_turn and (obstacle := stages.obstacle(order, roll, inputs)):
         return Status(
             "blocked" if obstacle.cause is Cause.UNREFRESHED else "maintenance", f"{done}; {obstacle}"
@@ -262,7 +262,7 @@ def _of_roll(order: Order, roll: Roll, inputs: Inputs) -> Status:
     lists = {
         "in turn": [turn for turn in roll.in_turn if turn not in waited_for],
         "in turn once idle": waited_for,
-        "busy, and left to the end": roll.in_state(HostState.BUSY, HostState.STUCK),
+        "busy, postponed to the end": roll.in_state(HostState.BUSY, HostState.STUCK),
         "failed": roll.in_state(HostState.FAILED),
     }
     parts = [
@@ -315,7 +315,7 @@ def of_unit(report: Report, order: Order) -> Status:
 def of_turn(step: TurnStep, busy: str) -> Status:
     """Return the status of a unit in its turn. `busy` names the operation that a compute is waiting for, if known."""
     messages = {
-        TurnStep.DRAINING: f"about to restart; waiting for {busy or 'Nova to say that nothing is under way here'}",
+        TurnStep.DRAINING: f"about to restart; waiting for {busy or 'Nova to confirm that this host is idle'}",
         TurnStep.CHECKING_HEALTH: "restarted; waiting for the services to be healthy",
         TurnStep.ENABLING: "enabling nova-compute again in Nova",
     }
@@ -327,9 +327,9 @@ def _notes_on_unit(report: Report, order: Order) -> list[str]:
     if report.outdated:
         notes.append(f"{', '.join(report.outdated)} not yet restarted: run pause, then resume")
     if follower.restarts_owed(report, order):
-        notes.append("its restart is still to come")
+        notes.append("restart pending")
     elif report.held_back:
-        cure = "its next turn makes it" if report.pin else "run pause, then resume"
+        cure = "it will restart in its next turn" if report.pin else "run pause, then resume"
         notes.append(f"a restart of {', '.join(report.held_back)} was held back: {cure}")
     elif not report.pin and report.is_capped:
         notes.append("but still capped: run unpin-rpc")
@@ -342,5 +342,5 @@ def _notes_on_unit(report: Report, order: Order) -> list[str]:
     if order.exclusion(report.unit, report.host):
         notes.append("excluded")
     if report.series_upgrade:
-        notes.append("in an upgrade of Ubuntu")
+        notes.append("in a series upgrade")
     return notes

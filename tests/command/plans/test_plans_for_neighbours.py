@@ -139,7 +139,10 @@ def test_otherwise_they_need_not(plan, cloud, to):
 
 
 def test_a_monitor_that_must_go_first_and_is_on_a_computes_host_blocks(plan):
-    assert blocked(plan(with_ceph(monitors=[1]), "bobcat"), "quorum goes before kvm, but shares a machine")
+    assert blocked(
+        plan(with_ceph(monitors=[1]), "bobcat"),
+        "quorum must be upgraded before kvm, but they share a machine",
+    )
 
 
 def test_hosts_with_osds_go_one_at_a_time(plan):
@@ -177,7 +180,7 @@ def test_what_nova_rests_on_blocks_by_name_when_it_is_unwell(plan, charm, status
     assert plan(cloud, "zed").code == 0
 
     cloud.set_status("base/1", *status)
-    assert blocked(plan(cloud, "zed"), f"base/1 is {fault}, and Nova rests on it")
+    assert blocked(plan(cloud, "zed"), f"base/1 is {fault}, and Nova depends on it")
 
 
 def test_a_broker_that_nova_does_not_use_is_no_matter(command):
@@ -195,7 +198,7 @@ def test_a_blocked_router_of_a_controller_blocks(plan):
     cloud = yoga().add_beside("router", "mysql-router", "control")
     cloud.set_status("router/1", "blocked")
 
-    assert blocked(plan(cloud, "zed"), "router/1 is blocked, and Nova rests on it")
+    assert blocked(plan(cloud, "zed"), "router/1 is blocked, and Nova depends on it")
 
 
 @pytest.mark.parametrize("charm", ["ovn-chassis", "ntp"])
@@ -278,7 +281,9 @@ def test_a_status_without_computes_is_warned_of(plan):
 def test_computes_far_ahead_of_their_controllers_get_one_answer_for_every_target(plan, to):
     done = plan(yoga().add("kvm", "nova-compute", "29.2.0", "2024.1/stable", range(3)), to)
 
-    assert blocked(done, "kvm runs caracal, which is ahead of the control plane on yoga; no pin spans that")
+    assert blocked(
+        done, "kvm runs caracal, which is ahead of the control plane on yoga; no pin covers that gap"
+    )
 
 
 def test_computes_one_hop_ahead_are_sent_to_a_target_that_is_allowed(plan):

@@ -137,7 +137,7 @@ def test_what_must_go_first_and_is_on_a_computes_machine_blocks(plan, charm, ver
     done = plan(yoga().add("early", charm, version, "yoga/stable", [1]), "zed")
 
     assert done.code == 1 and done.json["blockers"][0].startswith(
-        "early goes before kvm, but shares a machine"
+        "early must be upgraded before kvm, but they share a machine"
     )
 
 
@@ -293,7 +293,7 @@ def test_a_compute_that_cannot_be_reached_is_named_and_left_out(plan, fault):
 @pytest.mark.parametrize(
     "unit, status, blocker",
     [
-        ("control/1", ("unknown", "lost"), "control/1 takes no action, since its agent is lost"),
+        ("control/1", ("unknown", "lost"), "cannot run actions on control/1: its agent is lost"),
         ("control/2", ("maintenance", "idle", PAUSED), "control/2 is paused"),
         ("vip/0", ("maintenance", "idle", PAUSED), "vip/0 is paused"),
         ("kvm/2", ("error", "idle", 'hook failed: "install"'), "a hook has failed on kvm/2"),
@@ -386,7 +386,7 @@ def before_nova(cloud, flags=None, ahead=()):
 def test_a_compute_that_was_drained_before_its_turn_blocks(plan, saved):
     done = plan(half_done(), "zed", saved(before_nova(half_done(), {"kvm/4": ["drained"]})))
 
-    assert done.json["blockers"][0].startswith("kvm/4 has been drained, and not by this upgrade")
+    assert done.json["blockers"][0].startswith("kvm/4 was drained with drain-host outside this upgrade")
 
 
 def test_a_compute_that_is_ahead_skips_nothing_that_goes_before_the_controllers(plan, saved):

@@ -99,7 +99,7 @@ def test_the_charm_finds_the_services_and_the_release_and_restarts_nothing(opera
 def test_the_pre_upgrade_check_refuses_epoxy_and_allows_antelope(operator):
     refusal = operator.refused("pre-upgrade-check", target="epoxy")
 
-    assert "zed to epoxy is too long a jump; go by antelope, then bobcat" in refusal
+    assert "Nova cannot upgrade directly from zed to epoxy; upgrade to antelope, then bobcat" in refusal
     assert operator.run("pre-upgrade-check", target="antelope")["pins"] == f"compute = {ZED_CAP}"
 
 

@@ -16,5 +16,5 @@ def test_the_roll_ends_with_a_wave_of_two(operator, cloud, hop):
     operator.run("unpin-rpc")
 
     assert operator.status() == f"active: {hop.new} on 4 units, not pinned"
-    assert f"Gave turns in the unpin to: {COMPUTES[1]}, {COMPUTES[2]}" in operator.history()
+    assert f"Began a wave of the unpin on: {COMPUTES[1]}, {COMPUTES[2]}" in operator.history()
     assert operator.caps(*COMPUTES) == {None} and cloud.nova.disabled() == {}

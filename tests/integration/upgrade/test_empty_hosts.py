@@ -96,7 +96,7 @@ def test_a_dry_run_lists_the_guests_that_cannot_move_live(guests, start):
     told = told_by(start("--dry-run --unmovable cold"))
 
     assert (
-        f"{guests['stopped']} of project {'1' * 32} on {SECOND}: its status is SHUTOFF. It is moved cold"
+        f"{guests['stopped']} of project {'1' * 32} on {SECOND}: its status is SHUTOFF. It is cold-migrated"
         in told
     )
     assert f"on {THIRD}: its status is SUSPENDED. It stays there" in told

@@ -79,8 +79,9 @@ def test_the_same_action_succeeds_once_the_conductor_has_gone_first(operator, cl
     cloud.nova.boot(EARLY)
     cloud.nova.live_migrate(guest, OTHER)
     for unit in (CONTROLLER, EARLY):
-        assert f"INFO enforce-order let apt install {hop.new}, because that is in order." in operator.logged(
-            unit
+        assert (
+            f"INFO enforce-order let apt install {hop.new}, because that follows the upgrade order."
+            in operator.logged(unit)
         )
 
 

@@ -91,7 +91,7 @@ def test_a_halted_roll(watched, record):
         {
             "summary": "Nova: the rolling restart has halted",
             "description": "No other unit restarts until you act. `juju status` gives the cause, and the "
-            f"action that goes on. Units: {FIRST}",
+            f"action that resumes it. Units: {FIRST}",
         },
     )
     operator.cloud.repair_service(FIRST, "nova-compute")

@@ -54,7 +54,7 @@ def test_an_unmapped_compute_is_reported_and_mapped_on_request(deployed):
     operator = deployed(**CELLS)
     operator.juju.add_unit("nova-compute-cell2")
     operator.tick()
-    assert "no cell has mapped nova-compute-cell2-1" in operator.run("rpc-status")["nova"]
+    assert "nova-compute-cell2-1 is not mapped to a cell" in operator.run("rpc-status")["nova"]
     assert "nova-compute-cell2-1" not in operator.cloud.databases.mapped
 
     assert operator.run("discover-hosts")["hosts"] == "nova-compute-cell2-1"

@@ -228,7 +228,7 @@ def test_the_command_is_never_refused(enforcing, releases):
 
     ended = SimulatedWorkstation(operator.cloud).upgrade(f"--to={releases['target']}", "--yes")
 
-    assert ended.code == 0 and operator.logs().count("because that is in order") == 6
+    assert ended.code == 0 and operator.logs().count("because that follows the upgrade order") == 6
 
 
 @pytest.mark.parametrize(

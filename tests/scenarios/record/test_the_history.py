@@ -29,12 +29,12 @@ def test_a_whole_upgrade(upgraded):
         f"Upgraded to gazpacho: {C0}, {C1}",
         "Confirmed that gazpacho is on all 3 units",
         "Began the unpin, because unpin-rpc was run",
-        f"Gave turns in the unpin to: {CONTROLLER}",
-        f"Came through healthy: {CONTROLLER}",
-        f"Gave turns in the unpin to: {C0}",
-        f"Came through healthy: {C0}",
-        f"Gave turns in the unpin to: {C1}",
-        f"Came through healthy: {C1}",
+        f"Began a wave of the unpin on: {CONTROLLER}",
+        f"Finished and healthy: {CONTROLLER}",
+        f"Began a wave of the unpin on: {C0}",
+        f"Finished and healthy: {C0}",
+        f"Began a wave of the unpin on: {C1}",
+        f"Finished and healthy: {C1}",
         "Unpinned, with gazpacho and no cap on 3 units",
         f"Began the online data migrations on {CONTROLLER}, because migrate-data was run",
         "The online data migrations of gazpacho are done",
@@ -51,7 +51,7 @@ def test_json_has_each_events_time_kind_and_units_on_its_first_page_only(upgrade
     assert shown["events"][6] == {
         "at": "2027-01-15T09:00:00Z",
         "kind": "wave-began",
-        "text": "Gave turns in the unpin to",
+        "text": "Began a wave of the unpin on",
         "units": [CONTROLLER],
         "project": "nova",
     }
@@ -95,13 +95,13 @@ def test_a_pin_of_a_cloud_that_was_mixed_already_blames_no_apt_hook(stock):
     operator.run("pin-rpc")
 
     assert operator.history()[1:] == [
-        "Pinned to epoxy (6.4), because the cloud was found mixed",
-        "Began the restart under the pin, because pin-rpc was run",
-        f"Gave turns in the restart under the pin to: {CONTROLLER}",
-        f"Came through healthy: {CONTROLLER}",
-        f"Gave turns in the restart under the pin to: {C0}",
-        f"Came through healthy: {C0}",
-        "Ended the restart under the pin, because nothing more needs a restart",
+        "Pinned to epoxy (6.4), because the cloud runs more than one release",
+        "Began the pinning restart, because pin-rpc was run",
+        f"Began a wave of the pinning restart on: {CONTROLLER}",
+        f"Finished and healthy: {CONTROLLER}",
+        f"Began a wave of the pinning restart on: {C0}",
+        f"Finished and healthy: {C0}",
+        "Ended the pinning restart, because nothing more needs a restart",
     ]
 
 
@@ -115,11 +115,11 @@ def test_a_halt_is_told_once_however_long_it_lasts_and_its_wave_ends_only_after_
     operator.run("unpin-rpc", batch_size="1")
 
     assert operator.history()[8:13] == [
-        f"Gave turns in the unpin to: {C0}",
+        f"Began a wave of the unpin on: {C0}",
         f"Halted: {C0}: nova-compute did not come back; fix it, then run unpin-rpc",
-        "Went on with the unpin (batch-size=1), because unpin-rpc was run",
-        f"Gave turns in the unpin to: {C0}",
-        f"Came through healthy: {C0}",
+        "Resumed the unpin (batch-size=1), because unpin-rpc was run",
+        f"Began a wave of the unpin on: {C0}",
+        f"Finished and healthy: {C0}",
     ]
 
 
@@ -132,7 +132,7 @@ def test_a_busy_host_and_the_override(upgraded):
 
     history = operator.history()
     assert history.count(f"{C1} was not restarted, because it was busy with {operation}") == 2
-    assert history[-5] == f"Went on with the unpin (restart-anyway={C1}), because unpin-rpc was run"
+    assert history[-5] == f"Resumed the unpin (restart-anyway={C1}), because unpin-rpc was run"
     assert (
         f"While {C1} was down, guest {operation.guest} of project tenant-1 has lost its snapshot" in history
     )
@@ -148,7 +148,7 @@ def test_a_pause_a_stop_and_a_change_of_mind(upgraded):
     assert operator.history()[8:11] == [
         "Paused the unpin after wave 1, because pause-after is first",
         "Stopped the unpin, because stop-roll was run",
-        "Gave up the unpin for the restart under the pin, because pin-rpc was run",
+        "Replaced the unpin with the pinning restart, because pin-rpc was run",
     ]
 
 
@@ -174,7 +174,7 @@ def test_who_was_excluded_is_told_again_with_the_unpin(upgraded):
     history = operator.history()
     assert f"Added to excluded-hosts, and so no longer holding the pin: {C1}" in history
     assert "Began the unpin, because auto-unpin is on, and all are upgraded" in history
-    assert f"Unpinned, with gazpacho and no cap on 2 units, and these excluded: {C1}" in history
+    assert f"Unpinned, with gazpacho and no cap on 2 units, not counting the excluded hosts: {C1}" in history
     assert f"Taken out of excluded-hosts: {C1}" in history
 
 
@@ -235,7 +235,7 @@ def test_it_keeps_the_last_upgrades_and_says_how_much_has_gone(deployed):
 
     first, *rest = operator.run("rpc-status", format="history")["history"].splitlines()
 
-    assert first.endswith("events had to make room: see `juju debug-log`")
+    assert first.endswith("events dropped to save space: see `juju debug-log`")
     assert [line.split()[3] for line in rest if "  Pinned to" in line] == ["antelope", "bobcat", "caracal"]
 
 
@@ -246,7 +246,7 @@ def test_beside_the_table_a_long_one_is_shortened_to_its_pin_and_its_last_waves(
     first, *rest = operator.run("rpc-status")["history"].splitlines()
 
     assert first == "Shortened: format=history has all of it" and len(rest) == 25 < len(operator.history())
-    assert "Pinned to epoxy" in rest[0] and "Came through healthy: nova-compute/13" in rest[-2]
+    assert "Pinned to epoxy" in rest[0] and "Finished and healthy: nova-compute/13" in rest[-2]
 
 
 def test_a_roll_of_two_thousand_waves_keeps_its_pin_its_halt_and_its_last_wave_within_the_limit():

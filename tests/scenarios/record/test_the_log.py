@@ -23,7 +23,7 @@ def test_a_computes_whole_upgrade(upgraded):
     assert operator.logged(C0)[1:] == [
         f"INFO Pinned Nova to epoxy (6.4), because the leader has pinned the cloud to it. {FILES}",
         "INFO Nova's packages have gone from epoxy to gazpacho.",
-        f"INFO Took Nova's pin off the disk, because the leader has seen everything run gazpacho. {FILES}",
+        f"INFO Removed Nova's pin from disk, because the leader has seen everything run gazpacho. {FILES}",
         "INFO Disabled nova-compute on nova-compute-0 in Nova, for its turn in the roll.",
         "INFO Locked 1 guest on nova-compute-0, until nova-compute is back.",
         "INFO Stopped and masked nova-compute, for this machine's turn in the roll.",

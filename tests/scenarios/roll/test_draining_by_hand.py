@@ -110,7 +110,7 @@ def test_it_refuses_during_the_hosts_turn(upgraded):
     operator = upgraded()
     operator.unpin_until_restarted(HOST)
 
-    assert "has its turn in a roll" in operator.refused("drain-host", operator.ours(HOST))
+    assert "a rolling restart is working on this host" in operator.refused("drain-host", operator.ours(HOST))
 
 
 def drained(operator):

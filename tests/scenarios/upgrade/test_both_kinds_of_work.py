@@ -230,7 +230,7 @@ def test_nothing_is_granted_while_a_unit_runs_an_earlier_revision(work):
     roll.run()
 
     assert roll.order == [] and roll.cloud.model.app(APP).status.name == "blocked"
-    assert f"an earlier revision of this charm runs beside {C[5]}" in roll.operator.status()
+    assert f"an earlier revision of this charm runs on {C[5]}" in roll.operator.status()
 
 
 @pytest.mark.parametrize("guests, passes", [(110, True), (0, False)])

@@ -420,7 +420,7 @@ def test_no_guest_moves_in_another_cloud_whose_hosts_have_the_same_names(emptyin
 
     ended = operator.go(*GOING)
 
-    assert ended.code == 1 and "the cloud of these OpenStack credentials does not show that" in ended.err
+    assert ended.code == 1 and "these OpenStack credentials reach does not show it as disabled" in ended.err
     assert other.cloud.api.migrations == [] and operator.serves(FIRST)
 
 

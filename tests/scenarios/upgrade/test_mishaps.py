@@ -210,7 +210,7 @@ def test_novas_databases_are_backed_up_though_ironic_is_ahead(cloud):
 def test_it_says_when_it_makes_no_backup(cloud):
     operator = cloud(computes=1)
 
-    assert "none, since this model has no database charm" in operator.go("--pause-after=first").out
+    assert "none, since this model has no supported database charm" in operator.go("--pause-after=first").out
     assert "none in this run, since the upgrade has already begun" in operator.go().out
 
 
@@ -352,7 +352,7 @@ def test_a_host_that_someone_drains_after_its_turn_is_not_put_back_in_silence(cl
 
     ended = operator.go("--batch-size=1")
 
-    assert f"someone has run drain-host beside {HOSTS[1]}" in ended.err and not operator.serves(HOSTS[1])
+    assert f"someone has run drain-host on {HOSTS[1]}" in ended.err and not operator.serves(HOSTS[1])
     assert f"Out of service (drained): {HOSTS[1]}\n" in ended.err and operator.go().code == 0
 
 
@@ -478,7 +478,9 @@ def test_a_lease_with_no_results_is_an_error_of_a_few_lines(cloud):
 
     ended = operator.go()
 
-    assert ended.code == 1 and ended.err.startswith("nova-rpc-pin: nova-rpc-pin/leader has given no lease\n")
+    assert ended.code == 1 and ended.err.startswith(
+        "nova-rpc-pin: nova-rpc-pin/leader did not return an upgrade lease\n"
+    )
 
 
 # Signals, and runs that are abandoned.
@@ -550,7 +552,7 @@ def test_an_upgrade_whose_units_are_all_excluded_is_not_recorded_as_complete(clo
 
     operator.configure(excluded_hosts=",".join(operator.units("nova-cloud-controller", "nova-compute")))
 
-    assert "Ended the upgrade, because no unit counts any more" in operator.history()
+    assert "Ended the upgrade, because every unit is gone or excluded" in operator.history()
 
 
 def test_a_run_that_was_killed_shows_in_status_and_in_the_history(cloud):
@@ -561,12 +563,12 @@ def test_a_run_that_was_killed_shows_in_status_and_in_the_history(cloud):
     operator.cloud.pass_time(1500)
 
     assert operator.status() == (
-        f"blocked: the upgrade was abandoned by its command, with {HOSTS[0]} out of service; "
+        f"blocked: the upgrade command has stopped responding, with {HOSTS[0]} out of service; "
         "run nova-rpc-pin upgrade --to gazpacho"
     )
     assert (
         operator.history()[-1]
-        == f"Halted: the upgrade's command has fallen silent, in the turn of: {HOSTS[0]}"
+        == f"Halted: the upgrade command has stopped responding, while it was upgrading: {HOSTS[0]}"
     )
 
 
@@ -607,7 +609,7 @@ def test_with_a_host_that_is_dead_from_the_start_it_upgrades_the_rest_and_gives_
     ended = operator.go()
 
     assert (
-        f"unless {HOSTS[1]} is back or has been given up" in ended.out and "service delete" not in ended.err
+        f"unless {HOSTS[1]} is back or has been excluded" in ended.out and "service delete" not in ended.err
     )
     assert len(operator.upgraded()) == 6 and do_as_it_says(operator, ended) and operator.go().code == 0
 
@@ -673,7 +675,7 @@ def test_no_host_goes_ahead_of_a_conductor_that_the_leader_has_lost_sight_of(
     ended = operator.go()
 
     assert operator.cloud.machine(later).apt.installed[pinned].name == "epoxy"
-    assert ended.code == 1 and f"{unseen}/0 goes before {later}" in ended.err
+    assert ended.code == 1 and f"{unseen}/0 must be upgraded before {later}" in ended.err
     operator.integrate("nova-rpc-pin:juju-info", unseen)
     assert operator.go().code == 0
 
@@ -778,7 +780,7 @@ def test_a_host_that_returns_late_and_old_is_upgraded_in_one_run_which_restarts_
     if not is_still_excluded:
         take_back(operator)
     operator.tick()
-    assert "`nova-rpc-pin upgrade --to gazpacho` takes just the old host" in operator.status()
+    assert "`nova-rpc-pin upgrade --to gazpacho` upgrades just the old host" in operator.status()
 
     ended = operator.go()
 
@@ -838,7 +840,7 @@ def test_a_host_that_the_operator_has_drained_after_the_upgrade_stays_so(cloud):
     operator.go()
     operator.run("drain-host", operator.ours(HOSTS[1]))
 
-    assert "not by this upgrade" in operator.go().err and not operator.serves(HOSTS[1])
+    assert "outside this upgrade" in operator.go().err and not operator.serves(HOSTS[1])
 
 
 @pytest.mark.parametrize("unit, service", [(HOSTS[1], "nova-compute"), (SECOND, "nova-conductor")])

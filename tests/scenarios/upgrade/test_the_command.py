@@ -77,7 +77,7 @@ def test_ironic_and_cells_go_first_through_two_hops(cloud):
 
     ended = operator.station.upgrade("--to=2023.1", "--yes")
 
-    assert ended.code == 0 and "Then likewise to antelope." in ended.out
+    assert ended.code == 0 and "It then goes on to antelope." in ended.out
     order = [unit.partition("/")[0] for unit in operator.upgraded()]
     assert order == 2 * [
         *("ironic-conductor", "ironic-conductor", "ironic-api", "nova-cell-controller-cell2"),
@@ -245,7 +245,7 @@ def test_a_unit_that_it_cannot_upgrade_is_refused_before_anything_changes(stock)
 
     ended = SimulatedWorkstation(operator.cloud).upgrade(*GO)
 
-    assert ended.code == 1 and "nova-example/0 is in another model, or is of no stock charm" in ended.err
+    assert ended.code == 1 and "nova-example/0 is in another model or does not run a stock charm" in ended.err
 
 
 def test_on_a_terminal_each_phase_and_zone_has_a_bar(cloud, monkeypatch):

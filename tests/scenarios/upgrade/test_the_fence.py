@@ -275,4 +275,6 @@ def test_the_only_controller_closes_its_api_and_lets_operations_end_before_its_c
     ended = operator.go("--pause-after=first")
 
     assert seen == [(["drain"], 0 if is_waited_for else 1)] and haproxy.states == {}
-    assert ("stops though the cloud is still busy with instance guest-1" in ended.out) != is_waited_for
+    assert (
+        "Stopping the only controller, although the cloud is still busy with instance guest-1" in ended.out
+    ) != is_waited_for

@@ -42,11 +42,11 @@ def test_it_takes_the_controllers_and_just_the_computes_that_are_chosen_and_keep
 @pytest.mark.parametrize(
     "flag, cause",
     [
-        ("--skip=nova-compute/9", "names no compute here"),
+        ("--skip=nova-compute/9", "matches no compute in this model"),
         (f"--skip={CONTROLLER}", "the control plane cannot be left out"),
-        ("--only=zone9", "is no unit, host, application or zone"),
+        ("--only=zone9", "is not a Nova unit, host, application or zone"),
         ("--only= ,", "names nothing"),
-        ("--restart-anyway=$(reboot)", "names no compute here"),
+        ("--restart-anyway=$(reboot)", "matches no compute in this model"),
         ("--until=tonight", "is not a time"),
         ("--until=25:00", "is not a time"),
         ("--until=2020-01-01T00:00Z", "has passed"),
@@ -186,7 +186,7 @@ def test_a_summary_of_at_most_ten_lines_comes_first_and_each_host_has_its_number
     assert 7 <= len(summary) <= 10 and f"Not serving:   {HOSTS[3]}." in "\n".join(summary)
     begun = [line for line in lines if "  Host " in line]
     assert [line.split()[3:6] for line in begun] == [[str(number), "of", "9:"] for number in range(1, 10)]
-    assert all(line.endswith("is left, with the unpin.") for line in begun[1:])
+    assert all(line.endswith("is left, including the unpin.") for line in begun[1:])
 
 
 def test_in_json_every_line_is_one_event_and_the_last_says_how_it_ended(cloud):

@@ -157,7 +157,10 @@ def test_it_ends_with_the_charm(held):
 def test_one_that_is_ended_by_hand_says_what_is_still_owed(held):
     held.configure("nova-compute", debug=True)
 
-    assert "nova-compute still owes one" in held.run("hold-restarts", held.ours(HOSTS[0]), end=True)["result"]
+    assert (
+        "nova-compute still needs a restart"
+        in held.run("hold-restarts", held.ours(HOSTS[0]), end=True)["result"]
+    )
     assert holding(held) == []
 
 

@@ -81,7 +81,8 @@ class Cloud:
         counted = (unit.unit for state in self.progress.projects.values() for unit in state.counted)
         if others := [name for name in counted if name not in known]:
             raise Stopped(
-                f"{some(others, 3)} is in another model, or is of no stock charm, and this upgrades neither",
+                f"{some(others, 3)} is in another model or does not run a stock charm, so this command cannot "
+                "upgrade it",
                 "Follow `nova-rpc-pin plan`.",
             )
 

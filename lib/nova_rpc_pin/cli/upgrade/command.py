@@ -38,7 +38,7 @@ def upgrade(options: argparse.Namespace, workstation: Workstation) -> int:
         options.yes or options.dry_run or (options.format == "text" and sys.stdin and sys.stdin.isatty())
     ):
         raise InputError(
-            "nobody can be asked, since standard input is no terminal or the format is json: add --yes"
+            "cannot ask for confirmation, since standard input is not a terminal or the format is json: add --yes"
         )
     display = Events(workstation.now) if options.format == "json" else _display(workstation.now)
     api = Api(workstation.openstack(options.os_cloud), workstation.now) if run_options.empty_hosts else None
@@ -206,7 +206,7 @@ async def _run_until_first_ends(*work: Coroutine[Any, Any, None]) -> None:
 
 async def _until_set(insisting: asyncio.Event) -> None:
     await insisting.wait()
-    raise LostControl("interrupted again, with no wait for the hosts that were in their turns", AGAIN)
+    raise LostControl("interrupted again; did not wait for the hosts that were being upgraded", AGAIN)
 
 
 @contextlib.contextmanager

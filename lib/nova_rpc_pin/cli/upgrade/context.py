@@ -62,7 +62,7 @@ class Context:
             self.cloud.take_in(answer)
             if unfinished := answer.results.get("unfinished"):
                 self.display.note(
-                    f"The only controller stops though the cloud is still busy with {unfinished}."
+                    f"Stopping the only controller, although the cloud is still busy with {unfinished}."
                 )
             self.display.name_harmed(rpc_status.harms(json.loads(answer.results.get("harmed", "[]"))))
         return list(answers)

@@ -31,7 +31,7 @@ _PREPARING = (StepKind.CHECK_ARCHIVE, StepKind.ARCHIVE, StepKind.BACK_UP, StepKi
 
 class Driver:
     def __init__(self, context: Context) -> None:
-        self._context, self._wishes = context, context.run_options
+        self._context, self._run_options = context, context.run_options
         self._cloud, self._display = context.cloud, context.display
         # The steps that have run in this hop. The cloud does not show every step that is done.
         self._ran: set[Step] = set()
@@ -46,7 +46,7 @@ class Driver:
             units = (unit for app in self._cloud.status.of_charm(*CHARMS) for unit in app.units)
             await self._context.agents.give_up([unit.name for unit in units if not unit.reachable])
             finished = None
-            while (target := self._cloud.next_target(self._wishes.target)) != finished:
+            while (target := self._cloud.next_target(self._run_options.target)) != finished:
                 await self._hop(target)
                 finished = target
         except Stopped as stop:
@@ -56,7 +56,7 @@ class Driver:
                     # A host may have died unnoticed, if no call was waiting for it.
                     await self._cloud.look_at_agents()
             raise
-        if target != self._wishes.target or planner.is_unfinished(self._cloud.progress, target):
+        if target != self._run_options.target or planner.is_unfinished(self._cloud.progress, target):
             raise Stopped(f"the upgrade to {target.name} has not finished", "See `juju status`.")
 
     async def _tell_the_leader(self, stop: Stopped) -> None:
@@ -94,7 +94,7 @@ class Driver:
         if self._context.interrupted:
             raise Paused(self._context.interrupted, AGAIN)
         if self._pause_is_due:
-            raise advice.paused(self._wishes)
+            raise advice.paused(self._run_options)
 
     async def _run_first(self, plan: Plan, section: Section) -> None:
         require_ours_to_run(self._context, section)
@@ -126,7 +126,7 @@ class Driver:
 
         This runs before the last unpin, while the computes still hold back their restarts.
         """
-        if plan.target != self._wishes.target:
+        if plan.target != self._run_options.target:
             return
         runner = Runner(self._context, plan.target)
         for step in list(settings.steps_back(self._context, self._cloud.upgrade(plan))):
@@ -138,9 +138,9 @@ class Driver:
         if section.steps[-1].targets == (NOVA.name,):
             if stop := advice.against_unpinning(self._context, plan):
                 raise stop
-            if self._wishes.keep_pin:
-                raise advice.paused(self._wishes)
-        if self._wishes.is_out_of_time(self._context.juju.now(), 2 * RESTART_SECONDS):
+            if self._run_options.keep_pin:
+                raise advice.paused(self._run_options)
+        if self._run_options.is_out_of_time(self._context.juju.now(), 2 * RESTART_SECONDS):
             raise advice.out_of_time()
 
     async def _run_section(self, runner: Runner, section: Section, steps: list[Step]) -> None:
@@ -167,16 +167,18 @@ class Driver:
     async def _roll(self, plan: Plan, project: Project, section: Section) -> None:
         rolled = project, project is NOVA and rollout.computes_must_wait(plan)
         if rolled in self._rolled:
-            why = f"the leader has no turn for {some(section.units, 3)}, which is still to be upgraded"
+            why = (
+                f"the charm's leader has not scheduled {some(section.units, 3)}, which still needs upgrading"
+            )
             raise advice.without_turns(why, self._cloud.progress.of(project))
         self._rolled.add(rolled)
         turns = rollout.Rollout(self._context, plan, project)
         await turns.run()
         # The leader pauses only while hosts remain, so the driver itself pauses after the last host.
         passed = [unit for unit, ending in turns.endings.items() if ending.move is Move.PASS]
-        if self._wishes.pause_after is PauseAfter.CANARY:
+        if self._run_options.pause_after is PauseAfter.CANARY:
             passed = [unit for unit in passed if self._cloud.status.application(unit).charm == COMPUTE]
-        self._pause_is_due = bool(passed) and self._wishes.pause_after is not PauseAfter.NONE
+        self._pause_is_due = bool(passed) and self._run_options.pause_after is not PauseAfter.NONE
 
     async def _upgrade_placement(self, plan: Plan, runner: Runner, section: Section) -> None:
         """Upgrade the one placement unit of this section.
@@ -185,7 +187,7 @@ class Driver:
         `--pause-after` never pauses after them, since the next run could not tell that they are done.
         """
         context, (name,) = self._context, section.units
-        if self._wishes.is_out_of_time(context.juju.now(), rollout.turn_seconds(context)):
+        if self._run_options.is_out_of_time(context.juju.now(), rollout.turn_seconds(context)):
             raise advice.out_of_time()
         rollout.open_upgrade(context, plan, NOVA)
         await context.leader.tell(Wish.WAIT)
@@ -232,14 +234,14 @@ def require_ours_to_run(context: Context, section: Section) -> None:
     """Raise `Stopped` or `Paused` if the operator, and not this command, must carry out the section."""
     step = section.steps[0]
     if step.kind is StepKind.DEPLOY:
-        why = "the charm is not beside every application that needs it"
+        why = "the nova-rpc-pin charm is not related to every application that needs it"
         raise Stopped(why, "`nova-rpc-pin plan` gives the commands.")
     if section.has(StepKind.BY_HAND):
         raise Stopped("the charm cannot run on this cloud's Juju or Ubuntu", "Follow `nova-rpc-pin plan`.")
     if step.kind is StepKind.BEFORE_COMPUTES:
-        why = f"{step.targets[0]} goes before the computes, and is not ours to upgrade"
+        why = f"{step.targets[0]} must be upgraded before the computes, and this command does not upgrade it"
         lines = (f"  {line}" for line in commands.lines(section, context.juju.major))
         raise Paused(why, f"{section.title}:", *lines, "Then run the same command again.")
     if step.kind is StepKind.OTHER_SERVICES:
-        why = "other services go before Nova, and are not ours to upgrade"
+        why = "other services must be upgraded before Nova, and this command does not upgrade them"
         raise Stopped(why, f"{section.title}.", "Then run the same command again.")

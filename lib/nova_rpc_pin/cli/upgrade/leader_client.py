@@ -103,7 +103,8 @@ class Leader:
         first = found = await self._lease()
         if found["holder"] != self.holder and int(found["age"]) < EXPIRY_SECONDS:
             self._note(
-                f"{printable(found['holder'])} has the lease. Waiting up to a minute, to see if it is alive."
+                f"{printable(found['holder'])} holds the upgrade lease. Waiting up to a minute to see if that "
+                "run is still alive."
             )
         while found["holder"] != self.holder:
             if found["renewal"] != first["renewal"]:
@@ -144,7 +145,10 @@ class Leader:
     async def _ask_for_lease(self, params: Mapping[str, str]) -> Mapping[str, Any]:
         found = await self.ask(Action("upgrade-lease", (), (("holder", self.holder), *params.items())))
         if not ({"holder", "renewal"} <= found.keys() and str(found.get("age")).isdigit()):
-            raise Stopped(f"{self.unit} has given no lease", "Refresh the charm to this command's revision.")
+            raise Stopped(
+                f"{self.unit} did not return an upgrade lease",
+                "Refresh the charm to this command's revision.",
+            )
         self._renewed = self._juju.now()
         if "stopped" in found:
             self.on_stop_roll()

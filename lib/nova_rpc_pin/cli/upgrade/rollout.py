@@ -90,7 +90,9 @@ class Rollout:
         context.agents.watched, context.agents.on_lost = self._controllers, self._on_lost
         try:
             self._on_lost()
-            with self._display.waiting_for(self, "the leader to give a host its turn", fallback=True):
+            with self._display.waiting_for(
+                self, "the charm's leader to schedule the next host", fallback=True
+            ):
                 await self._loop()
         finally:
             context.agents.watched, context.agents.on_lost = (), context.news.set
@@ -117,7 +119,7 @@ class Rollout:
             await context.wait_for_news(_QUICK_SECONDS if is_expected_to_move else _SLOW_SECONDS)
 
     async def _why_no_turn(self) -> Stopped:
-        why = "no host has had a turn for 15 minutes"
+        why = "the charm's leader has scheduled no host for 15 minutes"
         if self._answer.reason:
             return Stopped(f"{why}: {self._answer.reason}")
         return advice.without_turns(why, (await self._context.leader.glance()).of(self._project))
@@ -193,7 +195,7 @@ class Rollout:
         Its OSDs may be down, so no other failure domain may be taken down, whatever `--max-failures` allows.
         """
         if unit.machine in self._context.cloud.status.machines_of(OSD):
-            why = f"{unit.name} has failed and has OSDs, so no further host begins"
+            why = f"{unit.name} has failed and has OSDs, so no more hosts will be upgraded"
             self._trouble = self._trouble or Stopped(why, *advice.for_hosts(self._context, [unit.name]))
 
     def _unit_to_take(self, name: str) -> tuple[Application, Unit]:
@@ -208,8 +210,9 @@ class Rollout:
         app = upgrade.status.application(name)
         if not upgrade.has_target(app, unit) and (due := upgrade.due_before(app, self._project)):
             raise Stopped(
-                f"{some([each.name for each in due], 3)} goes before {name}, and the leader has no report of it",
-                "See in `juju status` that the charm is at work beside it. Then run the same command again.",
+                f"{some([each.name for each in due], 3)} must be upgraded before {name}, but has not reported "
+                "to the charm's leader",
+                "Check in `juju status` that it has a working nova-rpc-pin unit. Then run the same command again.",
             )
         return app, unit
 

@@ -76,11 +76,13 @@ class RunOptions:
         selection = self.choices.selection
         for name in selection.only:
             if name not in of_any:
-                raise InputError(f"--only: {quoted(name)} is no unit, host, application or zone of Nova here")
+                raise InputError(
+                    f"--only: {quoted(name)} is not a Nova unit, host, application or zone in this model"
+                )
         for flag, names in (("--skip", selection.skip), ("--restart-anyway", self.anyway)):
             for name in (name for name in names if name not in of_computes):
                 why = "; the control plane cannot be left out" if name in of_any and flag == "--skip" else ""
-                raise InputError(f"{flag}: {quoted(name)} names no compute here{why}")
+                raise InputError(f"{flag}: {quoted(name)} matches no compute in this model{why}")
 
     def units_to_stop_anyway(self, status: JujuStatus, progress: Progress) -> tuple[str, ...]:
         every = _units(status, progress) if self.anyway else ()

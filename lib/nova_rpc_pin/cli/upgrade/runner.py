@@ -42,7 +42,7 @@ class StepFailed(Stopped):
 
 def _require_units(action: Action) -> None:
     if not action.units:
-        raise Stopped(f"the charm has no unit yet beside {some(action.beside, 5)}", FIX_THEN_AGAIN)
+        raise Stopped(f"there is no nova-rpc-pin unit yet on {some(action.beside, 5)}", FIX_THEN_AGAIN)
 
 
 class Runner:
@@ -134,7 +134,7 @@ class Runner:
             if pause is None or self._context.interrupted:
                 raise Stopped(answer.fault.split(" - "), FIX_THEN_AGAIN)
             self._display.note(
-                f"The check has failed. Asking again in {pause} s, with news of Nova's database."
+                f"The check has failed. Trying again in {pause} s, with fresh data from Nova's database."
             )
             await asyncio.sleep(pause)
 
@@ -175,7 +175,7 @@ class Runner:
             if not waiting:
                 return
             if self._juju.now() > deadline:
-                raise Stopped(f"the agent of {some(waiting, 3)} has been at work for an hour", FIX_THEN_AGAIN)
+                raise Stopped(f"the agent of {some(waiting, 3)} has been busy for an hour", FIX_THEN_AGAIN)
             self._display.follow(step, f"the agents of {some(waiting, 3)}")
 
     async def _require_version(self, step: Step) -> None:
@@ -186,7 +186,7 @@ class Runner:
         name, target = application_of(step.targets[0]), self._target
         for app in (await self._juju.status(name)).applications:
             if app.name == name and (app.shown_release() or target.number) < target.number:
-                why = f"{name} still shows {app.version} after its upgrade: see its openstack-origin"
+                why = f"{name} still shows {app.version} after its upgrade: check its openstack-origin"
                 raise Stopped(why, FIX_THEN_AGAIN)
 
     async def _wait_for_roll(self, step: Step) -> None:
@@ -238,7 +238,9 @@ class Runner:
                 if lost := [unit for unit in runners if unit in context.agents.lost]:
                     raise advice.for_lost(context, lost)
                 if context.interrupted:
-                    raise Paused(f"{context.interrupted}; the data migrations go on by themselves", AGAIN)
+                    raise Paused(
+                        f"{context.interrupted}; the data migrations continue in the background", AGAIN
+                    )
                 self._display.follow(step, summary)
                 await context.wait_for_news(LOOK_SECONDS)
         finally:

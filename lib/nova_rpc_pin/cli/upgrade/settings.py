@@ -109,6 +109,6 @@ def left_on(context: Context) -> Iterator[str]:
     for name in _switched_on(context):
         if name in context.cloud.options:
             yield (
-                f"{charms.MANAGED} of {name} stays on, since a unit of it is still old. "
-                "The run that upgrades that unit puts it back."
+                f"{charms.MANAGED} of {name} stays on, since one of its units is not upgraded yet. The run "
+                "that upgrades that unit will turn it off again."
             )

@@ -144,8 +144,8 @@ class Turn(Host):
             await self.reload()
             if self.name in self._context.display.upgraded and self.upgrade.is_drained(self.unit):
                 raise Stopped(
-                    f"someone has run drain-host beside {self.name} since its upgrade",
-                    "Once it may serve again, run the same command again, which puts it back.",
+                    f"someone has run drain-host on {self.name} since its upgrade",
+                    "When that maintenance is over, run the same command again to put the host back in service.",
                 )
             if not self.upgrade.has_target(self.app, self.unit):
                 await self._wait_for_pointing(point(self.app))
@@ -251,7 +251,9 @@ class Turn(Host):
                     if not busy and (stop == "anyway" or not may_insist):
                         raise
                 self._withdraw_if_asked()
-                display.follow(step, f"{self.name} to finish with {busy or 'what Nova cannot tell of'}")
+                display.follow(
+                    step, f"{self.name} to finish with {busy or 'operations that Nova could not list'}"
+                )
                 if now() >= until and not self._granted.even_if_busy:
                     raise EndsEarly(Move.POSTPONE, busy)
                 stop = "anyway" if now() >= until else stop

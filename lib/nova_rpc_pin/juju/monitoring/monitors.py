@@ -105,7 +105,7 @@ class Monitors:
         return [relation for relation in found if relation.active]
 
     def _publish(self, memory: Memory) -> None:
-        with _logged("tell the other units who watches the leader"):
+        with _logged("tell the other units whether the leader is monitored"):
             watched.announce(self._reconciler, memory.present)
         memory = self._write(memory) if memory.present else replace(memory, onsets=())
         with _logged("remember what the monitors were told"):
@@ -123,7 +123,7 @@ class Monitors:
             with _logged("write the metrics for COS"):
                 cos.write(self._host, self._unit, taken)
         if Monitor.NAGIOS in memory.present:
-            with _logged("write the verdict for Nagios"):
+            with _logged("write the check result for Nagios"):
                 nagios.write(self._host, self._model, taken, began)
         onsets = tuple(Onset(project, kind, at) for (project, kind), at in began.items())
         return replace(memory, digest=digest, onsets=onsets)

@@ -24,8 +24,8 @@ logger = logging.getLogger(__name__)
 
 _NAGIOS_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:@-]{0,150}")
 _UNWATCHED = (
-    "nobody checks the whole cloud, since our leader has no nrpe unit beside it, or cannot decide; "
-    "relate nrpe to its application and to its principal, and see `juju status`"
+    "the cloud as a whole is not monitored: the nova-rpc-pin leader has no nrpe unit on its machine, or is "
+    "not working; relate nrpe to its application and to its principal, and see `juju status`"
 )
 
 
@@ -126,7 +126,7 @@ def _name_in(bag: Mapping[str, str], key: str) -> str:
     """
     name = bag.get(key, "")
     if name and not _NAGIOS_NAME.fullmatch(name):
-        logger.warning("The nrpe charm's %s is left out, since %s is no plain name.", key, quoted(name))
+        logger.warning("The nrpe charm's %s is left out, since %s is not a plain name.", key, quoted(name))
         return ""
     return name
 

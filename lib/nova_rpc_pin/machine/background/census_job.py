@@ -46,7 +46,7 @@ def job(host: Host, serial: int) -> None:
     if order.census and order.census.discover and (last is None or last.serial != serial):
         try:
             nova.discover_hosts(host)
-            logger.info("Had nova-manage map the unmapped hosts, because discover-hosts was run.")
+            logger.info("Ran nova-manage to map the unmapped hosts, because discover-hosts was run.")
         except HostError as error:
             logger.error("Could not map the unmapped hosts: %s.", error)  # The census will still list them.
     found = nova.take_census(host, serial)

@@ -43,7 +43,7 @@ def fetch(host: Host, reports: Mapping[Project, Report], release: Release, sourc
             raise HostError(f"apt would keep {package} back; see `apt-mark showhold` and apt's preferences")
         if not _is_of(project, plan["versions"][package], release):
             version = printable(plan["versions"][package], 60)
-            raise HostError(f"apt would install {package} {version}, which is not of {release.name}")
+            raise HostError(f"apt would install {package} {version}, which does not belong to {release.name}")
     _ask(host, _DOWNLOAD_SECONDS, "download", source)
     what = f"{counted(len(plan['versions']), 'package')} for {release.name}"
     logger.info("Downloaded %s, and installed none, because fetch-packages was run.", what)

@@ -54,7 +54,9 @@ def _require(host: Host, order: Order, installed: int, incoming: int) -> None:
 
     seen = host.modified(paths.ORDER_SEEN)
     if seen is None or not 0 <= host.now() - seen <= FRESH_SECONDS:
-        raise HostError(f"no hook has run here in {FRESH_SECONDS // 60} minutes, so the order may be stale")
+        raise HostError(
+            f"no hook has run here in {FRESH_SECONDS // 60} minutes, so the leader's data may be stale"
+        )
     here, ours = services.find(host, NOVA), store.local_units(host)
     if not here or not ours:
         return
@@ -62,7 +64,9 @@ def _require(host: Host, order: Order, installed: int, incoming: int) -> None:
     install = upgrade_order.Install(ours[0].unit, installed, incoming, needs_a_conductor)
     found = upgrade_order.against(install, nova.rows_of_this_cell(host, list(here)), order)
     if found is None:
-        logger.info("enforce-order let apt install %s, because that is in order.", name_of(incoming))
+        logger.info(
+            "enforce-order let apt install %s, because that follows the upgrade order.", name_of(incoming)
+        )
         return
     logger.warning("enforce-order stopped apt, because %s.", found)
     with contextlib.suppress(HostError):

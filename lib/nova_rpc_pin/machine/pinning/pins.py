@@ -75,7 +75,7 @@ def write(
 
 def _log_change(project: Project, last: Level | None, pin: Level | None, why: str, files: list[str]) -> None:
     if pin is None:
-        done = f"Took {project.title}'s pin off the disk, because {why}"
+        done = f"Removed {project.title}'s pin from disk, because {why}"
     elif pin != last:
         done = f"Pinned {project.title} to {name_of(pin.release)} ({pin.cap}), because {why}"
     else:

@@ -161,7 +161,9 @@ def after_the_computes_stop(host: Host) -> None:
     tend(host)
     if any(service.name == _LIBVIRT for service in _changed(host, current(host).services)):
         systemd.control(host, "restart", f"{_LIBVIRT}.service")
-        logger.info("Restarted %s, because that was held back until nova-compute had stopped.", _LIBVIRT)
+        logger.info(
+            "Restarted %s, because its restart was held back until nova-compute had stopped.", _LIBVIRT
+        )
 
 
 def _save(host: Host, hold: Hold) -> None:

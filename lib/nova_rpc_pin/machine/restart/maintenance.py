@@ -45,7 +45,7 @@ def current(host: Host) -> Maintenance:
 
 def begin(host: Host) -> None:
     if drain.current(host):
-        raise HostError("this host has its turn in a roll: wait for that to end, or run stop-roll")
+        raise HostError("a rolling restart is working on this host: wait for that to end, or run stop-roll")
     noted = current(host)
     if not noted.drained:
         lacked_policy, running = host.modified(_POLICY) is None, neighbour_services.running(host)
@@ -111,7 +111,7 @@ def finish_operations(host: Host, report: Report, seconds: int) -> str:
     try:
         answer = nova.ask(host, seconds + _ASK_SECONDS, "cloud-idle", "nova-conductor", str(seconds))
     except HostError as error:
-        return f"what Nova cannot tell of ({error})"
+        return f"operations that Nova could not list ({error})"
     return printable(str(answer.get("busy", "")), 120)
 
 

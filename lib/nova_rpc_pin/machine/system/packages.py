@@ -66,7 +66,7 @@ def _nova(host: Host, package: str, upstream: releases.Upstream, unpacked: float
     service = _SERVICE_VERSION.search(host.read(f"{_CODE}/nova/objects/service.py") or "")
     number = releases.nova_release(upstream.version)
     if number is None:
-        raise InputError(f"Nova {quoted(package)} is of no known release")
+        raise InputError(f"Nova {quoted(package)} does not belong to a known release")
     if rpc is None or service is None:
         raise InputError(f"cannot find the RPC version in the code of Nova {quoted(package)}")
     known = releases.BY_NUMBER.get(number)

@@ -59,8 +59,8 @@ def impact(upgrade: Upgrade) -> str | None:
         count = round(nova.guests * left / sum(len(app.units) for app in apps))
         who = f"About {counted(count, 'guest')} on {counted(left, 'host')} {'is' if count == 1 else 'are'}"
     return (
-        f"{who} locked, each for about {TURN_SECONDS // 60} minutes, and for about 1 more in the unpin. "
-        "Nova refuses their owners' operations meanwhile."
+        f"{who} locked, each for about {TURN_SECONDS // 60} minutes, and for about 1 more minute during the "
+        "unpin. Nova refuses their owners' operations meanwhile."
     )
 
 

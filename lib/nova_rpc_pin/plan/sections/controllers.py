@@ -80,7 +80,7 @@ class ControlPlane:
         for at, unit in enumerate(units):
             title = f"{unit.name}{', the leader, first' if unit.leader and len(units) > 1 else ''}"
             if self.old_besides(unit) and not self.finished_units():
-                title += ". It then takes over from the others, so go on at once"
+                title += ". It then takes over from the others, so continue without delay"
             steps = [*self.fetch(unit), *self.until_healthy(unit), *self.back_in_service(unit)]
             section = Section(title, steps, app.name)
             self._planned.append(unit)

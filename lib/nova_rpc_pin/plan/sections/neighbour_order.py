@@ -121,8 +121,8 @@ def before(upgrade: Upgrade) -> Iterator[Section]:
 def before_computes(upgrade: Upgrade) -> Iterator[Section]:
     for app, follower in _due_before_computes(upgrade).items():
         title = (
-            f"Upgrade {app.name} to {_goal(upgrade, app)} before any compute, since a compute's upgrade takes the "
-            f"packages of {follower} along. Wait after each command until its agents are idle"
+            f"Upgrade {app.name} to {_goal(upgrade, app)} before any compute, since upgrading a compute also "
+            f"upgrades the packages of {follower}. Wait after each command until its agents are idle"
         )
         yield Section(title, _steps(upgrade, app, StepKind.BEFORE_COMPUTES))
 
@@ -193,15 +193,15 @@ def warnings(upgrade: Upgrade) -> Iterator[str]:
         sharers = [app for app in status.applications if app.name in names]
         novas = [app.name for app in _sharing(sharers, status.of_project(NOVA))]
         yield (
-            f"{some(names, 10)} {'shares' if len(names) == 1 else 'share'} machines with {some(novas, 5)}, so an "
-            "upgrade of either takes the other's packages along. See first that those charms know "
-            f"{upgrade.target.name}. Upgrade them only after the controllers, best after every compute."
+            f"{some(names, 10)} {'shares' if len(names) == 1 else 'share'} machines with {some(novas, 5)}, so "
+            "upgrading either also upgrades the other's packages. First check that those charms support "
+            f"{upgrade.target.name}. Upgrade them only after the controllers, ideally after every compute too."
         )
     for app in filter(_is_lone_controller, status.of_charm(CONTROLLER)):
         if _sharing([app], status.of_charm(COMPUTE)) and upgrade.to_do(app):
             yield (
-                f"{app.name} shares its machine with a compute, which its upgrade takes down, and along: "
-                "choose a quiet time."
+                f"{app.name} shares its machine with a compute, so its upgrade also stops and upgrades that "
+                "compute: choose a quiet time."
             )
     for app in _taken_along(upgrade):
         yield from _of_one_on_the_hosts(upgrade, app)
@@ -214,20 +214,21 @@ def _of_one_on_the_hosts(upgrade: Upgrade, app: Application) -> Iterator[str]:
     first = BY_CHARM[app.charm].follows
     if first and not any(each.shown_release() or each.version for each in upgrade.status.of_charm(first)):
         yield (
-            f"A compute's upgrade takes the packages of {app.name} along, and this status shows no version of "
-            f"{first}. Wherever that is, upgrade it for {upgrade.target.name} before the computes."
+            f"Upgrading a compute also upgrades the packages of {app.name}, and this status shows no version "
+            f"of {first}. Wherever that is, upgrade it for {upgrade.target.name} before the computes."
         )
     if upgrade.choices.options:
         return
     if app.charm == neighbours.CHASSIS:
         yield (
-            f"An upgraded chassis stops serving its guests if {app.name} has {neighbours.VERSION_PINNING}, which "
-            "status does not show. See that it is false."
+            f"An upgraded chassis stops serving its guests if {app.name} has {neighbours.VERSION_PINNING}, "
+            "which status does not show. Check that it is false."
         )
     if app.charm == neighbours.OSD:
         yield (
-            f"These steps take the hosts with {app.name} one at a time, since status does not show Ceph's failure "
-            "domain. If that is the zone, use `nova-rpc-pin upgrade`, which reads it and then goes faster."
+            f"These steps upgrade the hosts with {app.name} one at a time, since status does not show Ceph's "
+            "failure domain. If that is the zone, use `nova-rpc-pin upgrade`, which reads it and then goes "
+            "faster."
         )
 
 

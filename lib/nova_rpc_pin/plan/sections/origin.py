@@ -111,7 +111,7 @@ def warnings(upgrade: Upgrade, apps: list[Application]) -> Iterator[str]:
     if not upgrade.charm_can_run and any(list(refresh(upgrade, app)) for app in due):
         yield (
             "A new charm may rewrite nova.conf, and it then restarts the services of all its units at once. "
-            "Only our charm can hold that back, so refresh at a quiet time."
+            "Only the nova-rpc-pin charm can hold that back, so refresh at a quiet time."
         )
     if not upgrade.choices.options:
         origin = (
@@ -131,13 +131,13 @@ def _of_channels(upgrade: Upgrade, apps: list[Application]) -> Iterator[str]:
     if target > charms.LAST_WITH_TRACK:
         yield (
             f"No released charm supports {target.name}: the stock charms have no channel after "
-            f"{charms.channel(charms.LAST_WITH_TRACK)}, but for latest/edge. These steps keep the charms that you "
-            f"have, so see first that those know {target.name}."
+            f"{charms.channel(charms.LAST_WITH_TRACK)}, except latest/edge. These steps keep the charms that "
+            f"you have, so first check that they support {target.name}."
         )
     elif kept := [app.name for app in apps if not (charms.channel(target) and _can_refresh(upgrade, app))]:
         yield (
-            f"These steps do not refresh {some(list(dict.fromkeys(kept)), 5)}, since Charmhub has no channel that "
-            f"it can take: see first that its charm knows {target.name}."
+            f"These steps do not refresh {some(list(dict.fromkeys(kept)), 5)}, since Charmhub has no channel "
+            f"that it can be refreshed to: first check that its charm supports {target.name}."
         )
     elif target < charms.FIRST_STABLE:
         yield (

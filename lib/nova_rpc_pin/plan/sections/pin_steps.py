@@ -55,9 +55,9 @@ def preparation_section(steps: list[Step]) -> Iterator[Section]:
     """
     sentences = {
         StepKind.CHECK_ARCHIVE: "Check the package archives",
-        StepKind.ARCHIVE: "Archive the deleted rows, again until nothing was archived",
+        StepKind.ARCHIVE: "Archive the deleted rows, and repeat until it says that nothing was archived",
         StepKind.BACK_UP: "Back up the databases, and copy the dump off that unit",
-        StepKind.CHECK: "Check, and go on only if that passes",
+        StepKind.CHECK: "Run the pre-upgrade check, and continue only if it passes",
         StepKind.PIN: "Pin, and wait until status says `pinned`",
         StepKind.HOLD_COMPUTES: "Hold back restarts",
     }
@@ -78,7 +78,10 @@ def ask_for_rpc_status(upgrade: Upgrade) -> Iterator[Section]:
     """Yield a section that asks for `rpc-status`, if `juju status` does not show which units are upgraded."""
     if upgrade.in_doubt:
         action = on_leader(upgrade, "rpc-status", format="json")
-        title = "Save this, and plan again with --rpc-status. The steps below may include units that are done"
+        title = (
+            "Save this command's output, and plan again with --rpc-status. The steps below may include units "
+            "that are done"
+        )
         yield Section(title, [Step(StepKind.CHECK, (NOVA.name,), action)])
 
 

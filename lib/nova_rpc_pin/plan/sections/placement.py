@@ -45,6 +45,6 @@ def sections(upgrade: Upgrade, app: Application) -> Iterator[Section]:
             before = [step for other in left_out for step in steps_of.enable(other)]
             steps = [*before, *steps_of.drain(unit), *steps, *steps_of.enable(unit)]
         section = Section(
-            f"{unit.name}, and see that its version is then {upgrade.target.name}'s", steps, app.name
+            f"{unit.name}, and check that its version is then {upgrade.target.name}'s", steps, app.name
         )
         yield origin.with_upgrade_title(section) if at else origin.first_of(upgrade, app, section)

@@ -188,7 +188,7 @@ def _require_allowed(response: Response) -> None:
     if response.status in (401, 403):
         raise Stopped(
             f"OpenStack refuses these credentials: {_complaint(response)}",
-            "--empty-hosts needs an administrator's, from OS_* variables or from clouds.yaml with --os-cloud.",
+            "--empty-hosts needs admin credentials, from OS_* variables or from clouds.yaml with --os-cloud.",
         )
 
 

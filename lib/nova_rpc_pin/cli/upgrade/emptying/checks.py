@@ -42,8 +42,8 @@ async def survey(context: Context, room: Room, upgrade: Upgrade) -> Survey:
     """Survey the guests of the remaining hosts. Raise `Stopped` unless those hosts can be emptied."""
     units, services = _still_to_do(upgrade), await room.api.services()
     if unknown := [unit.host for unit in units if unit.host not in services]:
-        why = f"the cloud that these OpenStack credentials are for has no compute {some(unknown, 3)}"
-        raise Stopped(why, "Use those of the cloud in this model.")
+        why = f"these OpenStack credentials are for a cloud that has no compute {some(unknown, 3)}"
+        raise Stopped(why, "Use the credentials of the cloud in this Juju model.")
     providers = await room.api.providers()
     units = [unit for unit in units if unit.host in providers]
     await _require_migration(context, sorted({application_of(unit.unit) for unit in units}))
@@ -129,4 +129,7 @@ def _require_machines_of_their_own(upgrade: Upgrade) -> None:
     ]
     if shared:
         why = f"--reboot would also take down {some(shared, 3)}"
-        raise Stopped(why, "Leave out --reboot, or take such hosts in a run without it, with --only.")
+        raise Stopped(
+            why,
+            "Leave out --reboot, or upgrade those hosts in a separate run, with --only and without --reboot.",
+        )

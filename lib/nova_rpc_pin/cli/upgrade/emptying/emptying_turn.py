@@ -190,8 +190,11 @@ class EmptyingTurn(Turn):
         """
         service = (await self._room.api.services()).get(self._state.host)
         if service is None or service.is_enabled:
-            why = f"{self.name} has been disabled, and the cloud of these OpenStack credentials does not show that"
-            raise Stopped(why, "Use those of the cloud in this model.")
+            why = (
+                f"{self.name} was disabled in Nova, but the cloud that these OpenStack credentials reach does "
+                "not show it as disabled"
+            )
+            raise Stopped(why, "Use the credentials of the cloud in this Juju model.")
 
     async def _see_earlier_moves_through(self, step: Step) -> None:
         """Follow to its end any migration from this host that a killed run has left under way."""
@@ -221,8 +224,10 @@ class EmptyingTurn(Turn):
         failed, self._attempts.failed = self._attempts.failed, []
         self._room.failed_in_a_row += len(failed)
         if failed and self._room.failed_in_a_row >= _MOST_IN_A_ROW and not self._granted.even_if_busy:
-            why = f"{self._room.failed_in_a_row} guests in a row could not move. For the last, {failed[-1]}"
-            raise EndsEarly(Move.FAIL, f"{why}. To go on all the same, add --restart-anyway={self.name}")
+            why = (
+                f"{self._room.failed_in_a_row} guests in a row could not move. The last failure: {failed[-1]}"
+            )
+            raise EndsEarly(Move.FAIL, f"{why}. To continue anyway, add --restart-anyway={self.name}")
 
     def _migration(self, step: Step, guest: Guest) -> Migration:
         context = self._context

@@ -23,8 +23,8 @@ _MICROVERSIONS = {"compute": "2.87", "placement": "1.36"}
 # Close each connection, because a controller's drain would otherwise wait for an idle connection of ours.
 _HEADERS = {"Connection": "close"}
 _HOW = (
-    "Source an administrator's openrc, or name a cloud of clouds.yaml with --os-cloud. "
-    "A clouds.yaml that is not YAML may have been passed over"
+    "Source an administrator's openrc, or name a cloud of clouds.yaml with --os-cloud. A clouds.yaml that is "
+    "not YAML may have been ignored"
 )
 
 

@@ -67,7 +67,7 @@ class Agents:
             try:
                 await self._look()
             except Refusal as error:
-                self._note(f"The agents could not be looked at: {error}.")
+                self._note(f"Cannot check the Juju agents: {error}.")
 
     async def _look(self) -> None:
         now = self._juju.now()

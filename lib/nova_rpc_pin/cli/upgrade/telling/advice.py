@@ -37,7 +37,8 @@ def after_a_pause(run_options: RunOptions) -> str:
 
 def out_of_time() -> Paused:
     return Paused(
-        "paused, since the next host would end after --until", "To go on, give a later time, or none."
+        "paused, since the next host would end after --until",
+        "To go on, run the command with a later --until, or without it.",
     )
 
 
@@ -65,7 +66,7 @@ def for_hosts(context: Context, failed: Sequence[str], busy: Sequence[str] = ())
     serving = [unit for unit in computes if _serves_on_old_packages(context, unit)]
     lines = [FIX_THEN_AGAIN]
     if busy:
-        lines.append(f"If what is busy is stuck, {anyway}")
+        lines.append(f"If an operation on a busy host is stuck, {anyway}")
     if serving:
         lines.append(f"To upgrade the others first, add --skip={','.join(serving)}. The pin then stays on.")
     # Do not suggest excluding an old host that still runs, since it would count anyway, or a failed controller that is
@@ -197,4 +198,7 @@ def left_out(context: Context) -> Iterator[str]:
         return
     named = some([f"{state.unit} (on {name_of(state.release)})" for state in excluded], 10)
     yield f"Left out, as excluded-hosts asks: {named}."
-    yield "Once such a host is back, take it out of that option, undo its forced-down in Nova, and run this again."
+    yield (
+        "Once such a host is back, remove it from excluded-hosts, clear its forced-down flag in Nova, and "
+        "run the same command again."
+    )

@@ -186,7 +186,7 @@ class Display:
         self._entry_of(phase)
         number = self._numbers.setdefault(unit, len(self._numbers) + 1)
         total, left = max(self._total, number), self.time_left()
-        estimate = f" About {duration(left)} is left, with the unpin." if left else ""
+        estimate = f" About {duration(left)} is left, including the unpin." if left else ""
         facts = {"unit": unit, "number": number, "total": total, "seconds_left": left and round(left)}
         self.event("host-began", f"Host {number} of {total}: {unit}.{estimate}", **facts)
         return self.now()

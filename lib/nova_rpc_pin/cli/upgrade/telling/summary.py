@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def lines(context: Context, plan: Plan, survey: Survey | None) -> list[str]:
     upgrade = context.cloud.upgrade(plan)
     later = [release.name for release in route.onward(plan.target, context.run_options.target)]
-    then = f" Then likewise to {', then '.join(later)}." if later else ""
+    then = f" It then goes on to {', then '.join(later)}." if later else ""
     what = f"goes from {plan.source.name} to {plan.target.name}"
     if plan.is_installed:
         what = f"has the packages of {plan.target.name}, and this run finishes that upgrade"
@@ -44,7 +44,7 @@ def _of_the_backup(upgrade: Upgrade, plan: Plan) -> Iterator[str]:
     if apps := list(dict.fromkeys(step.targets[0] for step in steps)):
         yield f"Backup:        {some(apps, 3)} is dumped first, to /var/backups/mysql on its own unit."
     elif planner.is_untouched(upgrade):
-        yield "Backup:        none, since this model has no database charm that we know. Make one yourself first."
+        yield "Backup:        none, since this model has no supported database charm. Make one yourself first."
     else:
         yield "Backup:        none in this run, since the upgrade has already begun."
 
@@ -55,7 +55,7 @@ def _of_hosts(upgrade: Upgrade, plan: Plan) -> Iterator[str]:
     if others := [unit for units in waves if units not in of_computes for unit in units]:
         yield f"Control plane: {counted(len(others))}, one at a time: {some(others, 4)}."
     if planner.is_untouched(upgrade) and upgrade.status.of_charm(CONTROLLER):
-        yield "No return:     once an upgraded controller serves, only a dump of the databases leads back."
+        yield "No return:     once an upgraded controller is in service, going back means restoring a database dump."
     if names := [unit for units in of_computes for unit in units]:
         zones = {unit.zone for unit in map(upgrade.status.unit, names) if unit}
         where = f" in {len(zones)} zones, one zone at a time" if len(zones) > 1 else ""
@@ -89,10 +89,12 @@ def of_unmovable(context: Context, survey: Survey) -> list[str]:
             fate = "Its host is left out."
         elif policy is Unmovable.COLD and obstacle.allows_cold:
             fate = (
-                "It is moved cold." if guest.status == "SHUTOFF" else "It is moved cold, which restarts it."
+                "It is cold-migrated."
+                if guest.status == "SHUTOFF"
+                else "It is cold-migrated, which restarts it."
             )
         found.append(f"  - {guest} on {unit}: {obstacle.reason}. {fate}")
-    return ["Guests that cannot move live:", *found, ""]
+    return ["Guests that cannot be live-migrated:", *found, ""]
 
 
 def unmovable_facts(survey: Survey) -> list[dict[str, object]]:
@@ -119,9 +121,9 @@ def _of_the_end(context: Context, plan: Plan) -> Iterator[str]:
     elif not any(section.has(StepKind.UNPIN) for section in plan.sections):
         yield "Then:          the data migrations run."
     elif advice.not_chosen(context, plan):
-        yield "Then:          it stops, with the pin on, since --only or --skip leaves out hosts that hold it."
+        yield "Then:          it stops, with the pin on, since --only or --skip leaves out hosts that still need it."
     elif lost := advice.holding_the_pin(context, plan):
-        yield f"Then:          it stops, with the pin on, unless {some(lost, 3)} is back or has been given up."
+        yield f"Then:          it stops, with the pin on, unless {some(lost, 3)} is back or has been excluded."
     elif context.run_options.keep_pin:
         yield "Then:          it stops, with the pin on, as --pause-after asks."
     else:

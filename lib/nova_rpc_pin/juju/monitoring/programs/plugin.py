@@ -21,7 +21,7 @@ def check(text: str, now: float) -> tuple[int, str]:
         state, message = _judge(json.loads(text), now)
         return CODES[state], _line(state, message)
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
-        return _unknown("the charm's verdict is damaged; its next hook writes it again")
+        return _unknown("the charm's check result is damaged; its next hook writes it again")
 
 
 def _judge(verdict: dict[str, Any], now: float) -> tuple[str, str]:
