@@ -1,11 +1,28 @@
 """What `explain` makes of each error. The wordings are those of the released sources."""
 
 import json
+import textwrap
 
 import pytest
 
+from nova_rpc_pin.explain.known_errors import KNOWN_ERRORS, Category
+
 REFUSED = "Endpoint does not support RPC version"
 TIMEOUT = "oslo_messaging.exceptions.MessagingTimeout: Timed out waiting for a reply to message ID 5c1f"
+TOO_OLD = "This service is older (v61) than the minimum (v66) version of the rest of the deployment."
+SAVE = ("nova/objects/service.py:save", "nova/objects/service.py:_check_minimum_version")
+DISPATCH = "oslo_messaging/rpc/dispatcher.py:_do_dispatch"
+UNEXPECTED = "TypeError: live_migration() got an unexpected keyword argument 'migration'"
+NO_COLUMN = """OperationalError: (1054, "Unknown column 'services.uuid' in 'field list'")"""
+UPGRADE_CHECK = """\
++-------------------------------------------------------------------------+
+| Check: Older than N-1 computes                                          |
+| Result: Failure                                                         |
+| Details: Current Nova version does not support computes older than      |
+|   Antelope but the minimum compute service level in your                |
+|   system is 61 and the oldest supported service level is 66.            |
++-------------------------------------------------------------------------+
+"""
 PARSER = "oslo_messaging/_utils.py:version_is_compatible"
 
 
@@ -125,12 +142,60 @@ NOT_CURED_BY_A_PIN = [
     ("bad-pin", "Value for option pin_release_version from LocationInfo(location=<Locations.user: (4, True)>) is "
      "not valid: Valid values are [zed, antelope, 24.1], but found 'caracal'", "`caracal`", "does not start"),
 
-    ("service-too-old", "This service is older (v61) than the minimum (v66) version of the rest of the deployment.",
-     "This service is the old one", "of yoga (service version 61)", "of antelope or bobcat (service version 66)"),
+    ("service-too-old", TOO_OLD, "Only the traceback tells", "of yoga (service version 61)",
+     "of antelope or bobcat (service version 66)"),
+    ("service-too-old", raised(TOO_OLD, "nova/service.py:_update_service_ref", *SAVE), "This service is the old one"),
+    ("service-too-old", raised(TOO_OLD, "nova/servicegroup/drivers/db.py:_report_state", *SAVE),
+     "This service is the old one, and cannot run"),
+    ("service-too-old", logged("nova.api.openstack.wsgi", f"{TOO_OLD}\n" + raised(
+        TOO_OLD, "nova/compute/rpcapi.py:_determine_version_cap")), "This service is the old one, and"),
+    ("service-too-old", raised(TOO_OLD, "nova/conductor/manager.py:_object_dispatch", *SAVE),
+     "The service that called nova-conductor is the old one"),
+    ("service-too-old", logged("nova.api.openstack.wsgi", f"{TOO_OLD}\n" + raised(
+        TOO_OLD, "nova/compute/api.py:service_update", *SAVE)),
+     "is new and runs", "another service's record", "of yoga", "service delete", "back upgraded"),
+    ("service-too-old", raised(TOO_OLD, "nova/objects/service.py:_from_db_object", *SAVE), "another service's record"),
+    ("service-too-old", "<class 'nova.exception.ServiceTooOld'>", "Only the traceback tells"),
+    ("service-too-old", UPGRADE_CHECK, "A compute is too old", "of yoga", "delete the record", "upgrade that compute"),
+    ("service-too-old", textwrap.indent(UPGRADE_CHECK, "unit-nova-0: 10:00:00 DEBUG unit.nova/0.check "), "of yoga"),
+    ("service-too-old", "Upgrade. To support 'mixed' policy instance 'nova-compute' service must be upgraded to "
+     "'Victoria' or later.", "mixed CPU policy", "older than victoria"),
+    ("service-too-old", "vTPM live migration is not supported by old nova-compute services.", "older than gazpacho"),
     ("service-too-old", "Current Nova version does not support computes older than Yoga but the minimum compute "
      "service level in your cell is 57 and the oldest supported service level is 61.",
      "A compute is too old", "an early version of xena", "needs yoga"),
 
+    ("object-field", "Object action obj_load_attr failed because: attribute encryption_secret_uuid not lazy-loadable",
+     "between a yoga host and a newer one", "Finish upgrading the computes"),
+    ("object-field", "attribute encryption_format not lazy-loadable", "yoga host"),
+    ("object-field", "NotImplementedError: Cannot load 'pcpuset' in the base class", "pinned CPUs", "LP 2097359"),
+
+    ("rpc-arguments", raised(UNEXPECTED, DISPATCH, "nova/compute/manager.py:decorated_function"),
+     "nova-compute is the older side", "Upgrade nova-compute"),
+    ("rpc-arguments", "TypeError: SchedulerManager.select_destinations() got an unexpected keyword argument 'x'",
+     "nova-scheduler is the older side"),
+    ("rpc-arguments", "TypeError: live_migration() takes exactly 7 arguments (6 given)", "sender is older or is"),
+    ("rpc-arguments", "TypeError: prep_resize() missing 1 required positional argument: 'x'", "sender is older or is"),
+    ("rpc-arguments", logged("oslo_messaging.rpc.server", raised(
+        "TypeError: ComputeManager.rebuild_instance() missing 1 required positional argument: 'target_state'",
+        DISPATCH)), "Before 27.2.0", "point release"),
+    ("rpc-arguments", "rebuild_instance() missing 2 required positional arguments: 'reimage_boot_volume' and "
+     "'target_state'", "zed or later", "26.2.1"),
+
+    ("schema", logged("nova.service", NO_COLUMN), "Nova's code is newer", "`nova-manage api_db sync`", "db sync`"),
+    ("schema", NO_COLUMN, "assumes Nova"),
+    ("schema", """(1146, "Table 'nova_cell1.share_mapping' doesn't exist")""", "Nova's code is newer"),
+    ("schema", logged("ironic.api", NO_COLUMN), "Ironic's code is newer", "ironic-dbsync upgrade"),
+    ("schema", raised("CommandError: Can't locate revision identified by '2903cd72dc14'", "nova/db/migration.py:sync"),
+     "older than the schema"),
+
+    ("removed", "Scheduler Host Filter AvailabilityZoneFilter could not be found.", "which bobcat removed"),
+
+    ("microversion", "Version 3.60 is not supported by the API. Minimum is 2.1 and maximum is 2.96.",
+     "the client asks wrongly", "Upgrading the API cannot help", "OS_COMPUTE_API_VERSION"),
+    ("microversion", '"GET /v2.1/servers" status: 406 len: 125 microversion: 1.1 time: 0.002', "asks wrongly"),
+    ("microversion", "Unacceptable version header: 2.1", "are 1.x in every release"),
+    ("microversion", "Cinder API 3.44 or greater is required.", "Cinder's API lacks"),
     ("microversion", "Version 2.96 is not supported by the API. Minimum is 2.1 and maximum is 2.90.",
      "Nova's API lacks microversion 2.96", "The API is the old side", "2.96 came with caracal.",
      "2.90 is the highest of xena or yoga."),
@@ -168,6 +233,13 @@ NOT_CURED_BY_A_PIN = [
     ("other-project", "One of cinder-volume services is too old to accept reimage request. Required RPC API "
      "version is 3.18.", "needs 3.18"),
     ("other-project", "Versioned Objects in DB are capped to unknown version 1.39.", "too old"),
+    ("other-project", logged("keystone.server", NO_COLUMN), "Keystone's", "sync its database"),
+    ("other-project", logged("cinder.api", "create_volume() got an unexpected keyword argument 'x'"), "arguments"),
+    ("other-project", "Version 2.1 is not supported by the API. Minimum is 3.0 and maximum is 3.64.",
+     "this. Have the client"),
+    ("other-project", capped("1.0", "2.0"), "Nothing shows that this error is Nova's", "no version 1.0", "Do not pin"),
+    ("other-project", capped("1.5", "1.2"), "Nothing shows", "Do not pin"),
+    ("other-project", capped("5.40", "5.20"), "no version 5.40"),
     ("other-project", "Service is too old to fulfil this request.", "Cinder's"),
 ]
 NO_FINDING = [
@@ -180,6 +252,11 @@ NO_FINDING = [
     '"GET /v2.1/servers" status: 200 len: 406 microversion: 2.84 time: 0.002',
     "Backporting Instance to 2.7 with versions Instance=2.7",
     "HypervisorTooOld: This compute node's hypervisor is older than the minimum supported version: 8.0.0.",
+    "Object action obj_load_attr failed because: attribute attachment_id not lazy-loadable",
+    "Scheduler Host Filter MyOwnFilter could not be found.",
+    "TypeError: __init__() got an unexpected keyword argument 'encoding'",
+    raised(UNEXPECTED, DISPATCH, "nova/compute/manager.py:live_migration"),
+    raised(UNEXPECTED, "novaclient/shell.py:main"),
     raised(not_a_number("ten"), "nova/virt/hardware.py:get_cpus"),
     raised("IndexError: list index out of range", "nova/compute/manager.py:build"),
     raised(TIMEOUT, "nova/conductor/rpcapi.py:object_action"),
@@ -208,6 +285,38 @@ def test_no_pin_cures(finding, case):
 @pytest.mark.parametrize("text", NO_FINDING, ids=lambda text: text[-40:])
 def test_other_lines_are_no_finding(findings, text):
     assert findings(text) == []
+
+
+@pytest.mark.parametrize("row", KNOWN_ERRORS, ids=lambda row: row.templates[0])
+def test_every_row_of_the_table_is_found(finding, row):
+    for template in row.templates:
+        text = template.format(method="stop_instance", size=1, plural="", quoted="'instances.x'")
+
+        assert finding(logged("nova.x", text))["kind"] == row.category.value
+
+
+def test_a_conductors_bad_cap_gets_no_compute_pin(finding):
+    found = finding(logged("nova.x", capped("1.0", "2.0")))
+
+    assert found["kind"] == "bad-pin" and "compute =" not in found["cure"]
+
+
+def test_a_paste_of_two_tracebacks_keeps_their_sides_apart(findings):
+    api = raised(TOO_OLD, "nova/compute/api.py:service_update", *SAVE)
+    compute = raised(TOO_OLD, "nova/service.py:_create_service_ref", "nova/objects/service.py:create")
+
+    assert [says(found, "another service's record") for found in findings(api + compute)] == [True, False]
+
+
+def test_with_no_finding_it_says_what_it_looked_for(command):
+    done, document = (
+        command("explain", stdin="quiet"),
+        command("explain", "--format=json", stdin="quiet").json,
+    )
+
+    assert done.code == 1 and "5 bytes in 1 file" in done.out and "not on this list" in done.out
+    assert len(document["looked_for"]) == len(Category) - 1
+    assert all(error in done.out for error in document["looked_for"])
 
 
 def test_a_number_that_only_the_compute_api_has_is_taken_for_it_and_says_so(finding):
@@ -244,6 +353,15 @@ def test_other_lines_of_the_same_process_tell_whose_error_it_is(findings):
     errors = [logged("oslo_messaging.rpc.server", f"{REFUSED} 1.40", pid=pid) for pid in (1, 2)]
 
     assert [found["project"] for found in findings(starts + "".join(errors))] == ["cinder", "ironic"]
+
+
+def test_those_lines_may_be_far_from_the_error(finding):
+    others = logged("oslo_service.periodic_task", "Running", pid=1) * 300
+    error = logged("oslo_messaging.rpc.server", f"{REFUSED} 1.40", pid=1)
+
+    assert (
+        finding(others + logged("cinder.service", "Starting", pid=1) + others + error)["project"] == "cinder"
+    )
 
 
 def test_so_does_the_name_of_the_file(command, tmp_path):
@@ -333,7 +451,7 @@ def test_a_mention_with_fewer_details_joins_the_fuller_one(finding):
 def test_an_error_that_proves_nothing_gets_a_hint(command, text, hint):
     done = command("explain", stdin=text)
 
-    assert done.code == 1 and done.out.startswith("Found no error") and hint in done.out
+    assert done.code == 1 and "matched none of these" in done.out and hint in done.out
 
 
 def test_the_text_has_what_the_json_has(command):

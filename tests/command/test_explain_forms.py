@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import lzma
 import os
 import pty
 import random
@@ -14,7 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from nova_rpc_pin.explain.lines import BLOCK, LONGEST_LINE
+from nova_rpc_pin.cli.explain.excerpts import CONTEXT
+from nova_rpc_pin.cli.explain.streams import BLOCK
+from nova_rpc_pin.explain.records import LONGEST_RECORD
 
 LOGS = Path(__file__).parents[1] / "fixtures/logs"
 SAMPLES = {
@@ -67,6 +68,12 @@ FORMS = {
     "CRLF and a BOM": lambda log: "\ufeff" + log.replace("\n", "\r\n"),
     "copied from a web page": lambda log: log.replace(" ", "\N{NO-BREAK SPACE}"),
     "quoted in a mail": mailed,
+    "in a table": lambda log: "".join(
+        f"|       | {piece:60} |\n"
+        for line in PREFIX.sub("", log).splitlines()
+        for piece in textwrap.wrap(line, 60)
+    ),
+    "carriage returns alone": lambda log: log.replace("\n", "\r"),
     "grep -Hn": each_line(lambda n, line: f"/var/log/nova/nova-compute.log:{n}:{line}"),
     "grep --color": lambda log: re.sub("(support|literal|waiting)", "\x1b[01;31m\x1b[K\\1\x1b[m\x1b[K", log),
     "devstack": each_line(lambda _, line: coloured(line)),
@@ -171,14 +178,17 @@ def test_but_the_next_line_is_not_part_of_a_number(findings):
     assert "RPC 5.1." in found["cause"]
 
 
-@pytest.mark.parametrize("border", [BLOCK, LONGEST_LINE + BLOCK], ids=["of a block", "of a very long line"])
-def test_an_error_across_a_border_is_found_once(findings, border):
-    filler = "RPC version 0 " * 40_000
-    clue = "Timed out waiting for a reply "  # So that no block is passed over.
-    filler = re.sub("(.{30000}).{30}", f"\\1{clue}", filler)
+@pytest.mark.parametrize(
+    "border",
+    [BLOCK - CONTEXT, BLOCK, LONGEST_RECORD],
+    ids=["of a window", "of a block", "of a very long line"],
+)
+@pytest.mark.parametrize("clue", ["", "is not supported "], ids=["alone", "amid text that is parsed"])
+def test_an_error_across_a_border_is_found_once(findings, border, clue):
+    filler = f"{clue:.<30000} " * 40
 
-    for before in (4001, 4000, 3999, 60, 41, 5):
-        text = f"{filler[: border - before]}{ERROR} {filler[:BLOCK]}"
+    for before in (4001, 4000, 3999, 512, 60, 41, 5):
+        text = f"{filler[: border - before]}{ERROR} {filler[: 3 * CONTEXT]}"
 
         assert gist(findings(text)) == gist(findings(ERROR)), before
 
@@ -214,20 +224,19 @@ def test_stray_bytes_and_holes_do_no_harm(command, findings):
     "data, cause",
     [
         (random.Random(0).getrandbits(80_000).to_bytes(10_000, "big"), "not UTF-8 text"),
-        (lzma.compress(RECEIVER.encode()), "not UTF-8 text"),
         (RECEIVER.encode("utf-16"), "not UTF-8 text"),
-        (gzip.compress(RECEIVER.encode())[:-40], "cut short"),
-        (b"\x1f\x8b and no more of gzip", "damaged"),
+        (gzip.compress(NOISE.encode())[:-20], "cut short"),
+        (b"\x1f\x8b\x08\xff and no more of gzip", "damaged"),
     ],
-    ids=["random", "xz", "UTF-16", "half a gzip", "false gzip"],
+    ids=["random", "UTF-16", "half a gzip", "false gzip"],
 )
 def test_what_is_not_text_is_refused(command, data, cause):
     assert command("explain", stdin=data).refused(cause)
 
 
 def test_so_is_what_cannot_be_opened(command, tmp_path):
-    assert command("explain", tmp_path).refused("Is a directory")
-    assert command("explain", LOGS / "bad-pin.log", tmp_path / "gone.log").refused("gone.log: No such file")
+    assert command("explain", tmp_path).refused("holds no log")
+    assert command("explain", tmp_path / "gone.log").refused("gone.log: No such file")
 
 
 def test_a_log_that_is_named_twice_is_read_once(command):

@@ -1,15 +1,18 @@
 """Nothing of a log's own text gets out, whatever it holds, and memory does not grow with it."""
 
+import random
 import re
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from nova_rpc_pin.cli import explain
-from nova_rpc_pin.explain import lines
-from nova_rpc_pin.explain.lines import BLOCK
+from bench.loads import logs as logs_of_the_benchmark
+from nova_rpc_pin.cli.explain import excerpts, logs, needles, walk
+from nova_rpc_pin.cli.explain.streams import BLOCK
 from nova_rpc_pin.explain.tally import MOST_FINDINGS
 from nova_rpc_pin.explain.wordings import WORDINGS
 
@@ -25,6 +28,9 @@ PLACES = [
     f"{PARSER}invalid literal for int() with base 10: '@'",
     f"{PARSER}invalid literal for int() with base 10: 'yoga\\npassword = @'",
     "Value for option pin_release_version from @ is not valid: Valid values are [@], but found '@'",
+    "Unknown column 'instances.@' in 'field list' [parameters: {'password': '@'}]",
+    "stop_instance() got an unexpected keyword argument '@'",
+    f"Mar  2 10:00:00 @ @[1]: {REFUSED} 6.0",
 ]
 
 
@@ -65,8 +71,9 @@ FIELDS = {
     "method": st.sampled_from(
         ["stop_instance", "attach_volume", "select_destinations", "heartbeat", "other"]
     ),
-    "quoted": st.sampled_from(["''", "'auto'", "'icehouse'", "'2024.1'", "'x'"]),
+    "quoted": st.sampled_from(["''", "'auto'", "'icehouse'", "'2024.1'", "'x'", "'instances.x'"]),
     "gap": st.just(" "),
+    "plural": st.just("s"),
 }
 ERRORS = st.builds(
     lambda wording, fields: wording.template.replace(":last", "").format(**fields),
@@ -92,7 +99,7 @@ SURROUNDINGS = st.sampled_from(
 def test_any_mixture_gets_whole_sentences(command, pieces):
     done = command("explain", stdin=" ".join(pieces).encode(errors="replace"))
 
-    assert done.refused("not UTF-8") or (done.code in (0, 1) and is_plain(done.out))
+    assert done.refused("not UTF-8") or (done.code in (0, 1) and is_plain(done.out + done.err))
     assert not re.search(r"None|[{}]|\w  \w| [,.]", done.out)
 
 
@@ -108,45 +115,69 @@ def peak_memory(text, path):
     path.write_text(text)
     tracemalloc.start()
     try:
-        explain.read(str(path), explain.new_tally())
+        logs.search([str(path)])
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
 
 
-CLUE = "Timed out waiting for a reply"
-# For each thing that could pile up, a log with `n` times as much of it.
+CLUE = "This is not supported"
+# For each thing that could pile up, this has a log with `n` times as much of it.
 GROWING = {
-    "lines": lambda n: f"2026-03-02 10:00:00 1 INFO nova.x [-] {'.' * 1000}\n" * 300 * n,
-    "one line": lambda n: f"{CLUE:.<{BLOCK // 2}}" * 24 * n,
-    "one record": lambda n: f"{CLUE:.<{BLOCK // 2}}\n" * 24 * n,
-    "processes": lambda n: "".join(
-        f"{pid} INFO nova.x [-] {CLUE * (pid % 99 == 0):60}\n" for pid in range(3000 * n)
-    ),
-    "findings": lambda n: "".join(f"1 INFO nova.x [-] {REFUSED} {i}.1{' ' * 200}\n" for i in range(700 * n)),
+    "lines": lambda n: f"2026-03-02 10:00:00 1 INFO nova.x [-] {'.' * 1000}\n" * 2000 * n,
+    "one line": lambda n: f"{CLUE:.<30000}" * 70 * n,
+    "one record": lambda n: f"{CLUE:.<30000}\n" * 70 * n,
+    "processes": lambda n: "".join(f"{pid} INFO nova.x [-] {CLUE:800}\n" for pid in range(2500 * n)),
+    "findings": lambda n: "".join(f"1 INFO nova.x [-] {REFUSED} {i}.1{' ' * 4000}\n" for i in range(500 * n)),
 }
 
 
 @pytest.mark.parametrize("what", GROWING)
-def test_memory_does_not_grow_with_the(tmp_path, what):
-    peak_memory(GROWING[what](1)[:BLOCK], tmp_path / "log")  # This compiles the patterns.
+def test_memory_does_not_grow_with_the(tmp_path, what, monkeypatch):
+    # Small windows let a small log fill the pipeline, and without any in flight the peak does not depend on timing.
+    monkeypatch.setattr(excerpts, "BLOCK", 4 * excerpts.CONTEXT)
+    monkeypatch.setattr(excerpts, "_WINDOWS_AHEAD", 0)
+    monkeypatch.setattr(walk, "BLOCK", excerpts.CONTEXT)
+    peak_memory(GROWING[what](1)[:10_000], tmp_path / "log")  # This compiles the patterns.
 
     small, large = (peak_memory(GROWING[what](n), tmp_path / "log") for n in (1, 3))
 
     assert large < 1.3 * small
 
 
-def test_passing_over_blocks_changes_no_finding(command, monkeypatch):
-    noise = "2026-03-02 10:00:00.000 7 INFO nova.compute.manager [-] Nothing happened\n"
-    frames = f'  File "nova/compute/rpcapi.py", line 1, in stop_instance\n{PARSER}'
-    error = (
-        f"2026-03-02 10:00:01.000 7 ERROR nova.x [-] Failed\n{frames}IndexError: list index out of range\n"
-    )
-    # The border of a block falls in the frames, and then in the wording.
-    log = "".join((noise * 4000)[: 3 * BLOCK - cut - 1] + "\n" + error + "." * (BLOCK - len(error) + cut - 1) + "\n"
-                  for cut in (60, len(error) - 10))  # fmt: skip
+NOISE = "2026-03-02 10:00:00.000 7 INFO nova.compute.manager [-] Nothing happened\n"
+SAMPLES = [path.read_text() for path in sorted((Path(__file__).parents[1] / "fixtures/logs").iterdir())]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_passing_over_most_of_a_log_changes_no_finding(command, monkeypatch, seed):
+    draw, log = random.Random(seed), ""
+    for sample in draw.sample(SAMPLES * 2, 2 * len(SAMPLES)):
+        log += NOISE * draw.randrange(300) + sample
+    # The border of the first window falls inside an error.
+    border = BLOCK - excerpts.CONTEXT - draw.randrange(1000) - len(log)
+    log += f"{NOISE[:-1]:{border}}\n" + draw.choice(SAMPLES) + NOISE * 2000
     quick = command("explain", stdin=log)
 
-    monkeypatch.setattr(lines, "worth_reading", iter)
+    monkeypatch.setattr(excerpts.Excerpts, "_bytes", lambda _, blocks: blocks)
 
-    assert command("explain", stdin=log) == quick and "2 times" in quick.out
+    assert command("explain", stdin=log) == quick and quick.out.count(" times, ") == 4
+
+
+def test_a_harmless_traceback_is_not_even_parsed():
+    harmless = "\n".join(logs_of_the_benchmark.lines_with_tracebacks(random.Random(0))).encode()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert b"Timed out" in harmless and "".join(excerpts.Excerpts(pool).of([harmless])) == ""
+
+
+@pytest.mark.parametrize("count", [3, 150])
+def test_the_search_finds_the_same_without_its_library(monkeypatch, count):
+    words = [b"<%d>" % number for number in range(count)]
+    data = b" ".join(random.Random(0).choices(words, k=500))
+    expected = [(match.start(), match[0]) for match in re.finditer(rb"<[0-9]+>", data)]
+    assert needles.Needles(words).find(data) == expected
+
+    monkeypatch.setattr(needles, "ahocorasick_rs", None)
+
+    assert needles.Needles(words).find(data) == expected

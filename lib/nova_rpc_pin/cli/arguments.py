@@ -23,7 +23,8 @@ _UPGRADE = """\
   nova-rpc-pin upgrade --to caracal --empty-hosts --os-cloud admin --reboot
 """
 _EXPLAIN = """\
-  nova-rpc-pin explain /var/log/nova/nova-compute.log
+  nova-rpc-pin explain /var/log/nova
+  nova-rpc-pin explain sosreport-*.tar.xz juju-crashdump-*.tar.xz
   journalctl -u nova-conductor | nova-rpc-pin explain --format json
 """
 _PIN = "  nova-rpc-pin pin epoxy --config-file /etc/nova/nova.conf\n"
@@ -151,8 +152,8 @@ def parser() -> argparse.ArgumentParser:
     explaining.add_argument(
         "logs",
         nargs="*",
-        metavar="FILE",
-        help="a log or a pasted error, plain or gzipped; - or none for stdin",
+        metavar="PATH",
+        help="a log, a directory, or an archive in tar, zip, gzip, xz or bzip2; - or none for stdin",
     )
     explaining.add_argument("--format", choices=("text", "json"), default="text")
 

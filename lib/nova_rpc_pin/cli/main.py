@@ -80,15 +80,9 @@ def _upgrade(options: argparse.Namespace) -> int:
 
 
 def _explain(options: argparse.Namespace) -> int:
-    from ..explain import report
-    from . import explain
+    from .explain import logs  # The packed charm does not have this.
 
-    tally = explain.new_tally()
-    for path in dict.fromkeys(options.logs or ["-"]):
-        with _about(path):
-            explain.read(path, tally)
-    output.say(report.as_json(tally) if options.format == "json" else report.as_text(tally, output.width()))
-    return 0 if tally.findings() else 1
+    return logs.explain(options)
 
 
 def _beside(options: argparse.Namespace) -> int:

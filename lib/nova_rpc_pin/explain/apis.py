@@ -1,4 +1,4 @@
-"""Which RPC API a refused call was meant for. Their version numbers overlap, so a number alone may not tell."""
+"""This module tells which RPC API a call was meant for. Their version numbers overlap, so a number may not tell."""
 
 from __future__ import annotations
 
@@ -8,11 +8,24 @@ from ..openstack.releases import LATEST
 from ..openstack.versions import Version as V
 
 OURS = ("nova", "ironic")
-# The others that use oslo.messaging or oslo.versionedobjects.
+# These projects use the same libraries, and so log the same errors.
 OTHERS = (
     *("cinder", "neutron", "manila", "designate", "heat", "octavia", "magnum", "masakari"),
-    *("cyborg", "trove", "watcher", "blazar", "zun", "barbican", "mistral"),
+    *(
+        "cyborg",
+        "trove",
+        "watcher",
+        "blazar",
+        "zun",
+        "barbican",
+        "mistral",
+        "keystone",
+        "glance",
+        "aodh",
+        "gnocchi",
+    ),
 )
+PROJECTS = (*OURS, *OTHERS)
 
 
 class Api(NamedTuple):
@@ -21,11 +34,14 @@ class Api(NamedTuple):
     receiver: str
     lowest: V
     highest: V
-    client: str | None = None  # The file that sends its calls, as a traceback names it.
-    methods: frozenset[str] = frozenset()  # Those that tell it from the others. Only these are ever printed.
+    client: str | None = None  # This file sends its calls, as a traceback names it.
+    methods: frozenset[str] = frozenset()  # These tell it from the others, and no other is printed.
 
     def has(self, version: V | None) -> bool:
-        return version is None or self.lowest <= version <= self.highest
+        if version is None:
+            return True
+        last_minor = _LAST_COMPUTE_MINORS.get(version.major) if self is COMPUTE else None
+        return self.lowest <= version <= self.highest and (last_minor is None or version.minor <= last_minor)
 
 
 def _names(text: str) -> frozenset[str]:
@@ -84,6 +100,7 @@ _NEUTRON = _names("""
 """)
 
 _NEXT_MAJOR = V(LATEST.compute_rpc.major + 1, 99)
+_LAST_COMPUTE_MINORS = {3: 40, 4: 22, 5: 13}  # Each of these major versions ended there.
 CONDUCTORS_CLIENT = "nova/conductor/rpcapi.py"
 
 # fmt: off
@@ -106,20 +123,26 @@ LAST_TO_ACCEPT = {(COMPUTE, 3): "kilo", (COMPUTE, 4): "queens", (CONDUCTOR, 2): 
 
 # An uncapped sender puts these calls on the queue `compute-alt`. Casts go there too, but those log no error.
 SECOND_QUEUE = V(6, 5)
-SECOND_QUEUE_PYTHON = V(3, 10)  # The oldest that such a sender runs on.
+SECOND_QUEUE_PYTHON = V(3, 10)  # Such a sender runs on no older Python.
 SECOND_QUEUE_CALLS = _names("""
     check_instance_shared_storage drop_move_claim_at_destination finish_revert_snapshot_based_resize_at_source
     finish_snapshot_based_resize_at_dest post_live_migration_at_destination pre_live_migration
     prep_snapshot_based_resize_at_source remove_volume_connection validate_console_port
 """)
 
-# Versioned objects whose name gives their project away.
+# The names of these versioned objects give their project away.
 OBJECTS = {
     **dict.fromkeys(("Instance", "InstanceList", "ComputeNode", "ImageMetaProps"), "nova"),
     **dict.fromkeys(("Node", "Chassis", "Portgroup"), "ironic"),
     **dict.fromkeys(("Volume", "VolumeAttachment", "VolumeType", "Snapshot", "Backup"), "cinder"),
     **dict.fromkeys(("Subnet", "Trunk", "QosPolicy"), "neutron"),
 }
+# So do the names of these tables and databases.
+NOVAS_TABLES = _names("""
+    block_device_mapping build_requests cell_mappings compute_nodes console_auth_tokens host_mappings instance_actions
+    instance_actions_events instance_extra instance_info_caches instance_mappings instances nova nova_api nova_cell0
+    pci_devices request_specs share_mapping virtual_interfaces
+""")
 
 
 def candidates(version: V | None, project: str | None) -> list[Api]:
@@ -127,7 +150,7 @@ def candidates(version: V | None, project: str | None) -> list[Api]:
 
 
 def identify(version: V | None, method: str | None, client: str | None, project: str | None) -> Api | None:
-    """The one API that the log shows, if it shows one. A number alone does not: there are more projects."""
+    """Return the one API that the log shows, if any. A number alone shows none, since other projects exist."""
     if project in OTHERS:
         return None
     fitting = candidates(version, project)

@@ -1,35 +1,45 @@
-"""From a sighting to a problem. This is the border at which a log's text ends."""
+"""This module decides which problem a sighting shows. No free text of a log gets past it."""
 
 from __future__ import annotations
 
 import re
 from typing import Callable, NamedTuple
 
-from ..openstack.projects import AUTO
-from ..openstack.releases import BY_NAME, LATEST
-from ..openstack.table import OLDER_ALIASES, RELEASES
+from ..openstack.releases import LATEST
+from ..openstack.table import RELEASES
 from ..openstack.versions import Version
-from . import apis, problems
-from .problems import Flaw, Problem
+from . import apis, mismatches
+from .known_errors import Evidence, KnownError
+from .mismatches import Flaw, Owner, Problem
 from .sightings import Sighting
-from .wordings import Event
+from .wordings import CAP_NAMES, Event
 
-_NAMES = (*BY_NAME, *OLDER_ALIASES, AUTO)
 _RELEASE_NUMBER = re.compile(r"[0-9]{1,4}\.[0-9]{1,2}(\.[0-9]{1,2})?|[0-9]{1,2}")
 _FIRST_WITH_SECOND_QUEUE = min(r.number for r in RELEASES if r.compute_rpc >= apis.SECOND_QUEUE)
-# By the lowest microversion that each offers.
+# The lowest microversion that an API offers tells which API it is.
 _API_SERVICES = {Version(2, 0): "manila", Version(2, 1): "nova", Version(3, 0): "cinder"}
+# A service goes through one of these functions when it compares its own version with the others'.
+_OWN_RECORD = {
+    *("_create_service_ref", "_update_service_ref", "_setup_service", "create"),
+    *("_report_state", "_set_host_enabled", "_determine_version_cap", "_object_dispatch"),
+}
+# An API or nova-manage goes through one of these when it saves the record of another service.
+_OTHERS_RECORD = {"service_update", "service_update_by_host_and_binary", "_update_by_id", "_from_db_object"}
+_REQUEST_LOGGERS = ("nova.api.openstack.wsgi", "nova.api.openstack.extensions")
+_DISPATCH = {"_do_dispatch", "_dispatch"}
 
 
 class Process(NamedTuple):
-    """What earlier lines have told of the process that logs."""
+    """This holds what earlier lines have told of the process that logs."""
 
     project: str | None = None
     release: int | None = None
 
 
 def diagnose(seen: Sighting, process: Process) -> Problem | None:
-    diagnosis = _DIAGNOSES.get(seen.event)
+    if seen.wording.known:
+        return _known(seen.wording.known, seen, process)
+    diagnosis = _DIAGNOSES.get(seen.wording.event)
     return diagnosis(seen, process) if diagnosis else None
 
 
@@ -58,24 +68,27 @@ def _whose_call(seen: Sighting, process: Process) -> tuple[str | None, apis.Api 
 def _refused(seen: Sighting, process: Process) -> Problem | None:
     wanted = _version(seen, "wanted")
     unlisted = "method" in seen.fields and seen.method is None
-    return wanted and problems.RefusedCall(*_whose_call(seen, process), wanted, unlisted or None)
+    return wanted and mismatches.RefusedCall(*_whose_call(seen, process), wanted, unlisted or None)
 
 
 def _capped(seen: Sighting, process: Process) -> Problem:
     project, api = _whose_call(seen, process)
     wanted, value = _version(seen, "wanted"), seen.fields.get("cap")
-    if value is None or wanted is None:
-        return problems.CappedCall(project, api, wanted, None)
-    cap = Version.parse(value)
+    cap = Version.parse(value or "")
+    capped = mismatches.CappedCall(project, api, wanted, cap)
+    if value is None or wanted is None or capped.is_unowned():
+        return capped
+    if project == "nova" and api is None and not apis.COMPUTE.has(wanted):
+        api = apis.CONDUCTOR  # No other API of Nova's that takes a cap still has such low versions.
     if cap is None or cap.major > LATEST.compute_rpc.major + 1:
-        return problems.BadPin(project, api, Flaw.NOT_AN_RPC_VERSION, _showable(value))
+        return mismatches.BadPin(project, api, Flaw.NOT_AN_RPC_VERSION, _showable(value))
     if cap.major > wanted.major:
-        return problems.BadPin(project, api, Flaw.TOO_HIGH, str(cap))
-    return problems.CappedCall(project, api, wanted, cap)
+        return mismatches.BadPin(project, api, Flaw.TOO_HIGH, str(cap))
+    return mismatches.CappedCall(project, api, wanted, cap)
 
 
 def _showable(value: str) -> str | None:
-    is_name = value.isascii() and value.lower() in _NAMES
+    is_name = value.isascii() and value.lower() in CAP_NAMES
     return value if is_name or _RELEASE_NUMBER.fullmatch(value) else None
 
 
@@ -89,11 +102,11 @@ def _client(seen: Sighting) -> apis.Api | None:
 
 def _not_a_number(seen: Sighting, process: Process) -> Problem | None:
     value = _quoted(seen)
-    is_name = value.lower() in _NAMES
+    is_name = value.lower() in CAP_NAMES
     if not (seen.place.parses_cap or is_name):
         return None
     flaw = Flaw.UNKNOWN_NAME if is_name else Flaw.NOT_A_NUMBER if value else Flaw.EMPTY
-    return problems.BadPin(
+    return mismatches.BadPin(
         _project(seen, process), _client(seen), flaw, _showable(value) if is_name else None
     )
 
@@ -101,18 +114,18 @@ def _not_a_number(seen: Sighting, process: Process) -> Problem | None:
 def _no_minor(seen: Sighting, process: Process) -> Problem | None:
     if not seen.place.parses_cap:
         return None
-    return problems.BadPin(_project(seen, process), _client(seen), Flaw.NO_MINOR, None)
+    return mismatches.BadPin(_project(seen, process), _client(seen), Flaw.NO_MINOR, None)
 
 
 def _not_a_choice(seen: Sighting, _: Process) -> Problem:
-    return problems.BadPin("ironic", apis.IRONIC, Flaw.NOT_A_CHOICE, _showable(_quoted(seen)))
+    return mismatches.BadPin("ironic", apis.IRONIC, Flaw.NOT_A_CHOICE, _showable(_quoted(seen)))
 
 
 def _object(seen: Sighting, process: Process) -> Problem:
     name = seen.fields.get("name")
     project = _project(seen, process) or apis.OBJECTS.get(name or "")
     wanted, highest = _version(seen, "wanted"), _version(seen, "highest")
-    return problems.UnknownObject(
+    return mismatches.UnknownObject(
         project, name, wanted, highest, seen.place.client == apis.CONDUCTORS_CLIENT or None
     )
 
@@ -124,11 +137,21 @@ def _levels(seen: Sighting) -> tuple[int | None, int | None]:
 
 
 def _older_than_peers(seen: Sighting, process: Process) -> Problem:
-    return problems.OlderThanPeers(_project(seen, process), *_levels(seen))
+    by_conductor = "_object_dispatch" in seen.functions or None
+    return mismatches.OlderThanPeers(_project(seen, process), *_levels(seen), _owner(seen), by_conductor)
+
+
+def _owner(seen: Sighting) -> Owner | None:
+    """Nova says "this service" of whichever record it saves, so only the traceback tells whose that is."""
+    if seen.functions & _OWN_RECORD:
+        return Owner.ITSELF
+    if seen.functions & _OTHERS_RECORD or (seen.logger in _REQUEST_LOGGERS and "save" in seen.functions):
+        return Owner.ANOTHER
+    return None
 
 
 def _old_peers(seen: Sighting, process: Process) -> Problem:
-    return problems.OldPeers(_project(seen, process), *_levels(seen))
+    return mismatches.OldPeers(_project(seen, process), *_levels(seen))
 
 
 def _microversion(seen: Sighting, process: Process) -> Problem:
@@ -137,17 +160,36 @@ def _microversion(seen: Sighting, process: Process) -> Problem:
     # It is Nova's or Ironic's concern if either asks or is asked. Which of them logs it makes no difference.
     asker = _project(seen, process)
     project = service if service in apis.OURS else asker or (service if service in apis.OTHERS else None)
-    return problems.Microversion(project, service, wanted, lowest, highest, "filter" in seen.fields or None)
+    return mismatches.Microversion(project, service, wanted, lowest, highest, "filter" in seen.fields or None)
 
 
 def _timeout(seen: Sighting, process: Process) -> Problem | None:
-    """Any call may time out. This is only of those that may be unread, from a sender that may be new enough."""
+    """Any call may time out. It counts only if it may be on the second queue, from a sender that may be new enough."""
     method = seen.method or (seen.place.method if seen.place.client == apis.COMPUTE.client else None)
     old_release = process.release is not None and process.release < _FIRST_WITH_SECOND_QUEUE
     old_python = seen.place.python is not None and seen.place.python < apis.SECOND_QUEUE_PYTHON
     if method not in apis.SECOND_QUEUE_CALLS or old_release or old_python:
         return None
-    return problems.UnreadCall("nova", process.release)
+    return mismatches.UnreadCall("nova", process.release)
+
+
+def _known(error: KnownError, seen: Sighting, process: Process) -> Problem | None:
+    if error.evidence is Evidence.DISPATCH:
+        return _in_dispatch(error, seen, process)
+    if error.evidence is Evidence.NOTHING:
+        return mismatches.Known("nova", error)
+    table = _quoted(seen).partition(".")[0] if "quoted" in seen.fields else ""
+    is_novas = table.rstrip("_0123456789") in apis.NOVAS_TABLES
+    return mismatches.Known(_project(seen, process) or ("nova" if is_novas else None), error)
+
+
+def _in_dispatch(error: KnownError, seen: Sighting, process: Process) -> Problem | None:
+    """A traceback that has entered the RPC method, or has no dispatcher, is of a driver's method of the same name."""
+    is_elsewhere = seen.functions and (seen.method in seen.functions or not seen.functions & _DISPATCH)
+    if seen.method is None or is_elsewhere:
+        return None
+    project, api = _whose_call(seen, process)
+    return mismatches.Known(project, error, api)
 
 
 _DIAGNOSES: dict[Event, Callable[[Sighting, Process], Problem | None]] = {

@@ -1,17 +1,20 @@
-"""From lines to records: all that one call of a logger wrote, without the prefix of each line."""
+"""This module cuts text into records. A record is all that one call of a logger wrote, without its prefixes."""
 
 from __future__ import annotations
 
 import re
 from typing import Iterable, Iterator, NamedTuple
 
-from . import structured
-from .lines import BLOCK, has_clue, without_colour
+from . import apis, structured, wordings
 
-_USUAL_PREFIX = 32  # A time and a process ID.
-_LONGEST_PREFIX = 260
-_LONGEST_RECORD = 4 * BLOCK
-_OVERLAP = 4000  # More than any wording.
+_USUAL_PREFIX = 32  # This has room for a time and a process ID.
+LONGEST_PREFIX = 260
+LONGEST_RECORD = 2**18  # A longer line or record is read in parts.
+_OVERLAP = 4000  # No wording is as long as this.
+
+# This matches colour as a terminal gets it, and as rsyslog, JSON, apache2 and `cat -v` spell it.
+_COLOUR = re.compile(r"(?:\x1b|#033|\\u001b|\\x1b|\^\[)\[[0-9;?]{0,20}[A-Za-z]")
+_SIGNS_OF_COLOUR = ("\x1b", "#033", "\\u001b", "\\x1b", "^[")
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _MONTH = "|".join(_MONTHS)
@@ -20,42 +23,51 @@ _TIME = re.compile(
     rf"(?:(?P<date>[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}})[ T]|(?P<month>{_MONTH}) +(?P<day>[0-9]{{1,2}}) |(?<![^ ]))"
     rf"(?P<clock>{_CLOCK})(?:[.,][0-9]{{1,9}})?(?: (?P<year>[0-9]{{4}})\])?"
 )
-_LEVEL = "(?:DEBUG|INFO|AUDIT|WARNING|ERROR|CRITICAL|TRACE)"
-# What syslog, the journal, apache2, Juju and grep put before a line.
+LEVEL = "(?:DEBUG|INFO|AUDIT|WARNING|ERROR|CRITICAL|TRACE)"
+# This matches what syslog, the journal, apache2, Juju and grep put before a line.
 _CARRIER = re.compile(
     r"(?:[^\s:]+\.log[^\s:]*:(?:[0-9]+:)?)?"
     rf"(?:.{{0,20}}?{_CLOCK}\S* (?:\S+ )?[a-z][-a-z0-9_.@/]*(?:\[(?P<pid>[0-9]+)\])?: ?"
     rf"|\[\w+ \w+ +[0-9]+ {_CLOCK}\S* [0-9]+\](?: \[[^]]*\])+ ?"
-    rf"|\S+: (?:\S+ )?{_CLOCK}\S* {_LEVEL} (?:unit|juju)\.\S+ ?)?"
+    rf"|\S+: (?:\S+ )?{_CLOCK}\S* {LEVEL} (?:unit|juju)\.\S+ ?)?"
 )
-# oslo.log's own. Only the first line of a record has a request's context.
+# This matches the host in syslog's prefix of a line from OpenStack, and nothing in a prefix of any other form.
+_SYSLOG_HOST = re.compile(
+    rf"(?:(?:{_MONTH}) +[0-9]{{1,2}} |[0-9-]{{10}}T){_CLOCK}\S* ([A-Za-z0-9][A-Za-z0-9.-]{{0,100}}) "
+    rf"(?:devstack@|{'|'.join(apis.PROJECTS)})[-\w.]*(?:\[[0-9]+\])?:"
+)
+# This matches oslo.log's own prefix. Only the first line of a record has a request's context.
 _OSLO = re.compile(
-    rf"(?:(?P<pid>[0-9]{{1,9}}) )?\b{_LEVEL} (?P<logger>[a-z_]\w*(?:\.\w+)*)(?: |$)"
+    rf"(?:(?P<pid>[0-9]{{1,9}}) )?\b{LEVEL} (?P<logger>[a-z_]\w*(?:\.\w+)*)(?: |$)"
     r"(?:\[instance: [^]]*\] ?|(?=(?P<context>\[(?:-|None|req-))))?"
 )
 _MAIL_QUOTE = re.compile(r"(?:> ?)+")
-# The line breaks and quotes of a message that syslog, apache2 or repr() has put on one line.
+# These match the line breaks and quotes of a message that syslog, apache2 or repr() has put on one line.
 _SPELLED_BREAK = re.compile(r"#012|\\{1,8}n")
 _SPELLED_QUOTE = re.compile(r"""\\{1,8}(?=['"])""")
 
 
 class Time(NamedTuple):
-    """To the second, in the log's own zone. Syslog has no year, and Juju no date."""
+    """A time is to the second, in the log's own zone. It is not full in syslog, which has no year, or in Juju."""
 
     text: str
     is_full: bool
 
 
 class Source(NamedTuple):
-    """What the prefix of a line says."""
+    """This holds what the prefix of a line says."""
 
     prefix: str
     time: Time | None
-    instant: str | None  # The service's own stamp, which is equal on every line of a record.
+    instant: str | None  # This is the service's own stamp, which is equal on every line of a record.
     carried_at: Time | None  # A carrier stamps each line anew, mostly within one second.
     pid: str | None
     logger: str | None
     is_first: bool
+
+    def host(self) -> str | None:
+        found = _SYSLOG_HOST.search(self.prefix)
+        return found[1] if found else None
 
 
 class Record(NamedTuple):
@@ -65,11 +77,11 @@ class Record(NamedTuple):
     own: range
 
 
-def records(lines: Iterable[str], calendar: structured.Calendar) -> Iterator[Record]:
+def records(blocks: Iterable[str], calendar: structured.Calendar) -> Iterator[Record]:
     source, _ = _parse("")
     messages: list[str] = []
     size = start = 0
-    for line in _plain(lines, calendar):
+    for line in _plain(_lines(blocks), calendar):
         this, message = _parse(line)
         if messages and _begins_record(this, message, source, messages[-1]):
             yield Record(source, "\n".join(messages), range(start, size))
@@ -78,7 +90,7 @@ def records(lines: Iterable[str], calendar: structured.Calendar) -> Iterator[Rec
             source = this
         messages.append(message)
         size += len(message) + 1
-        if size > _LONGEST_RECORD:
+        if size > LONGEST_RECORD:
             text = "\n".join(messages)
             yield Record(source, text, range(start, len(text) - _OVERLAP))
             messages, size, start = [text[-2 * _OVERLAP :]], 2 * _OVERLAP + 1, _OVERLAP
@@ -86,23 +98,39 @@ def records(lines: Iterable[str], calendar: structured.Calendar) -> Iterator[Rec
         yield Record(source, "\n".join(messages), range(start, size))
 
 
+def _lines(blocks: Iterable[str]) -> Iterator[str]:
+    rest = ""
+    for block in blocks:
+        *whole, rest = (rest + block).replace("\r\n", "\n").split("\n")
+        yield from whole
+        if len(rest) > LONGEST_RECORD:
+            yield rest
+            rest = ""
+    if rest:
+        yield rest
+
+
+def _without_colour(text: str) -> str:
+    return _COLOUR.sub("", text) if any(sign in text for sign in _SIGNS_OF_COLOUR) else text
+
+
 def _plain(lines: Iterable[str], calendar: structured.Calendar) -> Iterator[str]:
     for line in lines:
-        text = without_colour(structured.as_text(line, calendar)).replace("\N{NO-BREAK SPACE}", " ")
+        text = _without_colour(structured.as_text(line, calendar)).replace("\N{NO-BREAK SPACE}", " ")
         quote = _MAIL_QUOTE.match(text)
         text = text[quote.end() :] if quote else text
         if "\\" in text or "#012" in text:
             text = _SPELLED_QUOTE.sub("", _SPELLED_BREAK.sub("\n", text))
-        yield from text.split("\n")
+        yield from text.replace("\r", "\n").split("\n")
 
 
 def _parse(line: str) -> tuple[Source, str]:
-    """The source of a line, and its message."""
-    carrier = _CARRIER.match(line, 0, _LONGEST_PREFIX)
-    assert carrier  # It matches nothing, too.
-    oslo = _OSLO.search(line, carrier.end(), _LONGEST_PREFIX)
+    """Return the source of a line, and its message."""
+    carrier = _CARRIER.match(line, 0, LONGEST_PREFIX)
+    assert carrier  # The pattern also matches the empty string.
+    oslo = _OSLO.search(line, carrier.end(), LONGEST_PREFIX)
     # Prose may have the word ERROR too, and an error must not be cut off as its prefix.
-    if oslo and oslo.start() > carrier.end() + _USUAL_PREFIX and has_clue(line[: oslo.start()]):
+    if oslo and oslo.start() > carrier.end() + _USUAL_PREFIX and wordings.has_clue(line[: oslo.start()]):
         oslo = None
     end = (oslo or carrier).end()
     # The service's own time is nearer to the error than its carrier's.
@@ -118,7 +146,12 @@ def _parse(line: str) -> tuple[Source, str]:
         logger=oslo["logger"] if oslo else None,
         is_first=bool(oslo and oslo["context"]),
     )
-    return source, line[end:].rstrip()
+    return source, _without_borders(line[end:].rstrip())
+
+
+def _without_borders(message: str) -> str:
+    """`nova-status` and `openstack` print tables, and wrap a long message inside its cell."""
+    return message.strip("| ") if message.endswith("|") else message
 
 
 def _time(match: re.Match[str]) -> Time:
@@ -133,7 +166,7 @@ def _time(match: re.Match[str]) -> Time:
 def _begins_record(this: Source, message: str, record: Source, last_message: str) -> bool:
     if this.is_first:
         return True
-    # Within a traceback: a frame, or the error after the last.
+    # A frame continues a traceback, and so does the error after the last frame.
     if message.startswith("  ") or last_message.startswith("  "):
         return False
     if this.instant:

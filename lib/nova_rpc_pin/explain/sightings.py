@@ -1,18 +1,18 @@
-"""Each place where a record has an error's wording, with what its prefix and its traceback say of that place."""
+"""A sighting is a place where a record has an error's wording, with what the prefix and the traceback say of it."""
 
 from __future__ import annotations
 
 import enum
 import re
-from typing import Iterator, Mapping, NamedTuple
+from typing import Iterable, Iterator, Mapping, NamedTuple
 
 from ..openstack.versions import Version
 from . import apis, wordings
 from .records import Record, Source
 
-_PROJECTS = "|".join((*apis.OURS, *apis.OTHERS))
+_PROJECTS = "|".join(apis.PROJECTS)
 _PROJECT_IN_NAME = re.compile(rf"(?:^|[\s/]|unit-)({_PROJECTS})(?![a-z])")
-# In the path of a frame: the package, or else the environment that holds it.
+# The path of a frame names the package, or else the environment that holds it.
 _PACKAGE = re.compile(rf"(?:^|-packages/|/opt/stack/(?:new/)?)({_PROJECTS})/")
 _ENVIRONMENT = re.compile(rf"/({_PROJECTS})[-/]")
 _PYTHON = re.compile(r"/python([0-9]\.[0-9]{1,2})/")
@@ -24,36 +24,39 @@ _DISPATCHERS = (
     "oslo_messaging._drivers.",
     "oslo.messaging._drivers.",
 )
-_CAP_PARSER = "version_is_compatible"
 
 
 class Side(enum.Enum):
-    """Whose log tells of a message that was refused."""
+    """This says whose log tells of a message that was refused."""
 
     RECEIVER = "receiver"
     SENDER = "sender"
 
 
 class Place(NamedTuple):
-    """What the frames before an error say."""
+    """This holds what the frames before an error say."""
 
     project: str | None
-    client: str | None = None  # The last RPC client that the call went through, and its method.
+    client: str | None = (
+        None  # This is the last RPC client that the call went through, and `method` is its method.
+    )
     method: str | None = None
     python: Version | None = None
-    parses_cap: bool = False  # Whether the innermost frame is the one that reads a cap.
+    parses_cap: bool = False  # This is true if the innermost frame is the one that reads a cap.
 
 
 class Sighting(NamedTuple):
-    event: wordings.Event
+    wording: wordings.Wording
     fields: Mapping[str, str]
     place: Place
-    method: str | None  # Only one that `apis` lists.
-    line: str  # The one that it begins on, by which a repeat is told from an echo.
+    method: str | None  # This is set only for a method that `apis` lists.
+    line: str  # The sighting begins on this line, by which a repeat is told from an echo.
+    functions: frozenset[str]  # These are the functions in its traceback.
+    logger: str
 
 
 def project_in(name: str) -> str | None:
-    """Of a prefix or a file's name. The last word counts, as a program follows its host."""
+    """Return the project in a prefix or a file's name. The last one counts, as a program follows its host."""
     found = _PROJECT_IN_NAME.findall(name)
     return found[-1] if found else None
 
@@ -79,17 +82,36 @@ def sightings(record: Record) -> Iterator[Sighting]:
     first = next(filter(None, map(_project_of_frame, frames)), None)
     place = Place(first or project_of(record.source))
     steps = sorted([*found, *((frame, None) for frame in frames)], key=lambda step: step[0].start())
+    tracebacks = _tracebacks(steps)
     for match, wording in steps:
         if wording is None:
             place = _after(match, place)
             continue
         spelled = {name: text for name, text in match.groupdict().items() if name != "gap"}
         fields = {**wording.implies, **spelled}
-        line = _line_at(match.start(), record.text)
-        method = _listed(fields.get("method", ""))
         yield Sighting(
-            wording.event, {k: v.replace("\n", "") for k, v in fields.items()}, place, method, line
+            wording=wording,
+            fields={name: text.replace("\n", "") for name, text in fields.items()},
+            place=place,
+            method=_listed(fields.get("method", "")),
+            line=_line_at(match.start(), record.text),
+            functions=next(tracebacks),
+            logger=record.source.logger or "",
         )
+
+
+def _tracebacks(steps: Iterable[tuple[re.Match[str], wordings.Wording | None]]) -> Iterator[frozenset[str]]:
+    """Yield the functions of the frames before each error, or of those after it if it comes ahead of all frames."""
+    runs: list[set[str]] = [set()]
+    for match, wording in steps:
+        if wording:
+            runs.append(set())
+        else:
+            runs[-1].update(_readings(match["method"]))
+    functions = next(filter(None, runs), set())
+    for run in runs[:-1]:
+        functions = run or functions
+        yield frozenset(functions)
 
 
 def _line_at(position: int, text: str) -> str:
@@ -103,7 +125,7 @@ def _after(frame: re.Match[str], place: Place) -> Place:
     place = place._replace(
         project=_project_of_frame(frame) or place.project,
         python=Version.parse(python[1]) if python else None,
-        parses_cap=frame["method"].replace("\n", "").startswith(_CAP_PARSER),
+        parses_cap=frame["method"].replace("\n", "").startswith(wordings.CAP_PARSER),
     )
     if client := next((api.client for api in apis.APIS if api.client and path.endswith(api.client)), None):
         return place._replace(client=client, method=_listed(frame["method"]) or place.method)
@@ -117,7 +139,10 @@ def _project_of_frame(frame: re.Match[str]) -> str | None:
     return found[1] if found else None
 
 
+def _readings(name: str) -> tuple[str, ...]:
+    """A line break may be inside a name, or may part it from another word."""
+    return (name.replace("\n", ""), *name.split("\n"))
+
+
 def _listed(method: str) -> str | None:
-    """The line after a method's name may be the rest of it, or something else."""
-    readings = (method.replace("\n", ""), method.partition("\n")[0])
-    return next((reading for reading in readings if reading in apis.METHODS), None)
+    return next((reading for reading in _readings(method) if reading in apis.METHODS), None)

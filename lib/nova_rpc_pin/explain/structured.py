@@ -1,11 +1,11 @@
-"""A line of JSON, as the text that its writer would otherwise have logged."""
+"""This module turns a line of JSON into the text that its writer would otherwise have logged."""
 
 from __future__ import annotations
 
 import json
 from typing import Any, Callable
 
-# Spells seconds since 1970 as `2024-04-03 10:00:00`, in UTC. The core has no calendar of its own.
+# A calendar spells seconds since 1970 as `2024-04-03 10:00:00`, in UTC. The core has no calendar of its own.
 Calendar = Callable[[int], str]
 
 
@@ -20,7 +20,13 @@ def as_text(line: str, calendar: Calendar) -> str:
     try:
         entry = json.loads(line[start:])
         text = _journal(entry, calendar) or _oslo(entry) or _container(entry)
-    except (ValueError, TypeError, RecursionError, OverflowError, OSError):  # The last two for a time.
+    except (
+        ValueError,
+        TypeError,
+        RecursionError,
+        OverflowError,
+        OSError,
+    ):  # The last two come of a bad time.
         return line
     return line[:start] + text if text else line
 
@@ -31,8 +37,9 @@ def _journal(entry: dict[str, Any], calendar: Calendar) -> str | None:
     message = entry["MESSAGE"]
     if isinstance(message, list):
         message = bytes(message).decode(errors="replace")
-    time = calendar(int(entry["__REALTIME_TIMESTAMP"]) // 10**6)
-    return f"{time} {entry.get('SYSLOG_IDENTIFIER', 'journal')}[{entry.get('_PID', 0)}]: {message}"
+    time = calendar(int(entry["__REALTIME_TIMESTAMP"]) // 10**6).replace(" ", "T")
+    host = f"{entry['_HOSTNAME']} " if "_HOSTNAME" in entry else ""
+    return f"{time} {host}{entry.get('SYSLOG_IDENTIFIER', 'journal')}[{entry.get('_PID', 0)}]: {message}"
 
 
 def _oslo(entry: dict[str, Any]) -> str | None:
@@ -45,5 +52,5 @@ def _oslo(entry: dict[str, Any]) -> str | None:
 
 
 def _container(entry: dict[str, Any]) -> str | None:
-    """Docker's, as under Kolla."""
+    """Docker writes this form, as under Kolla."""
     return str(entry["log"]).rstrip("\n") if {"log", "stream"} <= entry.keys() else None

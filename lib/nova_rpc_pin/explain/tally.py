@@ -1,16 +1,15 @@
-"""The findings of one or more logs: each problem once, with how often and when it was logged."""
+"""The tally has each problem in the logs once, with how often, when and where it was logged."""
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import Iterable
 
 from ..openstack.releases import nova_release
 from ..openstack.versions import Version
-from . import lines, sightings
+from . import sightings
 from .diagnosis import Process, diagnose
-from .problems import Problem
+from .mismatches import Problem
 from .records import Record, Time, records
 from .sightings import Side, Sighting
 from .structured import Calendar
@@ -18,6 +17,7 @@ from .wordings import Event
 
 MOST_FINDINGS = 100
 _MOST_PROCESSES = 1000
+_MOST_HOSTS = 10_000
 
 
 @dataclass
@@ -28,13 +28,14 @@ class Finding:
     last: Time | None = None
     methods: set[str] = field(default_factory=set)
     sides: set[Side] = field(default_factory=set)
-    logs: set[str] = field(default_factory=set)
+    # Each source is the name of a file, and the host if the line names one.
+    sources: set[tuple[str, str | None]] = field(default_factory=set)
 
     def add(self, other: Finding) -> None:
         self.count += other.count
         self.methods |= other.methods
         self.sides |= other.sides
-        self.logs |= other.logs
+        self.sources |= other.sources
         if other.first and (self.first is None or _is_before(other.first, self.first)):
             self.first = other.first
         if other.last and (self.last is None or not _is_before(other.last, self.last)):
@@ -51,26 +52,22 @@ class Tally:
         self._calendar = calendar
         self._findings: dict[Problem, Finding] = {}
         self._processes: dict[str | None, Process] = {}
-        self.errors = 0
-        self.left_out = 0  # Those that came when there was no room for another finding.
-        self.unexplained: Counter[Event] = Counter()  # Records of an error that proves nothing by itself.
+        self._hosts: set[str | None] = set()
+        self.left_out = 0  # This counts the errors that came when there was no room for another finding.
 
     def read(self, blocks: Iterable[str], name: str) -> None:
         """`name` is the file's, which may tell whose log it is."""
         self._processes.clear()
         unknown = Process(sightings.project_in(name.rpartition("/")[2]))
-        for record in records(lines.split(lines.worth_reading(blocks)), self._calendar):
+        for record in records(blocks, self._calendar):
             seen = list(sightings.sightings(record))
             process = self._recall(record, seen, unknown)
-            found = _findings_in(record, seen, process) if seen else []
-            for finding in found:
-                finding.logs.add(name)
+            for finding in _findings_in(record, seen, process) if seen else []:
+                finding.sources.add((name, self._host(record)))
                 self._keep(finding)
-            if seen and not found:
-                self.unexplained.update({sighting.event for sighting in seen})
 
     def findings(self) -> list[Finding]:
-        """In the order in which they first came."""
+        """Return the findings in the order in which they first came."""
         merged = {problem: Finding(problem) for problem in _most_telling(self._findings)}
         for problem, finding in self._findings.items():
             fuller = [problem] if problem in merged else [p for p in merged if p.says_more_than(problem)]
@@ -78,8 +75,13 @@ class Tally:
                 merged[fuller[0]].add(finding)
         return list(merged.values())
 
+    def _host(self, record: Record) -> str | None:
+        host = record.source.host()
+        if len(self._hosts) < _MOST_HOSTS:
+            self._hosts.add(host)
+        return host if host in self._hosts else None
+
     def _keep(self, finding: Finding) -> None:
-        self.errors += finding.count
         if finding.problem in self._findings:
             self._findings[finding.problem].add(finding)
         elif len(self._findings) < MOST_FINDINGS:
@@ -94,7 +96,7 @@ class Tally:
         if project := sightings.project_of(record.source):
             process = Process(project, process.release if project == process.project else None)
         for sighting in seen:
-            if sighting.event is Event.STARTED and process.project == "nova":
+            if sighting.wording.event is Event.STARTED and process.project == "nova":
                 package = Version.parse(sighting.fields["package"])
                 process = Process("nova", nova_release(package) if package else None)
         self._processes[pid] = process
@@ -127,6 +129,6 @@ def _findings_in(record: Record, seen: list[Sighting], process: Process) -> list
             findings[problem].count += 1
         if method := sighting.method or sighting.place.method:
             findings[problem].methods.add(method)
-    if len(findings) > MOST_FINDINGS:  # Too many to compare each with each.
+    if len(findings) > MOST_FINDINGS:  # There are too many to compare each with each.
         return list(findings.values())
     return [findings[problem] for problem in _most_telling(findings)]

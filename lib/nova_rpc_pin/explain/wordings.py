@@ -1,4 +1,4 @@
-"""How each error is worded in the sources, from Juno on, and how to find it in text that was wrapped."""
+"""This table has each error as the sources word it, from Juno on. It is found even in text that was wrapped."""
 
 from __future__ import annotations
 
@@ -7,6 +7,15 @@ import functools
 import re
 import string
 from typing import Iterator, Mapping, NamedTuple
+
+from ..openstack.projects import AUTO
+from ..openstack.releases import BY_NAME
+from ..openstack.table import OLDER_ALIASES
+from . import apis
+from .known_errors import KNOWN_ERRORS, KnownError
+
+CAP_NAMES = (*BY_NAME, *OLDER_ALIASES, AUTO)
+CAP_PARSER = "version_is_compatible"
 
 
 class Event(enum.Enum):
@@ -21,13 +30,17 @@ class Event(enum.Enum):
     MICROVERSION = enum.auto()
     TIMEOUT = enum.auto()
     HIDDEN = enum.auto()  # The API names an error's class, and keeps the rest for its log.
-    STARTED = enum.auto()  # No error, but it tells which release a process runs.
+    STARTED = enum.auto()  # This is no error, but it tells which release a process runs.
+    KNOWN = enum.auto()  # The error has a row in `known_errors.py`.
 
 
 class Wording(NamedTuple):
     event: Event
     template: str
-    implies: Mapping[str, str] = {}  # Fields that the text does not spell out.
+    implies: Mapping[str, str] = {}  # These are fields that the text does not spell out.
+    # A common error can be ours only if one of these lower-case words is near it. Without them it is not even parsed.
+    near: tuple[str, ...] = ()
+    known: KnownError | None = None
 
 
 _NOVA, _IRONIC, _CINDER = ({"project": name} for name in ("nova", "ironic", "cinder"))
@@ -36,7 +49,7 @@ _FILTER = {**_NOVA, "service": "ironic", "filter": "dropped"}
 
 # fmt: off
 WORDINGS = (
-    # oslo.messaging. "RPC method" in place of "RPC version" is left out: health probes provoke it on purpose.
+    # These are oslo.messaging's. Its refusal of an "RPC method" is left out, since health probes provoke that.
     Wording(Event.REFUSED, "Endpoint does not support RPC version {wanted}. Attempted method: {method}"),
     Wording(Event.REFUSED, "Endpoint does not support RPC version {wanted:last}"),
     Wording(Event.CAPPED, "Specified RPC version cap, {cap}, is too low. Needs to be higher than {wanted}."),
@@ -46,11 +59,12 @@ WORDINGS = (
             "version and less than or equal in minor version as the specified version cap {cap}."),
     Wording(Event.CAPPED, "Requested message version, {wanted} is incompatible."),
     Wording(Event.CAPPED, "RPCVersionCapError"),
-    Wording(Event.NOT_A_NUMBER, "invalid literal for int() with base 10: {quoted}"),
-    Wording(Event.NO_MINOR, "IndexError: list index out of range"),
-    Wording(Event.TIMEOUT, "Timed out waiting for a reply"),
+    Wording(Event.NOT_A_NUMBER, "invalid literal for int() with base 10: {quoted}",
+            near=(CAP_PARSER, *(f"10:{u}{name}" for name in CAP_NAMES for u in ("", "u")))),
+    Wording(Event.NO_MINOR, "IndexError: list index out of range", near=(CAP_PARSER,)),
+    Wording(Event.TIMEOUT, "Timed out waiting for a reply", near=tuple(apis.SECOND_QUEUE_CALLS)),
 
-    # oslo.versionedobjects, and before it Nova and Ironic themselves.
+    # These are from oslo.versionedobjects, and before it from Nova and Ironic themselves.
     Wording(Event.OBJECT, "Version {wanted} of {name} is not supported, supported version is {highest:last}"),
     Wording(Event.OBJECT, "Version {wanted} of {name} is not supported. The maximum supported version is: "
             "{highest:last}"),
@@ -58,7 +72,7 @@ WORDINGS = (
     Wording(Event.OBJECT, "Invalid target version {wanted:last}"),
     Wording(Event.OBJECT, "IncompatibleObjectVersion"),
 
-    # Nova.
+    # These are Nova's.
     Wording(Event.CAPPED, "Unsupported RPC version for {method}. Required >= {wanted:last}", _COMPUTE),
     Wording(Event.CAPPED, "Compute RPC version does not support reimage_boot_volume",
             {**_COMPUTE, "wanted": "6.1", "method": "rebuild_instance"}),
@@ -71,14 +85,15 @@ WORDINGS = (
     Wording(Event.CAPPED, "not supported in select_destinations() before RPC version {wanted};",
             {**_NOVA, "api": "scheduler", "method": "select_destinations"}),
     Wording(Event.OLDER_THAN_PEERS, "This service is older (v{level}) than the minimum (v{needed}) version", _NOVA),
+    Wording(Event.OLDER_THAN_PEERS, "<class 'nova.exception.ServiceTooOld'>", _NOVA),
     Wording(Event.OLD_PEERS, "does not support computes older than {name} but the minimum compute service "
             "level in your {scope} is {level} and the oldest supported service level is {needed}.", _NOVA),
     Wording(Event.TIMEOUT, "Pre live migration failed at{gap}MessagingTimeout",
-            {**_COMPUTE, "method": "pre_live_migration"}),
+            {**_COMPUTE, "method": "pre_live_migration"}, near=("messagingtimeout",)),
     Wording(Event.HIDDEN, "<class 'oslo_messaging.rpc.client.RemoteError'>"),
     Wording(Event.STARTED, "node (version {package}"),
 
-    # Microversions. `service` is the API that was asked, which need not be the project that logs.
+    # These are about microversions. `service` is the API that was asked, which need not be the project that logs.
     Wording(Event.MICROVERSION, "Version {wanted} is not supported by the API. Minimum is {lowest} and maximum "
             "is {highest}."),
     # Nova says that only to the client, and logs this.
@@ -92,21 +107,24 @@ WORDINGS = (
     Wording(Event.MICROVERSION, "Ironic API version is not available to filter nodes", _FILTER),
     Wording(Event.MICROVERSION, "Ironic API version {wanted} is not available", {**_NOVA, "service": "ironic"}),
     Wording(Event.MICROVERSION, "Cinder API version {wanted} is not available", {**_NOVA, "service": "cinder"}),
+    Wording(Event.MICROVERSION, "Cinder API {wanted} or greater is required", {**_NOVA, "service": "cinder"}),
     Wording(Event.MICROVERSION, "Placement API version {wanted} needed, you have {highest}.",
             {**_NOVA, "service": "placement"}),
     Wording(Event.MICROVERSION, "Unacceptable version header: {wanted:last}", {"service": "placement"}),
     Wording(Event.MICROVERSION, "Required microversion {wanted} is not supported by the server side"),
 
-    # Ironic.
+    # These are Ironic's.
     Wording(Event.CAPPED, "Cannot send RPC request: requested version {wanted}, maximum allowed version is "
             "{cap:last}", _IRONIC),
     Wording(Event.NOT_A_CHOICE, "Value for option pin_release_version{gap}but found {quoted}", _IRONIC),
 
-    # Cinder.
+    # These are Cinder's.
     Wording(Event.CAPPED, "services is too old to accept {method} request. Required RPC API version is {wanted}.",
             _CINDER),
     Wording(Event.OLDER_THAN_PEERS, "Versioned Objects in DB are capped to unknown version", _CINDER),
     Wording(Event.OLD_PEERS, "Service is too old to fulfil this request", _CINDER),
+
+    *(Wording(Event.KNOWN, text, known=row) for row in KNOWN_ERRORS for text in row.templates),
 )
 # fmt: on
 
@@ -121,6 +139,7 @@ _FIELDS = {
     "scope": r"[a-z\n]{1,10}",
     "method": r"[a-z_0-9]{1,80}(?:\n[a-z_0-9]{1,80})?",
     "quoted": r"(?:u\n?)?'[^']{0,200}'",
+    "plural": "s?",
     "gap": r"(?s:.{0,2000}?)",
     "path": r'[^"]{1,300}',
     **dict.fromkeys(("line", "size"), r"[0-9\n]{1,8}"),
@@ -150,26 +169,47 @@ def _joined(parts: list[str]) -> Iterator[str]:
         yield part if r"\s*" in (before, part) else rf"\n?{part}"
 
 
+# Wrapping, a table's borders, quoting in a mail and escaping may add or remove any of these.
+IGNORED = " \t\r\n\N{NO-BREAK SPACE}|>\\'\""
+_WITHOUT_IGNORED = str.maketrans("", "", IGNORED)
+
+
 def squashed(text: str) -> str:
-    """Without all that wrapping, or quoting in a mail, may have added or taken."""
-    return "".join(text.split()).replace(">", "")
+    return text.translate(_WITHOUT_IGNORED)
 
 
-def _clue(template: str) -> str:
-    """The longest fixed text before any gap. It is far quicker to look for than the pattern."""
-    literals = (literal for literal, *_ in string.Formatter().parse(template.partition("{gap}")[0]))
-    return max(map(squashed, literals), key=len)
+def signature(wording: Wording) -> str:
+    """Return the longest fixed text before any gap. It is far quicker to look for than the pattern."""
+    if wording.known and wording.known.signature:
+        return wording.known.signature
+    literals = (text for text, *_ in string.Formatter().parse(wording.template.partition("{gap}")[0]))
+    return max(literals, key=len).strip(" <")  # Docker's JSON escapes the angle bracket.
 
 
-_BY_CLUE = [(_clue(wording.template), wording) for wording in WORDINGS]
-CLUES = frozenset(clue for clue, _ in _BY_CLUE)
+def _by_clue() -> dict[str, list[Wording]]:
+    """A clue is a signature that is squashed."""
+    clues = [squashed(signature(wording)) for wording in WORDINGS]
+    found: dict[str, list[Wording]] = {}
+    for wording, clue in zip(WORDINGS, clues):
+        # A search for fewer clues is quicker, so one that contains another gives way to it.
+        found.setdefault(min((other for other in clues if other in clue), key=len), []).append(wording)
+    return found
+
+
+BY_CLUE = _by_clue()
+
+
+def has_clue(text: str) -> bool:
+    letters = squashed(text)
+    return any(clue in letters for clue in BY_CLUE)
 
 
 def search(text: str) -> list[tuple[re.Match[str], Wording]]:
     """Of the wordings that begin at one place, the first in the table is taken, as it says the most."""
     letters = squashed(text)
+    likely = [wording for clue, rows in BY_CLUE.items() if clue in letters for wording in rows]
     found: dict[int, tuple[re.Match[str], Wording]] = {}
-    for wording in (wording for clue, wording in _BY_CLUE if clue in letters):
+    for wording in sorted(likely, key=WORDINGS.index):
         for match in pattern(wording.template).finditer(text):
             found.setdefault(match.start(), (match, wording))
     return list(found.values())

@@ -1,4 +1,4 @@
-"""The cause and cure of each problem, for someone who has only the error and has not read our manual."""
+"""This module words the cause and cure of each problem, for someone who has not read our manual."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ from ..openstack.projects import IRONIC, NOVA
 from ..openstack.releases import BY_NAME, BY_NUMBER, LATEST, name_of, number_of_id, release_of_row
 from ..openstack.table import IRONIC_FEATURES, RELEASES, Release
 from ..openstack.versions import Version
-from . import apis, problems
+from . import apis, mismatches
 from .apis import Api
-from .problems import Flaw, Problem
+from .known_errors import Category
+from .mismatches import Flaw, Owner, Problem
 
 
 class Advice(NamedTuple):
@@ -43,7 +44,7 @@ def _title(api: Api) -> str:
     return f"{api.project.title()}'s {api.name} API"
 
 
-# What the numbers mean.
+# These functions say what the numbers mean.
 
 
 def _first_with(version: Version) -> Release | None:
@@ -78,7 +79,7 @@ _INTERFACES = {
 
 
 def _origin(interface: Interface | None, wanted: Version | None) -> str:
-    """Of a version that is not of compute RPC."""
+    """Say which release brought this version of an API other than compute RPC."""
     if interface is None or wanted is None:
         return ""
     highest = interface.highest()
@@ -89,7 +90,7 @@ def _origin(interface: Interface | None, wanted: Version | None) -> str:
 
 
 def _owners(interface: Interface | None, limit: Version | None) -> str:
-    """The releases whose highest version is that."""
+    """Say which releases have this as their highest version."""
     names = [name for name, version in interface.highest().items() if version == limit] if interface else []
     return f"{limit} is the highest of {_listed(names)}." if names else ""
 
@@ -106,7 +107,7 @@ def _release_at(level: int | None) -> str:
     return f"{meaning} (service version {level})"
 
 
-def _assumption(problem: problems.RpcProblem) -> str:
+def _assumption(problem: mismatches.RpcProblem) -> str:
     api = problem.likely_api()
     if problem.api or not api:
         return ""
@@ -116,15 +117,22 @@ def _assumption(problem: problems.RpcProblem) -> str:
     )
 
 
-def _ambiguity(problem: problems.RpcProblem) -> str:
+def _ambiguity(problem: mismatches.RpcProblem) -> str:
     fitting = [_title(api) for api in apis.candidates(problem.wanted, problem.project)]
     may_be = f" It fits {_listed(fitting, 'and')}." if len(fitting) > 1 and problem.wanted else ""
-    return f"The log does not show which API is meant, so the version names no release.{may_be}"
+    unowned = "" if problem.project else " Nothing shows that the error is Nova's."
+    return f"The log does not show which API is meant, so the version names no release.{may_be}{unowned}"
 
 
-# What to do.
+# These functions say what to do.
 
 _LOOK_AGAIN = "Run this again on the service's whole log, or on the error with its traceback."
+_ASSUMES_NOVA = "The log does not show whose error this is. This assumes Nova."
+_SYNC = {
+    "nova": "`nova-manage api_db sync` and `nova-manage db sync` on an upgraded controller, and `nova-manage db sync "
+    "--local_cell` in each further cell",
+    "ironic": "`ironic-dbsync upgrade` on an upgraded host",
+}
 _IRONIC_PIN = f"[{IRONIC.section}] {IRONIC.option}"
 
 
@@ -173,11 +181,11 @@ def _unpin(api: Api | None) -> str:
     )
 
 
-# Each problem.
+# Each of these functions explains one problem.
 
 
-@_advise.register(problems.RefusedCall)
-def _refused(problem: problems.RefusedCall) -> Advice:
+@_advise.register(mismatches.RefusedCall)
+def _refused(problem: mismatches.RefusedCall) -> Advice:
     api, wanted = problem.likely_api(), problem.wanted
     if api is apis.COMPUTE:
         cause = _said(_old_compute(wanted), _or_too_new(apis.COMPUTE, wanted), _assumption(problem))
@@ -226,8 +234,8 @@ def _or_too_new(api: Api, wanted: Version) -> str:
     )
 
 
-@_advise.register(problems.UnreadCall)
-def _unread(problem: problems.UnreadCall) -> Advice:
+@_advise.register(mismatches.UnreadCall)
+def _unread(problem: mismatches.UnreadCall) -> Advice:
     new, old = _first_with(apis.SECOND_QUEUE), _last_without(apis.SECOND_QUEUE)
     assert new and old
     sender = (
@@ -247,8 +255,10 @@ def _unread(problem: problems.UnreadCall) -> Advice:
     return Advice(cause, _said(check, _pin(old)))
 
 
-@_advise.register(problems.CappedCall)
-def _capped(problem: problems.CappedCall) -> Advice:
+@_advise.register(mismatches.CappedCall)
+def _capped(problem: mismatches.CappedCall) -> Advice:
+    if problem.is_unowned():
+        return _unowned(problem)
     api, wanted, cap = problem.likely_api(), problem.wanted, problem.cap
     api = api if api and api.client else None
     own = f"The sender's own pin, {_option(api)}," if api else "The sender's own pin"
@@ -275,8 +285,8 @@ _FLAWS = {
 }
 
 
-@_advise.register(problems.BadPin)
-def _bad_pin(problem: problems.BadPin) -> Advice:
+@_advise.register(mismatches.BadPin)
+def _bad_pin(problem: mismatches.BadPin) -> Advice:
     api = problem.api
     value = f", `{problem.value}`," if problem.value else ""
     cause = f"The value of {_option(api)}{value} {_FLAWS[problem.flaw]}."
@@ -289,6 +299,7 @@ def _bad_pin(problem: problems.BadPin) -> Advice:
     cause += " The service starts all the same, and then cannot send its calls."
     if api not in (None, apis.COMPUTE):
         return Advice(cause, _unpin(api))
+    cause = _said(cause, "" if problem.project else _ASSUMES_NOVA)
     example = _release_meant(problem.value) or BY_NUMBER[LATEST.number - 1]
     cure = (
         "If every compute is upgraded, remove it from nova.conf. Otherwise write the RPC version of the oldest, "
@@ -303,8 +314,8 @@ def _release_meant(value: str | None) -> Release | None:
     return BY_NUMBER.get(number_of_id(number) or 0) if number else BY_NAME.get((value or "").lower())
 
 
-@_advise.register(problems.UnknownObject)
-def _object(problem: problems.UnknownObject) -> Advice:
+@_advise.register(mismatches.UnknownObject)
+def _object(problem: mismatches.UnknownObject) -> Advice:
     wanted, highest = problem.wanted, problem.highest
     reader = "nova-conductor" if problem.by_conductor else "A service"
     what = f"the object {problem.name}" if problem.name else "an object"
@@ -322,7 +333,7 @@ def _object(problem: problems.UnknownObject) -> Advice:
         " That service is older than the sender. Usually the order was wrong: a nova-compute or "
         "nova-api-metadata was upgraded before its nova-conductor, or one controller before another."
     )
-    unknown = "" if problem.project else "The log does not show whose error this is. This assumes Nova."
+    unknown = "" if problem.project else _ASSUMES_NOVA
     cure = (
         "Upgrade the conductors of every cell, with the schedulers and APIs, and restart any that still runs old "
         "code. Then restart the service that was ahead."
@@ -330,33 +341,69 @@ def _object(problem: problems.UnknownObject) -> Advice:
     return Advice(_said(cause, unknown), _said(no_pin, cure, "" if wanted else _LOOK_AGAIN))
 
 
-@_advise.register(problems.OlderThanPeers)
-def _older_than_peers(problem: problems.OlderThanPeers) -> Advice:
+@_advise.register(mismatches.OlderThanPeers)
+def _older_than_peers(problem: mismatches.OlderThanPeers) -> Advice:
+    levels = ""
+    if problem.needed:
+        old, others = _release_at(problem.level), _release_at(problem.needed)
+        levels = f"It is of {old}, and the oldest of the others is of {others}."
+    upgrade = "Upgrade that host's Nova to the release of the others, and start it again."
+    delete = (
+        "Find the record with `openstack compute service list --long`. If its host is gone, delete it with "
+        "`openstack compute service delete`. Otherwise bring that host back upgraded."
+    )
+    if problem.owner is Owner.ANOTHER:
+        cause = (
+            "The service that logged this, usually the API, is new and runs. What is old is another service's record "
+            "that it tried to save, such as that of a compute which was forced down before the upgrade."
+        )
+        return Advice(_said(cause, levels), f"{delete} No pin helps.")
+    if problem.owner is Owner.ITSELF:
+        service = "The service that called nova-conductor" if problem.by_conductor else "This service"
+        return Advice(_said(f"{service} is the old one, and cannot run.", levels), f"{upgrade} No pin helps.")
+    unsure = (
+        "Only the traceback tells whose record it is. This service is the old one if it failed to start. If an API "
+        "failed a request, the record is another service's."
+    )
     return Advice(
-        f"This service is the old one, and refuses to run. It is of {_release_at(problem.level)}, and the oldest "
-        f"of the others is of {_release_at(problem.needed)}.",
-        "Upgrade this host's Nova to the release of the others, and start it again. No pin helps.",
+        _said("A service record is older than all the others.", levels, unsure),
+        f"If the service does not start: {upgrade} If a request failed: {delete} No pin helps.",
     )
 
 
-@_advise.register(problems.OldPeers)
-def _old_peers(problem: problems.OldPeers) -> Advice:
+@_advise.register(mismatches.OldPeers)
+def _old_peers(problem: mismatches.OldPeers) -> Advice:
     return Advice(
-        f"A compute is too old for this service. Nova's database lists one of {_release_at(problem.level)}, and "
-        f"this service needs {_release_at(problem.needed)} or later. From wallaby on, it then refuses to start, "
+        f"A compute is too old for this service. Nova's database has its record, of {_release_at(problem.level)}, "
+        f"and this service needs {_release_at(problem.needed)} or later. From wallaby on, it then refuses to start, "
         "unless a workaround is set.",
         "Find it in each cell's database: `SELECT host, version FROM services WHERE topic = 'compute' AND "
-        "deleted = 0`. If the host is gone, delete its row with `openstack compute service delete`, through an API "
-        "that still runs. Otherwise the computes must be upgraded before the controllers go this far. No pin helps.",
+        "deleted = 0`. If the host is gone, delete the record with `openstack compute service delete`, through an API "
+        "that still runs. Otherwise upgrade that compute before the controllers go this far. No pin helps.",
     )
 
 
-@_advise.register(problems.Microversion)
-def _microversion(problem: problems.Microversion) -> Advice:
+_API_VARIABLES: dict[str | None, str] = {
+    "nova": "COMPUTE",
+    "ironic": "BAREMETAL",
+    "placement": "PLACEMENT",
+    "cinder": "VOLUME",
+}
+
+
+@_advise.register(mismatches.Microversion)
+def _microversion(problem: mismatches.Microversion) -> Advice:
     wanted, lowest, highest = problem.wanted, problem.lowest, problem.highest
     api = f"{problem.service.title()}'s API" if problem.service else "An API that the log does not name"
     offers = f" It offers {f'{lowest} to' if lowest else 'up to'} {highest}." if highest else ""
     cause = f"{api} lacks {f'microversion {wanted}' if wanted else 'a microversion'}, which a client needs.{offers}"
+    if major := problem.other_major():
+        return Advice(
+            f"{cause} All its microversions are {major}.x in every release, so the client asks wrongly. It may be "
+            "using a number that is meant for another service.",
+            f"Have the client ask for a {major}.x microversion, as with OS_{_API_VARIABLES.get(problem.service, '*')}"
+            "_API_VERSION. Upgrading the API cannot help, and neither can a pin.",
+        )
     if wanted and lowest and wanted < lowest:
         return Advice(f"{cause} The client is the old side.", f"Have the client ask for {lowest} or later.")
     if wanted and highest and wanted <= highest:
@@ -374,7 +421,7 @@ def _microversion(problem: problems.Microversion) -> Advice:
     )
 
 
-def _old_ironic(problem: problems.Microversion, cause: str) -> Advice:
+def _old_ironic(problem: mismatches.Microversion, cause: str) -> Advice:
     offered = [(r.name, r.ironic_api) for r in RELEASES if r.ironic_api]
     now = [name for name, highest in offered if highest == problem.highest]
     enough = [name for name, highest in offered if problem.wanted and highest >= problem.wanted]
@@ -396,32 +443,57 @@ def _old_ironic(problem: problems.Microversion, cause: str) -> Advice:
     return Advice(cause, cure)
 
 
+def _unowned(problem: mismatches.CappedCall) -> Advice:
+    cap = f" of {problem.cap}" if problem.cap else ""
+    return Advice(
+        f"A sender's RPC cap{cap} does not allow a call of version {problem.wanted}. Nothing shows that this error is "
+        f"Nova's, and Nova's compute API has no version {problem.wanted} in any release from {RELEASES[0].name} to "
+        f"{LATEST.name}.",
+        f"Do not pin Nova's computes for this. Find the service that logged it. {_LOOK_AGAIN}",
+    )
+
+
+@_advise.register(mismatches.Known)
+def _known(problem: mismatches.Known) -> Advice:
+    project = problem.project or "nova"
+    receiver = problem.api.receiver if problem.api else "the receiver"
+    words = {"project": project.title(), "receiver": receiver, "sync": _SYNC[project]}
+    is_assumed = not problem.project and "{project}" in problem.error.cause
+    cause = _said(problem.error.cause.format(**words), _ASSUMES_NOVA if is_assumed else "")
+    return Advice(cause, problem.error.cure.format(**words))
+
+
 def _foreign(problem: Problem) -> Advice:
     project = (problem.project or "").title()
     cure = (
         f"Nova's pin does not cure this. Bring all of {project}'s services to one release, in the order of its own "
         "upgrade guide, and restart them."
     )
-    if isinstance(problem, problems.Microversion):
-        cure = "Nova's pin does not cure this. Upgrade that API, or have the client ask for a version that it offers."
+    if isinstance(problem, mismatches.Microversion):
+        either = "Have" if problem.other_major() else "Upgrade that API, or have"
+        cure = f"Nova's pin does not cure this. {either} the client ask for a version that the API offers."
+    elif isinstance(problem, mismatches.Known) and problem.error.category is Category.SCHEMA:
+        cure = f"Nova's pin does not cure this. Upgrade {project} and sync its database, as its upgrade guide says."
     elif problem.project == "cinder":
         cure += " Cinder takes its cap from its service records: remove dead ones with `cinder-manage service remove`."
     return Advice(f"This error is {project}'s, not Nova's: {_foreign_error(problem)}.", cure)
 
 
 def _foreign_error(problem: Problem) -> str:
-    if isinstance(problem, problems.RefusedCall):
+    if isinstance(problem, mismatches.RefusedCall):
         return f"one of its services lacks RPC version {problem.wanted}, so is likely older than the sender"
-    if isinstance(problem, problems.CappedCall):
+    if isinstance(problem, mismatches.CappedCall):
         cap = f" of {problem.cap}" if problem.cap else ""
         needs = f" that needs {problem.wanted}" if problem.wanted else ""
         return f"the sender's RPC cap{cap} is too low for a call{needs}"
-    if isinstance(problem, problems.BadPin):
+    if isinstance(problem, mismatches.BadPin):
         return "the sender cannot use its own RPC cap"
-    if isinstance(problem, problems.UnknownObject):
+    if isinstance(problem, mismatches.UnknownObject):
         version = f"version {problem.wanted}" if problem.wanted else "a version"
         return f"one of its services cannot read {version} of {problem.name or 'an object'}"
-    if isinstance(problem, problems.Microversion):
+    if isinstance(problem, mismatches.Microversion):
         highest = f", and offers up to {problem.highest}" if problem.highest else ""
         return f"an API lacks microversion {problem.wanted}{highest}"
+    if isinstance(problem, mismatches.Known):
+        return f"it has {mismatches.LOOKED_FOR[problem.error.category].partition(' (')[0]}"
     return "one of its services is too old for the others"

@@ -1,0 +1,199 @@
+"""This module unpacks a file, and whatever is packed inside it, into runs of text.
+
+The content decides how a file is read, never its name. Text and packed data may follow each other in one stream.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import tarfile
+from typing import IO, Callable, Iterable, Iterator, cast
+
+from . import compression, coverage, zips
+from .compression import DECOMPRESSORS, HEADER, Blocks, Format
+from .coverage import Coverage, Reason
+from .hostnames import Hosts
+from .streams import Stream
+
+# A log that lost power, or was truncated under its writer, has long runs of zeros. They hide nothing.
+_HOLE = re.compile("\0\0{63,}")
+# A stray byte does no harm, but eight that are close together are binary data.
+_BINARY = re.compile("[\0-\x06\x0e-\x1a\ufffd](?:.{0,7}?[\0-\x06\x0e-\x1a\ufffd]){7}", re.DOTALL)
+_UNREADABLE = {Format.JOURNAL: Reason.JOURNAL, Format.OTHER: Reason.OTHER_FORMAT}
+_LONGEST_NAME = 1000
+
+
+class Unpacker:
+    """One is made for each file on disk, and holds it to the limits. `search` must consume the text that it gets."""
+
+    def __init__(
+        self, name: str, search: Callable[[str, Iterator[bytes]], None], covered: Coverage, hosts: Hosts
+    ) -> None:
+        self._name = name
+        self._search = search
+        self._coverage = covered
+        self._hosts = hosts
+        self._room = coverage.ALLOWANCE
+        self._members = 0
+        self._is_stopped = False
+
+    def read(self, blocks: Iterable[bytes]) -> None:
+        self._read_file(self._earning_room(blocks), self._name, 0)
+
+    def _earning_room(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        for block in blocks:
+            self._room += coverage.MOST_EXPANSION * len(block)
+            yield block
+
+    def _stop(self, reason: Reason) -> None:
+        self._coverage.skip(self._name, reason)
+        self._is_stopped = True
+
+    def _read_file(self, blocks: Iterable[bytes], name: str, layer: int) -> None:
+        stream = Stream(blocks)
+        if not stream.peek(1) and not self._coverage.is_skipped(name):
+            self._coverage.count_file(name)
+        damage = 0
+        while not self._is_stopped and (header := stream.peek(HEADER)):
+            reason = self._read_part(stream, compression.format_of(header), name, layer)
+            if reason:
+                self._coverage.skip(name, reason)
+            damage += self._coverage.is_skipped(name)
+            if reason in (Reason.JOURNAL, Reason.TOO_DEEP) or damage > coverage.MOST_DAMAGE:
+                return
+
+    def _read_part(self, stream: Stream, found: Format | None, name: str, layer: int) -> Reason | None:
+        if found is None:
+            self._coverage.count_file(name)
+            self._search(name, self._text(stream, name))
+            return None
+        if found in _UNREADABLE:
+            stream.skip(1)
+            return _UNREADABLE[found]
+        if layer >= coverage.MOST_LAYERS:
+            return Reason.TOO_DEEP
+        if found is Format.TAR:
+            return self._read_tar(stream, name, layer + 1)
+        if found is Format.ZIP:
+            return self._read_zip(stream, name, layer + 1)
+        self._read_unpacked(self._decompressed(stream, found), name, layer + 1)
+        return None
+
+    def _text(self, stream: Stream, name: str) -> Iterator[bytes]:
+        self._hosts.note_file(name, stream.peek(HEADER))
+        for block in compression.before_packed_data(stream):
+            self._coverage.size += len(block)
+            if not self._coverage.is_skipped(name) and _has_binary_data(block):
+                self._coverage.skip(name, Reason.BINARY)
+            yield block
+
+    def _decompressed(self, stream: Stream, found: Format) -> Blocks:
+        """Parallel compressors cut one file into many streams, so those that follow each other are joined."""
+        while compression.format_of(stream.peek(HEADER)) is found:
+            self._count_member()
+            if reason := (yield from compression.decompress(stream, DECOMPRESSORS[found]())):
+                return reason
+            stream.skip_padding()
+        return None
+
+    def _read_unpacked(self, blocks: Blocks, name: str, layer: int) -> None:
+        limited = self._within_limits(blocks, name)
+        self._read_member(limited, name, layer)
+        for _ in limited:  # What follows in the outer stream can only be reached through the rest of this.
+            pass
+
+    def _within_limits(self, blocks: Blocks, name: str) -> Iterator[bytes]:
+        while not self._is_stopped:
+            try:
+                block = next(blocks)
+            except StopIteration as end:
+                if end.value:
+                    self._coverage.skip(name, end.value)
+                return
+            self._room -= len(block)
+            if self._room < 0:
+                self._stop(Reason.TOO_LARGE)
+            yield block
+
+    def _read_member(self, blocks: Iterable[bytes], name: str, layer: int) -> None:
+        if name != self._name and coverage.is_source_code(name):
+            self._coverage.skip(name, Reason.NOT_A_LOG)
+        elif not name.endswith("/"):
+            self._read_file(blocks, name, layer)
+
+    def _count_member(self) -> None:
+        self._members += 1
+        if self._members > coverage.MOST_MEMBERS:
+            self._stop(Reason.TOO_MANY)
+
+    def _read_zip(self, stream: Stream, name: str, layer: int) -> Reason | None:
+        while not self._is_stopped and (member := zips.next_member(stream)):
+            self._count_member()
+            self._read_unpacked(zips.contents(stream, member), f"{name}/{member.name[:_LONGEST_NAME]}", layer)
+        reason = None if self._is_stopped else zips.skip_index(stream)
+        if reason:
+            stream.skip(1)
+        return reason
+
+    def _read_tar(self, stream: Stream, name: str, layer: int) -> Reason | None:
+        names: set[int] = set()  # Hashes take less memory than the names.
+        links: dict[str, str] = {}
+        reason = None
+        while not self._is_stopped and not reason and (header := stream.peek(HEADER)) != bytes(HEADER):
+            member, end = _tar_header(stream)
+            if member is None:
+                reason = Reason.DAMAGED if len(header) == HEADER else Reason.CUT
+                break
+            self._count_member()
+            path = _inside(name, member.name)
+            names.update(map(hash, _with_parents(path)))
+            if member.issym() or member.islnk():
+                start = posixpath.dirname(member.name) if member.issym() else ""
+                links[path] = _inside(name, posixpath.join(start, member.linkname))
+            elif member.isdev():
+                self._coverage.skip(path, Reason.SPECIAL)
+            elif not member.isdir():
+                # Only the data of a sparse file is stored, and its holes are not filled in.
+                size = end - stream.tell() if member.issparse() else member.size
+                self._read_member(self._stored(stream, size, path), path, layer)
+            stream.seek(end)
+        stream.skip_padding()
+        for path, target in links.items():
+            self._hosts.note_link(path, target)
+            if hash(target) not in names:
+                self._coverage.skip(path, Reason.LINK)
+        return reason
+
+    def _stored(self, stream: Stream, size: int, name: str) -> Iterator[bytes]:
+        end = stream.tell() + size
+        yield from stream.take(size)
+        if stream.tell() < end:
+            self._coverage.skip(name, Reason.CUT)
+
+
+def _tar_header(stream: Stream) -> tuple[tarfile.TarInfo | None, int]:
+    """Consume a member's header, and return it with the position of the next.
+
+    Each is read as the first of an archive, because `tarfile` silently takes a later one that is damaged for the end.
+    """
+    try:
+        with tarfile.TarFile(fileobj=cast(IO[bytes], stream), errors="replace") as archive:
+            return archive.next(), archive.offset
+    except (tarfile.TarError, ValueError, IndexError, RecursionError):
+        return None, stream.tell()
+
+
+def _inside(archive: str, member: str) -> str:
+    return f"{archive}/{posixpath.normpath(member[:_LONGEST_NAME]).lstrip('/')}"
+
+
+def _with_parents(path: str) -> Iterator[str]:
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
+
+
+def _has_binary_data(block: bytes) -> bool:
+    text = block.decode(errors="replace")
+    return ("\0" in text or "\ufffd" in text) and _BINARY.search(_HOLE.sub("", text)) is not None
