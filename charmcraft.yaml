@@ -59,6 +59,8 @@ parts:
     source: .
     override-build: |
       cp -RL dispatch src lib templates LICENSE "$CRAFT_PART_INSTALL"
+      # No hook uses the command `explain`.
+      rm -r "$CRAFT_PART_INSTALL/lib/nova_rpc_pin/explain" "$CRAFT_PART_INSTALL/lib/nova_rpc_pin/cli/explain"
       find "$CRAFT_PART_INSTALL" -name __pycache__ -prune -exec rm -r {} +
 
   # Ubuntu may be upgraded under a deployed charm, so venv/ names no Python version and holds no compiled
