@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Callable, NamedTuple
 
 from bench import costs, emptying, hub, juju, rolls, table, upgrades
-from bench.loads import restarts, tenants
+from bench.loads import explaining, restarts, tenants
 from nova_rpc_pin import files
 from nova_rpc_pin.protocol.fleet import MAX_UNITS
 from rigs.cloud import Layout
@@ -97,6 +97,7 @@ def everything(say: Callable[[str], None]) -> Outcome:
     raw = measure(say)
     parts = [Outcome(raw, table.rows(raw), table.faults(raw))]
     parts += [only_plan(say), only_upgrade(say), only_operations(say), only_emptying(say), only_calls(say)]
+    parts.append(only_explain(say))
     return Outcome(
         {key: value for part in parts for key, value in part.raw.items()},
         [row for part in parts for row in part.rows],
@@ -108,6 +109,11 @@ def only_plan(say: Callable[[str], None]) -> Outcome:
     say("Planning for 300 and 3,000 hosts")
     seconds = upgrades.plan_seconds((300, 3000))
     return Outcome({"plan_seconds": seconds}, [table.of_plan(seconds)], [])
+
+
+def only_explain(say: Callable[[str], None]) -> Outcome:
+    found = explaining.measure(say)
+    return Outcome({"explain": found}, table.of_explain(found), table.explain_faults(found))
 
 
 def only_upgrade(say: Callable[[str], None]) -> Outcome:
@@ -196,6 +202,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench")
     parts = {"emptying": only_emptying, "operations": only_operations, "plan": only_plan, "unpin": only_unpin}
     parts.update(calls=only_calls, restarts=only_restarts, upgrade=only_upgrade, window=only_window)
+    parts.update(explain=only_explain)
     parser.add_argument("--only", choices=[*parts, "juju"])
     parser.add_argument("--juju")
     parser.add_argument("--stock-charms")

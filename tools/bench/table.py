@@ -6,6 +6,7 @@ import statistics
 from dataclasses import dataclass
 from typing import Any
 
+from bench.loads.explaining import LOGS
 from bench.loads.restarts import OPERATIONS, RESTARTS
 from bench.loads.tenants import AIMED
 from bench.upgrades import DRAWS, ideal_unpin, means_without_overhead
@@ -37,6 +38,26 @@ def ratio(key: str, ours: float, other: float, limit: float, unit: str, how: str
 
 def of_plan(seconds: dict[int, float]) -> Row:
     return ratio("plan_3000_vs_300", seconds[3000], seconds[300], 12, "s", "real processes")
+
+
+def of_explain(found: dict[str, Any]) -> list[Row]:
+    def times(key: str, name: str) -> Row:
+        ours, grep = found[name]["explain"], found[name]["grep"]
+        how = f"on the log '{name}'; in CPU time {ours['cpu_seconds']:g} / {grep['cpu_seconds']:g} s"
+        return ratio(key, ours["seconds"], grep["seconds"], 5, "s", how)
+
+    peak = round(max(found[name]["peak_rss"] for name in LOGS) / 1e6, 1)
+    return [
+        max((times("explain_time_vs_grep", name) for name in LOGS), key=lambda row: row.value),
+        *(times(f"explain_time_vs_grep_{name}", name) for name in LOGS),
+        Row("explain_peak_rss_mb", peak, 100, "a real process, on ten times as much of either log"),
+    ]
+
+
+def explain_faults(found: dict[str, Any]) -> list[str]:
+    return [
+        f"explain gave a wrong answer for the log '{name}'" for name in LOGS if not found[name]["is_right"]
+    ]
 
 
 def of_rollout(raw: dict[str, Any]) -> list[Row]:

@@ -1,1 +1,1 @@
-"""The parts of the benchmark that put real Nova under load."""
+"""The parts of the benchmark that put real Nova, or `explain`, under load."""
