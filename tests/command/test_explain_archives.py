@@ -203,6 +203,12 @@ def test_an_unreadable_file_is_listed_and_hides_no_other(explain, tmp_path, name
     assert explain(stdin=tar(files)) == (count, {f"-/{name}": reason.value})
 
 
+def test_damage_early_on_a_pipe_hides_nothing_after_it(explain):
+    damaged = gzip.compress(VARIED)[:5000] + BINARY
+
+    assert explain(stdin=damaged + (QUIET + gzip.compress(ERROR)) * 300)[0] == 300
+
+
 def test_a_missing_file_hides_no_other(explain, tmp_path):
     assert explain(tmp_path / "gone", "-", stdin=ERROR) == (
         1,
@@ -226,6 +232,11 @@ def test_a_directory_that_cannot_be_listed_is_named(explain, tmp_path, monkeypat
 
 def test_a_log_that_is_partly_binary_is_never_clean(command):
     assert command("explain", stdin=VARIED * 4 + BINARY).refused("not UTF-8 text")
+
+
+def test_a_hole_is_not_binary_data_wherever_it_lies(explain):
+    for start in range(400, 1700, 29):
+        assert explain(stdin=b"." * start + bytes(64) + QUIET * 30) == (0, {}), start
 
 
 def test_an_incomplete_search_says_so_and_what_it_looked_for(command, tmp_path):

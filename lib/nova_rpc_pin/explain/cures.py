@@ -373,10 +373,13 @@ def _older_than_peers(problem: mismatches.OlderThanPeers) -> Advice:
 
 @_advise.register(mismatches.OldPeers)
 def _old_peers(problem: mismatches.OldPeers) -> Advice:
+    levels = (
+        f" Its record in the database is of {_release_at(problem.level)}, and this release needs "
+        f"{_release_at(problem.needed)} or later."
+    )
     return Advice(
-        f"A compute is too old for this service. Nova's database has its record, of {_release_at(problem.level)}, "
-        f"and this service needs {_release_at(problem.needed)} or later. From wallaby on, it then refuses to start, "
-        "unless a workaround is set.",
+        f"A compute is too old for this release of Nova.{levels if problem.needed else ''} From wallaby on, Nova's "
+        "services then refuse to start, unless a workaround is set.",
         "Find it in each cell's database: `SELECT host, version FROM services WHERE topic = 'compute' AND "
         "deleted = 0`. If the host is gone, delete the record with `openstack compute service delete`, through an API "
         "that still runs. Otherwise upgrade that compute before the controllers go this far. No pin helps.",

@@ -88,6 +88,9 @@ WORDINGS = (
     Wording(Event.OLDER_THAN_PEERS, "<class 'nova.exception.ServiceTooOld'>", _NOVA),
     Wording(Event.OLD_PEERS, "does not support computes older than {name} but the minimum compute service "
             "level in your {scope} is {level} and the oldest supported service level is {needed}.", _NOVA),
+    # In the table of `nova-status` that takes three lines, of which grep may have kept one.
+    Wording(Event.OLD_PEERS, "does not support computes older than", _NOVA),
+    Wording(Event.OLD_PEERS, "the minimum compute service level in your", _NOVA),
     Wording(Event.TIMEOUT, "Pre live migration failed at{gap}MessagingTimeout",
             {**_COMPUTE, "method": "pre_live_migration"}, near=("messagingtimeout",)),
     Wording(Event.HIDDEN, "<class 'oslo_messaging.rpc.client.RemoteError'>"),
@@ -156,7 +159,8 @@ def pattern(template: str) -> re.Pattern[str]:
         parts += [r"\s*" if piece.isspace() else _word(piece) for piece in re.findall(r"\s+|\S+", literal)]
         if field:
             parts.append(f"(?P<{field}>{_LAST_VERSION if form == 'last' else _FIELDS[field]})")
-    return re.compile("".join(_joined(parts)))
+    # A field that comes first must begin a word, or a long word would be tried from each of its letters.
+    return re.compile((r"\b" if template.startswith("{") else "") + "".join(_joined(parts)))
 
 
 def _word(word: str) -> str:

@@ -19,7 +19,11 @@ from .streams import Stream
 # A log that lost power, or was truncated under its writer, has long runs of zeros. They hide nothing.
 _HOLE = re.compile("\0\0{63,}")
 # A stray byte does no harm, but eight that are close together are binary data.
-_BINARY = re.compile("[\0-\x06\x0e-\x1a\ufffd](?:.{0,7}?[\0-\x06\x0e-\x1a\ufffd]){7}", re.DOTALL)
+# Each pattern begins with a fixed character, which makes the search several times quicker.
+_BINARY = [
+    re.compile(f"{first}(?:.{{0,7}}?[\0-\x06\x0e-\x1a\ufffd]){{7}}", re.DOTALL) for first in "\0\ufffd"
+]
+_PIECE = 2**14
 _UNREADABLE = {Format.JOURNAL: Reason.JOURNAL, Format.OTHER: Reason.OTHER_FORMAT}
 _LONGEST_NAME = 1000
 
@@ -54,13 +58,14 @@ class Unpacker:
         stream = Stream(blocks)
         if not stream.peek(1) and not self._coverage.is_skipped(name):
             self._coverage.count_file(name)
-        damage = 0
+        if compression.format_of(stream.peek(HEADER)) is Format.JOURNAL:
+            self._coverage.skip(name, Reason.JOURNAL)
+            return
         while not self._is_stopped and (header := stream.peek(HEADER)):
             reason = self._read_part(stream, compression.format_of(header), name, layer)
             if reason:
                 self._coverage.skip(name, reason)
-            damage += self._coverage.is_skipped(name)
-            if reason in (Reason.JOURNAL, Reason.TOO_DEEP) or damage > coverage.MOST_DAMAGE:
+            if reason is Reason.TOO_DEEP:
                 return
 
     def _read_part(self, stream: Stream, found: Format | None, name: str, layer: int) -> Reason | None:
@@ -195,5 +200,17 @@ def _with_parents(path: str) -> Iterator[str]:
 
 
 def _has_binary_data(block: bytes) -> bool:
-    text = block.decode(errors="replace")
-    return ("\0" in text or "\ufffd" in text) and _BINARY.search(_HOLE.sub("", text)) is not None
+    """Only the pieces that are not plain ASCII are decoded. Zeros at the edge of one may be part of a hole."""
+    pieces = (block[start : start + _PIECE] for start in range(0, len(block), _PIECE))
+    return not _is_ascii_text(block) and any(_is_binary(piece.strip(b"\0")) for piece in pieces)
+
+
+def _is_ascii_text(data: bytes) -> bool:
+    return data.isascii() and b"\0" not in data
+
+
+def _is_binary(piece: bytes) -> bool:
+    if _is_ascii_text(piece):
+        return False
+    text = _HOLE.sub("", piece.decode(errors="replace"))
+    return any(pattern.search(text) for pattern in _BINARY)

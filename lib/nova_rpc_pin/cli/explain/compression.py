@@ -14,7 +14,7 @@ from typing import Any, Callable, Generator, Iterator, Optional
 
 from .coverage import Reason
 from .needles import Needles
-from .streams import Stream
+from .streams import BLOCK, Stream
 
 HEADER = 512
 _TAR_MAGIC_AT = 257
@@ -57,7 +57,9 @@ def format_of(header: bytes) -> Format | None:
 
 def before_packed_data(stream: Stream) -> Iterator[bytes]:
     """Consume the stream up to the next place at which packed data begins."""
-    while block := stream.peek_buffered(2 * HEADER):
+    size = HEADER
+    # The first looks are short, so that many small files in a row do not each cost the search of a whole block.
+    while block := stream.peek_buffered(2 * HEADER, size := min(2 * size, 2 * BLOCK)):
         starts = [at - _TAR_MAGIC_AT * (magic in Format.TAR.value) for at, magic in _MAGIC.find(block)]
         packed = min((start for start in starts if start >= 0), default=None)
         # The last bytes wait for the next block, since a header may begin in them.

@@ -6,7 +6,6 @@ import enum
 
 MOST_LAYERS = 10
 MOST_MEMBERS = 500_000
-MOST_DAMAGE = 100
 MOST_LISTED = 10_000
 # A file may unpack to the allowance, plus this many times its own size. Logs compress 10 to 100 times.
 ALLOWANCE = 2**30

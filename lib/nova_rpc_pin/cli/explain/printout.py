@@ -132,10 +132,15 @@ def _not_read(covered: Coverage, width: int | None) -> list[list[str]]:
     by_reason: dict[str, list[str]] = {}
     for name in sorted(covered.unread, key=lambda name: "/log/" not in name and ".log" not in name):
         by_reason.setdefault(covered.unread[name], []).append(name)
-    return [
+    source_code = by_reason.pop(Reason.NOT_A_LOG.value, [])
+    paragraphs = [
         [_wrapped("Not read: ", f"{reason}.", width), *(f"  {line}" for line in _file_lines(names))]
-        for reason, names in sorted(by_reason.items(), key=lambda item: item[0] == Reason.NOT_A_LOG.value)
+        for reason, names in by_reason.items()
     ]
+    if source_code:
+        summary = f"{counted(len(source_code), 'file')} of source code or documentation, which `--format json` lists."
+        paragraphs.append([_wrapped("Not read: ", summary, width)])
+    return paragraphs
 
 
 def _notes(result: Result) -> list[str]:

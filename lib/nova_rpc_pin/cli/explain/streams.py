@@ -22,10 +22,10 @@ class Stream:
         self._fill(size)
         return self._buffer[self._start : self._start + size]
 
-    def peek_buffered(self, least: int) -> bytes:
-        """Return all the bytes that are at hand, and at least this many unless the stream ends first."""
+    def peek_buffered(self, least: int, most: int) -> bytes:
+        """Return the bytes that are at hand. There are fewer than `least` only at the end."""
         self._fill(least)
-        return self._buffer[self._start :]
+        return self._buffer[self._start : self._start + most]
 
     def read(self, size: int) -> bytes:
         if not 0 <= size <= _LARGEST_READ:

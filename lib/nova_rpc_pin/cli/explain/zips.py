@@ -84,7 +84,7 @@ def _unpacked(stream: Stream, member: Member) -> Blocks:
 
 
 def _up_to(signature: bytes, stream: Stream) -> Blocks:
-    while block := stream.peek_buffered(2 * len(signature)):
+    while block := stream.peek_buffered(2 * len(signature), 2**16):
         if signature in block:
             yield from stream.take(block.index(signature))
             return
