@@ -158,6 +158,8 @@ NOT_CURED_BY_A_PIN = [
     ("service-too-old", "<class 'nova.exception.ServiceTooOld'>", "Only the traceback tells"),
     ("service-too-old", UPGRADE_CHECK, "A compute is too old", "of yoga", "delete the record", "upgrade that compute"),
     ("service-too-old", UPGRADE_CHECK.splitlines()[3], "too old for this release of Nova. From wallaby on"),
+    ("service-too-old", UPGRADE_CHECK.replace(" |\n", " | <- see\n"), "of yoga"),
+    ("microversion", "| message | Unacceptable version header: 1.39", "Placement's API"),
     ("service-too-old", textwrap.indent(UPGRADE_CHECK, "unit-nova-0: 10:00:00 DEBUG unit.nova/0.check "), "of yoga"),
     ("service-too-old", "Upgrade. To support 'mixed' policy instance 'nova-compute' service must be upgraded to "
      "'Victoria' or later.", "mixed CPU policy", "older than victoria"),

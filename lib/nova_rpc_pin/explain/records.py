@@ -151,7 +151,11 @@ def _parse(line: str) -> tuple[Source, str]:
 
 def _without_borders(message: str) -> str:
     """`nova-status` and `openstack` print tables, and wrap a long message inside its cell."""
-    return message.strip("| ") if message.endswith("|") else message
+    if not message.lstrip().startswith("| "):
+        return message
+    cells, _, rest = message.lstrip("| ").rpartition(" |")
+    # What follows the last border is a remark, unless the row was cut and this is its last cell.
+    return (message if wordings.has_clue(rest) else cells or rest).strip("| ")
 
 
 def _time(match: re.Match[str]) -> Time:
