@@ -298,6 +298,12 @@ def test_every_row_of_the_table_is_found(finding, row):
         assert finding(logged("nova.x", text))["kind"] == row.category.value
 
 
+def test_a_plans_warning_of_an_error_is_not_that_error(command, findings):
+    plan = command("plan", "--from", "yoga", "--to", "zed").out
+
+    assert "not lazy-loadable" in plan and findings(plan) == []
+
+
 def test_a_conductors_bad_cap_gets_no_compute_pin(finding):
     found = finding(logged("nova.x", capped("1.0", "2.0")))
 

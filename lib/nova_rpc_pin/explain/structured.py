@@ -20,13 +20,7 @@ def as_text(line: str, calendar: Calendar) -> str:
     try:
         entry = json.loads(line[start:])
         text = _journal(entry, calendar) or _oslo(entry) or _container(entry)
-    except (
-        ValueError,
-        TypeError,
-        RecursionError,
-        OverflowError,
-        OSError,
-    ):  # The last two come of a bad time.
+    except (ValueError, TypeError, RecursionError, OverflowError, OSError):  # Bad times raise the last two.
         return line
     return line[:start] + text if text else line
 

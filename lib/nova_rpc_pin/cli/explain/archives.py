@@ -26,6 +26,7 @@ _BINARY = [
 _PIECE = 2**14
 _UNREADABLE = {Format.JOURNAL: Reason.JOURNAL, Format.OTHER: Reason.OTHER_FORMAT}
 _LONGEST_NAME = 1000
+_LONGEST_HEADER = 2**19
 
 
 class Unpacker:
@@ -177,13 +178,27 @@ class Unpacker:
             self._coverage.skip(name, Reason.CUT)
 
 
+class _HeaderReader:
+    """`tarfile` gets the stream through this, since it would read a header of any length into memory."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.seek, self.tell = stream.seek, stream.tell
+        self._stream = stream
+        self._limit = stream.tell() + _LONGEST_HEADER
+
+    def read(self, size: int) -> bytes:
+        if self.tell() + size > self._limit:
+            raise tarfile.ReadError("The header is too long.")
+        return self._stream.read(size)
+
+
 def _tar_header(stream: Stream) -> tuple[tarfile.TarInfo | None, int]:
     """Consume a member's header, and return it with the position of the next.
 
     Each is read as the first of an archive, because `tarfile` silently takes a later one that is damaged for the end.
     """
     try:
-        with tarfile.TarFile(fileobj=cast(IO[bytes], stream), errors="replace") as archive:
+        with tarfile.TarFile(fileobj=cast(IO[bytes], _HeaderReader(stream)), errors="replace") as archive:
             return archive.next(), archive.offset
     except (tarfile.TarError, ValueError, IndexError, RecursionError):
         return None, stream.tell()

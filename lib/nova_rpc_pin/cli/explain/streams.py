@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import Iterable, Iterator
 
 BLOCK = 2**20
-_LARGEST_READ = 4 * BLOCK
 
 
 class Stream:
-    """It only moves forward. `read`, `seek` and `tell` are what `tarfile` needs to read a header."""
+    """A stream only moves forward."""
 
     def __init__(self, blocks: Iterable[bytes]) -> None:
         self._blocks = filter(None, blocks)
@@ -28,8 +27,6 @@ class Stream:
         return self._buffer[self._start : self._start + most]
 
     def read(self, size: int) -> bytes:
-        if not 0 <= size <= _LARGEST_READ:
-            raise ValueError(f"No header is {size} bytes long.")
         return b"".join(self.take(size))
 
     def take(self, size: int) -> Iterator[bytes]:
