@@ -6,7 +6,7 @@ from typing import Iterable, Iterator
 
 try:
     import ahocorasick_rs  # pyright: ignore[reportMissingImports]
-except ImportError:  # It is installed only where it has a wheel, which leaves out ppc64el and s390x.
+except ImportError:  # It comes with the extra `explain`, and has no wheel for ppc64el or s390x.
     ahocorasick_rs = None
 
 # For more strings than this, the library gives up its vector instructions and is six times slower.
