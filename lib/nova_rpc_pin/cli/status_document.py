@@ -110,10 +110,11 @@ def _health(entry: Mapping[str, Any]) -> Health:
     workload, agent = _current(entry, "workload-status"), _current(entry, "juju-status")
     if agent == "lost":
         return Health.AGENT_LOST
-    # Juju 3 tells the agents of a refresh before its controller has fetched the charm. They show `failed` until it has,
-    # which is not a hook failure.
-    if "error" in (workload, agent) or (agent == "failed" and not entry.get("upgrading-from")):
+    if "error" in (workload, agent):
         return Health.HOOK_FAILED
+    # Juju 3 tells the agents of a refresh before its controller has fetched the charm, and they fail until it has.
+    if agent == "failed" and not entry.get("upgrading-from"):
+        return Health.AGENT_FAILED
     # Only the message shows a pause in `juju status`. The planner prefers the unit's report, if there is one.
     if workload == "maintenance" and _PAUSED.match(str(entry["workload-status"].get("message"))):
         return Health.PAUSED

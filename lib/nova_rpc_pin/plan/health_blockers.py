@@ -17,6 +17,7 @@ _UNWELL = {
     Health.MACHINE_DOWN: "down",
     Health.AGENT_LOST: "lost",
     Health.HOOK_FAILED: "in error",
+    Health.AGENT_FAILED: "in error",
     Health.PAUSED: "paused",
     Health.BLOCKED: "blocked",
 }
@@ -56,7 +57,7 @@ def _has_had_its_turn(upgrade: Upgrade, app: Application, unit: Unit) -> bool:
 
 def _failed_hooks(unit: Unit) -> Iterator[Finding]:
     for each in (unit, *unit.subordinates):
-        if each.health is Health.HOOK_FAILED:
+        if each.health in (Health.HOOK_FAILED, Health.AGENT_FAILED):
             yield Cause.HOOK_FAILED.of(each.name)
 
 

@@ -31,6 +31,7 @@ class Health(enum.Enum):
     MACHINE_DOWN = enum.auto()
     AGENT_LOST = enum.auto()
     HOOK_FAILED = enum.auto()
+    AGENT_FAILED = enum.auto()  # The agent has an error of its own, and keeps trying.
     PAUSED = enum.auto()  # The unit was paused by its own charm's `pause` action.
     MAINTENANCE = enum.auto()  # The unit is in maintenance for any reason other than that pause.
     BLOCKED = enum.auto()

@@ -176,27 +176,41 @@ def test_a_controller_whose_status_hides_its_pause_is_resumed_by_the_next_run(cl
     operator.assert_finished()
 
 
-@pytest.mark.parametrize("refreshing, code", [({"upgrading-from": "ch:amd64/nova-compute-1"}, 0), ({}, 1)])
-def test_an_agent_that_fails_while_juju_fetches_its_new_charm_is_waited_for(cloud, refreshing, code):
-    """Juju 3 tells the agents of a refresh before its controller has the charm, and they fail until it does."""
-    operator, looks = cloud(computes=1), [1, 2]
+AGENT_FAILED = {"juju-status": {"current": "failed", "message": "resolver loop error"}}
+HOOK_FAILED = {"workload-status": {"current": "error", "message": 'hook failed: "upgrade-charm"'}}
 
-    def while_fetching(words):
-        if words[-1] != "nova-compute" or words[0] != "status" or not looks:
+
+@pytest.mark.parametrize(
+    "shown, seconds, complaint",
+    [
+        ({**AGENT_FAILED, "upgrading-from": "ch:amd64/nova-compute-1"}, 600, None),
+        (AGENT_FAILED, 600, None),
+        (AGENT_FAILED, 86400, "has been busy for an hour"),
+        (HOOK_FAILED, 20, None),
+        (HOOK_FAILED, 600, f"a hook has failed on {HOSTS[0]}"),
+    ],
+    ids=["fetching", "waiting for the lock", "failed for good", "a hook is retried", "a hook keeps failing"],
+)
+def test_a_failure_after_a_refresh_stops_the_run_only_if_it_lasts(cloud, shown, seconds, complaint):
+    """Juju 3 tells the agents of a refresh before its controller has the charm, and they fail until it does."""
+    operator, until = cloud(computes=1), []
+
+    def while_failing(words):
+        if words[-1] != "nova-compute" or words[0] != "status" or operator.cloud.world.now > until[0]:
             return None
-        looks.pop()
         status = json.loads(operator.cloud.command_line(words).stdout)
-        failed = {"juju-status": {"current": "failed", "message": "resolver loop error"}, **refreshing}
-        status["applications"]["nova-compute"]["units"][HOSTS[0]].update(failed)
+        status["applications"]["nova-compute"]["units"][HOSTS[0]].update(shown)
         return Reply(0, json.dumps(status), "")
 
-    operator.once(
-        "action-managed-upgrade=true",
-        "nova-compute",
-        lambda: operator.station.observers.append(while_fetching),
-    )
+    def begin():
+        until.append(operator.cloud.world.now + seconds)
+        operator.station.observers.append(while_failing)
 
-    assert operator.station.upgrade(*GO).code == code
+    operator.once("action-managed-upgrade=true", "nova-compute", begin)
+
+    ended = operator.station.upgrade(*GO)
+
+    assert ended.code == (1 if complaint else 0) and (complaint or "") in ended.err
 
 
 def test_a_wrong_model_is_bad_input(cloud):

@@ -156,25 +156,32 @@ class Runner:
     async def _wait_for_agents(self, step: Step) -> None:
         """Wait until each agent of the step's applications has been idle, so that no action overtakes the refresh.
 
-        The agents need not be idle at the same time, because among many units one is always running a hook.
+        The agents need not be idle at the same time, because among many units one is always running a hook. An agent
+        shows as failed from the refresh until it gets the machine's lock for its first hook, so that is waited for.
+        Juju retries a failed hook, so only one that keeps failing stops the run.
         """
         deadline, idle = self._juju.now() + _AGENTS_SECONDS, set()
+        first_failed: dict[str, float] = {}
         while True:
             await asyncio.sleep(LOOK_SECONDS)
             status = await self._juju.status(*step.targets)
             apps = (app for app in status.applications if app.name in step.targets)
             principals = [unit for app in apps for unit in app.units if unit.reachable]
             units = [*principals, *(each for unit in principals for each in subordinates.of(status, unit))]
-            if failed := [unit.name for unit in units if unit.health is Health.HOOK_FAILED]:
+            now, failed = self._juju.now(), [unit.name for unit in units if unit.health is Health.HOOK_FAILED]
+            idle.difference_update(failed)
+            if any(
+                now - first_failed.setdefault(name, now) >= subordinates.PATIENCE_SECONDS for name in failed
+            ):
                 raise Stopped(
                     f"a hook has failed on {some(failed, 3)}",
                     "See `juju debug-log`, run `juju resolved`, and then run the same command again.",
                 )
-            idle.update(unit.name for unit in units if unit.idle)
+            idle.update(unit.name for unit in units if unit.idle and unit.name not in failed)
             waiting = [unit.name for unit in units if unit.name not in idle]
             if not waiting:
                 return
-            if self._juju.now() > deadline:
+            if now > deadline:
                 raise Stopped(f"the agent of {some(waiting, 3)} has been busy for an hour", FIX_THEN_AGAIN)
             self._display.follow(step, f"the agents of {some(waiting, 3)}")
 

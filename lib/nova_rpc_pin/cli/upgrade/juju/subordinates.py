@@ -12,7 +12,7 @@ from .client import Juju
 
 _LOOK_SECONDS = 5
 # Juju tries a failed hook again, and the hooks that an upgrade has caused may still be running.
-_PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 120
 
 
 def of(status: JujuStatus, unit: Unit) -> list[Subordinate]:
@@ -29,7 +29,7 @@ async def fault(juju: Juju, agents: Agents, status: JujuStatus, unit: Unit) -> s
     """
     rows = {each.name: BY_CHARM.get(status.application(each.name).charm) for each in of(status, unit)}
     known = {name: row for name, row in rows.items() if row and row.place is Place.SUBORDINATE}
-    deadline = juju.now() + _PATIENCE_SECONDS
+    deadline = juju.now() + PATIENCE_SECONDS
     for name, row in known.items():
         if why := (await agents.run(name, Script(row.update_status, (name,)))).fault:
             return f"update-status fails on {name}: {why}"
@@ -38,6 +38,11 @@ async def fault(juju: Juju, agents: Agents, status: JujuStatus, unit: Unit) -> s
         beside = [each for each in seen.subordinates if each.name in rows]
         faults = [
             *(f"a hook has failed on {each.name}" for each in beside if each.health is Health.HOOK_FAILED),
+            *(
+                f"the agent of {each.name} has failed"
+                for each in beside
+                if each.health is Health.AGENT_FAILED
+            ),
             *(
                 f"{each.name} is blocked"
                 for each in beside
