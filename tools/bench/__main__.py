@@ -59,7 +59,7 @@ def in_the_lab(
 
 def timed_rolls(charged: costs.Costs, say: Callable[[str], None]) -> dict[str, Any]:
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # pydantic's, about a dependency of the library.
+        warnings.simplefilter("ignore")  # pydantic warns about a dependency of the library.
         from bench import rollingops
 
     say("Rolling over 50 units, one at a time")

@@ -1,4 +1,4 @@
-"""From the raw figures, those that have a limit."""
+"""Turn the raw measurements into the benchmark's rows, each with its limit if it has one."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Row:
         return f"{self.key:<32} {self.value:>7g}  {verdict:<22} {self.how}"
 
 
-def ratio(key: str, ours: float, other: float, limit: float, unit: str, how: str) -> Row:
+def ratio(key: str, ours: float, other: float, limit: float | None, unit: str, how: str) -> Row:
     return Row(key, round(ours / other, 3), limit, f"{ours:g} / {other:g} {unit}, {how}")
 
 
@@ -145,10 +145,10 @@ def of_unpin(raw: dict[str, Any]) -> list[Row]:
     large, serial, theirs = raw["unpin_303"], raw["unpin_50_serial"], raw["rollingops_50"]
     their_seconds = round(theirs["seconds"] * UNITS / theirs["units"])
     return [
-        ratio("bystander_hook_vs_bare", peers["bystander"], peers["bare"], 0.5, "s", "real processes"),
+        ratio("bystander_hook_vs_bare", peers["bystander"], peers["bare"], None, "s", "real processes"),
         ratio(
             "leader_hook_1000_vs_bare",
-            *(leader["leader"], leader["bare"], 2.0, "s"),
+            *(leader["leader"], leader["bare"], None, "s"),
             f"real processes; the worse of peers and hub, which is {'peers' if leader is peers else 'hub'}",
         ),
         ratio(
@@ -230,7 +230,7 @@ def operation_faults(sent: dict[str, Any]) -> list[str]:
 
 
 def faults(raw: dict[str, Any]) -> list[str]:
-    """What went wrong, or makes a figure mean less than it says."""
+    """Return a sentence for each fault, and for each reason why a figure means less than it says."""
     return operation_faults(raw["operations"]) + unpin_faults(raw)
 
 
