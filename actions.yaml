@@ -118,7 +118,7 @@ drain-host:
       default: 900
       description: >-
         Seconds to wait for a compute to become idle. With 0 and no `stop`, it only reports what the compute is busy
-        with, and changes nothing.
+        with, and changes nothing. A controller is taken out of service even with 0.
     stop:
       type: string
       enum: [if-idle, anyway]

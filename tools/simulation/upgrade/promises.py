@@ -1,4 +1,4 @@
-"""Promises 3, 4, 5, 8 and 10, as far as they concern the command. They are checked against the true state."""
+"""Promises 3 to 8 and 10, as far as they concern the command. They are checked against the true state."""
 
 from __future__ import annotations
 
