@@ -1,4 +1,4 @@
-"""Promises 3, 4 and 5: nothing restarts unasked, out of turn or while busy, and we start only what we stopped."""
+"""Check promises 3, 4, 5 and 11, which say when a service may be stopped or started."""
 
 from __future__ import annotations
 
