@@ -1,1 +1,1 @@
-"""The `nova-rpc-pin` command: plan from `juju status`, and pin or unpin one file."""
+"""The `nova-rpc-pin` command plans and runs an upgrade, explains errors in logs, and pins or unpins one file."""

@@ -1,6 +1,7 @@
-"""Arguments in, and an exit code out.
+"""This module runs the subcommand that the arguments name, and returns the exit code.
 
-That is 0, 1 for a blocked plan, a stopped upgrade or a log with no finding, or 2 for input that cannot be used.
+The exit code is 0 for success, and 1 for a blocked plan, a stopped upgrade or a log with no finding. It is 2 for input
+that cannot be used, and 130 if Ctrl-C ends the command.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ from . import arguments, output, rpc_status, status_file
 
 @contextlib.contextmanager
 def _about(path: str) -> Iterator[None]:
-    """Name the file in whatever goes wrong with it."""
+    """Turn an OS or input error in the block into an `InputError` that begins with the file's name."""
     name = "standard input" if path == "-" else path
     try:
         yield
@@ -80,7 +81,7 @@ def _upgrade(options: argparse.Namespace) -> int:
 
 
 def _explain(options: argparse.Namespace) -> int:
-    from .explain import logs  # The packed charm does not have this.
+    from .explain import logs  # This import is late because the packed charm leaves the module out.
 
     return logs.explain(options)
 
@@ -110,7 +111,7 @@ def _release(options: argparse.Namespace) -> int:
 
 
 def _edit(options: argparse.Namespace) -> int:
-    from . import edit  # Only this needs Jinja2.
+    from . import edit  # This import is late because only `pin` and `unpin` need Jinja2.
 
     release = parse_release(options.release) if options.command == "pin" else None
     with _about(options.config_file):

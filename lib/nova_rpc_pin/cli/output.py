@@ -1,4 +1,4 @@
-"""Standard output and error, which may be full, closed, or a pipe whose reader has left."""
+"""This module writes to standard output and error. Either may be full, closed, or a pipe whose reader has exited."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ..errors import InputError
 
 
 def width() -> int | None:
-    """Of the terminal, if this is one."""
+    """Return the width to wrap text to, or None if standard output is not a terminal."""
     return min(shutil.get_terminal_size().columns, 110) if sys.stdout and sys.stdout.isatty() else None
 
 
@@ -21,7 +21,7 @@ def say(text: str) -> None:
         raise InputError("standard output: it is closed")
     try:
         print(text, flush=True)
-    except BrokenPipeError:  # As with `| head`.
+    except BrokenPipeError:  # The reader has exited, as `head` does.
         _discard(sys.stdout)
     except OSError as error:
         _discard(sys.stdout)
@@ -38,6 +38,6 @@ def complain(text: str) -> None:
 
 
 def _discard(stream: TextIO) -> None:
-    """Python would fail again when it flushes at exit."""
+    """Redirect a failed stream to /dev/null, so that Python does not fail again when it flushes the stream at exit."""
     with contextlib.suppress(OSError):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,4 +1,7 @@
-"""The versions that no pin of ours sets, but that turn up in errors. Taken from the released sources."""
+"""These tables have the API versions that appear in errors, but that our pins do not set.
+
+The versions are taken from the released sources.
+"""
 
 from __future__ import annotations
 
@@ -10,11 +13,12 @@ from .versions import Version as V
 
 
 class Interface(NamedTuple):
-    raised: Mapping[str, V]  # Its highest version, in each release that changed that.
-    read_up_to: str  # The last release that was looked at.
+    # This maps each release that raised the interface's highest version to that version.
+    raised: Mapping[str, V]
+    read_up_to: str  # This is the last release whose source was read.
 
     def highest(self) -> dict[str, V]:
-        """In each release that is known to have had it, the oldest first."""
+        """Return the highest version in each release that is known to have this interface, oldest release first."""
         found, version = {}, None
         for release in RELEASES:
             version = self.raised.get(release.name, version)
@@ -24,23 +28,23 @@ class Interface(NamedTuple):
 
 
 # fmt: off
-# nova/api/openstack/compute/rest_api_version_history.rst
+# These versions are from nova/api/openstack/compute/rest_api_version_history.rst.
 NOVA_API = Interface({
     "kilo": V(2, 3), "liberty": V(2, 12), "mitaka": V(2, 25), "newton": V(2, 38), "ocata": V(2, 42),
     "pike": V(2, 53), "queens": V(2, 60), "rocky": V(2, 65), "stein": V(2, 72), "train": V(2, 79),
     "ussuri": V(2, 87), "wallaby": V(2, 88), "xena": V(2, 90), "zed": V(2, 93), "antelope": V(2, 95),
     "caracal": V(2, 96), "epoxy": V(2, 100), "gazpacho": V(2, 103),
 }, "gazpacho")
-# `ComputeTaskManager.target` in nova/conductor/manager.py
+# These versions are from `ComputeTaskManager.target` in nova/conductor/manager.py.
 CONDUCTOR_TASKS = Interface({
     "juno": V(1, 9), "kilo": V(1, 11), "mitaka": V(1, 14), "newton": V(1, 15), "ocata": V(1, 16), "pike": V(1, 17),
     "queens": V(1, 20), "ussuri": V(1, 23), "zed": V(1, 24), "antelope": V(1, 25), "gazpacho": V(1, 26),
 }, "hibiscus")
-# `SchedulerManager.target` in nova/scheduler/manager.py
+# These versions are from `SchedulerManager.target` in nova/scheduler/manager.py.
 SCHEDULER = Interface({
     "juno": V(3, 0), "kilo": V(4, 2), "mitaka": V(4, 3), "pike": V(4, 4), "queens": V(4, 5),
 }, "hibiscus")
-# `ConductorManager.RPC_API_VERSION` in ironic/conductor/manager.py
+# These versions are from `ConductorManager.RPC_API_VERSION` in ironic/conductor/manager.py.
 IRONIC_CONDUCTOR = Interface({
     "juno": V(1, 17), "kilo": V(1, 27), "liberty": V(1, 31), "mitaka": V(1, 33), "newton": V(1, 34),
     "ocata": V(1, 40), "pike": V(1, 41), "queens": V(1, 44), "rocky": V(1, 47), "stein": V(1, 48),
