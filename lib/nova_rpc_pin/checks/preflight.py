@@ -153,7 +153,8 @@ def _of_allowed_hop(
     if project is not NOVA:
         result.pins[project.option] = str(source.ironic)
         result.warnings.append(
-            "Run `ironic-dbsync upgrade` on the first upgraded conductor before it starts: its charm does not."
+            "Ironic's charm does not sync its schema. If you upgrade by hand, run sync-schemas beside the first "
+            "upgraded conductor before that starts."
         )
         return
     package = min((report.package for report in fleet.counted if report.release == target.number), default="")

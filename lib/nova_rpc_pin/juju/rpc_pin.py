@@ -66,7 +66,7 @@ class RpcPin(ops.Object):
     """Reports this unit's Nova and Ironic releases, keeps the pin on disk, and takes its turn in a roll.
 
     Create it after the charm's own observers, so that it reports what they have done. It reads the options
-    `batch-size`, `auto-unpin`, `enforce-order`, `excluded-hosts` and `health-timeout` if the charm has them.
+    `batch-size`, `max-share`, `auto-unpin`, `enforce-order`, `excluded-hosts` and `health-timeout` if it has them.
 
     Args:
         charm: The charm, which must have the peer relation.

@@ -55,7 +55,7 @@ def _of_hosts(upgrade: Upgrade, plan: Plan) -> Iterator[str]:
     if others := [unit for units in waves if units not in of_computes for unit in units]:
         yield f"Control plane: {counted(len(others))}, one at a time: {some(others, 4)}."
     if planner.is_untouched(upgrade) and upgrade.status.of_charm(CONTROLLER):
-        yield "No return:     once an upgraded controller is in service, going back means restoring a database dump."
+        yield "No return:     once an upgraded conductor has started, going back means restoring a database dump."
     if names := [unit for units in of_computes for unit in units]:
         zones = {unit.zone for unit in map(upgrade.status.unit, names) if unit}
         where = f" in {len(zones)} zones, one zone at a time" if len(zones) > 1 else ""
