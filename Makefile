@@ -21,7 +21,7 @@ MONITORS := build/monitors
 RUN := $(VENV)/bin/python
 INSTALL := $(RUN) -m pip install --quiet --no-compile --requirement
 
-.PHONY: test lint test-python test-monitoring test-lab test-lab-ci test-lab-rest test-juju demo simulate bench
+.PHONY: test lint test-python test-monitoring test-lab test-lab-ci test-lab-rest test-juju demo rehearse simulate bench
 
 test: lint test-python
 
@@ -53,6 +53,9 @@ test-juju: $(READY)
 
 demo: $(READY)
 	@$(RUN) -m demo --cloud '$(CLOUD)' --from '$(FROM)' --to '$(TO)' $(JUDGES)
+
+rehearse: $(READY)
+	@$(RUN) -m demo.rehearsal
 
 simulate: $(READY)
 	@$(RUN) -m simulation --story '$(STORY)' --seed '$(SEED)' --runs '$(RUNS)'

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from nova_rpc_pin.findings import Cause
+from nova_rpc_pin.openstack.neighbours import NEIGHBOURS
 
 CHECKOUT = Path(__file__).parents[2]
 PAGES = [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/**/*.md")]
@@ -35,6 +36,12 @@ def test_the_reference_has_every_action_parameter_and_option():
     reference = (CHECKOUT / "docs/reference/charm.md").read_text()
 
     assert [name for name in names if not re.search(rf"[`\[ ]{name}[`= ]", reference)] == []
+
+
+def test_the_reference_has_every_neighbour():
+    reference = (CHECKOUT / "docs/reference/neighbours.md").read_text()
+
+    assert [each.charm for each in NEIGHBOURS if each.charm not in reference] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,4 +1,7 @@
-"""A real bash in which `juju` reaches a cloud's model, and `nova-rpc-pin` is this checkout's command."""
+"""A real bash in which `juju` reaches a cloud's model, and `nova-rpc-pin` is this checkout's command.
+
+A simulated cloud's clock stands still while a command runs here, so there `upgrade` needs `SimulatedWorkstation`.
+"""
 
 from __future__ import annotations
 

@@ -26,7 +26,7 @@ class Place(enum.Enum):
     WITHIN_ONE_RELEASE = enum.auto()
     SUBORDINATE = enum.auto()  # Its charm is refreshed before its principal's upgrade changes its packages.
     FOUNDATION = enum.auto()  # It has its own release cycle. Nova depends on it, so it must be healthy.
-    ANY_TIME = enum.auto()
+    ANY_TIME = enum.auto()  # Its release does not matter to the controllers. `follows` may still order it.
 
 
 class Track(NamedTuple):
@@ -53,13 +53,15 @@ OVN = (
 class Neighbour(NamedTuple):
     charm: str
     place: Place
-    behind_nova: int | None = None  # Nova's major version minus this service's, from Liberty on.
+    # Nova's major version minus this service's, from Liberty on. Leave it out unless a plan must know its release.
+    behind_nova: int | None = None
     tracks: tuple[Track, ...] = ()  # This is empty if the charm uses OpenStack's own tracks.
     # The next two fields apply if this neighbour is on a compute's host. `follows` names the charm to upgrade before
     # the computes, and `leads` the charms to upgrade after them.
     follows: str = ""
     leads: tuple[str, ...] = ()
-    # If one of these services ran before a host's turn, it must run afterwards.
+    # These are systemd services, without `.service`, and may be globs. One that ran before a host's turn must run
+    # afterwards. The charm checks that on the machine, and passes over a name that systemd does not know.
     services: tuple[str, ...] = ()
     agent: str = ""  # The agent that Neutron must list as alive after a host's turn.
     update_status: str = "hooks/update-status"  # The command that makes a subordinate update its status.

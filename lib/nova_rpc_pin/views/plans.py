@@ -16,7 +16,8 @@ from ..text import spelled
 from . import commands
 
 _READ_EACH_RESULT = (
-    "# Run one command at a time. Read each result, since `juju` can exit 0 though an action has failed."
+    "# Once the charm is deployed, `nova-rpc-pin upgrade` runs these for you. By hand, run one command at a time "
+    "and read its result, since `juju` can exit 0 though an action has failed."
 )
 # For a program that runs the JSON's `typed_steps`, this names the condition under which each kind of step is done. A
 # step of any other kind is done when its command succeeds.

@@ -1,37 +1,31 @@
 """Every command of the runbook, and of the upgrade by hand, in order. And the demo."""
 
 import re
-import shlex
 from pathlib import Path
 
 import pytest
 
+from demo import rehearsal
 from demo.story import Story
 from rigs.cloud import Layout
-from rigs.operator import Operator
+from rigs.operator import FAILED_ACTION, Operator
 from rigs.simulated import simulated_cloud
-from rigs.terminal import terminal
-from rigs.workstation import SimulatedWorkstation
 
 ON = ("simulated",)  # In the lab, the other stories take the same steps.
 DOCS = Path(__file__).parents[3] / "docs"
 
 
 def run(operator, command):
-    if command.startswith("nova-rpc-pin upgrade"):
-        ended = SimulatedWorkstation(operator.cloud).upgrade(*shlex.split(command)[2:])
-        assert ended.code == int("--pause-after" in command), ended
-    elif "|" in command:
-        with terminal(operator.cloud) as shell:
-            shell.run(command)
-    else:
-        operator.paste(command)
+    code, output = rehearsal.run(operator.cloud, command)
+    assert code == int("--pause-after" in command) and not FAILED_ACTION.search(output), (
+        f"{command}\n{output}"
+    )
 
 
 @pytest.mark.parametrize("page, statuses", [("tutorial/runbook.md", 3), ("how-to/upgrade-by-hand.md", 4)])
 def test_the_cloud_ends_upgraded_and_unpinned_by_way_of_each_status_that_it_quotes(page, statuses):
     text, seen = (DOCS / page).read_text(), []
-    with simulated_cloud(Layout("bobcat", "caracal", controllers=2)) as cloud:
+    with simulated_cloud(rehearsal.LAYOUT) as cloud:
         operator = Operator(cloud)
         for command in re.findall(r"^\$ (.*)", text, re.MULTILINE):
             run(operator, command)

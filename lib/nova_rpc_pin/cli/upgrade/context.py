@@ -71,7 +71,7 @@ class Context:
         if not self.interrupted:
             self.interrupted = why
             self.display.note(
-                "Stopping once the hosts that are down are back. Ctrl-C now leaves them as they are."
+                "Stopping. Any host that is down is brought back first, unless you press Ctrl-C now."
             )
             self.news.set()
 

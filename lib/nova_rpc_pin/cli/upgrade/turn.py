@@ -1,6 +1,7 @@
 """One host's turn, which runs the steps that a plan prints for that host.
 
-A turn begins by reloading the unit's state, so that it continues from wherever an earlier turn stopped.
+A turn begins by reloading the unit's state, so that it continues from wherever an earlier turn stopped. The steps and
+their order come from `plan/sections/computes.py` and `controllers.py`.
 """
 
 from __future__ import annotations

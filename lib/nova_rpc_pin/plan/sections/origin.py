@@ -67,7 +67,7 @@ def first_of(upgrade: Upgrade, app: Application, section: Section, done: Collect
         return with_upgrade_title(section)._replace(assumed=pointing if section.has(StepKind.UPGRADE) else ())
     wait = "wait until its agents are idle"
     if any(step.kind is StepKind.END_HOLD for step in pointing):
-        wait += " before end=true"
+        wait += " before you end the hold on restarts"
     title = f"Point {app.name} at {upgrade.target.name}, {wait}, and upgrade {section.title}"
     return section._replace(title=title, steps=[*pointing, *section.steps])
 
@@ -135,9 +135,14 @@ def _of_channels(upgrade: Upgrade, apps: list[Application]) -> Iterator[str]:
             f"you have, so first check that they support {target.name}."
         )
     elif kept := [app.name for app in apps if not (charms.channel(target) and _can_refresh(upgrade, app))]:
+        why = (
+            "that needs Juju 2.9 or later and a charm that was deployed from Charmhub"
+            if charms.channel(target)
+            else f"Charmhub has no channel for {target.name}"
+        )
         yield (
-            f"These steps do not refresh {some(list(dict.fromkeys(kept)), 5)}, since Charmhub has no channel "
-            f"that it can be refreshed to: first check that its charm supports {target.name}."
+            f"These steps do not refresh {some(list(dict.fromkeys(kept)), 5)}, since {why}: "
+            f"first check that each charm supports {target.name}."
         )
     elif target < charms.FIRST_STABLE:
         yield (

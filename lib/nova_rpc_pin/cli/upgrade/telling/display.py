@@ -13,7 +13,7 @@ from typing import Callable, Hashable, Iterator, Sequence
 from ....errors import InputError
 from ....plan.moves import Guest, Way
 from ....plan.planner import Plan
-from ....plan.steps import Section, Step, StepKind
+from ....plan.steps import Action, Section, Step, StepKind
 from ....protocol.rollout.harm import Harm
 from ....protocol.rollout.states import Move
 from ....text import by_unit, counted, printable, some, utc
@@ -177,9 +177,11 @@ class Display:
             entry.ended = self.now()
 
     def step(self, step: Step) -> None:
-        self.event(
-            "step", f"{step.kind.value}: {some(step.targets, 3)}", kind=step.kind.value, targets=step.targets
-        )
+        message = f"{step.kind.value}: {some(step.targets, 3)}"
+        if step.kind in (StepKind.PAUSE, StepKind.RESUME) and isinstance(step.command, Action):
+            # Both charms have these two actions, and a turn may run both.
+            message += " (nova-rpc-pin's action)" if step.command.beside else " (its own charm's action)"
+        self.event("step", message, kind=step.kind.value, targets=step.targets)
 
     def begin_host(self, unit: str, phase: str) -> float:
         self.in_turn[unit] = phase
