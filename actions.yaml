@@ -152,6 +152,16 @@ check-host:
       description: Such as caracal or 2024.1.
   required: [release]
   additionalProperties: false
+check-neighbours:
+  description: >-
+    For a compute that someone has paused, and that stays paused through its upgrade, so that drain-host and
+    check-host do not run. Fail unless the OSDs and network agents that ran before the upgrade run again.
+  params:
+    before:
+      type: boolean
+      default: false
+      description: Only record which of those services run now. Do this before openstack-upgrade.
+  additionalProperties: false
 enable-host:
   description: Undo drain-host on this unit. A compute that someone else had disabled stays disabled.
   params:

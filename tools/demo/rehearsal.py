@@ -17,7 +17,8 @@ LAYOUT = Layout("bobcat", "caracal", controllers=2)
 GREETING = """\
 This is a simulated Bobcat cloud with two controllers and three computes. Nothing real is changed.
 Type one `juju` or `nova-rpc-pin` command on each line, and press Ctrl-D to end. Any other line runs in a real shell.
-Here `juju status` needs --format=json, `upgrade` needs --yes, and the charm is already built."""
+Here `juju status` needs --format=json, `upgrade` needs --yes and takes no pipe, and the charm is already built.
+This cloud has no database charm and no Charmhub, so the backup and the charms' refresh are left out."""
 
 
 def run(cloud: SimulatedCloud, line: str) -> tuple[int | None, str]:

@@ -169,6 +169,19 @@ def check_host(reconciler: Reconciler, params: Params) -> Results:
     return _told(reconciler, f"{own.unit} runs {release.name}, and is healthy")
 
 
+def check_neighbours(reconciler: Reconciler, params: Params) -> Results:
+    host, report = reconciler.host, reconciler.own.nova
+    if report is None:
+        raise HostError(f"{reconciler.own.unit} has no Nova service")
+    if params.get("before"):
+        return {
+            "result": f"recorded as running: {', '.join(neighbour_services.note_running(host)) or 'nothing'}"
+        }
+    services = neighbour_services.noted_running(host)
+    neighbour_services.require_back(host, report, services, reconciler.orders.nova.health_timeout)
+    return {"result": "every service that was recorded runs again"}
+
+
 def enable_host(reconciler: Reconciler, params: Params) -> Results:
     host, own = reconciler.host, reconciler.own.unit
     unit, before = (
@@ -206,5 +219,6 @@ ACTIONS: dict[str, Callable[[Reconciler, Params], Results]] = {
     "sync-schemas": sync_schemas,
     "reboot-host": reboot_host,
     "check-host": check_host,
+    "check-neighbours": check_neighbours,
     "enable-host": enable_host,
 }

@@ -43,6 +43,7 @@ _MACHINES_ACTIONS = (
     "sync-schemas",
     "reboot-host",
     "check-host",
+    "check-neighbours",
     "enable-host",
 )
 _ACTIONS = (*_LEADERS_ACTIONS, *_MACHINES_ACTIONS, "rpc-status")

@@ -25,8 +25,10 @@ class Place(enum.Enum):
     # It may be upgraded after Nova, but must have finished the previous upgrade.
     WITHIN_ONE_RELEASE = enum.auto()
     SUBORDINATE = enum.auto()  # Its charm is refreshed before its principal's upgrade changes its packages.
-    FOUNDATION = enum.auto()  # It has its own release cycle. Nova depends on it, so it must be healthy.
-    ANY_TIME = enum.auto()  # Its release does not matter to the controllers. `follows` may still order it.
+    # Nova depends on it. Its units must be healthy if it is related to Nova or to a subordinate of Nova.
+    FOUNDATION = enum.auto()
+    # Its release does not matter to the controllers. Use this for a principal that may share a compute's host.
+    ANY_TIME = enum.auto()
 
 
 class Track(NamedTuple):
@@ -51,13 +53,14 @@ OVN = (
 
 
 class Neighbour(NamedTuple):
-    charm: str
+    charm: str  # The charm's name on Charmhub. Its applications may have any name.
     place: Place
     # Nova's major version minus this service's, from Liberty on. Leave it out unless a plan must know its release.
     behind_nova: int | None = None
-    tracks: tuple[Track, ...] = ()  # This is empty if the charm uses OpenStack's own tracks.
+    # The charm's tracks, oldest first, from which a plan picks a channel. Leave it out if they are OpenStack's own.
+    tracks: tuple[Track, ...] = ()
     # The next two fields apply if this neighbour is on a compute's host. `follows` names the charm to upgrade before
-    # the computes, and `leads` the charms to upgrade after them.
+    # the computes, and `leads` the charms to upgrade after them. Both concern releases, and not health.
     follows: str = ""
     leads: tuple[str, ...] = ()
     # These are systemd services, without `.service`, and may be globs. One that ran before a host's turn must run

@@ -34,6 +34,7 @@ class StepKind(enum.Enum):
     REBOOT = "reboot"
     RESUME = "resume"
     CHECK_HOST = "check-host"
+    CHECK_NEIGHBOURS = "check-neighbours"
     CHECK_SUBORDINATES = "check-subordinates"
     CHECK_VERSION = "check-version"
     ENABLE = "enable"

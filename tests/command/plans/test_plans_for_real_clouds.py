@@ -1,6 +1,7 @@
 """What `plan` makes of clouds that are not tidy. Each is tried in every format, under names of its own."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -317,8 +318,11 @@ def test_a_compute_that_its_operator_paused_is_upgraded_last_and_not_resumed(pla
     done = plan(cloud, "zed")
 
     assert warned(done, "kvm/0: it is paused") and targets(done, "upgrade")[-1] == ["kvm/0"]
-    assert [line for line in commands(done) if "kvm/0" in line and "hold-restarts" not in line] == [
-        "juju run --wait=1h kvm/0 openstack-upgrade"
+    its_own = [line for line in commands(done) if "kvm/0" in line and "hold-restarts" not in line]
+    assert [re.split(r"kvm/0\)? ", line)[1] for line in its_own] == [
+        "check-neighbours before=true",
+        "openstack-upgrade",
+        "check-neighbours",
     ]
 
 

@@ -231,6 +231,19 @@ def test_a_neighbours_service_that_does_not_come_back_fails_its_host(stock_cloud
     assert ended.code == 1 and f"{service} did not come back" in ended.err
 
 
+def test_an_osd_that_does_not_come_back_fails_a_paused_host_too(stock_cloud):
+    operator = stock_cloud()
+    systemd = operator.cloud.machine(HOSTS[0]).systemd
+    start_service(operator, HOSTS[0], "ceph-osd@3")
+    operator.run("pause", HOSTS[0])
+    operator.once("openstack-upgrade", HOSTS[0], lambda: systemd.systemctl(["stop", "ceph-osd@3"]))
+
+    ended = operator.go()
+
+    assert ended.code == 1 and "ceph-osd@3 did not come back" in ended.err
+    assert not operator.cloud.services(HOSTS[0])["nova-compute"].active
+
+
 @pytest.mark.parametrize("alive, age, code", [(True, 0, 0), (False, 0, 1), (True, 60, 1)])
 def test_neutron_must_have_heard_from_the_agent_since_it_started(stock_cloud, alive, age, code):
     operator = stock_cloud()

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import logging
-from typing import Sequence
+from dataclasses import dataclass
+from typing import Sequence, Tuple
 
 from ...openstack.neighbours import NEIGHBOURS
 from ...protocol.report import Report
 from ...text import utc
-from ..system import nova, systemd
+from ..system import nova, paths, store, systemd
 from ..system.host import Host, HostError
 from . import health
 
@@ -21,6 +22,26 @@ _ASK_SECONDS, _PAUSE_SECONDS = 90, 3
 
 def running(host: Host) -> tuple[str, ...]:
     return tuple(sorted(name for name, unit in systemd.show(host, _SERVICES).items() if unit.running))
+
+
+@dataclass(frozen=True)
+class Noted:
+    """The services that ran before the upgrade of a paused compute. A drained host keeps them in `Maintenance`."""
+
+    services: Tuple[str, ...] = ()
+
+
+def note_running(host: Host) -> tuple[str, ...]:
+    noted = Noted(running(host))
+    store.save(host, paths.NEIGHBOURS, noted)
+    return noted.services
+
+
+def noted_running(host: Host) -> tuple[str, ...]:
+    noted = store.load(host, paths.NEIGHBOURS, Noted)
+    if noted is None:
+        raise HostError("no services are recorded: run check-neighbours before=true ahead of the upgrade")
+    return noted.services
 
 
 def require_back(host: Host, report: Report, services: Sequence[str], seconds: int) -> None:

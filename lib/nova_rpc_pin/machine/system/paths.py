@@ -34,6 +34,7 @@ UNIFORM = f"{CACHE}/uniform"  # This file is rewritten only when what is known o
 # This state is valid only until the next boot.
 RUN = "/run/nova-rpc-pin"
 LEASE = f"{RUN}/lease.json"
+NEIGHBOURS = f"{RUN}/neighbours.json"
 REBOOT_DUE = f"{RUN}/reboot-due"
 WAKE_DUE = f"{RUN}/wake-due"
 ORDER_SEEN = f"{RUN}/order-seen"  # Each hook rewrites this file while `enforce-order` is on.

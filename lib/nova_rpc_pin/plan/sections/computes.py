@@ -6,6 +6,7 @@ step is left out for a unit that is known to be past it, so a new plan continues
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
 from typing import Iterator
@@ -142,7 +143,13 @@ def _of_stopped(upgrade: Upgrade, app: Application, units: list[Unit]) -> Iterat
     ours = [unit for unit in due if Flag.PAUSED in upgrade.progress.flags(unit.name)]
     if to_pause := [unit for unit in due if not upgrade.is_paused(unit) and unit not in ours]:
         yield _theirs(StepKind.PAUSE, "pause", to_pause)
-    if due:
+    if due and upgrade.charm_can_run:
+        # The host's OSDs and its guests' network still serve, and the upgrade takes their packages along.
+        check = functools.partial(upgrade.our_action, "check-neighbours", due)
+        yield Step(StepKind.CHECK_NEIGHBOURS, _names(due), check(before="true"))
+        yield _upgrade(due)
+        yield Step(StepKind.CHECK_NEIGHBOURS, _names(due), check())
+    elif due:
         yield _upgrade(due)
 
 

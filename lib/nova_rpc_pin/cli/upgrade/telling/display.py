@@ -29,6 +29,13 @@ _ENDINGS = {
     Move.POSTPONE: ("host-busy", "is back in service for now, since it is busy with"),
     Move.WITHDRAW: ("host-withdrawn", "is left as it was, since the upgrade is stopping"),
 }
+# The names of these steps do not say what they do.
+_MEANINGS = {
+    StepKind.ARCHIVE: "archiving deleted rows of the database",
+    StepKind.HOLD_COMPUTES: "holding back restarts until each host's turn",
+    StepKind.HOLD_CONTROLLERS: "holding back restarts while the charm changes",
+    StepKind.CONFIGURE: "switching action-managed-upgrade on",
+}
 
 
 @dataclass
@@ -181,6 +188,8 @@ class Display:
         if step.kind in (StepKind.PAUSE, StepKind.RESUME) and isinstance(step.command, Action):
             # Both charms have these two actions, and a turn may run both.
             message += " (nova-rpc-pin's action)" if step.command.beside else " (its own charm's action)"
+        elif step.kind in _MEANINGS:
+            message += f" ({_MEANINGS[step.kind]})"
         self.event("step", message, kind=step.kind.value, targets=step.targets)
 
     def begin_host(self, unit: str, phase: str) -> float:
