@@ -25,7 +25,7 @@ class Broker:
     """A message is its name. Nothing reaches a queue until it is committed."""
 
     def __init__(self, consumers, messages):
-        self.queues, self._uncommitted = {}, []
+        self.queues, self.kept, self._uncommitted = {}, [], []
         self._consumers, self._messages = consumers, messages
 
     def consume(self, _queue, receive):
@@ -37,6 +37,9 @@ class Broker:
 
     def consumers(self, queue):
         return self._consumers.get(queue)
+
+    def keep_exchange(self, exchange):
+        self.kept.append(exchange)
 
     def pass_on(self, message, queue):
         self._uncommitted.append((queue, message))
@@ -96,6 +99,15 @@ def test_a_lone_conductor_gets_what_its_tasks_may_need_and_no_new_task(program):
     run_until_ready(program, broker)
 
     assert broker.queues == {"conductor.here": ["save", "get"]}
+
+
+@pytest.mark.parametrize("consumers, kept", [({}, ["conductor_fanout"]), ({"conductor.peer": 2}, [])])
+def test_a_fanout_exchange_is_kept_if_its_last_listener_is_about_to_stop(program, consumers, kept):
+    broker = Broker(consumers, [])
+
+    run_until_ready(program, broker)
+
+    assert broker.kept == kept
 
 
 def test_it_serves_no_longer_than_its_hook_lives(program):

@@ -28,6 +28,8 @@ QUIET_SECONDS = 2
 LOOK_SECONDS = 0.5
 # This is the longest that a message waits in the relay, if it arrived while RabbitMQ was answering another request.
 WAIT_SECONDS = 0.02
+# RabbitMQ removes the queue that keeps an exchange in being after this long, which is more than any turn takes.
+KEEP_SECONDS = 6 * 3600
 
 
 class Broker:
@@ -63,6 +65,24 @@ class Broker:
             return None
         except exceptions.ResourceLocked:
             return 0
+        finally:
+            channel.close()
+
+    def keep_exchange(self, exchange):  # type: (str) -> None
+        """Bind a queue that holds no messages to a fanout exchange, so that RabbitMQ does not delete the exchange.
+
+        It would do so when the last listener stops. A compute declares the exchange only once for each connection, so
+        its next cast would fail, and put a guest that it is rebuilding in ERROR.
+        """
+        from amqp import exceptions
+
+        channel, queue = self._connection.channel(), "nova-rpc-pin.keeping." + exchange
+        arguments = {"x-expires": KEEP_SECONDS * 1000, "x-max-length": 0}
+        try:
+            channel.queue_declare(queue, durable=True, auto_delete=False, arguments=arguments)
+            channel.queue_bind(queue, exchange)
+        except exceptions.NotFound:
+            return  # No service listens there, so this stop deletes nothing.
         finally:
             channel.close()
 
@@ -112,6 +132,11 @@ class Topic:
         serving = [host for host in self._others if consumers(self._queue(host))]
         self.peers = [host for host in serving if consumers(self._stopping(host)) is None]
 
+    def keep_fanout(self):  # type: () -> None
+        """Keep the topic's fanout exchange through this stop, unless another host listens to it."""
+        if not self.peers:
+            self._broker.keep_exchange(self._name + "_fanout")
+
     def divert(self):  # type: () -> None
         """Pass the held messages on to other hosts. If no other host is serving, keep holding them."""
         if self.peers:
@@ -143,6 +168,8 @@ class Relay:
     def run(self, conductor):  # type: (int) -> None
         """Divert messages until the hook ends. Notify systemd of readiness once the services can stop safely."""
         self._look()
+        for topic in self._topics:
+            topic.keep_fanout()
         if all(topic.peers for topic in self._topics):
             self._serve(Topic.divert, QUIET_SECONDS)
             self._retire(children(conductor))

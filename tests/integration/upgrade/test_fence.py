@@ -6,6 +6,7 @@ import pytest
 
 from rigs.cloud import Layout
 from rigs.lab.system.shell import wait_for
+from rigs.operator import CONTROLLER
 from rigs.tenants.load import Load
 from rigs.tenants.user import ADMIN, KINDS, OTHER_ADMIN, TENANT, Outcome, State, User
 from rigs.terminal import terminal
@@ -131,6 +132,20 @@ def test_a_resize_cannot_be_confirmed_while_its_source_is_down(operator, cloud, 
     operator.run("resume", operator.ours(LAST))
     operator.run("enable-host", operator.ours(LAST))
     assert tenant.perform("confirm", guest)[0] is Outcome.DONE
+
+
+def test_a_rebuild_succeeds_while_the_only_scheduler_is_down(operator, cloud, tenant):
+    """As a lone controller restarts, its conductor may be back before its scheduler."""
+    guest, ours = cloud.nova.boot(LAST), operator.ours(CONTROLLER)
+    operator.run("pause", ours)
+    cloud.machine(CONTROLLER).run(
+        ["sh", "-c", "systemctl unmask nova-conductor && systemctl start nova-conductor"]
+    )
+
+    outcome, _ = tenant.perform("rebuild", guest)
+
+    operator.run("resume", ours)
+    assert outcome is Outcome.DONE
 
 
 def test_an_upgrade_and_its_unpin_damage_no_guest_of_tenants_who_aim_at_every_window(
