@@ -273,6 +273,7 @@ def test_two_release_names_are_enough(command):
 
     assert done.code == 0 and "[upgrade_levels] compute = 6.0" in done.out
     assert "rebuilding a volume-backed guest" in done.out and "\n# 1. " in done.out
+    assert "`nova-rpc-pin upgrade` cannot run these steps" in done.out
 
 
 @pytest.mark.parametrize(

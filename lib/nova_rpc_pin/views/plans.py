@@ -19,6 +19,10 @@ _READ_EACH_RESULT = (
     "# Once the charm is deployed, `nova-rpc-pin upgrade` runs these for you. By hand, run one command at a time "
     "and read its result, since `juju` can exit 0 though an action has failed."
 )
+_NOTHING_CHECKS_THEM = (
+    "# `nova-rpc-pin upgrade` cannot run these steps. Run one command at a time and read its output, since an exit "
+    "code may not show a failure."
+)
 # For a program that runs the JSON's `typed_steps`, this names the condition under which each kind of step is done. A
 # step of any other kind is done when its command succeeds.
 _DONE_WHEN = {
@@ -100,7 +104,9 @@ def as_text(plan: Plan, width: int | None) -> str:
     """
     lines = verdict(plan, width)
     if plan.sections:
-        lines += ["", "Steps:", _READ_EACH_RESULT, *commands.script(plan.sections, plan.juju)]
+        is_manual = any(section.has(StepKind.BY_HAND) for section in plan.sections)
+        advice = _NOTHING_CHECKS_THEM if is_manual else _READ_EACH_RESULT
+        lines += ["", "Steps:", advice, *commands.script(plan.sections, plan.juju)]
     elif not plan.blockers:
         lines += ["", "No step remains."]
     return "\n".join(lines)
