@@ -7,7 +7,7 @@ import pytest
 
 from rigs.cloud import Layout
 from rigs.operator import CONTROLLER
-from rigs.principals.charms import SOURCES
+from rigs.principals.charms import HEADER, SOURCES
 from rigs.terminal import terminal
 
 LAYOUT = Layout(computes=2)
@@ -54,6 +54,8 @@ def install(cloud, unit, hop):
 
 
 def test_the_upgraded_hosts_are_pinned_and_can_migrate_to_the_old_one(operator, cloud, guest, follow, hop):
+    for unit in UNITS:
+        cloud.write(unit, CONF, cloud.read(unit, CONF).replace(HEADER, ""))  # Or `pin` would refuse the file.
     follow("On every Nova host, pin", *UNITS)
     install(cloud, CONTROLLER, hop)
     follow("sync the schema", CONTROLLER)

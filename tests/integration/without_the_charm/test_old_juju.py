@@ -13,8 +13,13 @@ from rigs.terminal import terminal
 
 LAYOUT = Layout(computes=2, juju="2.9")
 ON = ("lab",)
-NOT_ON_REAL_JUJU = "it needs the words of Juju 2"
 FIRST, LAST = "nova-compute/0", "nova-compute/1"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _on_juju_2_9(judges):
+    if judges.juju and not judges.version.startswith("2.9."):
+        pytest.skip(f"JUJU is {judges.version}")
 
 
 @pytest.fixture(scope="module")

@@ -303,20 +303,26 @@ class CommandLine:
         return self._pending(tasks, options, outcome)
 
     def _exec(self, parser: _Parser) -> Pending:
-        parser.add_argument("-u", "--unit", required=True)
+        """Handle `juju exec`. For an application, the units' output is joined without Juju's headings."""
+        target = parser.add_mutually_exclusive_group(required=True)
+        target.add_argument("-u", "--unit")
+        target.add_argument("--application")
         parser.add_argument("--format", choices=["json"])
         parser.add_argument("--wait", type=_seconds, default=300)
         options = parser.read("words+")
-        unit = self.model.unit(options.unit)
-        task = self.model.exec(unit.name, " ".join(options.words))
+        names = [options.unit] if options.unit else self.model.app(options.application).units
+        tasks = {self.model.unit(name): self.model.exec(name, " ".join(options.words)) for name in names}
 
         def outcome() -> Reply:
-            stdout = (
-                _render({unit.name: self._outcome(unit, task)}, "json") if options.format else task.stdout
-            )
-            return Reply(1, stdout, f"{task.stderr}ERROR task failed\n") if task.code else Reply(0, stdout)
+            stdout = "".join(task.stdout for task in tasks.values())
+            if options.format:
+                stdout = _render(
+                    {unit.name: self._outcome(unit, task) for unit, task in tasks.items()}, "json"
+                )
+            failed = next((task for task in tasks.values() if task.code), None)
+            return Reply(1, stdout, f"{failed.stderr}ERROR task failed\n") if failed else Reply(0, stdout)
 
-        return self._pending({unit: task}, options, outcome)
+        return self._pending(tasks, options, outcome)
 
     def _cancel_task(self, parser: _Parser) -> None:
         for id_ in parser.read("ids+").ids:
