@@ -7,11 +7,6 @@ def pytest_addoption(parser):
     )
     parser.addoption("--juju", help="for the lab, a directory with juju, jujud and jujuc")
     parser.addoption("--stock-charms", help="for the lab, a directory with the packed stock charms")
-    parser.addoption(
-        "--without-shortcuts",
-        action="store_true",
-        help="run the scenarios with every speed shortcut taken out",
-    )
 
 
 def pytest_collection_modifyitems(config, items):

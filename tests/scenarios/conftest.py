@@ -9,7 +9,6 @@ import pytest
 from rigs.cloud import Layout
 from rigs.operator import APP
 from rigs.simulated import simulated_cloud
-from rigs.simulated.shortcuts import SHORTCUTS, shortcuts_taken_out
 from rigs.simulated.witness import Witness
 
 _LAYOUT = {field.name for field in dataclasses.fields(Layout)}
@@ -18,15 +17,12 @@ _NO_CRASH = re.compile(r"Halted: |(health check|turn) has failed: |migrations ha
 
 
 @pytest.fixture
-def stock(request):
+def stock():
     """A cloud without the charm. It takes the fields of `Layout`, and the options of `simulated_cloud`."""
     started = []
 
     def start(**how):
         layout = Layout(**{"computes": 2, **{key: how.pop(key) for key in _LAYOUT & {*how}}})
-        if request.config.getoption("--without-shortcuts"):
-            stack.enter_context(shortcuts_taken_out(*SHORTCUTS))
-            how["shortcut"] = False
         started.append(Witness(stack.enter_context(simulated_cloud(layout, **how))))
         return started[-1]
 

@@ -73,7 +73,6 @@ def test_the_same_order_leaves_the_uniform_file_as_it_was(operator, moment):
     assert cloud.read(story.API, paths.UNIFORM) == files[paths.UNIFORM]
 
 
-@pytest.mark.skipif("config.getoption('--without-shortcuts')", reason="it is a test of the report cache")
 def test_the_leader_plans_from_the_reports_that_it_remembered(operator):
     cloud = operator.cloud
     story.deploy(operator)

@@ -25,6 +25,15 @@ def test_upgrade_charm_renews_our_files_and_keeps_the_pin(upgraded):
     assert operator.pins() == {"6.4"} and operator.restarted() == []
 
 
+def test_an_ordinary_hook_leaves_the_programs_of_another_revision_alone(upgraded):
+    operator = upgraded(but=LAST)
+    operator.cloud.write(FIRST, JOBS, "of a twin that was refreshed first")
+
+    operator.tick()
+
+    assert operator.cloud.read(FIRST, JOBS) == "of a twin that was refreshed first"
+
+
 def test_a_roll_carries_on_through_upgrade_charm(upgraded):
     operator = upgraded()
     operator.unpin_until_restarted(CONTROLLER)

@@ -26,7 +26,7 @@ from ..protocol.rollout import messages
 from ..text import printable, quoted
 from ..views import history, overview, results
 from ..views.results import Answers, Results
-from . import record, shortcuts
+from . import record
 from .reconciler import Reconciler
 
 Params = Mapping[str, Any]
@@ -124,7 +124,7 @@ def upgrade_lease(reconciler: Reconciler, params: Params) -> Results:
 def _answer(reconciler: Reconciler, message: messages.Message) -> messages.Answer:
     if message.project not in PROJECTS:
         raise InputError(f"{quoted(message.project)} is not a project")
-    shortcuts.recall_reports(reconciler)
+    reconciler.recall_reports()
     orders = reconciler.decide({message.project: functools.partial(messages.receive, message)})
     reconciler.issue(orders)
     return messages.answer(orders.of(message.project), reconciler.inputs(message.project, orders))
@@ -153,7 +153,7 @@ def rpc_status(reconciler: Reconciler, params: Params) -> Results:
         return _history(reconciler, history.whole) or {"result": "this application has no history yet"}
     if params.get("format") == "host":
         return own_state(reconciler)
-    shortcuts.recall_reports(reconciler)
+    reconciler.recall_reports()
     orders, options = reconciler.orders, reconciler.options
     found = {
         name: overview.describe(status, orders.of(name), _visible_fleet(reconciler, name), options)

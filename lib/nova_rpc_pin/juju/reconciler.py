@@ -7,11 +7,12 @@ import functools
 import logging
 import os
 from dataclasses import replace
-from typing import TYPE_CHECKING, Mapping
+from typing import Mapping
 
 import ops
 
 from ..findings import Cause, Finding
+from ..machine.machine import Machine
 from ..machine.occasion import Occasion
 from ..machine.system import store
 from ..machine.system.host import Host, HostError
@@ -31,9 +32,6 @@ from . import fleets
 from .relations import Endpoints, Relations
 from .report_cache import ReportCache
 
-if TYPE_CHECKING:
-    from ..machine.machine import Machine
-
 logger = logging.getLogger(__name__)
 
 _LOCATIONS = {location.value: location for location in (Location.AUTO, Location.IN_PLACE, Location.DROP_IN)}
@@ -43,11 +41,11 @@ class Reconciler:
     def __init__(self, model: ops.Model, host: Host, endpoints: Endpoints) -> None:
         self.model, self.host, self.endpoints = model, host, endpoints
         self.relations = Relations(model, endpoints)
-        self.cache = ReportCache(host, model.unit.name)
+        self._cache = ReportCache(host, model.unit.name)
         self.options, self._location = self._read_options()
         self.orders, self._order_fault = self.relations.orders(self._saved_orders())
         self.own = self.relations.published() or UnitData(self._principal_unit)
-        self.has_observed = False
+        self._recalled: fleets.Texts = {}
         self._fleets: dict[str, FleetData] | None = None
 
     def reconcile(self, occasion: Occasion = Occasion.ORDINARY) -> None:
@@ -64,7 +62,7 @@ class Reconciler:
         self.machine.act(found, occasion)
         self.own = self.machine.report(found)
         self.relations.publish(self.own)
-        self.has_observed, self._fleets = True, None
+        self._fleets = None
 
     def lead(self) -> None:
         """Issue the next orders if this unit decides them. The leader of a hub's member passes on its goal state."""
@@ -142,8 +140,6 @@ class Reconciler:
 
     @functools.cached_property
     def machine(self) -> Machine:
-        from ..machine.machine import Machine  # Imported late: a hook about another unit does not need it.
-
         zone = os.environ.get("JUJU_AVAILABILITY_ZONE", "")
         return Machine(self.host, self.model.unit.name, self._principal_unit, zone, self._location)
 
@@ -166,15 +162,21 @@ class Reconciler:
             return store.last_orders(self.host)
         return Orders()
 
-    def read_fleets(self, known: Mapping[str, str] | None = None) -> dict[str, FleetData]:
-        """Return each project's reports. They are read once, and again after each `follow_orders`.
+    def recall_reports(self, changed: ops.Unit | None = None) -> None:
+        """Let this hook take the reports from the leader's cache, except that of the unit `changed`.
 
-        `known` has the text of the databags that need not be read again.
+        The check before a roll reads every report, so that no pin is lifted on a report that is only remembered.
         """
+        if self.decides and not self.orders.checking_serial:
+            self._recalled = self._cache.still_true(changed)
+
+    def read_fleets(self) -> dict[str, FleetData]:
+        """Return each project's reports. They are read once, and again after each `follow_orders`."""
         if self._fleets is None:
-            texts = fleets.read(self.relations, self._goal_state, known or {})
+            known = self._recalled
+            texts = fleets.read(self.relations, self._goal_state, known)
             if self.model.unit.is_leader() and texts != known:
-                self.cache.remember(texts)
+                self._cache.remember(texts)
             heard = fleets.parse(self.relations, texts, self.own, self.options.faults)
             links = tuple(relation.app.name for relation in self.relations.members if relation.app)
             self._fleets = {

@@ -1,6 +1,6 @@
-"""A speed shortcut: the leader remembers the databags that it has read, since each read starts a process.
+"""The leader remembers the databags that it has read, because each read starts a process.
 
-Juju names the one that has changed. To take the shortcut out, have `remembered` return nothing.
+Juju tells a relation hook which databag has changed, so the hook has to read only that one.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ class ReportCache:
         with contextlib.suppress(HostError):
             self._host.write(self._path, json.dumps(texts))
 
-    def remembered(self) -> Texts:
+    def _remembered(self) -> Texts:
         with contextlib.suppress(HostError, ValueError):
             found = json.loads(self._host.read(self._path) or "")
             if isinstance(found, dict) and all(isinstance(text, str) for text in found.values()):
@@ -32,6 +32,9 @@ class ReportCache:
         return {}
 
     def still_true(self, changed: ops.Unit | None) -> Texts:
-        """All but what has changed. A hook that names no unit may be about a member's goal state."""
+        """Return every remembered text but that of the unit `changed`.
+
+        A hook that names no unit may be about a member's goal state, so then the goal states are left out.
+        """
         outdated = f":{changed.name if changed else GOAL_STATE}"
-        return {key: text for key, text in self.remembered().items() if not key.endswith(outdated)}
+        return {key: text for key, text in self._remembered().items() if not key.endswith(outdated)}

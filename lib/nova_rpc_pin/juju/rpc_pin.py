@@ -16,7 +16,6 @@ from ..machine.system.host import Host, HostError
 from ..openstack.projects import PROJECTS
 from ..text import printable, spelled
 from ..views.status import Status
-from . import shortcuts
 from .reconciler import Reconciler
 from .relations import Endpoints
 
@@ -129,8 +128,6 @@ class RpcPin(ops.Object):
         if self._removed:
             return ops.MaintenanceStatus("removed")
         self._ensure_reconciled()
-        if not self._reconciler.has_observed and self.model.unit.status.name not in ("unknown", "error"):
-            return self.model.unit.status  # The hook was about another unit.
         return self._as_ops(self._reconciler.unit_status())
 
     def app_status(self) -> ops.StatusBase:
@@ -150,7 +147,8 @@ class RpcPin(ops.Object):
         """Reconcile unless this hook already has. A hook that only the charm observes may change the machine too."""
         if not self._reconciled:
             self._reconciled = True
-            shortcuts.reconcile(self._reconciler, changed=None)
+            self._reconciler.recall_reports()
+            self._reconciler.reconcile()
             self._if_monitored(lambda monitors: monitors.update())
 
     def _on_hook(self, event: ops.EventBase) -> None:
@@ -167,9 +165,8 @@ class RpcPin(ops.Object):
     def _reconcile(self, event: ops.EventBase) -> None:
         self._reconciled = True
         if isinstance(event, (ops.RelationChangedEvent, ops.RelationJoinedEvent)):
-            shortcuts.reconcile(self._reconciler, event.unit)
-        else:
-            self._reconciler.reconcile(_HOOKS.get(event.handle.kind, Occasion.ORDINARY))
+            self._reconciler.recall_reports(event.unit)
+        self._reconciler.reconcile(_HOOKS.get(event.handle.kind, Occasion.ORDINARY))
 
     def _if_monitored(self, work: Callable[[Monitors], None]) -> None:
         if self._host.modified(paths.monitored(self.model.unit.name)) is not None:
@@ -208,7 +205,8 @@ class RpcPin(ops.Object):
             event.fail(self._spelled(failure))
         if name in _MACHINES_ACTIONS:
             self._reconciler.follow_orders()
-        shortcuts.lead(self._reconciler)
+        self._reconciler.recall_reports()
+        self._reconciler.lead()
         self._if_monitored(lambda monitors: monitors.update())
 
     def _run(self, name: str, params: dict[str, Any]) -> tuple[dict[str, str], str]:

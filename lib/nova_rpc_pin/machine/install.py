@@ -26,7 +26,11 @@ _JOBS = " ".join(paths.RUN_JOB)
 
 
 def ensure(host: Host, location: Location, services: Services) -> Settings:
-    """Call `renew` unless all our files are in place. Importing Jinja2 takes longer than the rest of a hook."""
+    """Install our files if any is missing, or if `pin-location` has changed.
+
+    Only a new revision of the charm replaces files that are in place. Otherwise, while two of our units on one machine
+    ran different revisions, each hook would overwrite the other unit's programs.
+    """
     last = store.load(host, paths.SETTINGS, Settings)
     if last and last.location is location and _is_whole(host, last, services):
         return last

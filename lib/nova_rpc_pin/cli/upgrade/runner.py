@@ -169,15 +169,15 @@ class Runner:
             principals = [unit for app in apps for unit in app.units if unit.reachable]
             units = [*principals, *(each for unit in principals for each in subordinates.of(status, unit))]
             now, failed = self._juju.now(), [unit.name for unit in units if unit.health is Health.HOOK_FAILED]
+            idle.update(unit.name for unit in units if unit.idle)
             idle.difference_update(failed)
-            if any(
-                now - first_failed.setdefault(name, now) >= subordinates.PATIENCE_SECONDS for name in failed
-            ):
+            for name in failed:
+                first_failed.setdefault(name, now)
+            if any(now - first_failed[name] >= subordinates.PATIENCE_SECONDS for name in failed):
                 raise Stopped(
                     f"a hook has failed on {some(failed, 3)}",
                     "See `juju debug-log`, run `juju resolved`, and then run the same command again.",
                 )
-            idle.update(unit.name for unit in units if unit.idle and unit.name not in failed)
             waiting = [unit.name for unit in units if unit.name not in idle]
             if not waiting:
                 return

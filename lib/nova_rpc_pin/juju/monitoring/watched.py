@@ -27,10 +27,6 @@ def announce(reconciler: Reconciler, monitors: Collection[Monitor]) -> None:
     if relations.peers is None or not reconciler.model.unit.is_leader():
         return
     text = " ".join(sorted(monitor.value for monitor in monitors)) if reconciler.decides else ""
-    if relations.peers.data[app].get(KEY, "") == text and not reconciler.has_observed:
-        # Skip the members: this hook was only about one unit's report, and reading each member's databag takes a
-        # process.
-        return
     for relation in relations.reporting:
         if relation.data[app].get(KEY, "") != text:
             relation.data[app][KEY] = text
