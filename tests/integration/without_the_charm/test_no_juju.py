@@ -25,8 +25,9 @@ def guest(cloud):
 
 
 @pytest.fixture(scope="module")
-def follow(cloud, hop):
+def follow(cloud, hop, tmp_path_factory):
     """Return a function that runs the commands of the step with these words in its title, on each of these hosts."""
+    copy = tmp_path_factory.mktemp("nova") / "nova.conf"
     with terminal(cloud) as shell:
         plan = json.loads(shell.run(f"nova-rpc-pin plan --from {hop.old} --to {hop.new} --format json"))
 
@@ -36,7 +37,9 @@ def follow(cloud, hop):
             for machine in map(cloud.machine, units):
                 for command in commands:
                     if command.startswith("nova-rpc-pin"):  # It is not installed on the lab's machines.
-                        shell.run(command.replace(CONF, str(machine.path(CONF))))
+                        copy.write_text(machine.read(CONF))
+                        shell.run(command.replace(CONF, str(copy)))
+                        machine.write(CONF, copy.read_text())
                     else:
                         machine.run(shlex.split(command))
 
@@ -44,10 +47,14 @@ def follow(cloud, hop):
 
 
 def restart(cloud, unit):
-    cloud.machine(unit).run(["systemctl", "restart", *cloud.services(unit)])
+    services = ["apache2", "nova-conductor", "nova-scheduler"] if unit == CONTROLLER else ["nova-compute"]
+    cloud.machine(unit).run(["systemctl", "restart", *services])
+    cloud.settle()
 
 
 def install(cloud, unit, hop):
+    """Install the new release, and restart nothing."""
+    cloud.machine(unit).write_program("/usr/sbin/policy-rc.d", "#!/bin/sh\nexit 101\n")
     cloud.write(unit, SOURCES, cloud.read(unit, SOURCES).replace(hop.old, hop.new))
     cloud.machine(unit).run([*APT_GET, "update"])
     cloud.machine(unit).run([*APT_GET, "dist-upgrade"])
@@ -61,7 +68,7 @@ def test_the_upgraded_hosts_are_pinned_and_can_migrate_to_the_old_one(operator, 
     follow("sync the schema", CONTROLLER)
     restart(cloud, CONTROLLER)
     install(cloud, FIRST, hop)
-    cloud.settle()
+    restart(cloud, FIRST)
 
     assert [cloud.services(unit)["nova-compute"].release for unit in (FIRST, LAST)] == [hop.new, hop.old]
     assert operator.caps(CONTROLLER, FIRST) == {hop.cap}
@@ -71,11 +78,10 @@ def test_the_upgraded_hosts_are_pinned_and_can_migrate_to_the_old_one(operator, 
 
 def test_the_cloud_ends_upgraded_and_unpinned(operator, cloud, guest, follow, hop):
     install(cloud, LAST, hop)
-    cloud.settle()
+    restart(cloud, LAST)
     for unit in UNITS:
         follow("unpin each host", unit)
         restart(cloud, unit)
-        cloud.settle()
     follow("Repeat until it exits 0", CONTROLLER)
 
     assert {service.release for unit in UNITS for service in cloud.services(unit).values()} == {hop.new}
