@@ -5,29 +5,48 @@ from __future__ import annotations
 import functools
 import statistics
 import tempfile
+import time
 import timeit
 import zipfile
 from collections import defaultdict
 from pathlib import Path
 from typing import Callable
 
-from bench import looks
-from bench.crowd import Crowd, Sample
+from bench.crowd import COMPUTE, Crowd, Sample
 from nova_rpc_pin.machine.system import paths
+from nova_rpc_pin.programs.ask_nova import QUIET_SECONDS
 from rigs.juju.as_processes.processes import Processes, Record
 from rigs.juju.charms import load_charm
 from rigs.juju.entities import Unit
 from rigs.lab.cloud import LabCloud
+from rigs.lab.hosts import host_name
 from rigs.operator import CONTROLLER
 from rigs.timed.charges import Costs
 
-ROUNDS = 11
+ROUNDS, LOOKS, GUESTS = 11, 3, 30
 _KINDS = ("bare", "bystander", "follower", "leader", "leader_afresh")
 _EMPTY_CHARM = {
     "metadata.yaml": "name: bare\n",
     "dispatch": '#!/bin/sh\nPYTHONPATH="$PWD/venv" exec python3 src/charm.py\n',
     "src/charm.py": "import ops\n\nops.main(ops.CharmBase)\n",
 }
+_LOOK = f"""
+import sys, time
+sys.path.insert(0, "{paths.JOBS}")
+from nova_rpc_pin.machine.restart import drain, fence
+from nova_rpc_pin.machine.system.host import Host
+
+host, name = Host(), sys.argv[1]
+began = time.monotonic()
+found = drain.look(host, drain.Drain(0, name), 0, drain.Why.TURN)
+looked = time.monotonic()
+found = drain.fenced(host, found, drain.Why.TURN, fence.IfBusy.UNLOCK)
+locked = time.monotonic()
+fence.lift(host)
+print(looked - began, locked - looked, time.monotonic() - locked)
+drain.enable(host, name, drain.Why.TURN)
+sys.exit(found.busy or found.fault or None)
+"""
 
 
 def measure(
@@ -39,7 +58,7 @@ def measure(
     runs no hooks afterwards.
     """
     say("Timing a compute's look at Nova")
-    look = looks.measure(cloud)
+    look = _time_a_look(cloud)
     sample, packed = Sample.of(cloud.agents.model), cloud.charm()
     cloud.agents.close()
     found = {}
@@ -55,6 +74,17 @@ def measure(
                 costs = found[name] = _time(cloud, crowd, agents, bare, look)
             say(f"  bare {costs.bare:.3f} s, non-leader {costs.follower:.3f} s, leader {costs.leader:.3f} s")
     return found
+
+
+def _time_a_look(cloud: LabCloud) -> dict[str, float]:
+    """Time a compute's check for operations in progress, and the locking and unlocking of its guests."""
+    cloud.cell("cell1").copy_guest(cloud.nova.boot(COMPUTE), GUESTS - 1)
+    program = ["/usr/bin/python3", "-ISc", _LOOK, host_name(COMPUTE)]
+    rounds = []
+    for _ in range(LOOKS):
+        time.sleep(QUIET_SECONDS + 1)
+        rounds.append(map(float, cloud.machine(COMPUTE).run(program).split()))
+    return dict(zip(("look", "lock", "unlock"), (round(statistics.median(each), 2) for each in zip(*rounds))))
 
 
 def _empty_charm(packed: Path, directory: Path) -> Path:

@@ -14,6 +14,7 @@ from rigs.timed.charges import RESTART_SECONDS, UPGRADE_SECONDS
 from rigs.traffic import LONG_OPERATIONS
 
 UNITS = 303
+IDLE_UPGRADES = ("upgrade_303_a", "upgrade_303_b", "upgrade_303_c")
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,14 @@ def ratio(key: str, ours: float, other: float, limit: float | None, unit: str, h
     return Row(key, round(ours / other, 3), limit, f"{ours:g} / {other:g} {unit}, {how}")
 
 
-def of_plan(seconds: dict[int, float]) -> Row:
-    return ratio("plan_3000_vs_300", seconds[3000], seconds[300], 12, "s", "real processes")
+def of_plan(raw: dict[str, Any]) -> list[Row]:
+    seconds = raw["plan_seconds"]
+    return [ratio("plan_3000_vs_300", seconds[3000], seconds[300], 12, "s", "real processes")]
 
 
-def of_explain(found: dict[str, Any]) -> list[Row]:
+def of_explain(raw: dict[str, Any]) -> list[Row]:
+    found = raw["explain"]
+
     def times(key: str, name: str) -> Row:
         ours, grep = found[name]["explain"], found[name]["grep"]
         how = f"on the log '{name}'; in CPU time {ours['cpu_seconds']:g} / {grep['cpu_seconds']:g} s"
@@ -54,14 +58,15 @@ def of_explain(found: dict[str, Any]) -> list[Row]:
     ]
 
 
-def explain_faults(found: dict[str, Any]) -> list[str]:
+def explain_faults(raw: dict[str, Any]) -> list[str]:
+    found = raw["explain"]
     return [
         f"explain gave a wrong answer for the log '{name}'" for name in LOGS if not found[name]["is_right"]
     ]
 
 
 def of_rollout(raw: dict[str, Any]) -> list[Row]:
-    runs, busy = raw["upgrades_303"], raw["two_busy_hops_303"]
+    runs, busy = [raw[key] for key in IDLE_UPGRADES], raw["two_busy_hops_303"]
 
     def mean(key: str) -> float:
         return round(statistics.mean(run[key] for run in runs))
@@ -93,7 +98,8 @@ def of_calls(raw: dict[str, Any]) -> list[Row]:
     ]
 
 
-def of_tenants(sent: dict[str, Any]) -> list[Row]:
+def of_tenants(raw: dict[str, Any]) -> list[Row]:
+    sent = raw["tenants"]
     outcomes = sent["outcomes"]
     how = (
         f"under {sent['sent']} operations on real Nova, {sum(sent['aimed'].values())} of them inside windows"
@@ -112,19 +118,22 @@ def of_tenants(sent: dict[str, Any]) -> list[Row]:
     ]
 
 
-def tenants_faults(sent: dict[str, Any]) -> list[str]:
+def tenants_faults(raw: dict[str, Any]) -> list[str]:
+    sent = raw["tenants"]
     found = [f"The command exited {sent['exit_code']}"] if sent["exit_code"] else []
     if (aimed := sum(sent["aimed"].values())) < AIMED:
         found.append(f"Only {aimed} operations were sent inside windows, of {AIMED}")
     return found
 
 
-def of_window(seconds: dict[str, float]) -> Row:
+def of_window(raw: dict[str, Any]) -> list[Row]:
+    seconds = raw["windows"]
     how = f"on real Nova, with a download and an install of {seconds['slow']} s each"
-    return ratio("window_vs_pause_upgrade_resume", seconds["ours"], seconds["by_hand"], 0.6, "s", how)
+    return [ratio("window_vs_pause_upgrade_resume", seconds["ours"], seconds["by_hand"], 0.6, "s", how)]
 
 
-def of_emptying(found: dict[str, Any]) -> list[Row]:
+def of_emptying(raw: dict[str, Any]) -> list[Row]:
+    found = raw["emptying"]
     how = (
         f"simulated, in {found['seconds'] / 3600:.1f} hours; the most for one is {found['most_for_a_guest']}"
     )
@@ -139,7 +148,7 @@ def of_emptying(found: dict[str, Any]) -> list[Row]:
     ]
 
 
-def of_unpin(raw: dict[str, Any]) -> list[Row]:
+def _of_unpins_speed(raw: dict[str, Any]) -> list[Row]:
     peers = raw["hooks"]["peers_1000"]
     leader = max(peers, raw["hooks"]["hub_1000"], key=lambda costs: costs["leader"] / costs["bare"])
     large, serial, theirs = raw["unpin_303"], raw["unpin_50_serial"], raw["rollingops_50"]
@@ -169,11 +178,11 @@ def of_unpin(raw: dict[str, Any]) -> list[Row]:
     ]
 
 
-def rows(raw: dict[str, Any]) -> list[Row]:
-    hooks, sent = raw["hooks"], raw["operations"]
+def of_unpin(raw: dict[str, Any]) -> list[Row]:
+    hooks = raw["hooks"]
     large, serial, small_hub, hub = raw["unpin_303"], raw["unpin_50_serial"], raw["hub_100"], raw["hub_1000"]
     return [
-        *of_unpin(raw),
+        *_of_unpins_speed(raw),
         ratio(
             "hub_hooks_1000_vs_100",
             *(hub["hooks"], small_hub["hooks"], 12, "hooks"),
@@ -185,18 +194,11 @@ def rows(raw: dict[str, Any]) -> list[Row]:
             1,
             "simulated; the most in any of these upgrades",
         ),
-        operations_lost(sent),
         Row(
             "peak_hook_rss_mb",
             round(max(found["peak_rss"] for found in hooks.values()) / 1e6, 1),
             80,
             "real processes, up to the largest supported fleet",
-        ),
-        Row(
-            "peak_turn_rss_mb",
-            round(sent["peak_rss"] / 1e6, 1),
-            160,
-            "real processes; a hook that restarts a unit, or Nova's interpreter that it waits for",
         ),
         Row("order_1000_bytes", hub["order_bytes"], 64_000, "simulated; the largest of the upgrade"),
         Row(
@@ -208,17 +210,23 @@ def rows(raw: dict[str, Any]) -> list[Row]:
     ]
 
 
-def operations_lost(sent: dict[str, Any]) -> Row:
+def of_restarts(raw: dict[str, Any]) -> list[Row]:
+    sent = raw["operations"]
     how = f"of {sent['sent']}, through {sent['controller_restarts']} controller restarts, on real Nova"
-    return Row("operations_lost", len(sent["lost"]), 0, how)
+    return [
+        Row("operations_lost", len(sent["lost"]), 0, how),
+        Row(
+            "peak_turn_rss_mb",
+            round(sent["peak_rss"] / 1e6, 1),
+            160,
+            "real processes; a hook that restarts a unit, or Nova's interpreter that it waits for",
+        ),
+    ]
 
 
-def losses(sent: dict[str, Any]) -> list[str]:
-    return [f"Lost: {op['name']}, sent at {op['sent']} s: {op['fault']}" for op in sent["lost"]]
-
-
-def operation_faults(sent: dict[str, Any]) -> list[str]:
-    found = losses(sent)
+def restarts_faults(raw: dict[str, Any]) -> list[str]:
+    sent = raw["operations"]
+    found = [f"Lost: {op['name']}, sent at {op['sent']} s: {op['fault']}" for op in sent["lost"]]
     if sent["lost"]:
         found.append(f"Nova's logs are in {sent['logs']}")
     if sent["sent"] < OPERATIONS:
@@ -227,11 +235,6 @@ def operation_faults(sent: dict[str, Any]) -> list[str]:
         found.append(f"The controllers restarted only {sent['controller_restarts']} times, of {RESTARTS}")
     found += [f"No {name} was sent" for name in LONG_OPERATIONS if not sent["by_kind"].get(name)]
     return found
-
-
-def faults(raw: dict[str, Any]) -> list[str]:
-    """Return a sentence for each fault, and for each reason why a figure means less than it says."""
-    return operation_faults(raw["operations"]) + unpin_faults(raw)
 
 
 def unpin_faults(raw: dict[str, Any]) -> list[str]:
