@@ -165,7 +165,7 @@ def _nobody_is_out(_):
     return {}
 
 
-def _stops_without_a_look(self, step, action, original=turn.Turn._drain_and_stop):
+def _stops_without_a_look(self, step, action, original=turn.UpgradeTurn._drain_and_stop):
     self._granted = replace(self._granted, wait=0, even_if_busy=True)
     return original(self, step, action)
 
@@ -181,7 +181,7 @@ OF_THE_COMMAND = {
         },
     ),
     "it names what is out of service": (10, 3, {advice: {"out_of_service": _nobody_is_out}}),
-    "a busy host is not stopped": (4, 4, {turn.Turn: {"_drain_and_stop": _stops_without_a_look}}),
+    "a busy host is not stopped": (4, 4, {turn.UpgradeTurn: {"_drain_and_stop": _stops_without_a_look}}),
     "restarts are held back": (3, 0, {hold: {"begin": lambda *_: None}}),
     "subordinates are refreshed": (10, 0, {origin: {"_with_subordinates": lambda _, app: [app]}}),
     "the budgets": (4, 0, {schedule: {"batch_of": lambda *_: 99}}),

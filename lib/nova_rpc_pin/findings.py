@@ -196,6 +196,10 @@ class Cause(enum.Enum):
     # Faults found only while planning, or when a unit is checked after its upgrade.
     UNREACHABLE = "cannot run actions on {unit}: {fault}", "bring it back, or remove it"
     HOOK_FAILED = "a hook has failed on {unit}", "see `juju debug-log`, then run `juju resolved {unit}`"
+    AGENT_FAILED = (
+        "the agent of {unit} has failed",
+        "see `juju debug-log --include {unit}`, and fix the cause",
+    )
     PAUSED = (
         "{unit} is paused, and every controller must be up",
         "run `juju run {unit} resume`, or if these steps paused it, plan with --rpc-status",

@@ -15,7 +15,7 @@ from nova_rpc_pin.machine.pinning.loaded import Loaded
 from nova_rpc_pin.machine.pinning.pins import PinRecord
 from nova_rpc_pin.machine.restart.drain import Drain
 from nova_rpc_pin.machine.restart.pause import StoppedServices
-from nova_rpc_pin.machine.restart.turns import Turn
+from nova_rpc_pin.machine.restart.turns import LocalTurn
 from nova_rpc_pin.machine.system import paths
 from nova_rpc_pin.machine.system.services import APACHE, DAEMONS
 from nova_rpc_pin.machine.system.store import LocalUnit, Settings
@@ -55,7 +55,7 @@ def places():
     for project in (NOVA, IRONIC):
         kinds[paths.record(project)] = PinRecord
         kinds[paths.stopped(project)] = StoppedServices
-        kinds[paths.turn(project)] = Turn
+        kinds[paths.turn(project)] = LocalTurn
         kinds[paths.verdict(project)] = Outcome
         kinds[paths.migration(project)] = Outcome
         kinds[paths.ironic_api(project)] = Probe
@@ -186,7 +186,7 @@ def test_the_machines_have_every_kind_of_file():
             Settings,
             Loaded,
             LocalUnit,
-            Turn,
+            LocalTurn,
         )
     }
 

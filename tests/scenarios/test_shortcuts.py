@@ -2,7 +2,7 @@
 
 from unittest import mock
 
-from nova_rpc_pin.juju.report_cache import ReportCache
+from nova_rpc_pin.juju.fleets import ReportCache
 
 
 def upgrade(deployed, **how):

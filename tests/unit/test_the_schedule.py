@@ -2,7 +2,7 @@
 
 import pytest
 
-from nova_rpc_pin.protocol.rollout.schedule import Host, Limits, Schedule
+from nova_rpc_pin.protocol.rollout.schedule import Limits, Schedule, ScheduledHost
 from nova_rpc_pin.protocol.rollout.states import HostState, Move, moved
 
 PENDING, DRAINING, BUSY = HostState.PENDING, HostState.DRAINING, HostState.BUSY
@@ -12,7 +12,7 @@ PROVEN = {"a": 3, "b": 3}
 
 def hosts(application, count, state=PENDING, first=0, **fields):
     numbers = range(first, first + count)
-    return [Host(f"{application}{n}", state, application=application, **fields) for n in numbers]
+    return [ScheduledHost(f"{application}{n}", state, application=application, **fields) for n in numbers]
 
 
 def next_turns(cloud, batch="100%", share="50%", proven=PROVEN):

@@ -10,7 +10,7 @@ from nova_rpc_pin.errors import InputError
 from nova_rpc_pin.machine.pinning.loaded import Loaded
 from nova_rpc_pin.machine.pinning.pins import PinRecord
 from nova_rpc_pin.machine.restart.pause import Reason, StoppedService, StoppedServices
-from nova_rpc_pin.machine.restart.turns import Turn
+from nova_rpc_pin.machine.restart.turns import LocalTurn
 from nova_rpc_pin.machine.system.store import LocalUnit
 from nova_rpc_pin.openstack.versions import Level, Version
 from nova_rpc_pin.protocol import wire
@@ -71,7 +71,7 @@ STORED = {
     '"reason":"turn","enabled":false,"dependants":["d"]}]}': StoppedServices(
         (StoppedService("nova-compute", Reason.TURN, False, ("d",)),)
     ),
-    '{"format":1,"serial":8,"nova_host":"h","deadline":99,"watched":["w"]}': Turn(8, "h", 99, ("w",)),
+    '{"format":1,"serial":8,"nova_host":"h","deadline":99,"watched":["w"]}': LocalTurn(8, "h", 99, ("w",)),
     '{"format":1,"run":"r","service":{"name":"nova-compute","running":true,"level":[33,"6.5"],"cap":"6.4"}}': Loaded(
         "r", SERVICE
     ),

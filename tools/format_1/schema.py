@@ -8,7 +8,6 @@ from format_1.values import DOCUMENTS
 from nova_rpc_pin import text
 from nova_rpc_pin.openstack.versions import Version
 from nova_rpc_pin.protocol import wire
-from nova_rpc_pin.protocol.rollout import states
 
 # Class names are not stored, so they may change. This maps each current name to the name in the frozen schema.
 _RELEASED_NAMES = {
@@ -17,19 +16,19 @@ _RELEASED_NAMES = {
     "ForeignPin": "Foreign",
     "GoalState": "Roster",
     "Loaded": "Stamp",
+    "LocalTurn": "Turn",
     "LocalUnit": "Tenant",
     "PinRecord": "Record",
     "PinTemplates": "Forms",
     "ServiceRows": "Rows",
     "StoppedService": "Note",
     "StoppedServices": "Notes",
+    "Turn": "TurnInARoll",  # Format 1 has no such class, and used this name for `LocalTurn`.
     "UnitData": "Bulletin",
 }
 
 
 def released_name(kind):
-    if kind is states.Turn:
-        return "TurnInARoll"  # Format 1 has no such class, but has another class that is named Turn.
     return _RELEASED_NAMES.get(kind.__name__, kind.__name__)
 
 

@@ -11,7 +11,7 @@ from nova_rpc_pin.machine.pinning.loaded import Loaded
 from nova_rpc_pin.machine.pinning.pins import PinRecord
 from nova_rpc_pin.machine.restart.drain import Drain
 from nova_rpc_pin.machine.restart.pause import Reason, StoppedService, StoppedServices
-from nova_rpc_pin.machine.restart.turns import Turn
+from nova_rpc_pin.machine.restart.turns import LocalTurn
 from nova_rpc_pin.machine.system.store import LocalUnit, Location, Settings
 from nova_rpc_pin.openstack.versions import Level, Version
 from nova_rpc_pin.protocol.order import (
@@ -184,7 +184,7 @@ DOCUMENTS = {
         )
     ),
     "tenant": LocalUnit(agent="nova-rpc-pin/7", unit="nova-compute/4", series_upgrade=True),
-    "turn": Turn(
+    "turn": LocalTurn(
         serial=108,
         nova_host="compute-4.example",
         deadline=1_800_000_005,

@@ -57,6 +57,22 @@ def of_unit(report: Report, order: Order) -> list[Finding]:
     return found
 
 
+def against_running(release: int, report: Report, order: Order) -> list[Finding]:
+    """Return the findings which show that the unit does not run this release safely.
+
+    The stock upgrade action also succeeds when it has done nothing.
+    """
+    if report.installed and report.release != release:
+        return [Cause.NOT_UPGRADED.of(report.unit, release=name_of(report.release), target=name_of(release))]
+    # A leftover pin blocks the unpin, but does no harm before then.
+    found = [hold for hold in holds_of(report, release) if hold.cause is not Cause.LEFTOVER_PIN]
+    if report.stopped:
+        found.append(stopped(report))
+    if uncapped := above_cap(report, order):
+        found.append(uncapped)
+    return found
+
+
 def _lasting_holds(fleet: FleetState) -> list[Finding]:
     """Return the holds that finishing the upgrade will not clear."""
     expected = set(PROGRESS)

@@ -10,7 +10,7 @@ from typing import Any, Iterable, Iterator, Mapping, Sequence
 from ..errors import InputError
 from ..openstack.projects import PROJECTS
 from ..openstack.releases import BY_NAME
-from ..plan.progress import Flag, Migration, Progress, ProjectState, UnitState
+from ..plan.progress import DataMigrationState, Flag, Progress, ProjectState, UnitState
 from ..protocol.options import Options, parse_batch_size, parse_names, parse_share
 from ..protocol.order import Goal, Stage
 from ..protocol.rollout.harm import Harm
@@ -117,7 +117,7 @@ def _project(pages: list[Mapping[str, Any]]) -> ProjectState:
         pin=_number(pin["release"]) if pin else 0,
         goal=Goal(roll["goal"]) if roll else None,
         stage=Stage(roll["stage"]) if roll else None,
-        migration=Migration(first["migration"]),
+        migration=DataMigrationState(first["migration"]),
         in_turn=_names(roll.get("in-turn", ())),
         failed=_names(roll.get("failed", ())),
         stuck=_names(roll.get("stuck", ())),

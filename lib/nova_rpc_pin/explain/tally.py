@@ -21,7 +21,7 @@ _MOST_HOSTS = 10_000
 
 
 @dataclass
-class Finding:
+class LogFinding:
     problem: Problem
     count: int = 0
     first: Time | None = None
@@ -31,7 +31,7 @@ class Finding:
     # Each source is the name of a file, and the host if the line names one.
     sources: set[tuple[str, str | None]] = field(default_factory=set)
 
-    def add(self, other: Finding) -> None:
+    def add(self, other: LogFinding) -> None:
         self.count += other.count
         self.methods |= other.methods
         self.sides |= other.sides
@@ -50,7 +50,7 @@ def _is_before(one: Time, other: Time) -> bool:
 class Tally:
     def __init__(self, calendar: Calendar) -> None:
         self._calendar = calendar
-        self._findings: dict[Problem, Finding] = {}
+        self._findings: dict[Problem, LogFinding] = {}
         self._processes: dict[str | None, Process] = {}
         self._hosts: set[str | None] = set()
         self.left_out = 0  # This counts the errors that came when there was no room for another finding.
@@ -66,9 +66,9 @@ class Tally:
                 finding.sources.add((name, self._host(record)))
                 self._keep(finding)
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[LogFinding]:
         """Return the findings in the order in which they first came."""
-        merged = {problem: Finding(problem) for problem in _most_telling(self._findings)}
+        merged = {problem: LogFinding(problem) for problem in _most_telling(self._findings)}
         for problem, finding in self._findings.items():
             fuller = [problem] if problem in merged else [p for p in merged if p.says_more_than(problem)]
             if len(fuller) == 1:
@@ -81,7 +81,7 @@ class Tally:
             self._hosts.add(host)
         return host if host in self._hosts else None
 
-    def _keep(self, finding: Finding) -> None:
+    def _keep(self, finding: LogFinding) -> None:
         if finding.problem in self._findings:
             self._findings[finding.problem].add(finding)
         elif len(self._findings) < MOST_FINDINGS:
@@ -110,20 +110,22 @@ def _most_telling(problems: Iterable[Problem]) -> list[Problem]:
     return [problem for problem in every if not any(other.says_more_than(problem) for other in every)]
 
 
-def _findings_in(record: Record, seen: list[Sighting], process: Process) -> list[Finding]:
+def _findings_in(record: Record, seen: list[Sighting], process: Process) -> list[LogFinding]:
     """A record echoes its error: in its first line, its last, and a remote traceback. That is one error.
 
     A paste with no prefixes is one record, though. There the same line again is the error again.
     """
     source, side = record.source, sightings.side_of(record)
-    findings: dict[Problem, Finding] = {}
+    findings: dict[Problem, LogFinding] = {}
     first_lines: dict[Problem, str] = {}
     for sighting in seen:
         problem = diagnose(sighting, process)
         if problem is None:
             continue
         if problem not in findings:
-            findings[problem] = Finding(problem, 1, source.time, source.time, sides={side} if side else set())
+            findings[problem] = LogFinding(
+                problem, 1, source.time, source.time, sides={side} if side else set()
+            )
             first_lines[problem] = sighting.line
         elif sighting.line == first_lines[problem] and not source.is_first:
             findings[problem].count += 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from dataclasses import dataclass, field
 from typing import Callable, Dict, Iterable, Mapping
@@ -10,6 +11,7 @@ import ops
 
 from ..errors import InputError
 from ..findings import Cause, Finding
+from ..machine.system import paths
 from ..machine.system.host import Host, HostError
 from ..openstack.projects import Project
 from ..protocol import wire
@@ -26,6 +28,35 @@ Texts = Dict[str, str]
 def key(relation: ops.Relation, name: str) -> str:
     """Return a databag's key in `Texts`. `name` is a unit's name, or GOAL_STATE for a member's goal state."""
     return f"{relation.id}:{name}"
+
+
+class ReportCache:
+    """The databags that the leader has read, kept on its disk because each read starts a process.
+
+    Juju tells a relation hook which databag has changed, so the hook has to read only that one.
+    """
+
+    def __init__(self, host: Host, unit: str) -> None:
+        self._host, self._path = host, paths.report_cache(unit)
+
+    def remember(self, texts: Texts) -> None:
+        with contextlib.suppress(HostError):
+            self._host.write(self._path, json.dumps(texts))
+
+    def _remembered(self) -> Texts:
+        with contextlib.suppress(HostError, ValueError):
+            found = json.loads(self._host.read(self._path) or "")
+            if isinstance(found, dict) and all(isinstance(text, str) for text in found.values()):
+                return found
+        return {}
+
+    def still_true(self, changed: ops.Unit | None) -> Texts:
+        """Return every remembered text but that of the unit `changed`.
+
+        A hook that names no unit may be about a member's goal state, so then the goal states are left out.
+        """
+        outdated = f":{changed.name if changed else GOAL_STATE}"
+        return {key: text for key, text in self._remembered().items() if not key.endswith(outdated)}
 
 
 def goal_state(host: Host, principal: str | None, serial: int = 0) -> GoalState:

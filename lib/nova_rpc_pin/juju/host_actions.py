@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Callable
 
-from ..checks import upgraded
+from ..checks import troubles
 from ..errors import InputError
 from ..machine.background import downloads, schemas
 from ..machine.restart import drain, fence, hold, maintenance, neighbour_services, reboot, turns
@@ -154,7 +154,7 @@ def check_host(reconciler: Reconciler, params: Params) -> Results:
         raise HostError(f"{own.unit} has no Nova or Ironic service")
     for name, report in own.reports.items():
         order = reconciler.orders.of(name)
-        if found := upgraded.against_running(release.number, report, order):
+        if found := troubles.against_running(release.number, report, order):
             raise Failed(str(found[0]), _told(reconciler, "not ready"))
         try:
             maintenance.require_healthy(reconciler.host, PROJECTS[name], report, order.health_timeout)

@@ -12,8 +12,7 @@ from typing import Mapping
 import ops
 
 from ..findings import Cause, Finding
-from ..machine.machine import Machine
-from ..machine.occasion import Occasion
+from ..machine.machine import Machine, Occasion
 from ..machine.system import store
 from ..machine.system.host import Host, HostError
 from ..machine.system.store import Location
@@ -30,7 +29,6 @@ from ..views import status
 from ..views.status import Status
 from . import fleets
 from .relations import Endpoints, Relations
-from .report_cache import ReportCache
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +39,7 @@ class Reconciler:
     def __init__(self, model: ops.Model, host: Host, endpoints: Endpoints) -> None:
         self.model, self.host, self.endpoints = model, host, endpoints
         self.relations = Relations(model, endpoints)
-        self._cache = ReportCache(host, model.unit.name)
+        self._cache = fleets.ReportCache(host, model.unit.name)
         self.options, self._location = self._read_options()
         self.orders, self._order_fault = self.relations.orders(self._saved_orders())
         self.own = self.relations.published() or UnitData(self._principal_unit)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Callable, Collection
 import ops
 
 from ..errors import InputError
-from ..machine.occasion import Occasion
+from ..machine.machine import Occasion
 from ..machine.system import paths
 from ..machine.system.host import Host, HostError
 from ..openstack.projects import PROJECTS

@@ -32,7 +32,7 @@ def troubles(
     yield from _of_last_turn(turns.current(host, project), report, order)
 
 
-def _of_last_turn(turn: turns.Turn | None, report: Report, order: Order) -> Iterator[Finding]:
+def _of_last_turn(turn: turns.LocalTurn | None, report: Report, order: Order) -> Iterator[Finding]:
     if turn is None or turn.outcome is None or not turn.outcome.fault:
         return
     if turn.serial == turns.RESUMED:

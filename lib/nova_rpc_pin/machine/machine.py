@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 from dataclasses import replace
 
 from ..conf import pinfile
@@ -14,13 +15,21 @@ from ..protocol.report import REVISION, PinnedBy, UnitData
 from . import install, joblog, local_troubles, removal
 from .installation import Installation
 from .observe import Observer
-from .occasion import Occasion
 from .pinning import enforce, guard, loaded, pins
 from .restart import health, turns
 from .restart.pause import Reason, Services
 from .system import packages, paths, services, store, systemd
 from .system.host import Host, HostError
 from .system.store import LocalUnit, Location, Settings
+
+
+class Occasion(enum.Enum):
+    """The kinds of hook that need different work on the machine."""
+
+    ORDINARY = enum.auto()
+    NEW_CHARM = enum.auto()  # The charm's programs and templates may differ from those on the machine.
+    SERIES_UPGRADE_BEGINS = enum.auto()
+    SERIES_UPGRADE_ENDS = enum.auto()
 
 
 class Machine:

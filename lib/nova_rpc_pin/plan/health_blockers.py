@@ -57,8 +57,10 @@ def _has_had_its_turn(upgrade: Upgrade, app: Application, unit: Unit) -> bool:
 
 def _failed_hooks(unit: Unit) -> Iterator[Finding]:
     for each in (unit, *unit.subordinates):
-        if each.health in (Health.HOOK_FAILED, Health.AGENT_FAILED):
+        if each.health is Health.HOOK_FAILED:
             yield Cause.HOOK_FAILED.of(each.name)
+        elif each.health is Health.AGENT_FAILED:
+            yield Cause.AGENT_FAILED.of(each.name)
 
 
 def of_foundations(upgrade: Upgrade) -> Iterator[Finding]:

@@ -104,7 +104,7 @@ class Destination(NamedTuple):
 
 
 @dataclass
-class Assignment:
+class MovePlan:
     hosts: dict[str, str] = field(default_factory=dict)  # The destination of each guest that has one.
     without_room: list[Guest] = field(default_factory=list)
     # The guests that have already failed to move to every host with room.
@@ -122,14 +122,14 @@ def assign(
     groups: Sequence[Group],
     homes: Mapping[str, str],
     refused: Mapping[str, Collection[str]],
-) -> Assignment:
+) -> MovePlan:
     """Choose a destination for each guest, starting with the guest that needs the most memory.
 
     `homes` maps each server group member to its host. `refused` maps each guest to the hosts that it has failed to move
     to.
     """
     free = {each.host: collections.Counter(each.free) for each in destinations}
-    homes, found = dict(homes), Assignment()
+    homes, found = dict(homes), MovePlan()
     for guest in sorted(guests, key=lambda guest: -guest.needs.get(MEMORY, 0)):
         roomy = [each for each in destinations if _fits(guest, free[each.host])]
         untried = [each for each in roomy if each.host not in refused.get(guest.id, ())]
@@ -208,7 +208,7 @@ class Attempts:
         if len(self.refused[guest.id]) >= _ATTEMPTS:
             self._give_up_trying(guest)
 
-    def note_unplaced(self, found: Assignment) -> None:
+    def note_unplaced(self, found: MovePlan) -> None:
         for guest in found.refused:
             self._give_up_trying(guest)
         for guest in found.barred:

@@ -15,7 +15,7 @@ from ..openstack.table import Release
 from ..text import application_of, some
 from . import cautions, health_blockers
 from .juju_status import CHARMS, COMPUTE, OURS, Application, JujuStatus
-from .progress import Migration, Progress
+from .progress import DataMigrationState, Progress
 from .sections import (
     by_hand,
     computes,
@@ -118,7 +118,10 @@ def is_unfinished(progress: Progress, release: Release) -> bool:
     state = progress.of(NOVA)
     if state is None:
         return False
-    return 0 < state.pin < release.number or state.migration not in (Migration.DONE, Migration.UNKNOWN)
+    return 0 < state.pin < release.number or state.migration not in (
+        DataMigrationState.DONE,
+        DataMigrationState.UNKNOWN,
+    )
 
 
 # Finding the blockers.

@@ -25,7 +25,7 @@ class Flag(str, enum.Enum):
     CAPPED = "capped"  # The unit has a pin on disk, or a service that may be running with a cap.
 
 
-class Migration(str, enum.Enum):
+class DataMigrationState(str, enum.Enum):
     """The state of the online data migrations for the newest release."""
 
     UNKNOWN = "unknown"  # The charm did not see the upgrade to that release.
@@ -54,7 +54,7 @@ class ProjectState:
     pin: int = 0  # The number of the pinned release, or 0 if there is no pin.
     goal: Goal | None = None  # The goal of the current rolling restart, or None if there is none.
     stage: Stage | None = None
-    migration: Migration = Migration.UNKNOWN
+    migration: DataMigrationState = DataMigrationState.UNKNOWN
     in_turn: tuple[str, ...] = ()  # The units that are taking their turn in that restart.
     failed: tuple[str, ...] = ()
     stuck: tuple[str, ...] = ()

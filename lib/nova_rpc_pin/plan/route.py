@@ -11,7 +11,7 @@ from ..openstack.table import Release
 from . import planner
 from .juju_status import CHARMS, PLACEMENT, Application, JujuStatus
 from .planner import Plan
-from .progress import Flag, Migration, Progress
+from .progress import DataMigrationState, Flag, Progress
 from .steps import StepKind
 from .upgrade import Choices
 
@@ -63,7 +63,7 @@ def _foreseen(status: JujuStatus, progress: Progress, first: Plan) -> tuple[Juju
             for unit in state.units.values()
         }
         projects[name] = replace(
-            state, units=units, pin=0, goal=None, stage=None, migration=Migration.DONE, proven={}
+            state, units=units, pin=0, goal=None, stage=None, migration=DataMigrationState.DONE, proven={}
         )
     return replace(status, applications=tuple(apps)), Progress(projects)
 

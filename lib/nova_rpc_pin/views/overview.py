@@ -10,7 +10,7 @@ from typing import Any, Iterator, Sequence
 from ..checks.troubles import sends_above_cap, troubles
 from ..findings import Cause, Finding
 from ..openstack.releases import name_of
-from ..plan.progress import Flag, Migration
+from ..plan.progress import DataMigrationState, Flag
 from ..protocol.fleet import FleetState
 from ..protocol.options import Options
 from ..protocol.order import Order, Roll
@@ -119,12 +119,12 @@ def _has_failed(order: Order, fleet: FleetState) -> bool:
     return any(finding.cause is Cause.MIGRATION_FAILED for finding in troubles(order, fleet))
 
 
-def _migration(order: Order, fleet: FleetState) -> Migration:
+def _migration(order: Order, fleet: FleetState) -> DataMigrationState:
     if order.migration:
-        return Migration.FAILED if _has_failed(order, fleet) else Migration.RUNNING
+        return DataMigrationState.FAILED if _has_failed(order, fleet) else DataMigrationState.RUNNING
     if order.migrated == fleet.newest or not migration_runners(fleet):
-        return Migration.DONE
-    return Migration.OWED if order.target == fleet.newest else Migration.UNKNOWN
+        return DataMigrationState.DONE
+    return DataMigrationState.OWED if order.target == fleet.newest else DataMigrationState.UNKNOWN
 
 
 def _roll(roll: Roll | None, fleet: FleetState) -> dict[str, Any] | None:

@@ -299,6 +299,7 @@ def test_a_compute_that_cannot_be_reached_is_named_and_left_out(plan, fault):
         ("vip/0", ("maintenance", "idle", PAUSED), "vip/0 is paused"),
         ("kvm/2", ("error", "idle", 'hook failed: "install"'), "a hook has failed on kvm/2"),
         ("pin/1", ("error", "idle", 'hook failed: "start"'), "a hook has failed on pin/1"),
+        ("kvm/2", ("active", "failed", "Unit is ready"), "the agent of kvm/2 has failed"),
     ],
 )
 def test_an_unwell_unit_blocks_by_name(plan, unit, status, blocker):

@@ -232,14 +232,18 @@ class SimulatedCloud:
     @contextlib.contextmanager
     def failing(self, unit: str, command: str) -> Iterator[None]:
         self.machine(unit).failing.add(command)
-        yield
-        self.machine(unit).failing.remove(command)
+        try:
+            yield
+        finally:
+            self.machine(unit).failing.remove(command)
 
     @contextlib.contextmanager
     def archive_without(self, release: str) -> Iterator[None]:
         withdrawn = self.archive.pop(release)
-        yield
-        self.archive[release] = withdrawn
+        try:
+            yield
+        finally:
+            self.archive[release] = withdrawn
 
     def kill_hook_once_masked(self, unit: str, service: str) -> None:
         def kill(effect: Effect) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ...explain.cures import advise
 from ...explain.mismatches import LOOKED_FOR, RefusedCall, UnknownObject
 from ...explain.sightings import Side
-from ...explain.tally import MOST_FINDINGS, Finding
+from ...explain.tally import MOST_FINDINGS, LogFinding
 from ...explain.wordings import Event
 from ...text import counted, printable, some
 from .coverage import Coverage, Reason
@@ -31,7 +31,7 @@ _SIDES = {
 
 
 class Result(NamedTuple):
-    findings: list[Finding]
+    findings: list[LogFinding]
     left_out: int
     events: set[Event]
     coverage: Coverage
@@ -59,7 +59,7 @@ def as_json(result: Result) -> str:
     return json.dumps(document, indent=2)
 
 
-def _entry(finding: Finding, hosts: Hosts) -> dict[str, Any]:
+def _entry(finding: LogFinding, hosts: Hosts) -> dict[str, Any]:
     problem, sources = finding.problem, _sources(finding, hosts)
     return {
         "kind": problem.category().value,
@@ -87,7 +87,7 @@ def as_text(result: Result, width: int | None) -> str:
     return "\n\n".join("\n".join(lines) for lines in paragraphs)
 
 
-def _paragraph(finding: Finding, hosts: Hosts, width: int | None) -> list[str]:
+def _paragraph(finding: LogFinding, hosts: Hosts, width: int | None) -> list[str]:
     advice, sources = advise(finding.problem), _sources(finding, hosts)
     rows = {
         "Cause": advice.cause,
@@ -105,7 +105,7 @@ def _paragraph(finding: Finding, hosts: Hosts, width: int | None) -> list[str]:
     ]
 
 
-def _seen(finding: Finding) -> str:
+def _seen(finding: LogFinding) -> str:
     parts = ["once" if finding.count == 1 else f"{finding.count} times"]
     if finding.first and finding.last:
         first, last = finding.first.text, finding.last.text
@@ -153,13 +153,13 @@ def _notes(result: Result) -> list[str]:
     return notes
 
 
-def _sources(finding: Finding, hosts: Hosts) -> list[tuple[str, str | None]]:
+def _sources(finding: LogFinding, hosts: Hosts) -> list[tuple[str, str | None]]:
     """The host that a line names outweighs the host of its file, which may collect the logs of many."""
     sources = {(name, host or hosts.of(name)) for name, host in finding.sources}
     return sorted(sources, key=lambda source: (source[0], source[1] or ""))
 
 
-def _sides(finding: Finding) -> frozenset[Side]:
+def _sides(finding: LogFinding) -> frozenset[Side]:
     """Only a message that was refused has two sides."""
     return frozenset(finding.sides if isinstance(finding.problem, (RefusedCall, UnknownObject)) else ())
 

@@ -39,7 +39,8 @@ _LEADER_HAS_MOVED = re.compile(
 class Leader:
     def __init__(self, juju: Juju, unit: str, note: Callable[[str], None]) -> None:
         self._juju, self.unit, self._note = juju, unit, note
-        who = re.sub(r"[^\w.@-]", "", f"{os.environ.get('USER', '')}@{socket.gethostname()}", flags=re.ASCII)
+        address = "@".join(filter(None, (os.environ.get("USER"), socket.gethostname())))
+        who = re.sub(r"[^\w.@-]", "", address, flags=re.ASCII)
         self.holder = f"run-{secrets.token_hex(4)}-by-{who[:80]}"
         # A host in its turn may be the leader's own machine, and the leader's actions then wait.
         self.has_hosts_in_turn: Callable[[], bool] = lambda: False

@@ -23,7 +23,7 @@ from .emptying.emptying_turn import EmptyingTurn
 from .runner import Runner
 from .stops import AGAIN, LostControl, Paused, Stopped
 from .telling import advice
-from .turn import Ending, Host, Turn
+from .turn import Ending, PrincipalUnit, UpgradeTurn
 
 # The leader is asked as soon as a turn ends. Otherwise it is polled slowly, or quickly when its answer is expected to
 # change.
@@ -170,7 +170,7 @@ class Rollout:
             report(Move.WITHDRAW)
             return
         should_withdraw = functools.partial(self._should_withdraw, app)
-        kind = EmptyingTurn if self._context.room and app.charm == COMPUTE else Turn
+        kind = EmptyingTurn if self._context.room and app.charm == COMPUTE else UpgradeTurn
         began = self._display.begin_host(unit.name, computes.phase(app, unit))
         try:
             ending = await kind(self._context, self._plan, granted, report, should_withdraw).take(self._point)
@@ -262,7 +262,9 @@ class Rollout:
             for unit in app.units:
                 flags = context.cloud.progress.flags(unit.name)
                 if unit.reachable and unit.name not in self._tasks and flags & {Flag.PAUSED, Flag.DRAINED}:
-                    await Host(context, self._plan, unit.name, occupied=list(context.occupied)).put_back()
+                    await PrincipalUnit(
+                        context, self._plan, unit.name, occupied=list(context.occupied)
+                    ).put_back()
 
     def _require_finished(self) -> None:
         context, answer = self._context, self._answer

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ...openstack.table import Release
 from ...plan.juju_status import CONTROLLER, Health
-from ...plan.progress import Migration, ProjectState
+from ...plan.progress import DataMigrationState, ProjectState
 from ...plan.steps import Action, Step, StepKind
 from ...protocol.order import Goal, Stage
 from ...protocol.rollout.messages import Wish
@@ -256,6 +256,6 @@ class Runner:
     async def _running_migrations(self) -> str:
         """Return the status summary while data migrations run, or "" once they have ended. Raise if they fail."""
         states = (await self._context.leader.glance()).projects.values()
-        for state in (state for state in states if state.migration is Migration.FAILED):
+        for state in (state for state in states if state.migration is DataMigrationState.FAILED):
             raise Stopped(state.summary, FIX_THEN_AGAIN)
-        return next((state.summary for state in states if state.migration is Migration.RUNNING), "")
+        return next((state.summary for state in states if state.migration is DataMigrationState.RUNNING), "")

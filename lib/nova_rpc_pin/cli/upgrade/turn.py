@@ -42,7 +42,7 @@ class EndsEarly(Exception):
         self.ending = Ending(move, fault)
 
 
-class Host:
+class PrincipalUnit:
     """One unit of a principal, and the steps that can be run for it."""
 
     def __init__(self, context: Context, plan: Plan, name: str, occupied: Collection[str] = ()) -> None:
@@ -124,7 +124,7 @@ class Host:
         return app.charm != COMPUTE and is_paused and any(upgrade.has_target(app, unit) for unit in app.units)
 
 
-class Turn(Host):
+class UpgradeTurn(PrincipalUnit):
     def __init__(
         self,
         context: Context,

@@ -34,7 +34,7 @@ RESUMED = 1
 
 
 @dataclass(frozen=True)
-class Turn:
+class LocalTurn:
     serial: int
     nova_host: str
     deadline: int
@@ -44,8 +44,8 @@ class Turn:
     failure: Optional[Outcome] = None
 
 
-def current(host: Host, project: Project) -> Turn | None:
-    return store.load(host, paths.turn(project), Turn)
+def current(host: Host, project: Project) -> LocalTurn | None:
+    return store.load(host, paths.turn(project), LocalTurn)
 
 
 def take(host: Host, project: Project, grant: Grant) -> bool:
@@ -69,7 +69,7 @@ def take(host: Host, project: Project, grant: Grant) -> bool:
     elif failure:
         logger.error("This machine's turn has failed: %s.", failure.fault)
     deadline = int(host.now()) + grant.health_timeout
-    turn = Turn(grant.serial, grant.nova_host, deadline, _unproven(host, project), failure=failure)
+    turn = LocalTurn(grant.serial, grant.nova_host, deadline, _unproven(host, project), failure=failure)
     nothing_to_watch = failure is not None or not turn.watched
     if nothing_to_watch and not _ends_drain(host, project, turn):
         turn = replace(turn, outcome=failure or Outcome(turn.serial))
@@ -91,7 +91,7 @@ def _unproven(host: Host, project: Project) -> tuple[str, ...]:
     return tuple(name for note in notes for name in (note.service, *note.dependants))
 
 
-def _ends_drain(host: Host, project: Project, turn: Turn) -> bool:
+def _ends_drain(host: Host, project: Project, turn: LocalTurn) -> bool:
     """Return whether this turn's watcher job has to enable a drained compute again."""
     drained = drain.current(host) if project is NOVA else None
     return drained is not None and drained.serial <= turn.serial
@@ -100,7 +100,7 @@ def _ends_drain(host: Host, project: Project, turn: Turn) -> bool:
 def watch_resumed(host: Host, project: Project, nova_host: str, timeout: int, started: Sequence[str]) -> None:
     """Save a turn without a grant, so that the watcher job checks the services that the operator has resumed."""
     host.remove(paths.verdict(project))
-    turn = Turn(RESUMED, nova_host, int(host.now()) + timeout, tuple(started))
+    turn = LocalTurn(RESUMED, nova_host, int(host.now()) + timeout, tuple(started))
     store.save(host, paths.turn(project), turn)
 
 
@@ -115,7 +115,7 @@ def stop_watching_resumed(host: Host) -> bool:
     return bool(watched)
 
 
-def collect(host: Host, project: Project) -> Turn | None:
+def collect(host: Host, project: Project) -> LocalTurn | None:
     """Return the current turn, with the watcher job's verdict if there is one.
 
     Without a verdict, start the job unless it is running. It is not running after a reboot, for example.
@@ -137,7 +137,7 @@ def collect(host: Host, project: Project) -> Turn | None:
     return turn
 
 
-def outcome_for_the_leader(turn: Turn | None) -> Outcome | None:
+def outcome_for_the_leader(turn: LocalTurn | None) -> Outcome | None:
     """Return the turn's outcome for the report. The check after `resume` is not part of a roll, and gives None."""
     return turn.outcome if turn and turn.serial != RESUMED else None
 
@@ -162,7 +162,7 @@ def watch(host: Host, project: Project) -> Generator[float, None, None]:
     store.save(host, paths.verdict(project), verdict)
 
 
-def _note_progress(host: Host, project: Project, turn: Turn) -> None:
+def _note_progress(host: Host, project: Project, turn: LocalTurn) -> None:
     if current(host, project) == turn:
         so_far = Outcome(turn.serial, finished=False, progress=f"still starting at {utc(int(host.now()))}")
         store.save(host, paths.verdict(project), so_far)

@@ -14,7 +14,7 @@ from typing import Iterator
 from ...openstack.neighbours import OSD
 from ...openstack.projects import NOVA
 from ...protocol.order import FIRST_WAIT_SECONDS
-from ...protocol.rollout.schedule import Host, Schedule, groups_for_osds
+from ...protocol.rollout.schedule import Schedule, ScheduledHost, groups_for_osds
 from ...protocol.rollout.states import HostState
 from ...text import by_unit, counted
 from ..juju_status import COMPUTE, Application, Unit
@@ -103,13 +103,13 @@ def _waves(upgrade: Upgrade) -> Iterator[tuple[Application, list[Unit]]]:
             yield units[names[0]][0], [units[name][1] for name in names]
 
 
-def _host(upgrade: Upgrade, app: Application, unit: Unit) -> Host:
+def _host(upgrade: Upgrade, app: Application, unit: Unit) -> ScheduledHost:
     known, state = upgrade.progress.unit(unit.name), HostState.PENDING
     if upgrade.is_left_out(app, unit) or not upgrade.is_unfinished(app, unit):
         state = HostState.SKIPPED
     elif upgrade.is_drained(unit):
         state = HostState.UNFINISHED
-    return Host(
+    return ScheduledHost(
         unit.name,
         state,
         zone=unit.zone,

@@ -8,7 +8,7 @@ from ...openstack.projects import IRONIC, NOVA, Project
 from ...protocol.options import MAX_EXCLUDED
 from ...protocol.order import Goal
 from ..juju_status import COMPUTE, CONTROLLER, Application
-from ..progress import Flag, Migration
+from ..progress import DataMigrationState, Flag
 from ..steps import Action, Section, Step, StepKind
 from ..upgrade import Upgrade
 from . import deployment
@@ -127,7 +127,7 @@ def unpin(upgrade: Upgrade, project: Project) -> Section:
 
 def has_migrated(upgrade: Upgrade) -> bool:
     states = upgrade.progress.projects.values()
-    return bool(states) and all(state.migration is Migration.DONE for state in states)
+    return bool(states) and all(state.migration is DataMigrationState.DONE for state in states)
 
 
 def migrate(upgrade: Upgrade) -> Section:

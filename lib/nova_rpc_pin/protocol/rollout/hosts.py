@@ -12,7 +12,7 @@ from ..fleet import FleetState
 from ..inputs import Inputs
 from ..order import Goal, Order, PauseAfter, Roll, Run
 from ..report import Report, Role
-from .schedule import Host, Limits, Schedule, groups_for_osds, place_in_upgrade
+from .schedule import Limits, Schedule, ScheduledHost, groups_for_osds, place_in_upgrade
 from .states import IN_TURN, WAITING, HostState, Move, Turn, moved
 
 # No pin covers the messages between units of these roles, so the first unit to be upgraded takes over from the rest.
@@ -72,7 +72,7 @@ def schedule(order: Order, roll: Roll, inputs: Inputs) -> Schedule:
     hosts = {}
     for report in _in_order(roll, fleet):
         if report.machine not in hosts:
-            hosts[report.machine] = Host(
+            hosts[report.machine] = ScheduledHost(
                 report.machine,
                 state_of.get(report.machine, HostState.SKIPPED),
                 report.role is Role.COMPUTE,

@@ -45,7 +45,7 @@ def groups_for_osds(zone: str, *, by_zone: bool) -> tuple[str, ...]:
     return () if by_zone and zone else (_OWN_FAILURE_DOMAIN,)
 
 
-class Host(NamedTuple):
+class ScheduledHost(NamedTuple):
     name: str
     state: HostState
     is_compute: bool = True
@@ -76,7 +76,7 @@ class Limits:
 
 
 class Schedule:
-    def __init__(self, hosts: Sequence[Host], limits: Limits) -> None:
+    def __init__(self, hosts: Sequence[ScheduledHost], limits: Limits) -> None:
         """Take every host in the cloud, including the finished hosts. The order of `hosts` breaks ties."""
         self.in_turn = [host for host in hosts if host.state in IN_TURN]
         self.queue = sorted((host for host in hosts if host.state in WAITING), key=_queue_position)
@@ -88,11 +88,11 @@ class Schedule:
         }
         self._budgets[_OWN_FAILURE_DOMAIN] = 1
 
-    def next_turns(self) -> list[Host]:
+    def next_turns(self) -> list[ScheduledHost]:
         """Return the hosts that may begin now, in addition to the hosts that are already in their turns."""
         return self._choose(self.queue, self.in_turn, self._out, self._proven)
 
-    def waves(self) -> list[list[Host]]:
+    def waves(self) -> list[list[ScheduledHost]]:
         """Forecast the remaining waves, assuming that no host is busy and that all turns take equally long."""
         queue, out, proven = list(self.queue), self._out.copy(), collections.Counter(self._proven)
         waves = []
@@ -109,8 +109,12 @@ class Schedule:
         return waves
 
     def _choose(
-        self, queue: Sequence[Host], in_turn: Sequence[Host], out: Counter[str], proven: Mapping[str, int]
-    ) -> list[Host]:
+        self,
+        queue: Sequence[ScheduledHost],
+        in_turn: Sequence[ScheduledHost],
+        out: Counter[str],
+        proven: Mapping[str, int],
+    ) -> list[ScheduledHost]:
         if not queue or not all(_may_overlap(queue[0], other) for other in in_turn):
             return []
         if not queue[0].is_compute:
@@ -131,7 +135,7 @@ class Schedule:
                 taken_out.update(() if host.is_out else host.budgets)
         return chosen
 
-    def _has_room(self, host: Host, budget: str, turns: int, out: int) -> bool:
+    def _has_room(self, host: ScheduledHost, budget: str, turns: int, out: int) -> bool:
         """Return whether this budget allows the host to begin its turn.
 
         A host that is already out of service takes no further capacity away. A host that is only unfinished may still
@@ -146,7 +150,7 @@ def place_in_upgrade(*, is_upgraded: bool, is_paused: bool, leads: bool) -> tupl
     return not is_upgraded, not is_paused, not leads
 
 
-def _queue_position(host: Host) -> tuple[int, str]:
+def _queue_position(host: ScheduledHost) -> tuple[int, str]:
     """Return the host's position in the order at the top of this file. Only hosts of equal position begin together."""
     if not host.is_compute:
         return (0 if host.state is HostState.UNFINISHED else 2), ""
@@ -155,14 +159,14 @@ def _queue_position(host: Host) -> tuple[int, str]:
     return (4 if host.state is HostState.BUSY or host.out_of_service else 3), host.zone
 
 
-def _may_overlap(host: Host, other: Host) -> bool:
+def _may_overlap(host: ScheduledHost, other: ScheduledHost) -> bool:
     """Return whether `host` may begin while `other` is in its turn."""
     if other.was is HostState.UNFINISHED and host.state is not HostState.UNFINISHED:
         return False
     return host.is_compute and other.is_compute and host.zone == other.zone
 
 
-def _has_widened_enough(host: Host, turns: Counter[str], proven: Mapping[str, int]) -> bool:
+def _has_widened_enough(host: ScheduledHost, turns: Counter[str], proven: Mapping[str, int]) -> bool:
     """Return whether enough computes have finished healthy for this host to begin beside the current turns.
 
     An unfinished host may be down, so it does not wait for a canary.
@@ -175,5 +179,5 @@ def _has_widened_enough(host: Host, turns: Counter[str], proven: Mapping[str, in
     return count >= PROVEN or beside < (FEW if count else 1)
 
 
-def _in_each_budget(hosts: Iterable[Host]) -> Counter[str]:
+def _in_each_budget(hosts: Iterable[ScheduledHost]) -> Counter[str]:
     return collections.Counter(itertools.chain.from_iterable(host.budgets for host in hosts))

@@ -19,7 +19,7 @@ _PAUSE_SECONDS = 10
 _ENDED = ("completed", "confirmed", "reverted", "cancelled", "error", "failed", "done")
 
 
-class Service(NamedTuple):
+class ComputeService(NamedTuple):
     zone: str
     is_enabled: bool
     is_up: bool
@@ -40,10 +40,10 @@ class Api:
 
     # The hosts.
 
-    async def services(self) -> dict[str, Service]:
+    async def services(self) -> dict[str, ComputeService]:
         """Return each nova-compute service by host. For a cell that is down, Nova gives little but the host name."""
         return {
-            each["host"]: Service(
+            each["host"]: ComputeService(
                 each.get("zone", ""), each["status"] == "enabled", each.get("state") == "up"
             )
             for each in (await self._get("compute", "/os-services?binary=nova-compute"))["services"]

@@ -11,7 +11,7 @@ from typing import Callable, Sequence
 
 from ....plan import moves
 from ....plan.juju_status import Application
-from ....plan.moves import Assignment, Attempts, Group, Guest, Obstacle, Unmovable, Way
+from ....plan.moves import Attempts, Group, Guest, MovePlan, Obstacle, Unmovable, Way
 from ....plan.planner import Plan
 from ....plan.progress import Flag, UnitState
 from ....plan.steps import Step, StepKind
@@ -22,9 +22,9 @@ from ..context import Context
 from ..juju.agents import LOST
 from ..runner import LOOK_SECONDS, StepFailed
 from ..stops import LostControl, Stopped
-from ..turn import DRAIN_SECONDS, Ending, EndsEarly, Turn
+from ..turn import DRAIN_SECONDS, Ending, EndsEarly, UpgradeTurn
 from . import checks
-from .migration import Migration, Outcome, Result
+from .migration import GuestMigration, MigrationOutcome, MigrationResult
 from .room import Room
 
 _REBOOT_SECONDS = 1800
@@ -32,7 +32,7 @@ _ASK_SECONDS = 60
 _MOST_IN_A_ROW = 3
 
 
-class EmptyingTurn(Turn):
+class EmptyingTurn(UpgradeTurn):
     def __init__(
         self,
         context: Context,
@@ -78,7 +78,7 @@ class EmptyingTurn(Turn):
     async def _before_host(self) -> None:
         if self._is_past_emptying:
             # Book nothing, but count as under way: this host will soon offer room to others.
-            self._book((), Assignment())
+            self._book((), MovePlan())
         else:
             what = f"room for the guests of {self.name}"
             with self._context.display.waiting_for(self, what, fallback=True):
@@ -123,12 +123,12 @@ class EmptyingTurn(Turn):
                 self._withdraw_if_asked()
                 await asyncio.sleep(1)
 
-    async def _assign(self, guests: Sequence[Guest]) -> Assignment:
+    async def _assign(self, guests: Sequence[Guest]) -> MovePlan:
         return await self._room.assign(
             self.upgrade, self._state, guests, self._groups, self._attempts.refused
         )
 
-    def _book(self, guests: Sequence[Guest], found: Assignment) -> None:
+    def _book(self, guests: Sequence[Guest], found: MovePlan) -> None:
         if found.without_room and not self._granted.even_if_busy:
             count = counted(len(found.without_room), "guest")
             raise EndsEarly(Move.POSTPONE, f"{count} that no other host has room for")
@@ -229,7 +229,7 @@ class EmptyingTurn(Turn):
             )
             raise EndsEarly(Move.FAIL, f"{why}. To continue anyway, add --restart-anyway={self.name}")
 
-    def _migration(self, step: Step, guest: Guest) -> Migration:
+    def _migration(self, step: Step, guest: Guest) -> GuestMigration:
         context = self._context
 
         def require_host() -> None:
@@ -238,20 +238,22 @@ class EmptyingTurn(Turn):
 
         context.display.follow(step, f"guest {guest.id} to leave {self.name}")
         abort_after, now = context.run_options.abort_after, context.juju.now
-        return Migration(self._room.api, guest.id, self._state.host, abort_after, now, require_host)
+        return GuestMigration(self._room.api, guest.id, self._state.host, abort_after, now, require_host)
 
-    def _note_outcome(self, guest: Guest, way: Way, destination: str, outcome: Outcome) -> None:
-        if outcome.result is Result.DAMAGED:
+    def _note_outcome(self, guest: Guest, way: Way, destination: str, outcome: MigrationOutcome) -> None:
+        if outcome.result is MigrationResult.DAMAGED:
             raise EndsEarly(Move.FAIL, f"{guest} needs attention: {outcome.cause}")
         # The API refuses what it knows to be unsafe, such as a vTPM that the guest's image has asked for.
-        allows_cold = way is Way.LIVE and outcome.result is not Result.REFUSED and moves.can_move_cold(guest)
-        if outcome.result is Result.MOVED:
+        allows_cold = (
+            way is Way.LIVE and outcome.result is not MigrationResult.REFUSED and moves.can_move_cold(guest)
+        )
+        if outcome.result is MigrationResult.MOVED:
             self._context.display.guest_moved(self.name, guest, way)
             if way is Way.LIVE:
                 self._room.failed_in_a_row = 0
-        elif outcome.result is Result.ABORTED:
+        elif outcome.result is MigrationResult.ABORTED:
             self._attempts.give_up(guest, Obstacle(outcome.cause, allows_cold))
-        elif outcome.result is not Result.DELETED:
+        elif outcome.result is not MigrationResult.DELETED:
             why = Obstacle(f"its {way.value} migration has failed: {outcome.cause}", allows_cold)
             self._attempts.note_failure(guest, destination, why)
 

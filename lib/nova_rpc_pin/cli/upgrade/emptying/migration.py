@@ -20,7 +20,7 @@ _ENDING_SECONDS = 600
 _COLD_SECONDS = 4 * 3600
 
 
-class Result(enum.Enum):
+class MigrationResult(enum.Enum):
     MOVED = enum.auto()
     DELETED = enum.auto()  # The guest's owner deleted it in the meantime.
     REFUSED = enum.auto()  # Nova's API rejected the request at once.
@@ -29,12 +29,12 @@ class Result(enum.Enum):
     DAMAGED = enum.auto()  # The guest is in ERROR, or its migration does not end.
 
 
-class Outcome(NamedTuple):
-    result: Result
+class MigrationOutcome(NamedTuple):
+    result: MigrationResult
     cause: str = ""
 
 
-class Migration:
+class GuestMigration:
     def __init__(
         self,
         api: Api,
@@ -51,14 +51,14 @@ class Migration:
         self._progressed = now()
         self._aborted_at: float | None = None
 
-    async def run(self, way: Way, destination: str) -> Outcome:
+    async def run(self, way: Way, destination: str) -> MigrationOutcome:
         live = {"os-migrateLive": {"host": destination, "block_migration": "auto"}}
         action = live if way is Way.LIVE else {"migrate": {"host": destination}}
         if refusal := await self._api.act(self._guest, action):
-            return Outcome(Result.REFUSED, refusal)
+            return MigrationOutcome(MigrationResult.REFUSED, refusal)
         return await self.follow()
 
-    async def follow(self) -> Outcome:
+    async def follow(self) -> MigrationOutcome:
         """Wait until the guest's migration ends, and return the outcome.
 
         Nova sets the guest's task state before it accepts the request, so the first poll cannot come too early.
@@ -67,32 +67,39 @@ class Migration:
             if guest.task == _LIVE_TASK:
                 await self._abort_if_stalled()
             if self._aborted_at is not None and self._now() > self._aborted_at + _ENDING_SECONDS:
-                return Outcome(Result.DAMAGED, "its live migration makes no progress, and cannot be aborted")
+                return MigrationOutcome(
+                    MigrationResult.DAMAGED, "its live migration makes no progress, and cannot be aborted"
+                )
             if self._now() > self._progressed + max(_COLD_SECONDS, self._abort_after + _ENDING_SECONDS):
-                return Outcome(Result.DAMAGED, f"its migration has not ended, and its task is {guest.task}")
+                return MigrationOutcome(
+                    MigrationResult.DAMAGED, f"its migration has not ended, and its task is {guest.task}"
+                )
             await self._pause()
         return await self._outcome_for(guest)
 
-    async def _outcome_for(self, guest: Guest | None) -> Outcome:
+    async def _outcome_for(self, guest: Guest | None) -> MigrationOutcome:
         give_up_at = self._now() + _ENDING_SECONDS
         if guest and guest.status == "VERIFY_RESIZE" and await self._is_ours():
             await self._api.act(self._guest, {"confirmResize": None})
             while (guest := await self._api.guest(self._guest)) and guest.status == "VERIFY_RESIZE":
                 if self._now() > give_up_at:
-                    return Outcome(Result.DAMAGED, "its cold migration could not be confirmed")
+                    return MigrationOutcome(
+                        MigrationResult.DAMAGED, "its cold migration could not be confirmed"
+                    )
                 await self._pause()
         if guest is None:
-            return Outcome(Result.DELETED)
+            return MigrationOutcome(MigrationResult.DELETED)
         if guest.status == "ERROR":
             cause = await self._api.cause_of_failure(self._guest)
-            return Outcome(Result.DAMAGED, f"it is in ERROR after its migration ({cause})")
+            return MigrationOutcome(MigrationResult.DAMAGED, f"it is in ERROR after its migration ({cause})")
         if guest.host != self._source:
-            return Outcome(Result.MOVED)
+            return MigrationOutcome(MigrationResult.MOVED)
         if self._aborted_at is not None:
-            return Outcome(
-                Result.ABORTED, f"its live migration made no progress in {duration(self._abort_after)}"
+            return MigrationOutcome(
+                MigrationResult.ABORTED,
+                f"its live migration made no progress in {duration(self._abort_after)}",
             )
-        return Outcome(Result.FAILED, await self._api.cause_of_failure(self._guest))
+        return MigrationOutcome(MigrationResult.FAILED, await self._api.cause_of_failure(self._guest))
 
     async def _is_ours(self) -> bool:
         """Return whether our account began the guest's pending resize or cold migration.

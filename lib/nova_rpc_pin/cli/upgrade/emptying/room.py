@@ -8,7 +8,7 @@ from typing import Collection, Counter, Iterable, Mapping, NamedTuple, Sequence
 
 from ....openstack.projects import NOVA
 from ....plan import moves
-from ....plan.moves import Assignment, Destination, Group, Guest
+from ....plan.moves import Destination, Group, Guest, MovePlan
 from ....plan.progress import UnitState
 from ....plan.upgrade import Upgrade
 from ....text import application_of
@@ -47,7 +47,7 @@ class Room:
         guests: Sequence[Guest],
         groups: Sequence[Group],
         refused: Mapping[str, Collection[str]],
-    ) -> Assignment:
+    ) -> MovePlan:
         """Choose a destination for each guest.
 
         The caller must book the result before its next `await`, so that no other turn is given the same room.
@@ -96,11 +96,11 @@ class Room:
     def _of_others(self, host: str) -> Iterable[Booking]:
         return (booking for other, each in self.booked.items() if other != host for booking in each.values())
 
-    def is_worth_waiting(self, host: str, found: Assignment) -> bool:
+    def is_worth_waiting(self, host: str, found: MovePlan) -> bool:
         """Return whether to wait for the hosts that are under way, because they may offer better room than `found`."""
         if found.without_room or found.barred or found.leaves_its_kind:
             return bool(self.booked)
         return found.moves_twice and len(self.booked) >= max(1, self._zone_sizes[host] // _MOVING_TWICE)
 
-    def book(self, host: str, guests: Iterable[Guest], found: Assignment) -> None:
+    def book(self, host: str, guests: Iterable[Guest], found: MovePlan) -> None:
         self.booked[host] = {g.id: Booking(g, found.hosts[g.id]) for g in guests if g.id in found.hosts}
