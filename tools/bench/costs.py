@@ -43,8 +43,9 @@ looked = time.monotonic()
 found = drain.fenced(host, found, drain.Why.TURN, fence.IfBusy.UNLOCK)
 locked = time.monotonic()
 fence.lift(host)
-print(looked - began, locked - looked, time.monotonic() - locked)
+unlocked = time.monotonic()
 drain.enable(host, name, drain.Why.TURN)
+print(looked - began, locked - looked, unlocked - locked, time.monotonic() - unlocked)
 sys.exit(found.busy or found.fault or None)
 """
 
@@ -77,14 +78,18 @@ def measure(
 
 
 def _time_a_look(cloud: LabCloud) -> dict[str, float]:
-    """Time a compute's check for operations in progress, and the locking and unlocking of its guests."""
+    """Time a compute's check for operations in progress, the locking and unlocking of its guests, and enabling it."""
     cloud.cell("cell1").copy_guest(cloud.nova.boot(COMPUTE), GUESTS - 1)
     program = ["/usr/bin/python3", "-ISc", _LOOK, host_name(COMPUTE)]
     rounds = []
     for _ in range(LOOKS):
         time.sleep(QUIET_SECONDS + 1)
         rounds.append(map(float, cloud.machine(COMPUTE).run(program).split()))
-    return dict(zip(("look", "lock", "unlock"), (round(statistics.median(each), 2) for each in zip(*rounds))))
+    return dict(
+        zip(
+            ("look", "lock", "unlock", "enable"), (round(statistics.median(each), 2) for each in zip(*rounds))
+        )
+    )
 
 
 def _empty_charm(packed: Path, directory: Path) -> Path:

@@ -110,9 +110,9 @@ _TENANTS = Part(table.of_tenants, table.tenants_faults, {"tenants": _tenants})
 # `make bench` runs these. The longest come first, so that both cores finish at about the same time.
 QUICK = {
     "window": [_WINDOW],
+    "unpin": [Part(table.of_unpin, table.unpin_faults, {"hooks": _hook_costs}, _unpins)],
     "upgrade": [Part(table.of_rollout, alone={"hooks": _hook_costs}, shared=_upgrades)],
     "emptying": [Part(table.of_emptying, shared=lambda raw: {"emptying": emptying.measure})],
-    "unpin": [Part(table.of_unpin, table.unpin_faults, {"hooks": _hook_costs}, _unpins)],
     "plan": [Part(table.of_plan, alone={"plan_seconds": partial(upgrades.plan_seconds, (300, 3000))})],
     "explain": [Part(table.of_explain, table.explain_faults, {"explain": partial(explaining.measure, say)})],
 }

@@ -34,6 +34,7 @@ class Costs:
     look: float  # Loading Nova, disabling a compute, waiting for that to take effect, and finding it idle.
     lock: float  # Loading Nova again, locking the guests, and checking once more that the compute is idle.
     unlock: float  # Unlocking the guests, and finding which of them were harmed.
+    enable: float  # Loading Nova, and enabling the compute.
     peak_rss: int  # The highest memory use of any of these hooks or of `rpc-status`, in bytes.
     failed_actions: tuple[str, ...]
 
@@ -99,30 +100,32 @@ class Timed:
         return self.real.of_principal(context.unit.charm.name, context.hook.name)
 
     def _of_ours(self, context: Context) -> float:
-        costs, unit, action = self._costs, context.unit, _action(context)
+        costs, unit = self._costs, context.unit
         if context.skipped:
             return costs.bystander
         if not unit.is_leader:
-            return costs.follower + costs.call * context.calls["juju-log"] + self._of_asking_nova(action)
+            return costs.follower + costs.call * context.calls["juju-log"] + self._of_asking_nova(context)
         seconds = costs.leader + costs.call * max(0, sum(context.calls.values()) - costs.leader_calls)
         self.leader_busy += seconds
-        return seconds + self._of_asking_nova(action)
+        return seconds + self._of_asking_nova(context)
 
-    def _of_asking_nova(self, action: str | None) -> float:
+    def _of_asking_nova(self, context: Context) -> float:
         """Return the time that an action spends on calls to Nova, beyond the cost of its hook.
 
         Work that was not measured is charged as a census, which also loads Nova and makes a few calls. `sync-schemas`
         loads Nova for each of four commands. `fetch-packages` is charged only for checking the packages, since their
-        download is part of the time of `openstack-upgrade`.
+        download is part of the time of `openstack-upgrade`. On a compute, `check-host` loads Nova only once, in the
+        program that both waits for the compute's report and unlocks its guests.
         """
-        census = self._costs.census
-        costs = self._costs
+        costs, is_compute = self._costs, context.unit.principal.charm.name == "nova-compute"
         of_action = {
             "drain-host": costs.look + costs.lock,
-            "check-host": census + costs.unlock,
-            "enable-host": census,
+            "check-host": costs.unlock if is_compute else costs.census,
+            "enable-host": costs.enable,
+            "sync-schemas": 4 * costs.census,
+            "fetch-packages": costs.census,
         }
-        return {**of_action, "sync-schemas": 4 * census, "fetch-packages": census}.get(action, 0)
+        return of_action.get(_action(context), 0)
 
     def _observe(self, effect: Effect) -> None:
         costs, machine = self._costs, effect.machine
