@@ -32,10 +32,13 @@ def released_name(kind):
     return _RELEASED_NAMES.get(kind.__name__, kind.__name__)
 
 
-def describe():
-    """Return each stored class's fields, each enum's values and the size limits, from the code on `sys.path`."""
+def describe(documents=None):
+    """Return each stored class's fields, each enum's values and the size limits, from the code on `sys.path`.
+
+    `documents` lists the classes of the stored documents. Default: those of format 1.
+    """
     classes, enums = {}, {}
-    waiting = [type(value) for value in DOCUMENTS.values()]
+    waiting = list(documents or map(type, DOCUMENTS.values()))
     while waiting:
         kind = waiting.pop()
         waiting += typing.get_args(kind)
