@@ -23,6 +23,8 @@ from .reconciler import Reconciler
 
 # A lone controller waits at most this long, with its API closed, for the operations that are under way.
 _CLOSED_SECONDS = 600
+# This goes in the action's result. The command repeats the failure's message, and gives its own next step.
+_CHECK_AGAIN = "fix that, then run check-host again"
 
 
 def fetch_packages(reconciler: Reconciler, params: Params) -> Results:
@@ -161,11 +163,10 @@ def check_host(reconciler: Reconciler, params: Params) -> Results:
             noted = maintenance.current(reconciler.host).neighbours
             neighbour_services.require_back(reconciler.host, report, noted, order.health_timeout)
         except HostError as error:
-            why = f"{own.unit}: {error}; fix it, then run check-host again"
-            raise Failed(why, _told(reconciler, "not healthy")) from None
+            raise Failed(f"{own.unit}: {error}", _told(reconciler, f"not healthy; {_CHECK_AGAIN}")) from None
     if fault := fence.end_window(reconciler.host):
-        why = f"{own.unit}: {fault}; fix that, then run check-host again"
-        raise Failed(why, _told(reconciler, "healthy, but its guests need attention"))
+        shown = _told(reconciler, f"healthy, but its guests need attention; {_CHECK_AGAIN}")
+        raise Failed(f"{own.unit}: {fault}", shown)
     return _told(reconciler, f"{own.unit} runs {release.name}, and is healthy")
 
 

@@ -76,7 +76,8 @@ def test_what_gets_past_the_lock_is_named_and_damage_fails_the_check_once(
         guests["resized"]: ("resize", "error"),
         guests["deleted"]: ("delete", "deleted"),
     }
-    assert check.failed and "and 1 more; fix that, then run check-host again" in check.message
+    assert check.failed and check.message.endswith("and 1 more")
+    assert check.results["result"].endswith("fix that, then run check-host again")
     operator.run("check-host", ours, release=hop.old)
     operator.run("enable-host", ours)
     history = operator.run("rpc-status", format="history")["history"]

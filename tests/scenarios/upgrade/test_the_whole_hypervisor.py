@@ -229,6 +229,7 @@ def test_a_neighbours_service_that_does_not_come_back_fails_its_host(stock_cloud
     ended = operator.go()
 
     assert ended.code == 1 and f"{service} did not come back" in ended.err
+    assert "run the same command again" in ended.err and "check-host again" not in ended.err
 
 
 def test_an_osd_that_does_not_come_back_fails_a_paused_host_too(stock_cloud):
