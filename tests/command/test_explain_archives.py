@@ -13,7 +13,7 @@ import zipfile
 import pytest
 
 from nova_rpc_pin.cli.explain import coverage, printout
-from nova_rpc_pin.cli.explain.coverage import Reason
+from nova_rpc_pin.cli.explain.coverage import Unread
 from nova_rpc_pin.cli.explain.streams import BLOCK
 
 REFUSED = "Endpoint does not support RPC version 6.2. Attempted method: rebuild_instance"
@@ -154,23 +154,23 @@ def test_what_comes_before_a_cut_is_read(explain, packing):
 
     count, unread = explain(stdin=packed[: len(packed) // 2])
 
-    assert count == 1 and set(unread.values()) == {Reason.CUT.value}
+    assert count == 1 and set(unread.values()) == {Unread.CUT.value}
 
 
 def test_a_tar_that_is_cut_between_two_members_is_incomplete(explain):
-    assert explain(stdin=tar({"a": QUIET, "b": QUIET, "c": ERROR})[:2048]) == (0, {"-": Reason.CUT.value})
+    assert explain(stdin=tar({"a": QUIET, "b": QUIET, "c": ERROR})[:2048]) == (0, {"-": Unread.CUT.value})
 
 
 def test_the_members_after_a_damaged_header_are_read(explain):
     archive = changed(tar({"a": ERROR, "b": QUIET, "c": gzip.compress(ERROR)}), 1024)
 
-    assert explain(stdin=archive) == (2, {"-": Reason.DAMAGED.value})
+    assert explain(stdin=archive) == (2, {"-": Unread.DAMAGED.value})
 
 
 def test_a_zip_member_that_fails_its_checksum_is_listed(explain):
     archive = zipped({"a": ERROR, "b": QUIET}, zipfile.ZIP_STORED).replace(b"support", b"SUPPORT")
 
-    assert explain(stdin=archive) == (0, {"-/a": Reason.DAMAGED.value})
+    assert explain(stdin=archive) == (0, {"-/a": Unread.DAMAGED.value})
 
 
 def encrypted(archive):
@@ -178,18 +178,18 @@ def encrypted(archive):
 
 
 UNREADABLE = {
-    "cut.gz": (gzip.compress(QUIET)[:-20], Reason.CUT),
-    "damaged.xz": (changed(lzma.compress(QUIET), 70), Reason.DAMAGED),
-    "damaged.bz2": (changed(bz2.compress(QUIET), 10), Reason.DAMAGED),
-    "system.journal": (b"LPKSHHRH" + BINARY, Reason.JOURNAL),
-    "a.log.zst": (b"\x28\xb5\x2f\xfd" + BINARY, Reason.OTHER_FORMAT),
-    "wtmp": (BINARY, Reason.BINARY),
-    "partly-text.log": (VARIED * 4 + BINARY[:100] + QUIET, Reason.BINARY),
-    "utf-16.log": (ERROR.decode().encode("utf-16"), Reason.BINARY),
-    "secret.zip/a": (encrypted(zipped({"a": ERROR})), Reason.ENCRYPTED),
-    "lzma.zip/a": (zipped({"a": ERROR}, zipfile.ZIP_LZMA), Reason.OTHER_FORMAT),
-    "dangling.log": ("gone", Reason.LINK),
-    "outside.log": ("/etc/passwd", Reason.LINK),
+    "cut.gz": (gzip.compress(QUIET)[:-20], Unread.CUT),
+    "damaged.xz": (changed(lzma.compress(QUIET), 70), Unread.DAMAGED),
+    "damaged.bz2": (changed(bz2.compress(QUIET), 10), Unread.DAMAGED),
+    "system.journal": (b"LPKSHHRH" + BINARY, Unread.JOURNAL),
+    "a.log.zst": (b"\x28\xb5\x2f\xfd" + BINARY, Unread.OTHER_FORMAT),
+    "wtmp": (BINARY, Unread.BINARY),
+    "partly-text.log": (VARIED * 4 + BINARY[:100] + QUIET, Unread.BINARY),
+    "utf-16.log": (ERROR.decode().encode("utf-16"), Unread.BINARY),
+    "secret.zip/a": (encrypted(zipped({"a": ERROR})), Unread.ENCRYPTED),
+    "lzma.zip/a": (zipped({"a": ERROR}, zipfile.ZIP_LZMA), Unread.OTHER_FORMAT),
+    "dangling.log": ("gone", Unread.LINK),
+    "outside.log": ("/etc/passwd", Unread.LINK),
 }
 
 
@@ -254,7 +254,7 @@ def test_each_file_is_read_once_and_no_link_or_pipe_is_a_trap(explain, tmp_path)
 
     assert explain(tmp_path, tmp_path / "d", tmp_path / "d/link.log") == (
         1,
-        {f"{tmp_path}/fifo": Reason.SPECIAL.value, f"{tmp_path}/loop": Reason.LINK.value},
+        {f"{tmp_path}/fifo": Unread.SPECIAL.value, f"{tmp_path}/loop": Unread.LINK.value},
     )
 
 
@@ -271,8 +271,8 @@ def test_a_link_or_a_pipe_that_is_given_is_read(explain, tmp_path):
 def test_a_charms_source_code_is_not_taken_for_a_log(explain, tmp_path):
     files = {"a.log": QUIET, "charm/lib/errors.py": ERROR}
 
-    assert explain(stdin=tar(files)) == (0, {"-/charm/lib/errors.py": Reason.NOT_A_LOG.value})
-    assert explain(write(tmp_path, files)) == (0, {f"{tmp_path}/charm/lib/errors.py": Reason.NOT_A_LOG.value})
+    assert explain(stdin=tar(files)) == (0, {"-/charm/lib/errors.py": Unread.NOT_A_LOG.value})
+    assert explain(write(tmp_path, files)) == (0, {f"{tmp_path}/charm/lib/errors.py": Unread.NOT_A_LOG.value})
     assert explain(tmp_path / "charm/lib/errors.py") == (1, {})
 
 
@@ -296,7 +296,7 @@ def test_layers_are_limited(explain):
         return explain(stdin=tar({"deep": layers(ERROR, count - 1), "next": ERROR}))
 
     assert with_layers(coverage.MOST_LAYERS) == (2, {})
-    assert with_layers(coverage.MOST_LAYERS + 1) == (1, {"-/deep": Reason.TOO_DEEP.value})
+    assert with_layers(coverage.MOST_LAYERS + 1) == (1, {"-/deep": Unread.TOO_DEEP.value})
 
 
 def test_a_bomb_is_stopped_and_the_next_file_is_read(explain, tmp_path, monkeypatch):
@@ -304,7 +304,7 @@ def test_a_bomb_is_stopped_and_the_next_file_is_read(explain, tmp_path, monkeypa
     bomb = gzip.compress(gzip.compress(ERROR) + gzip.compress(bytes(BLOCK)) * 50 + gzip.compress(ERROR))
     write(tmp_path, {"bomb": bomb, "large": gzip.compress(VARIED * 8 + ERROR)})
 
-    assert explain(tmp_path) == (2, {f"{tmp_path}/bomb": Reason.TOO_LARGE.value})
+    assert explain(tmp_path) == (2, {f"{tmp_path}/bomb": Unread.TOO_LARGE.value})
 
 
 @pytest.mark.parametrize("pack", [tar, zipped])
@@ -313,14 +313,14 @@ def test_members_are_limited(explain, monkeypatch, pack):
 
     count, unread = explain(stdin=pack({str(number): ERROR for number in range(20)}))
 
-    assert count == 5 and unread["-"] == Reason.TOO_MANY.value
+    assert count == 5 and unread["-"] == Unread.TOO_MANY.value
 
 
 def test_a_header_cannot_claim_gigabytes(explain):
     header = tarfile.TarInfo("././@LongLink")
     header.type, header.size = tarfile.GNUTYPE_LONGNAME, 2**32
 
-    assert explain(stdin=header.tobuf(tarfile.GNU_FORMAT) + ERROR) == (1, {"-": Reason.DAMAGED.value})
+    assert explain(stdin=header.tobuf(tarfile.GNU_FORMAT) + ERROR) == (1, {"-": Unread.DAMAGED.value})
 
 
 def test_the_list_of_unread_files_is_limited(command, monkeypatch):

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from nova_rpc_pin.cli.upgrade.emptying.api import Api
+from nova_rpc_pin.cli.upgrade.emptying.api import NovaApi
 from nova_rpc_pin.cli.upgrade.juju.workstation import Workstation
 from nova_rpc_pin.cli.upgrade.stops import Stopped
 from nova_rpc_pin.errors import InputError
@@ -86,7 +86,7 @@ def test_a_wrong_password_stops_the_run_at_once(settings, keystone, monkeypatch,
         )
         settings.write_bytes((text if source == "file" else "\ufeff" + text.replace("\n", "\r\n")).encode())
         monkeypatch.setenv("OS_CLOUD", "a")
-    api = Api(Workstation().openstack(None), lambda: 0)
+    api = NovaApi(Workstation().openstack(None), lambda: 0)
 
     with pytest.raises(
         Stopped, match="refuses these credentials: The request you have made requires"

@@ -172,18 +172,18 @@ def ahead_of_conductors(fleet: FleetState) -> Iterator[Finding]:
             yield cause.of(report.unit, release=name_of(own), conductor=conductor.unit)
 
 
-class _Conductor(NamedTuple):
+class _OldestConductor(NamedTuple):
     release: int
     unit: str
 
 
-def _oldest_conductors(fleet: FleetState) -> dict[str, _Conductor]:
+def _oldest_conductors(fleet: FleetState) -> dict[str, _OldestConductor]:
     """Return the oldest running conductor of the top level, and of each cell that has its own conductors."""
     found = collections.defaultdict(list)
     for report in fleet.counted:
         cell = fleet.cells.get(report.host, "?") if report.role is Role.CELL_CONDUCTOR else _TOP_LEVEL
         for release in running_releases(report, "nova-conductor"):
-            found[cell].append(_Conductor(release, report.unit))
+            found[cell].append(_OldestConductor(release, report.unit))
     return {cell: min(conductors) for cell, conductors in found.items()}
 
 

@@ -1,4 +1,4 @@
-"""This module tells which RPC API a call was meant for. Their version numbers overlap, so a number may not tell."""
+"""Identify the RPC API that a call was meant for. The APIs' version numbers overlap, so a number may not suffice."""
 
 from __future__ import annotations
 
@@ -28,14 +28,14 @@ OTHERS = (
 PROJECTS = (*OURS, *OTHERS)
 
 
-class Api(NamedTuple):
+class RpcApi(NamedTuple):
     name: str
     project: str
     receiver: str
     lowest: V
     highest: V
-    client: str | None = None  # This file sends its calls, as a traceback names it.
-    methods: frozenset[str] = frozenset()  # These tell it from the others, and no other is printed.
+    client: str | None = None  # The source file that sends the API's calls, as a traceback names it.
+    methods: frozenset[str] = frozenset()  # Its own methods. No unlisted method is ever printed.
 
     def has(self, version: V | None) -> bool:
         if version is None:
@@ -104,16 +104,16 @@ _LAST_COMPUTE_MINORS = {3: 40, 4: 22, 5: 13}  # Each of these major versions end
 CONDUCTORS_CLIENT = "nova/conductor/rpcapi.py"
 
 # fmt: off
-COMPUTE = Api("compute", "nova", "nova-compute", V(3, 0), _NEXT_MAJOR, "nova/compute/rpcapi.py", _COMPUTE)
-SCHEDULER = Api("scheduler", "nova", "nova-scheduler", V(4, 0), V(4, 5), "nova/scheduler/rpcapi.py", _SCHEDULER)
-CONDUCTOR = Api("conductor", "nova", "nova-conductor", V(2, 0), V(3, 0), CONDUCTORS_CLIENT, _OBJECTS)
-TASKS = Api("conductor task", "nova", "nova-conductor", V(1, 0), V(1, 99), CONDUCTORS_CLIENT, _TASKS)
-IRONIC = Api("conductor", "ironic", "ironic-conductor", V(1, 0), V(1, 99), "ironic/conductor/rpcapi.py", _IRONIC)
+COMPUTE = RpcApi("compute", "nova", "nova-compute", V(3, 0), _NEXT_MAJOR, "nova/compute/rpcapi.py", _COMPUTE)
+SCHEDULER = RpcApi("scheduler", "nova", "nova-scheduler", V(4, 0), V(4, 5), "nova/scheduler/rpcapi.py", _SCHEDULER)
+CONDUCTOR = RpcApi("conductor", "nova", "nova-conductor", V(2, 0), V(3, 0), CONDUCTORS_CLIENT, _OBJECTS)
+TASKS = RpcApi("conductor task", "nova", "nova-conductor", V(1, 0), V(1, 99), CONDUCTORS_CLIENT, _TASKS)
+IRONIC = RpcApi("conductor", "ironic", "ironic-conductor", V(1, 0), V(1, 99), "ironic/conductor/rpcapi.py", _IRONIC)
 APIS = (
     COMPUTE, SCHEDULER, CONDUCTOR, TASKS, IRONIC,
-    Api("network, cells and console", "nova", "one of Nova's former services", V(1, 0), V(2, 1)),
-    Api("volume", "cinder", "a Cinder service", V(1, 0), V(3, 20), methods=_CINDER),
-    Api("agent", "neutron", "a Neutron service", V(1, 0), V(1, 99), methods=_NEUTRON),
+    RpcApi("network, cells and console", "nova", "one of Nova's former services", V(1, 0), V(2, 1)),
+    RpcApi("volume", "cinder", "a Cinder service", V(1, 0), V(3, 20), methods=_CINDER),
+    RpcApi("agent", "neutron", "a Neutron service", V(1, 0), V(1, 99), methods=_NEUTRON),
 )
 # fmt: on
 METHODS = frozenset(method for api in APIS for method in api.methods)
@@ -130,14 +130,14 @@ SECOND_QUEUE_CALLS = _names("""
     prep_snapshot_based_resize_at_source remove_volume_connection validate_console_port
 """)
 
-# The names of these versioned objects give their project away.
+# Each of these versioned objects belongs to only one project.
 OBJECTS = {
     **dict.fromkeys(("Instance", "InstanceList", "ComputeNode", "ImageMetaProps"), "nova"),
     **dict.fromkeys(("Node", "Chassis", "Portgroup"), "ironic"),
     **dict.fromkeys(("Volume", "VolumeAttachment", "VolumeType", "Snapshot", "Backup"), "cinder"),
     **dict.fromkeys(("Subnet", "Trunk", "QosPolicy"), "neutron"),
 }
-# So do the names of these tables and databases.
+# Only Nova has tables and databases with these names.
 NOVAS_TABLES = _names("""
     block_device_mapping build_requests cell_mappings compute_nodes console_auth_tokens host_mappings instance_actions
     instance_actions_events instance_extra instance_info_caches instance_mappings instances nova nova_api nova_cell0
@@ -145,11 +145,11 @@ NOVAS_TABLES = _names("""
 """)
 
 
-def candidates(version: V | None, project: str | None) -> list[Api]:
+def candidates(version: V | None, project: str | None) -> list[RpcApi]:
     return [api for api in APIS if api.has(version) and project in (None, api.project)]
 
 
-def identify(version: V | None, method: str | None, client: str | None, project: str | None) -> Api | None:
+def identify(version: V | None, method: str | None, client: str | None, project: str | None) -> RpcApi | None:
     """Return the one API that the log shows, if any. A number alone shows none, since other projects exist."""
     if project in OTHERS:
         return None

@@ -1,4 +1,4 @@
-"""This module words the cause and cure of each problem, for someone who has not read our manual."""
+"""Describe the cause and cure of each problem, for a reader who has not seen our manual."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from ..openstack.releases import BY_NAME, BY_NUMBER, LATEST, name_of, number_of_
 from ..openstack.table import IRONIC_FEATURES, RELEASES, Release
 from ..openstack.versions import Version
 from . import apis, mismatches
-from .apis import Api
+from .apis import RpcApi
 from .known_errors import Category
-from .mismatches import Flaw, Owner, Problem
+from .mismatches import Flaw, LogProblem, Owner
 
 
 class Advice(NamedTuple):
@@ -22,12 +22,12 @@ class Advice(NamedTuple):
     cure: str
 
 
-def advise(problem: Problem) -> Advice:
+def advise(problem: LogProblem) -> Advice:
     return _foreign(problem) if problem.is_foreign() else _advise(problem)
 
 
 @functools.singledispatch
-def _advise(problem: Problem) -> Advice:
+def _advise(problem: LogProblem) -> Advice:
     raise NotImplementedError(type(problem))
 
 
@@ -40,7 +40,7 @@ def _listed(names: Iterable[str], last: str = "or") -> str:
     return f"{', '.join(most)} {last} {final}" if most else final
 
 
-def _title(api: Api) -> str:
+def _title(api: RpcApi) -> str:
     return f"{api.project.title()}'s {api.name} API"
 
 
@@ -151,7 +151,7 @@ def _pin(old: Release | None) -> str:
     )
 
 
-def _option(api: Api | None) -> str:
+def _option(api: RpcApi | None) -> str:
     if api is None:
         return f"an option in [{NOVA.section}]"
     if api is apis.IRONIC:
@@ -159,7 +159,7 @@ def _option(api: Api | None) -> str:
     return f"[{NOVA.section}] {'conductor' if api is apis.TASKS else api.name}"
 
 
-def _unpin(api: Api | None) -> str:
+def _unpin(api: RpcApi | None) -> str:
     if api is apis.IRONIC:
         return (
             f"Finish Ironic's upgrade. Then remove {_IRONIC_PIN} from ironic.conf, and restart the conductors and "
@@ -224,7 +224,7 @@ def _old_compute(wanted: Version) -> str:
     )
 
 
-def _or_too_new(api: Api, wanted: Version) -> str:
+def _or_too_new(api: RpcApi, wanted: Version) -> str:
     last = apis.LAST_TO_ACCEPT.get((api, wanted.major))
     if last is None:
         return ""
@@ -466,7 +466,7 @@ def _known(problem: mismatches.Known) -> Advice:
     return Advice(cause, problem.error.cure.format(**words))
 
 
-def _foreign(problem: Problem) -> Advice:
+def _foreign(problem: LogProblem) -> Advice:
     project = (problem.project or "").title()
     cure = (
         f"Nova's pin does not cure this. Bring all of {project}'s services to one release, in the order of its own "
@@ -482,7 +482,7 @@ def _foreign(problem: Problem) -> Advice:
     return Advice(f"This error is {project}'s, not Nova's: {_foreign_error(problem)}.", cure)
 
 
-def _foreign_error(problem: Problem) -> str:
+def _foreign_error(problem: LogProblem) -> str:
     if isinstance(problem, mismatches.RefusedCall):
         return f"one of its services lacks RPC version {problem.wanted}, so is likely older than the sender"
     if isinstance(problem, mismatches.CappedCall):

@@ -1,4 +1,4 @@
-"""This module decides which problem a sighting shows. No free text of a log gets past it."""
+"""Decide which problem a sighting shows. The result holds none of the log's free text, which may be secret."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from ..openstack.table import RELEASES
 from ..openstack.versions import Version
 from . import apis, mismatches
 from .known_errors import Evidence, KnownError
-from .mismatches import Flaw, Owner, Problem
+from .mismatches import Flaw, LogProblem, Owner
 from .sightings import Sighting
-from .wordings import CAP_NAMES, Event
+from .wordings import CAP_NAMES, LogEvent
 
 _RELEASE_NUMBER = re.compile(r"[0-9]{1,4}\.[0-9]{1,2}(\.[0-9]{1,2})?|[0-9]{1,2}")
 _FIRST_WITH_SECOND_QUEUE = min(r.number for r in RELEASES if r.compute_rpc >= apis.SECOND_QUEUE)
@@ -29,14 +29,14 @@ _REQUEST_LOGGERS = ("nova.api.openstack.wsgi", "nova.api.openstack.extensions")
 _DISPATCH = {"_do_dispatch", "_dispatch"}
 
 
-class Process(NamedTuple):
-    """This holds what earlier lines have told of the process that logs."""
+class LoggingProcess(NamedTuple):
+    """What earlier lines have shown about the process that wrote a record."""
 
     project: str | None = None
     release: int | None = None
 
 
-def diagnose(seen: Sighting, process: Process) -> Problem | None:
+def diagnose(seen: Sighting, process: LoggingProcess) -> LogProblem | None:
     if seen.wording.known:
         return _known(seen.wording.known, seen, process)
     diagnosis = _DIAGNOSES.get(seen.wording.event)
@@ -47,12 +47,15 @@ def _version(seen: Sighting, field: str) -> Version | None:
     return Version.parse(seen.fields.get(field, ""))
 
 
-def _project(seen: Sighting, process: Process) -> str | None:
+def _project(seen: Sighting, process: LoggingProcess) -> str | None:
     return seen.fields.get("project") or seen.place.project or process.project
 
 
-def _whose_call(seen: Sighting, process: Process) -> tuple[str | None, apis.Api | None]:
-    """A method that only one API has outweighs the surroundings, which in a paste may be another log's."""
+def _whose_call(seen: Sighting, process: LoggingProcess) -> tuple[str | None, apis.RpcApi | None]:
+    """Return the project and the RPC API of a failed call.
+
+    If only one API has the call's method, that decides. In pasted text the lines around it may be from another log.
+    """
     if "api" in seen.fields:
         return "nova", next(api for api in apis.APIS if api.name == seen.fields["api"])
     wanted, project = _version(seen, "wanted"), _project(seen, process)
@@ -65,13 +68,13 @@ def _whose_call(seen: Sighting, process: Process) -> tuple[str | None, apis.Api 
     return api.project, api if api.project in apis.OURS else None
 
 
-def _refused(seen: Sighting, process: Process) -> Problem | None:
+def _refused(seen: Sighting, process: LoggingProcess) -> LogProblem | None:
     wanted = _version(seen, "wanted")
     unlisted = "method" in seen.fields and seen.method is None
     return wanted and mismatches.RefusedCall(*_whose_call(seen, process), wanted, unlisted or None)
 
 
-def _capped(seen: Sighting, process: Process) -> Problem:
+def _capped(seen: Sighting, process: LoggingProcess) -> LogProblem:
     project, api = _whose_call(seen, process)
     wanted, value = _version(seen, "wanted"), seen.fields.get("cap")
     cap = Version.parse(value or "")
@@ -96,11 +99,11 @@ def _quoted(seen: Sighting) -> str:
     return seen.fields["quoted"].partition("'")[2][:-1]
 
 
-def _client(seen: Sighting) -> apis.Api | None:
+def _client(seen: Sighting) -> apis.RpcApi | None:
     return next((api for api in apis.APIS if api.client and api.client == seen.place.client), None)
 
 
-def _not_a_number(seen: Sighting, process: Process) -> Problem | None:
+def _not_a_number(seen: Sighting, process: LoggingProcess) -> LogProblem | None:
     value = _quoted(seen)
     is_name = value.lower() in CAP_NAMES
     if not (seen.place.parses_cap or is_name):
@@ -111,17 +114,17 @@ def _not_a_number(seen: Sighting, process: Process) -> Problem | None:
     )
 
 
-def _no_minor(seen: Sighting, process: Process) -> Problem | None:
+def _no_minor(seen: Sighting, process: LoggingProcess) -> LogProblem | None:
     if not seen.place.parses_cap:
         return None
     return mismatches.BadPin(_project(seen, process), _client(seen), Flaw.NO_MINOR, None)
 
 
-def _not_a_choice(seen: Sighting, _: Process) -> Problem:
+def _not_a_choice(seen: Sighting, _: LoggingProcess) -> LogProblem:
     return mismatches.BadPin("ironic", apis.IRONIC, Flaw.NOT_A_CHOICE, _showable(_quoted(seen)))
 
 
-def _object(seen: Sighting, process: Process) -> Problem:
+def _object(seen: Sighting, process: LoggingProcess) -> LogProblem:
     name = seen.fields.get("name")
     project = _project(seen, process) or apis.OBJECTS.get(name or "")
     wanted, highest = _version(seen, "wanted"), _version(seen, "highest")
@@ -136,13 +139,13 @@ def _levels(seen: Sighting) -> tuple[int | None, int | None]:
     return int(seen.fields["level"]), int(seen.fields["needed"])
 
 
-def _older_than_peers(seen: Sighting, process: Process) -> Problem:
+def _older_than_peers(seen: Sighting, process: LoggingProcess) -> LogProblem:
     by_conductor = "_object_dispatch" in seen.functions or None
     return mismatches.OlderThanPeers(_project(seen, process), *_levels(seen), _owner(seen), by_conductor)
 
 
 def _owner(seen: Sighting) -> Owner | None:
-    """Nova says "this service" of whichever record it saves, so only the traceback tells whose that is."""
+    """Return whose record was being saved, from the traceback. Nova's message says "this service" of any record."""
     if seen.functions & _OWN_RECORD:
         return Owner.ITSELF
     if seen.functions & _OTHERS_RECORD or (seen.logger in _REQUEST_LOGGERS and "save" in seen.functions):
@@ -150,21 +153,21 @@ def _owner(seen: Sighting) -> Owner | None:
     return None
 
 
-def _old_peers(seen: Sighting, process: Process) -> Problem:
+def _old_peers(seen: Sighting, process: LoggingProcess) -> LogProblem:
     return mismatches.OldPeers(_project(seen, process), *_levels(seen))
 
 
-def _microversion(seen: Sighting, process: Process) -> Problem:
+def _microversion(seen: Sighting, process: LoggingProcess) -> LogProblem:
     wanted, lowest, highest = (_version(seen, field) for field in ("wanted", "lowest", "highest"))
     service = seen.fields.get("service") or (_API_SERVICES.get(lowest) if lowest else None)
-    # It is Nova's or Ironic's concern if either asks or is asked. Which of them logs it makes no difference.
+    # The error is Nova's or Ironic's if that project sent or received the request, whichever side logged it.
     asker = _project(seen, process)
     project = service if service in apis.OURS else asker or (service if service in apis.OTHERS else None)
     return mismatches.Microversion(project, service, wanted, lowest, highest, "filter" in seen.fields or None)
 
 
-def _timeout(seen: Sighting, process: Process) -> Problem | None:
-    """Any call may time out. It counts only if it may be on the second queue, from a sender that may be new enough."""
+def _timeout(seen: Sighting, process: LoggingProcess) -> LogProblem | None:
+    """Diagnose a timeout, but only if the call may have gone to `compute-alt`, from a sender new enough to use it."""
     method = seen.method or (seen.place.method if seen.place.client == apis.COMPUTE.client else None)
     old_release = process.release is not None and process.release < _FIRST_WITH_SECOND_QUEUE
     old_python = seen.place.python is not None and seen.place.python < apis.SECOND_QUEUE_PYTHON
@@ -173,7 +176,7 @@ def _timeout(seen: Sighting, process: Process) -> Problem | None:
     return mismatches.UnreadCall("nova", process.release)
 
 
-def _known(error: KnownError, seen: Sighting, process: Process) -> Problem | None:
+def _known(error: KnownError, seen: Sighting, process: LoggingProcess) -> LogProblem | None:
     if error.evidence is Evidence.DISPATCH:
         return _in_dispatch(error, seen, process)
     if error.evidence is Evidence.NOTHING:
@@ -183,8 +186,11 @@ def _known(error: KnownError, seen: Sighting, process: Process) -> Problem | Non
     return mismatches.Known(_project(seen, process) or ("nova" if is_novas else None), error)
 
 
-def _in_dispatch(error: KnownError, seen: Sighting, process: Process) -> Problem | None:
-    """A traceback that has entered the RPC method, or has no dispatcher, is of a driver's method of the same name."""
+def _in_dispatch(error: KnownError, seen: Sighting, process: LoggingProcess) -> LogProblem | None:
+    """Diagnose a Python error, but only if the dispatcher raised it as it called an RPC method.
+
+    If the traceback has entered that method, or has no dispatcher, the error is in a driver's method of the same name.
+    """
     is_elsewhere = seen.functions and (seen.method in seen.functions or not seen.functions & _DISPATCH)
     if seen.method is None or is_elsewhere:
         return None
@@ -192,15 +198,15 @@ def _in_dispatch(error: KnownError, seen: Sighting, process: Process) -> Problem
     return mismatches.Known(project, error, api)
 
 
-_DIAGNOSES: dict[Event, Callable[[Sighting, Process], Problem | None]] = {
-    Event.REFUSED: _refused,
-    Event.CAPPED: _capped,
-    Event.NOT_A_NUMBER: _not_a_number,
-    Event.NO_MINOR: _no_minor,
-    Event.NOT_A_CHOICE: _not_a_choice,
-    Event.OBJECT: _object,
-    Event.OLDER_THAN_PEERS: _older_than_peers,
-    Event.OLD_PEERS: _old_peers,
-    Event.MICROVERSION: _microversion,
-    Event.TIMEOUT: _timeout,
+_DIAGNOSES: dict[LogEvent, Callable[[Sighting, LoggingProcess], LogProblem | None]] = {
+    LogEvent.REFUSED: _refused,
+    LogEvent.CAPPED: _capped,
+    LogEvent.NOT_A_NUMBER: _not_a_number,
+    LogEvent.NO_MINOR: _no_minor,
+    LogEvent.NOT_A_CHOICE: _not_a_choice,
+    LogEvent.OBJECT: _object,
+    LogEvent.OLDER_THAN_PEERS: _older_than_peers,
+    LogEvent.OLD_PEERS: _old_peers,
+    LogEvent.MICROVERSION: _microversion,
+    LogEvent.TIMEOUT: _timeout,
 }

@@ -1,4 +1,4 @@
-"""This table has the errors whose cause and cure never vary. Their wordings are those of the released sources."""
+"""The table of errors whose cause and cure never vary. Each is worded as in the released source code."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ..openstack import changes
 
 
 class Category(enum.Enum):
-    """The value is the `kind` of a finding in the output."""
+    """The category of a problem. The output gives its value as the `kind` of a finding."""
 
     RPC_TOO_NEW = "rpc-too-new"
     RPC_ARGUMENTS = "rpc-arguments"
@@ -25,7 +25,7 @@ class Category(enum.Enum):
 
 
 class Evidence(enum.Enum):
-    """This is what a log must show, besides the wording, for the error to count."""
+    """What a log must show, besides the error's wording, before the error is reported."""
 
     NOTHING = enum.auto()  # Only Nova has this wording.
     PROJECT = enum.auto()  # Any project may log it, so it is certain only where the log shows whose it is.
@@ -33,7 +33,10 @@ class Evidence(enum.Enum):
 
 
 class KnownError(NamedTuple):
-    """`templates` are as in `wordings.py`. The texts may use `{project}`, `{receiver}` and `{sync}`."""
+    """An error with a fixed cause and cure, which may use the fields `{project}`, `{receiver}` and `{sync}`.
+
+    `templates` have the same form as in `wordings.py`.
+    """
 
     category: Category
     templates: tuple[str, ...]

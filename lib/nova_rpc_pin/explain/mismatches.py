@@ -1,4 +1,4 @@
-"""This module has what can be wrong, as values. A field is None where the log does not tell."""
+"""The problems that `explain` can find in a log, one class for each. A field is None if the log does not show it."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from typing import ClassVar
 from ..openstack.table import FURTHER_PINS
 from ..openstack.versions import Version
 from . import apis
-from .apis import Api
+from .apis import RpcApi
 from .known_errors import Category, KnownError
 
-# Where nothing is found, the output lists these.
+# When `explain` finds nothing, it prints this list of what it looked for.
 LOOKED_FOR = {
     Category.RPC_TOO_NEW: "an RPC version that the receiver refuses (UnsupportedVersion)",
     Category.RPC_ARGUMENTS: "an RPC call with unexpected or missing arguments (TypeError)",
@@ -29,10 +29,10 @@ _MAJOR_VERSIONS = {"nova": 2, "ironic": 1, "placement": 1, "cinder": 3}
 
 
 @dataclass(frozen=True)
-class Problem:
+class LogProblem:
     CATEGORY: ClassVar[Category]
 
-    project: str | None  # The error is this project's.
+    project: str | None  # The OpenStack project that the error belongs to.
 
     def category(self) -> Category:
         return Category.OTHER_PROJECT if self.is_foreign() else self.CATEGORY
@@ -45,25 +45,25 @@ class Problem:
         return self.project is not None
 
     def pin_cures(self) -> bool:
-        """Return whether the cure is to set a pin. It never is where a pin is the cause."""
+        """Return whether setting a pin cures the problem. This is false for a problem that a pin causes."""
         return False
 
-    def says_more_than(self, other: Problem) -> bool:
-        """Return whether `other` is this one with details missing, as a first line or the other side's log has it."""
+    def says_more_than(self, other: LogProblem) -> bool:
+        """Return whether `other` is the same problem with fewer details, as in the log of the call's other side."""
         if type(other) is not type(self) or other == self:
             return False
         return all(value in (None, getattr(self, name)) for name, value in vars(other).items())
 
 
 @dataclass(frozen=True)
-class RpcProblem(Problem):
-    api: Api | None
+class RpcProblem(LogProblem):
+    api: RpcApi | None
     wanted: Version | None
 
     def is_certain(self) -> bool:
         return self.api is not None or self.is_foreign()
 
-    def likely_api(self) -> Api | None:
+    def likely_api(self) -> RpcApi | None:
         """Return the API that the log shows, or else the only one that has this version."""
         fitting = apis.candidates(self.wanted, self.project)
         return self.api or (fitting[0] if len(fitting) == 1 else None)
@@ -74,9 +74,9 @@ class RefusedCall(RpcProblem):
     CATEGORY = Category.RPC_TOO_NEW
 
     wanted: Version
-    unlisted_method: bool | None = None  # The log names a method, and it is none that we know.
+    unlisted_method: bool | None = None  # True if the log names a method that `apis` does not list.
 
-    def likely_api(self) -> Api | None:
+    def likely_api(self) -> RpcApi | None:
         return self.api if self.unlisted_method else super().likely_api()
 
     def scheduler_pin(self) -> tuple[str, str] | None:
@@ -92,12 +92,12 @@ class RefusedCall(RpcProblem):
 
 
 @dataclass(frozen=True)
-class UnreadCall(Problem):
-    """A call timed out that newer senders put on a queue which older computes do not read."""
+class UnreadCall(LogProblem):
+    """A call has timed out, and is one that a newer sender puts on a queue which older computes do not read."""
 
     CATEGORY = Category.RPC_TOO_NEW
 
-    sender: int | None  # This is the sender's release.
+    sender: int | None  # The sender's release.
 
     def is_certain(self) -> bool:
         return False
@@ -131,22 +131,21 @@ class Flaw(enum.Enum):
 
 
 @dataclass(frozen=True)
-class BadPin(Problem):
+class BadPin(LogProblem):
     CATEGORY = Category.BAD_PIN
 
-    api: Api | None
+    api: RpcApi | None
     flaw: Flaw
-    value: (
-        str | None
-    )  # This is only a number or a release's name. Anything else in nova.conf may be a secret.
+    # The pin's value is kept only if it is a number or a release's name. Anything else in nova.conf may be a secret.
+    value: str | None
 
-    def says_more_than(self, other: Problem) -> bool:
+    def says_more_than(self, other: LogProblem) -> bool:
         names_no_cap = isinstance(other, CappedCall) and other.cap is None
         return (names_no_cap and other.project in (None, self.project)) or super().says_more_than(other)
 
 
 @dataclass(frozen=True)
-class UnknownObject(Problem):
+class UnknownObject(LogProblem):
     CATEGORY = Category.OBJECT_TOO_NEW
 
     name: str | None
@@ -159,19 +158,19 @@ class UnknownObject(Problem):
 
 
 class Owner(enum.Enum):
-    """This says whose record a service tried to save."""
+    """Whether a service tried to save its own service record or another service's."""
 
     ITSELF = enum.auto()
     ANOTHER = enum.auto()
 
 
 @dataclass(frozen=True)
-class OlderThanPeers(Problem):
+class OlderThanPeers(LogProblem):
     """Nova refused to save a service record whose version is below that of all the others."""
 
     CATEGORY = Category.SERVICE_TOO_OLD
 
-    level: int | None  # These two are values of `services.version`.
+    level: int | None  # `level` and `needed` are values of `services.version`.
     needed: int | None
     owner: Owner | None = None
     by_conductor: bool | None = None  # nova-conductor saved the record for the service that called it.
@@ -181,7 +180,7 @@ class OlderThanPeers(Problem):
 
 
 @dataclass(frozen=True)
-class OldPeers(Problem):
+class OldPeers(LogProblem):
     CATEGORY = Category.SERVICE_TOO_OLD
 
     level: int | None
@@ -189,10 +188,10 @@ class OldPeers(Problem):
 
 
 @dataclass(frozen=True)
-class Microversion(Problem):
+class Microversion(LogProblem):
     CATEGORY = Category.MICROVERSION
 
-    service: str | None  # This is the API that was asked.
+    service: str | None  # The API that received the request.
     wanted: Version | None
     lowest: Version | None
     highest: Version | None
@@ -208,9 +207,9 @@ class Microversion(Problem):
 
 
 @dataclass(frozen=True)
-class Known(Problem):
+class Known(LogProblem):
     error: KnownError
-    api: Api | None = None  # This is set for an error in an RPC call.
+    api: RpcApi | None = None  # The RPC API, if the error is in an RPC call.
 
     def category(self) -> Category:
         return Category.OTHER_PROJECT if self.is_foreign() else self.error.category

@@ -48,19 +48,20 @@ _SPELLED_QUOTE = re.compile(r"""\\{1,8}(?=['"])""")
 
 
 class Time(NamedTuple):
-    """A time is to the second, in the log's own zone. It is not full in syslog, which has no year, or in Juju."""
+    """A log line's time, to the second and in the log's own zone. `is_full` is false if it lacks a year or a date."""
 
     text: str
     is_full: bool
 
 
 class Source(NamedTuple):
-    """This holds what the prefix of a line says."""
+    """What a log line's prefix says about who wrote the line, and when."""
 
     prefix: str
     time: Time | None
-    instant: str | None  # This is the service's own stamp, which is equal on every line of a record.
-    carried_at: Time | None  # A carrier stamps each line anew, mostly within one second.
+    instant: str | None  # The service's own timestamp, which is the same on every line of a record.
+    # The timestamp that a carrier, such as syslog or Juju, has added. It may differ between the lines of a record.
+    carried_at: Time | None
     pid: str | None
     logger: str | None
     is_first: bool
@@ -129,11 +130,11 @@ def _parse(line: str) -> tuple[Source, str]:
     carrier = _CARRIER.match(line, 0, LONGEST_PREFIX)
     assert carrier  # The pattern also matches the empty string.
     oslo = _OSLO.search(line, carrier.end(), LONGEST_PREFIX)
-    # Prose may have the word ERROR too, and an error must not be cut off as its prefix.
+    # The word ERROR may also occur in prose. An error message that comes before it must not be taken for a prefix.
     if oslo and oslo.start() > carrier.end() + _USUAL_PREFIX and wordings.has_clue(line[: oslo.start()]):
         oslo = None
     end = (oslo or carrier).end()
-    # The service's own time is nearer to the error than its carrier's.
+    # Prefer the service's own timestamp to the carrier's, which was added later.
     own = _TIME.search(line, carrier.end(), end)
     outer = _TIME.search(line, 0, carrier.end() if own else max(end, 40))
     carried_at = _time(outer) if outer else None
@@ -150,7 +151,7 @@ def _parse(line: str) -> tuple[Source, str]:
 
 
 def _without_borders(message: str) -> str:
-    """`nova-status` and `openstack` print tables, and wrap a long message inside its cell."""
+    """Strip the borders from a row of a table. `nova-status` and `openstack` wrap a long message inside its cell."""
     if not message.lstrip().startswith("| "):
         return message
     cells, _, rest = message.lstrip("| ").rpartition(" |")

@@ -1,4 +1,4 @@
-"""A sighting is a place where a record has an error's wording, with what the prefix and the traceback say of it."""
+"""Find the known error messages in a log record. Each match, with its prefix and traceback, is a `Sighting`."""
 
 from __future__ import annotations
 
@@ -27,31 +27,30 @@ _DISPATCHERS = (
 
 
 class Side(enum.Enum):
-    """This says whose log tells of a message that was refused."""
+    """Whether a refused RPC message was logged by its receiver or by its sender."""
 
     RECEIVER = "receiver"
     SENDER = "sender"
 
 
-class Place(NamedTuple):
-    """This holds what the frames before an error say."""
+class CallSite(NamedTuple):
+    """What the traceback frames before an error say about where it was raised."""
 
     project: str | None
-    client: str | None = (
-        None  # This is the last RPC client that the call went through, and `method` is its method.
-    )
+    # The last RPC client that the call went through. `method` is the method of that client.
+    client: str | None = None
     method: str | None = None
     python: Version | None = None
-    parses_cap: bool = False  # This is true if the innermost frame is the one that reads a cap.
+    parses_cap: bool = False  # True if the innermost frame is the one that parses a cap.
 
 
 class Sighting(NamedTuple):
     wording: wordings.Wording
     fields: Mapping[str, str]
-    place: Place
-    method: str | None  # This is set only for a method that `apis` lists.
-    line: str  # The sighting begins on this line, by which a repeat is told from an echo.
-    functions: frozenset[str]  # These are the functions in its traceback.
+    place: CallSite
+    method: str | None  # The RPC method that the error names, if `apis` lists it.
+    line: str  # The line on which the match begins. A second match on an identical line is a second error.
+    functions: frozenset[str]  # The functions in the error's traceback.
     logger: str
 
 
@@ -80,7 +79,7 @@ def sightings(record: Record) -> Iterator[Sighting]:
     frames = list(wordings.pattern(_FRAME).finditer(record.text))
     # The first line of a record may repeat the error, ahead of the frames that tell whose it is.
     first = next(filter(None, map(_project_of_frame, frames)), None)
-    place = Place(first or project_of(record.source))
+    place = CallSite(first or project_of(record.source))
     steps = sorted([*found, *((frame, None) for frame in frames)], key=lambda step: step[0].start())
     tracebacks = _tracebacks(steps)
     for match, wording in steps:
@@ -119,7 +118,7 @@ def _line_at(position: int, text: str) -> str:
     return before.rpartition("\n")[2] + after.partition("\n")[0]
 
 
-def _after(frame: re.Match[str], place: Place) -> Place:
+def _after(frame: re.Match[str], place: CallSite) -> CallSite:
     path = wordings.squashed(frame["path"])
     python = _PYTHON.search(path)
     place = place._replace(
@@ -129,7 +128,7 @@ def _after(frame: re.Match[str], place: Place) -> Place:
     )
     if client := next((api.client for api in apis.APIS if api.client and path.endswith(api.client)), None):
         return place._replace(client=client, method=_listed(frame["method"]) or place.method)
-    # Between a client and its error there are only libraries. More of a service's code is another traceback.
+    # Only library frames lie between a client and its error, so a frame of a service belongs to another traceback.
     return place._replace(client=None, method=None) if _PACKAGE.search(path) else place
 
 
@@ -140,7 +139,7 @@ def _project_of_frame(frame: re.Match[str]) -> str | None:
 
 
 def _readings(name: str) -> tuple[str, ...]:
-    """A line break may be inside a name, or may part it from another word."""
+    """Return each way to read a name that was wrapped: as one word, or as the separate words on its lines."""
     return (name.replace("\n", ""), *name.split("\n"))
 
 

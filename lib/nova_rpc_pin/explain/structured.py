@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 from typing import Any, Callable
 
-# A calendar spells seconds since 1970 as `2024-04-03 10:00:00`, in UTC. The core has no calendar of its own.
+# A calendar formats seconds since 1970 as `2024-04-03 10:00:00`, in UTC. The core does not import `time` itself.
 Calendar = Callable[[int], str]
 
 
 def as_text(line: str, calendar: Calendar) -> str:
-    """Any other line is given back as it is, and so is JSON that is broken or of an unknown form."""
+    """Convert a JSON log entry to plain text. Return any other line unchanged, including broken or unknown JSON."""
     # The JSON may follow a prefix, as when oslo.log writes it to syslog.
     start = line.find('{"', 0, 200)
     if start < 0 and line.startswith('{ "'):
@@ -46,5 +46,5 @@ def _oslo(entry: dict[str, Any]) -> str | None:
 
 
 def _container(entry: dict[str, Any]) -> str | None:
-    """Docker writes this form, as under Kolla."""
+    """Return the message of an entry in Docker's JSON format, which Kolla uses, or None."""
     return str(entry["log"]).rstrip("\n") if {"log", "stream"} <= entry.keys() else None

@@ -1,4 +1,4 @@
-"""The tally has each problem in the logs once, with how often, when and where it was logged."""
+"""Collect each problem in the logs once, with how often, when and where it was logged."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from typing import Iterable
 from ..openstack.releases import nova_release
 from ..openstack.versions import Version
 from . import sightings
-from .diagnosis import Process, diagnose
-from .mismatches import Problem
+from .diagnosis import LoggingProcess, diagnose
+from .mismatches import LogProblem
 from .records import Record, Time, records
 from .sightings import Side, Sighting
 from .structured import Calendar
-from .wordings import Event
+from .wordings import LogEvent
 
 MOST_FINDINGS = 100
 _MOST_PROCESSES = 1000
@@ -22,7 +22,7 @@ _MOST_HOSTS = 10_000
 
 @dataclass
 class LogFinding:
-    problem: Problem
+    problem: LogProblem
     count: int = 0
     first: Time | None = None
     last: Time | None = None
@@ -43,22 +43,22 @@ class LogFinding:
 
 
 def _is_before(one: Time, other: Time) -> bool:
-    """Times without a year are taken in the order of the log."""
+    """Return whether `one` is earlier. Times without a year cannot be compared, and keep the order of the log."""
     return one.is_full and other.is_full and one.text < other.text
 
 
 class Tally:
     def __init__(self, calendar: Calendar) -> None:
         self._calendar = calendar
-        self._findings: dict[Problem, LogFinding] = {}
-        self._processes: dict[str | None, Process] = {}
+        self._findings: dict[LogProblem, LogFinding] = {}
+        self._processes: dict[str | None, LoggingProcess] = {}
         self._hosts: set[str | None] = set()
-        self.left_out = 0  # This counts the errors that came when there was no room for another finding.
+        self.left_out = 0  # The number of errors that were dropped because of `MOST_FINDINGS`.
 
     def read(self, blocks: Iterable[str], name: str) -> None:
-        """`name` is the file's, which may tell whose log it is."""
+        """Add the problems in one log. `name` is the name of its file, which may show which project wrote it."""
         self._processes.clear()
-        unknown = Process(sightings.project_in(name.rpartition("/")[2]))
+        unknown = LoggingProcess(sightings.project_in(name.rpartition("/")[2]))
         for record in records(blocks, self._calendar):
             seen = list(sightings.sightings(record))
             process = self._recall(record, seen, unknown)
@@ -89,35 +89,40 @@ class Tally:
         else:
             self.left_out += finding.count
 
-    def _recall(self, record: Record, seen: list[Sighting], unknown: Process) -> Process:
-        """A library's logger names no project, and no error names a release, but other lines of the process do."""
+    def _recall(self, record: Record, seen: list[Sighting], unknown: LoggingProcess) -> LoggingProcess:
+        """Update and return what is known of the process that wrote this record.
+
+        An error does not name its release, and a library's logger does not name the project. Earlier lines from the
+        same process may name both.
+        """
         pid = record.source.pid
         process = self._processes.pop(pid, unknown)
         if project := sightings.project_of(record.source):
-            process = Process(project, process.release if project == process.project else None)
+            process = LoggingProcess(project, process.release if project == process.project else None)
         for sighting in seen:
-            if sighting.wording.event is Event.STARTED and process.project == "nova":
+            if sighting.wording.event is LogEvent.STARTED and process.project == "nova":
                 package = Version.parse(sighting.fields["package"])
-                process = Process("nova", nova_release(package) if package else None)
+                process = LoggingProcess("nova", nova_release(package) if package else None)
         self._processes[pid] = process
         if len(self._processes) > _MOST_PROCESSES:
             del self._processes[next(iter(self._processes))]
         return process
 
 
-def _most_telling(problems: Iterable[Problem]) -> list[Problem]:
+def _most_telling(problems: Iterable[LogProblem]) -> list[LogProblem]:
     every = list(problems)
     return [problem for problem in every if not any(other.says_more_than(problem) for other in every)]
 
 
-def _findings_in(record: Record, seen: list[Sighting], process: Process) -> list[LogFinding]:
-    """A record echoes its error: in its first line, its last, and a remote traceback. That is one error.
+def _findings_in(record: Record, seen: list[Sighting], process: LoggingProcess) -> list[LogFinding]:
+    """Return the problems in one record.
 
-    A paste with no prefixes is one record, though. There the same line again is the error again.
+    A record may give its error in its first line, in its last, and in a remote traceback, and that counts once. But
+    pasted text without prefixes is all one record, so there each repeat of the same line counts as another error.
     """
     source, side = record.source, sightings.side_of(record)
-    findings: dict[Problem, LogFinding] = {}
-    first_lines: dict[Problem, str] = {}
+    findings: dict[LogProblem, LogFinding] = {}
+    first_lines: dict[LogProblem, str] = {}
     for sighting in seen:
         problem = diagnose(sighting, process)
         if problem is None:
@@ -131,6 +136,6 @@ def _findings_in(record: Record, seen: list[Sighting], process: Process) -> list
             findings[problem].count += 1
         if method := sighting.method or sighting.place.method:
             findings[problem].methods.add(method)
-    if len(findings) > MOST_FINDINGS:  # There are too many to compare each with each.
+    if len(findings) > MOST_FINDINGS:  # Comparing every pair would take too long.
         return list(findings.values())
     return [findings[problem] for problem in _most_telling(findings)]

@@ -25,7 +25,7 @@ _PINNER = {PinnedBy.APT: "the apt hook", PinnedBy.PRINCIPAL: "its charm"}
 
 
 @dataclass(frozen=True)
-class Change:
+class OrderChange:
     """A change to one project's order."""
 
     last: Order
@@ -41,7 +41,7 @@ class _Told(NamedTuple):
     at: int = 0  # When the event happened, or 0 for now.
 
 
-def events(change: Change, history: History, now: int) -> list[Event]:
+def events(change: OrderChange, history: History, now: int) -> list[Event]:
     """Return the events that describe this change, in the order in which `leader.next_order` decides them."""
     project = change.fleet.data.project.name
     told = [
@@ -62,7 +62,7 @@ def events(change: Change, history: History, now: int) -> list[Event]:
     ]
 
 
-def _of_options(change: Change) -> Iterator[_Told]:
+def _of_options(change: OrderChange) -> Iterator[_Told]:
     """Yield events for changed options. Both projects' orders have the options, so only Nova's order yields events."""
     if change.fleet.data.project.name != "nova":
         return
@@ -81,7 +81,7 @@ def _of_options(change: Change) -> Iterator[_Told]:
         )
 
 
-def _of_packages(change: Change, since: int) -> Iterator[_Told]:
+def _of_packages(change: OrderChange, since: int) -> Iterator[_Told]:
     """Yield events for the units' package upgrades, once the last unit is upgraded.
 
     They cannot be recorded sooner, because one unit's upgrade does not change the order.
@@ -97,7 +97,7 @@ def _of_packages(change: Change, since: int) -> Iterator[_Told]:
         left = [report for report in left if report.unit not in told]
 
 
-def _of_releases(change: Change) -> Iterator[_Told]:
+def _of_releases(change: OrderChange) -> Iterator[_Told]:
     last, order, fleet = change.last, change.order, change.fleet
     if order.oldest is None or last.mixed == order.mixed:
         return
@@ -121,7 +121,7 @@ def _shown(pin: Level) -> str:
     return f"{name_of(pin.release)} ({pin.cap})"
 
 
-def _of_a_new_pin(change: Change) -> Iterator[_Told]:
+def _of_a_new_pin(change: OrderChange) -> Iterator[_Told]:
     last, pin = change.last.pin, change.order.pin
     if pin and last is None:
         yield _Told(EventKind.PINNED, f"Pinned to {_shown(pin)}, because {_why_pinned(change, pin)}")
@@ -132,7 +132,7 @@ def _of_a_new_pin(change: Change) -> Iterator[_Told]:
         )
 
 
-def _why_pinned(change: Change, pin: Level) -> str:
+def _why_pinned(change: OrderChange, pin: Level) -> str:
     if change.action == "pin-rpc":
         return "pin-rpc was run"
     for report in change.fleet.counted:
@@ -141,7 +141,7 @@ def _why_pinned(change: Change, pin: Level) -> str:
     return "the cloud runs more than one release"
 
 
-def _of_harm(change: Change, history: History) -> Iterator[_Told]:
+def _of_harm(change: OrderChange, history: History) -> Iterator[_Told]:
     if change.order.harmed == change.last.harmed:
         return
     told = {(event.at, event.text) for event in history.events}
@@ -155,7 +155,7 @@ def _units(fleet: FleetState, machines: Collection[str]) -> list[str]:
     return [report.unit for report in fleet.everyone if report.machine in machines]
 
 
-def _of_a_roll(last: Roll | None, roll: Roll | None, change: Change) -> Iterator[_Told]:
+def _of_a_roll(last: Roll | None, roll: Roll | None, change: OrderChange) -> Iterator[_Told]:
     if last:
         yield from _of_ended_turns(last, roll, change)
     if roll is None:
@@ -175,7 +175,7 @@ def _of_a_roll(last: Roll | None, roll: Roll | None, change: Change) -> Iterator
         yield _of_silence(roll, change.fleet)
 
 
-def _of_ended_turns(last: Roll, roll: Roll | None, change: Change) -> Iterator[_Told]:
+def _of_ended_turns(last: Roll, roll: Roll | None, change: OrderChange) -> Iterator[_Told]:
     healthy = []
     for turn in last.in_state(*IN_TURN, HostState.FAILED):
         now = roll.turn_of(turn.machine) if roll else None
@@ -191,7 +191,7 @@ def _of_ended_turns(last: Roll, roll: Roll | None, change: Change) -> Iterator[_
         yield _Told(EventKind.WAVE_ENDED, "Finished and healthy", hosts.units_of(healthy, change.fleet))
 
 
-def _came_through(turn: Turn, roll: Roll, change: Change) -> bool:
+def _came_through(turn: Turn, roll: Roll, change: OrderChange) -> bool:
     """Return whether a dropped turn succeeded. A turn is also dropped if it is withdrawn or its host stops counting."""
     reports = change.fleet.on(turn.machine)
     return bool(reports) and not any(hosts.needs_turn(report, change.last, roll) for report in reports)
@@ -214,7 +214,7 @@ def _of_silence(roll: Roll, fleet: FleetState) -> _Told:
     return _Told(EventKind.ROLL_BEGAN, "Resumed the upgrade, because the upgrade command is responding again")
 
 
-def _of_the_upgrades_end(change: Change) -> Iterator[_Told]:
+def _of_the_upgrades_end(change: OrderChange) -> Iterator[_Told]:
     last = change.last.upgrade
     if last and change.order.upgrade is None:
         why = (
@@ -225,7 +225,7 @@ def _of_the_upgrades_end(change: Change) -> Iterator[_Told]:
         yield _Told(EventKind.ROLL_ENDED, f"Ended the upgrade, because {why}")
 
 
-def _of_a_request(last: Roll | None, roll: Roll, change: Change) -> _Told:
+def _of_a_request(last: Roll | None, roll: Roll, change: OrderChange) -> _Told:
     """Return the event for a roll whose serial is new.
 
     Either `stages.begin` has started or continued the roll, or the roll has gone back to checking by itself.
@@ -283,7 +283,7 @@ def _of_a_rest(roll: Roll, last: Roll) -> _Told:
     return _Told(EventKind.ROLL_PAUSED, f"Paused {_ROLL[roll.goal]} after wave {roll.waves}, because {why}")
 
 
-def _of_the_end(change: Change) -> Iterator[_Told]:
+def _of_the_end(change: OrderChange) -> Iterator[_Told]:
     last, order, fleet = change.last, change.order, change.fleet
     if last.pin and order.pin and last.pin < order.pin:
         yield _Told(
@@ -308,7 +308,7 @@ def _of_the_unpin(order: Order, fleet: FleetState) -> _Told:
     )
 
 
-def _why_ended(roll: Roll, change: Change) -> str:
+def _why_ended(roll: Roll, change: OrderChange) -> str:
     fleet = change.fleet
     if not fleet.counted:
         return "every unit is gone or excluded"
@@ -320,7 +320,7 @@ def _why_ended(roll: Roll, change: Change) -> str:
     return holds[0].what if holds else "the cloud's release has changed"
 
 
-def _of_migrations(change: Change) -> Iterator[_Told]:
+def _of_migrations(change: OrderChange) -> Iterator[_Told]:
     last, asked = change.last.migration, change.order.migration
     if asked and asked != last:
         runner = some(_units(change.fleet, [asked.machine]))
@@ -337,7 +337,7 @@ def _of_migrations(change: Change) -> Iterator[_Told]:
         yield _Told(EventKind.MIGRATION_ENDED, f"Cancelled the online data migrations, because {why}")
 
 
-def _of_the_census(change: Change) -> Iterator[_Told]:
+def _of_the_census(change: OrderChange) -> Iterator[_Told]:
     last, asked = change.last.census, change.order.census
     if last and asked and last.machine != asked.machine:
         taker = change.fleet.census_taker

@@ -111,10 +111,12 @@ class Reconciler:
         return [follower.concerning(own, orders.of(name)) for name in PROJECTS]
 
     def _record(self, orders: Orders, action: str) -> None:
-        from ..history.decisions import Change  # Imported late, because most hooks change no order.
+        from ..history.decisions import OrderChange  # Imported late, because most hooks change no order.
         from . import record
 
-        changes = (Change(self.orders.of(n), orders.of(n), self.fleet(n, orders), action) for n in PROJECTS)
+        changes = (
+            OrderChange(self.orders.of(n), orders.of(n), self.fleet(n, orders), action) for n in PROJECTS
+        )
         record.add(self.relations, changes, int(self.host.now()))
 
     # Who this unit is.

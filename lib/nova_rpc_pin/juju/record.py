@@ -11,7 +11,7 @@ from typing import Iterable
 
 from ..errors import InputError
 from ..history import decisions
-from ..history.decisions import Change
+from ..history.decisions import OrderChange
 from ..history.events import EventKind, History
 from ..protocol import wire
 from ..text import utc
@@ -42,7 +42,7 @@ def read(relations: Relations) -> History:
     return wire.decode(History, text) if text else History()
 
 
-def add(relations: Relations, changes: Iterable[Change], now: int) -> None:
+def add(relations: Relations, changes: Iterable[OrderChange], now: int) -> None:
     """Log the events that these changes of the order amount to, and append them to the history.
 
     A history of a newer format is left as it is. A damaged history is replaced by a new one.

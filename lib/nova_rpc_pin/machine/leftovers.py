@@ -12,7 +12,7 @@ from ..openstack.releases import BY_NAME
 from ..protocol.report import OtherPin, Report
 from ..text import printable
 from .system.configuration import Configuration
-from .system.systemd import Unit
+from .system.systemd import SystemdUnit
 
 _SCHEDULER = "nova-scheduler"
 _MAX_PINS = 12
@@ -35,7 +35,7 @@ _STOCK_FILTERS = {
 }
 
 
-def with_leftovers(report: Report, files: Configuration, units: Iterable[Unit]) -> Report:
+def with_leftovers(report: Report, files: Configuration, units: Iterable[SystemdUnit]) -> Report:
     """Return the report with the filters and choices that Nova removes, and any other `[upgrade_levels]` keys."""
     report = replace(
         report,
@@ -74,7 +74,7 @@ def _stock_values(release: int) -> tuple[str, ...]:
     return ()
 
 
-def _other_pins(files: Configuration, units: Iterable[Unit]) -> Iterator[OtherPin]:
+def _other_pins(files: Configuration, units: Iterable[SystemdUnit]) -> Iterator[OtherPin]:
     """Yield each `[upgrade_levels]` key other than `compute` that a file or a service's environment sets.
 
     A line that a later line overrides is included, because it takes effect as soon as the later line is deleted.

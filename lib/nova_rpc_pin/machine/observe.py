@@ -22,7 +22,7 @@ from .system.configuration import Configuration, Value
 from .system.host import Host, HostError
 from .system.packages import Installed
 from .system.store import LocalUnit
-from .system.systemd import Unit
+from .system.systemd import SystemdUnit
 
 _HOST = re.compile(r"[\w.:][\w.:-]{0,254}", re.ASCII)
 _FILTERS = {"shard": "shard", "conductor_group": "conductor_group", "partition_key": "conductor_group"}
@@ -97,7 +97,7 @@ class Observer:
         except (HostError, InputError) as error:
             return replace(report, problem=printable(str(error)))
 
-    def _with_who_stopped(self, report: Report, units: dict[str, Unit]) -> Report:
+    def _with_who_stopped(self, report: Report, units: dict[str, SystemdUnit]) -> Report:
         """Add to the report whether its stopped services were stopped on purpose.
 
         A principal's status does not always show that it is paused, so this reads the principal's own flag.
@@ -135,7 +135,11 @@ def _ironic_filters(files: Configuration) -> tuple[str, ...] | None:
 
 
 def _with_caps(
-    report: Report, project: Project, files: Configuration, units: dict[str, Unit], installed: Installed
+    report: Report,
+    project: Project,
+    files: Configuration,
+    units: dict[str, SystemdUnit],
+    installed: Installed,
 ) -> Report:
     loads = [files.cap(unit, report.release) for unit in units.values()]
     without_ours = [

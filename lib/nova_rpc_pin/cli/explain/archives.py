@@ -12,7 +12,7 @@ from typing import IO, Callable, Iterable, Iterator, cast
 
 from . import compression, coverage, zips
 from .compression import DECOMPRESSORS, HEADER, Blocks, Format
-from .coverage import Coverage, Reason
+from .coverage import Coverage, Unread
 from .hostnames import Hosts
 from .streams import Stream
 
@@ -24,13 +24,13 @@ _BINARY = [
     re.compile(f"{first}(?:.{{0,7}}?[\0-\x06\x0e-\x1a\ufffd]){{7}}", re.DOTALL) for first in "\0\ufffd"
 ]
 _PIECE = 2**14
-_UNREADABLE = {Format.JOURNAL: Reason.JOURNAL, Format.OTHER: Reason.OTHER_FORMAT}
+_UNREADABLE = {Format.JOURNAL: Unread.JOURNAL, Format.OTHER: Unread.OTHER_FORMAT}
 _LONGEST_NAME = 1000
 _LONGEST_HEADER = 2**19
 
 
 class Unpacker:
-    """One is made for each file on disk, and holds it to the limits. `search` must consume the text that it gets."""
+    """Unpacks one file on disk, within the limits of size and nesting. `search` must consume all the text it gets."""
 
     def __init__(
         self, name: str, search: Callable[[str, Iterator[bytes]], None], covered: Coverage, hosts: Hosts
@@ -51,7 +51,7 @@ class Unpacker:
             self._room += coverage.MOST_EXPANSION * len(block)
             yield block
 
-    def _stop(self, reason: Reason) -> None:
+    def _stop(self, reason: Unread) -> None:
         self._coverage.skip(self._name, reason)
         self._is_stopped = True
 
@@ -60,16 +60,16 @@ class Unpacker:
         if not stream.peek(1) and not self._coverage.is_skipped(name):
             self._coverage.count_file(name)
         if compression.format_of(stream.peek(HEADER)) is Format.JOURNAL:
-            self._coverage.skip(name, Reason.JOURNAL)
+            self._coverage.skip(name, Unread.JOURNAL)
             return
         while not self._is_stopped and (header := stream.peek(HEADER)):
             reason = self._read_part(stream, compression.format_of(header), name, layer)
             if reason:
                 self._coverage.skip(name, reason)
-            if reason is Reason.TOO_DEEP:
+            if reason is Unread.TOO_DEEP:
                 return
 
-    def _read_part(self, stream: Stream, found: Format | None, name: str, layer: int) -> Reason | None:
+    def _read_part(self, stream: Stream, found: Format | None, name: str, layer: int) -> Unread | None:
         if found is None:
             self._coverage.count_file(name)
             self._search(name, self._text(stream, name))
@@ -78,7 +78,7 @@ class Unpacker:
             stream.skip(1)
             return _UNREADABLE[found]
         if layer >= coverage.MOST_LAYERS:
-            return Reason.TOO_DEEP
+            return Unread.TOO_DEEP
         if found is Format.TAR:
             return self._read_tar(stream, name, layer + 1)
         if found is Format.ZIP:
@@ -91,11 +91,11 @@ class Unpacker:
         for block in compression.before_packed_data(stream):
             self._coverage.size += len(block)
             if not self._coverage.is_skipped(name) and _has_binary_data(block):
-                self._coverage.skip(name, Reason.BINARY)
+                self._coverage.skip(name, Unread.BINARY)
             yield block
 
     def _decompressed(self, stream: Stream, found: Format) -> Blocks:
-        """Parallel compressors cut one file into many streams, so those that follow each other are joined."""
+        """Decompress consecutive streams as one file, because a parallel compressor splits a file into many streams."""
         while compression.format_of(stream.peek(HEADER)) is found:
             self._count_member()
             if reason := (yield from compression.decompress(stream, DECOMPRESSORS[found]())):
@@ -119,21 +119,21 @@ class Unpacker:
                 return
             self._room -= len(block)
             if self._room < 0:
-                self._stop(Reason.TOO_LARGE)
+                self._stop(Unread.TOO_LARGE)
             yield block
 
     def _read_member(self, blocks: Iterable[bytes], name: str, layer: int) -> None:
         if name != self._name and coverage.is_source_code(name):
-            self._coverage.skip(name, Reason.NOT_A_LOG)
+            self._coverage.skip(name, Unread.NOT_A_LOG)
         elif not name.endswith("/"):
             self._read_file(blocks, name, layer)
 
     def _count_member(self) -> None:
         self._members += 1
         if self._members > coverage.MOST_MEMBERS:
-            self._stop(Reason.TOO_MANY)
+            self._stop(Unread.TOO_MANY)
 
-    def _read_zip(self, stream: Stream, name: str, layer: int) -> Reason | None:
+    def _read_zip(self, stream: Stream, name: str, layer: int) -> Unread | None:
         while not self._is_stopped and (member := zips.next_member(stream)):
             self._count_member()
             self._read_unpacked(zips.contents(stream, member), f"{name}/{member.name[:_LONGEST_NAME]}", layer)
@@ -142,14 +142,14 @@ class Unpacker:
             stream.skip(1)
         return reason
 
-    def _read_tar(self, stream: Stream, name: str, layer: int) -> Reason | None:
+    def _read_tar(self, stream: Stream, name: str, layer: int) -> Unread | None:
         names: set[int] = set()  # Hashes take less memory than the names.
         links: dict[str, str] = {}
         reason = None
         while not self._is_stopped and not reason and (header := stream.peek(HEADER)) != bytes(HEADER):
             member, end = _tar_header(stream)
             if member is None:
-                reason = Reason.DAMAGED if len(header) == HEADER else Reason.CUT
+                reason = Unread.DAMAGED if len(header) == HEADER else Unread.CUT
                 break
             self._count_member()
             path = _inside(name, member.name)
@@ -158,7 +158,7 @@ class Unpacker:
                 start = posixpath.dirname(member.name) if member.issym() else ""
                 links[path] = _inside(name, posixpath.join(start, member.linkname))
             elif member.isdev():
-                self._coverage.skip(path, Reason.SPECIAL)
+                self._coverage.skip(path, Unread.SPECIAL)
             elif not member.isdir():
                 # Only the data of a sparse file is stored, and its holes are not filled in.
                 size = end - stream.tell() if member.issparse() else member.size
@@ -168,18 +168,18 @@ class Unpacker:
         for path, target in links.items():
             self._hosts.note_link(path, target)
             if hash(target) not in names:
-                self._coverage.skip(path, Reason.LINK)
+                self._coverage.skip(path, Unread.LINK)
         return reason
 
     def _stored(self, stream: Stream, size: int, name: str) -> Iterator[bytes]:
         end = stream.tell() + size
         yield from stream.take(size)
         if stream.tell() < end:
-            self._coverage.skip(name, Reason.CUT)
+            self._coverage.skip(name, Unread.CUT)
 
 
 class _HeaderReader:
-    """`tarfile` gets the stream through this, since it would read a header of any length into memory."""
+    """A wrapper that limits how much `tarfile` reads, because it would load a header of any length into memory."""
 
     def __init__(self, stream: Stream) -> None:
         self.seek, self.tell = stream.seek, stream.tell
@@ -215,7 +215,11 @@ def _with_parents(path: str) -> Iterator[str]:
 
 
 def _has_binary_data(block: bytes) -> bool:
-    """Only the pieces that are not plain ASCII are decoded. Zeros at the edge of one may be part of a hole."""
+    """Return whether the block holds binary data.
+
+    Only the pieces that are not plain ASCII are decoded. Zeros at a piece's edge may be part of a hole, and are
+    ignored.
+    """
     pieces = (block[start : start + _PIECE] for start in range(0, len(block), _PIECE))
     return not _is_ascii_text(block) and any(_is_binary(piece.strip(b"\0")) for piece in pieces)
 

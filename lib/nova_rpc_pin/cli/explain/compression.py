@@ -12,7 +12,7 @@ import lzma
 import zlib
 from typing import Any, Callable, Generator, Iterator, Optional
 
-from .coverage import Reason
+from .coverage import Unread
 from .needles import Needles
 from .streams import BLOCK, Stream
 
@@ -22,11 +22,11 @@ _STEP = 2**16  # Damage loses the output of the step that meets it.
 _XZ_MEMORY = 2**27  # `xz -9` needs about half of this.
 
 # A generator of this type returns the reason for which it ended early, or None.
-Blocks = Generator[bytes, None, Optional[Reason]]
+Blocks = Generator[bytes, None, Optional[Unread]]
 
 
 class Format(enum.Enum):
-    """Each value lists the bytes that mark the format."""
+    """A format of packed data. Each value lists the magic bytes of the format."""
 
     GZIP = (b"\x1f\x8b\x08",)
     XZ = (b"\xfd7zXZ\0",)
@@ -75,12 +75,12 @@ def decompress(stream: Stream, decompressor: Any) -> Blocks:
     while not decompressor.eof:
         data = stream.peek(_STEP)
         if not data:
-            return Reason.CUT
+            return Unread.CUT
         try:
             yield from _output(decompressor, data)
         except (zlib.error, lzma.LZMAError, OSError):  # The last is from bz2.
             stream.skip(1)  # The rest is searched for the start of another file.
-            return Reason.DAMAGED
+            return Unread.DAMAGED
         stream.skip(len(data) - len(decompressor.unused_data))
     return None
 

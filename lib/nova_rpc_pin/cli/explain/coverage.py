@@ -12,8 +12,8 @@ ALLOWANCE = 2**30
 MOST_EXPANSION = 1000
 
 
-class Reason(enum.Enum):
-    """Each value follows the name of a file in a message."""
+class Unread(enum.Enum):
+    """Why a file was not read in full. A message gives the value after the file's name."""
 
     CUT = "it is cut short, so its end was not read"
     DAMAGED = "it is damaged, so part of it was not read"
@@ -38,33 +38,33 @@ class Coverage:
     def __init__(self) -> None:
         self.files = 0
         self.size = 0
-        # This has the first reason for each name, since later ones follow from it.
+        # Only the first reason is kept for each name, since any later one follows from it.
         self.unread: dict[str, str] = {}
         self.unlisted = 0
-        # This has the first name that may have hidden an error, with its reason.
+        # The first unread file that may have hidden an error, with the reason.
         self.first_gap: tuple[str, str] | None = None
         self.gaps = 0
         self._skipped: set[int] = set()  # Hashes take less memory than the names.
         self._last_file: str | None = None
 
     def count_file(self, name: str) -> None:
-        """A file that has packed data between runs of text counts once."""
+        """Count a file as searched. It counts once, even if packed data splits it into several runs of text."""
         self.files += name != self._last_file
         self._last_file = name
 
     def is_skipped(self, name: str) -> bool:
         return hash(name) in self._skipped
 
-    def skip(self, name: str, reason: Reason | OSError) -> None:
+    def skip(self, name: str, reason: Unread | OSError) -> None:
         if self.is_skipped(name):
             return
         self._skipped.add(hash(name))
-        text = reason.value if isinstance(reason, Reason) else reason.strerror or "it cannot be read"
-        if reason is not Reason.NOT_A_LOG:
+        text = reason.value if isinstance(reason, Unread) else reason.strerror or "it cannot be read"
+        if reason is not Unread.NOT_A_LOG:
             self.gaps += 1
             self.first_gap = self.first_gap or (name, text)
         # Source code may fill only half of the list, so that it cannot crowd out a damaged log.
-        room = MOST_LISTED // 2 if reason is Reason.NOT_A_LOG else MOST_LISTED
+        room = MOST_LISTED // 2 if reason is Unread.NOT_A_LOG else MOST_LISTED
         if len(self.unread) < room:
             self.unread[name] = text
         else:

@@ -15,7 +15,7 @@ from concurrent.futures import Executor, Future
 from typing import Iterable, Iterator, NamedTuple
 
 from ...explain import apis, records, wordings
-from ...explain.wordings import Event
+from ...explain.wordings import LogEvent
 from .needles import Needles
 from .streams import BLOCK
 
@@ -44,7 +44,7 @@ _NEAR = {
 
 class _Window(NamedTuple):
     data: bytes
-    offset: int  # This is the position of `data` in the log.
+    offset: int  # The position of `data` in the log.
     own: range  # The rest of `data` is context, which the windows before and after search.
 
 
@@ -55,11 +55,11 @@ class _Result(NamedTuple):
 
 
 class Excerpts:
-    """`events` collects the event of every clue that was seen, even where its entry was not worth parsing."""
+    """Finds the entries worth parsing. `events` collects the event of every clue seen, even in an entry left out."""
 
     def __init__(self, pool: Executor) -> None:
         self._pool = pool
-        self.events: set[Event] = set()
+        self.events: set[LogEvent] = set()
 
     def of(self, blocks: Iterable[bytes]) -> Iterator[str]:
         return codecs.iterdecode(self._bytes(blocks), "utf-8-sig", "replace")
@@ -75,7 +75,7 @@ class Excerpts:
                 given = max(given, window.offset + span.stop)
 
     def _results(self, blocks: Iterable[bytes]) -> Iterator[_Result]:
-        """Other threads search while this one reads, decompresses and parses."""
+        """Yield the result of each window in order. Other threads search while this one reads and decompresses."""
         pending: deque[Future[_Result]] = deque()
         for window in _windows(blocks):
             if window.own.stop == len(window.data):  # The last window of most files is also their first.

@@ -19,7 +19,7 @@ _UNIT_LINK = re.compile(r"(?:^|/)([a-z][a-z0-9-]*)_([0-9]+)$")
 
 
 class Hosts:
-    """An archive may name a host after its logs, so ask only once everything is read."""
+    """The host of each file. Call `of` only after reading everything, as an archive may name its host last."""
 
     def __init__(self) -> None:
         self._names: dict[str, str] = {}
@@ -35,7 +35,7 @@ class Hosts:
             self._units.setdefault(target, set()).add(f"{unit[1]}/{unit[2]}")
 
     def of(self, name: str) -> str | None:
-        """The nearest directory decides, since a crashdump may hold sosreports."""
+        """Return the host of this file. The nearest directory decides, as a crashdump may hold sosreports."""
         directory = name
         while directory := directory.rpartition("/")[0]:
             if host := self._names.get(directory) or self._machine(directory) or _in_name(directory):

@@ -12,10 +12,10 @@ from ...text import printable
 from .. import output
 from . import printout
 from .archives import Unpacker
-from .coverage import Coverage, Reason
+from .coverage import Coverage, Unread
 from .excerpts import Excerpts
 from .hostnames import Hosts
-from .printout import Result
+from .printout import Explanation
 from .walk import STANDARD_INPUT, Walk
 
 _SEARCH_THREADS = 2  # More would only wait for Python's global lock.
@@ -39,7 +39,7 @@ def explain(options: argparse.Namespace) -> int:
     return 2 if covered.gaps else 1
 
 
-def search(paths: Sequence[str]) -> Result:
+def search(paths: Sequence[str]) -> Explanation:
     tally, covered, hosts = Tally(_calendar), Coverage(), Hosts()
     with ThreadPoolExecutor(_SEARCH_THREADS) as pool:
         excerpts = Excerpts(pool)
@@ -50,8 +50,8 @@ def search(paths: Sequence[str]) -> Result:
         for name, blocks in Walk(paths, covered, hosts).files():
             Unpacker(name, search_text, covered, hosts).read(blocks)
     if not covered.files and not covered.gaps:
-        covered.skip(paths[0], Reason.NO_FILES)
-    return Result(tally.findings(), tally.left_out, excerpts.events, covered, hosts)
+        covered.skip(paths[0], Unread.NO_FILES)
+    return Explanation(tally.findings(), tally.left_out, excerpts.events, covered, hosts)
 
 
 def _calendar(seconds: int) -> str:

@@ -10,18 +10,18 @@ from ...explain.cures import advise
 from ...explain.mismatches import LOOKED_FOR, RefusedCall, UnknownObject
 from ...explain.sightings import Side
 from ...explain.tally import MOST_FINDINGS, LogFinding
-from ...explain.wordings import Event
+from ...explain.wordings import LogEvent
 from ...text import counted, printable, some
-from .coverage import Coverage, Reason
+from .coverage import Coverage, Unread
 from .hostnames import Hosts
 from .walk import STANDARD_INPUT
 
 MOST_SHOWN = 10
 _LONGEST_NAME = 1000
 _HINTS = {
-    Event.TIMEOUT: "Some calls timed out, which by itself says nothing about versions. Try the log of the "
+    LogEvent.TIMEOUT: "Some calls timed out, which by itself says nothing about versions. Try the log of the "
     "service that was called.",
-    Event.HIDDEN: "The API reports a RemoteError, and keeps its cause for its own log. Try nova-api's log.",
+    LogEvent.HIDDEN: "The API reports a RemoteError, and keeps its cause for its own log. Try nova-api's log.",
 }
 _SIDES = {
     frozenset({Side.RECEIVER}): "the service that refused it",
@@ -30,10 +30,10 @@ _SIDES = {
 }
 
 
-class Result(NamedTuple):
+class Explanation(NamedTuple):
     findings: list[LogFinding]
     left_out: int
-    events: set[Event]
+    events: set[LogEvent]
     coverage: Coverage
     hosts: Hosts
 
@@ -46,7 +46,7 @@ def complaint(covered: Coverage) -> str:
     return f"{_shown(name)}: {reason}{others if covered.gaps > 1 else ''}"
 
 
-def as_json(result: Result) -> str:
+def as_json(result: Explanation) -> str:
     covered = result.coverage
     document = {
         "findings": [_entry(finding, result.hosts) for finding in result.findings],
@@ -78,8 +78,8 @@ def _entry(finding: LogFinding, hosts: Hosts) -> dict[str, Any]:
     }
 
 
-def as_text(result: Result, width: int | None) -> str:
-    """`width` is the terminal's. In a pipe nothing is wrapped, so that grep finds whole sentences."""
+def as_text(result: Explanation, width: int | None) -> str:
+    """Format the result for a terminal of this width. With None, as in a pipe, each sentence stays whole for grep."""
     paragraphs = [_paragraph(finding, result.hosts, width) for finding in result.findings]
     paragraphs = paragraphs or [_nothing_found(result.coverage, width)]
     paragraphs += _not_read(result.coverage, width)
@@ -132,7 +132,7 @@ def _not_read(covered: Coverage, width: int | None) -> list[list[str]]:
     by_reason: dict[str, list[str]] = {}
     for name in sorted(covered.unread, key=lambda name: "/log/" not in name and ".log" not in name):
         by_reason.setdefault(covered.unread[name], []).append(name)
-    source_code = by_reason.pop(Reason.NOT_A_LOG.value, [])
+    source_code = by_reason.pop(Unread.NOT_A_LOG.value, [])
     paragraphs = [
         [_wrapped("Not read: ", f"{reason}.", width), *(f"  {line}" for line in _file_lines(names))]
         for reason, names in by_reason.items()
@@ -143,7 +143,7 @@ def _not_read(covered: Coverage, width: int | None) -> list[list[str]]:
     return paragraphs
 
 
-def _notes(result: Result) -> list[str]:
+def _notes(result: Explanation) -> list[str]:
     notes = [] if result.findings else [hint for event, hint in _HINTS.items() if event in result.events]
     if result.left_out:
         errors = counted(result.left_out, "error")
@@ -154,13 +154,13 @@ def _notes(result: Result) -> list[str]:
 
 
 def _sources(finding: LogFinding, hosts: Hosts) -> list[tuple[str, str | None]]:
-    """The host that a line names outweighs the host of its file, which may collect the logs of many."""
+    """Return each file with its host. A host that the line names comes first, as one file may hold many hosts' logs."""
     sources = {(name, host or hosts.of(name)) for name, host in finding.sources}
     return sorted(sources, key=lambda source: (source[0], source[1] or ""))
 
 
 def _sides(finding: LogFinding) -> frozenset[Side]:
-    """Only a message that was refused has two sides."""
+    """Return which sides of the call logged the problem. This applies only to a call or object that was refused."""
     return frozenset(finding.sides if isinstance(finding.problem, (RefusedCall, UnknownObject)) else ())
 
 

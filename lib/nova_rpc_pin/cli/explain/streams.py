@@ -1,4 +1,4 @@
-"""A stream of bytes lets its reader look ahead, which a pipe or a decompressor does not."""
+"""Add look-ahead to a source of bytes that has none, such as a pipe or a decompressor."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ BLOCK = 2**20
 
 
 class Stream:
-    """A stream only moves forward."""
+    """A stream of bytes that can be peeked at, and that only moves forward."""
 
     def __init__(self, blocks: Iterable[bytes]) -> None:
         self._blocks = filter(None, blocks)

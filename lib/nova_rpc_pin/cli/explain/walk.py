@@ -8,7 +8,7 @@ import sys
 from typing import Iterator, Sequence
 
 from .. import output
-from .coverage import Coverage, Reason, is_source_code
+from .coverage import Coverage, Unread, is_source_code
 from .hostnames import Hosts
 from .streams import BLOCK
 
@@ -16,10 +16,10 @@ STANDARD_INPUT = "-"
 
 
 class Walk:
-    """A path that was given is read whatever it is. Below a directory, only regular files are.
+    """Reads each path that was given, whatever its type, and the regular files below each directory.
 
-    No link is followed there. Its target is either read anyway, or is outside the input: in an unpacked sosreport it
-    would be a file of this machine, and not of the one that the report describes.
+    Links below a directory are not followed. A link's target is either read anyway, or is outside the input: in an
+    unpacked sosreport it would be a file of this machine, and not of the one that the report describes.
     """
 
     def __init__(self, paths: Sequence[str], covered: Coverage, hosts: Hosts) -> None:
@@ -60,7 +60,7 @@ class Walk:
                 self._coverage.skip(directory, error)
                 continue
             if not names and directory == top:
-                self._coverage.skip(top, Reason.NO_FILES)
+                self._coverage.skip(top, Unread.NO_FILES)
             paths = [path for name in names if self._is_wanted(path := os.path.join(directory, name))]
             yield from (path for path in paths if not os.path.isdir(path))
             pending += reversed([path for path in paths if os.path.isdir(path)])
@@ -76,13 +76,13 @@ class Walk:
             return False
         if stat.S_ISDIR(mode) or (stat.S_ISREG(mode) and not is_source_code(path)):
             return self._is_new(path)
-        self._coverage.skip(path, Reason.NOT_A_LOG if stat.S_ISREG(mode) else Reason.SPECIAL)
+        self._coverage.skip(path, Unread.NOT_A_LOG if stat.S_ISREG(mode) else Unread.SPECIAL)
         return False
 
     def _note_link(self, path: str) -> None:
         self._hosts.note_link(path, os.path.join(os.path.dirname(path), os.readlink(path)))
         if not (os.path.exists(path) and os.path.join(os.path.realpath(path), "").startswith(self._roots)):
-            self._coverage.skip(path, Reason.LINK)
+            self._coverage.skip(path, Unread.LINK)
 
     def _blocks(self, path: str) -> Iterator[bytes]:
         try:
@@ -96,7 +96,7 @@ class Walk:
 
     def _standard_input(self) -> Iterator[bytes]:
         if sys.stdin is None:
-            self._coverage.skip(STANDARD_INPUT, Reason.CLOSED)
+            self._coverage.skip(STANDARD_INPUT, Unread.CLOSED)
         elif sys.stdin.isatty():
             output.complain("paste the error, then press Enter and Ctrl-D")
             yield sys.stdin.buffer.read()  # To read it in blocks would take several Ctrl-Ds.

@@ -13,7 +13,7 @@ import zlib
 from typing import NamedTuple
 
 from .compression import Blocks, Format, decompress
-from .coverage import Reason
+from .coverage import Unread
 from .streams import Stream
 
 _HEADER = struct.Struct("<6xHH4xLL4xHH")
@@ -49,20 +49,20 @@ def contents(stream: Stream, member: Member) -> Blocks:
             block = next(blocks)
         except StopIteration as end:
             expected = _read_descriptor(stream) if member.flags & _HAS_DESCRIPTOR else member.checksum
-            return end.value or (None if checksum == expected else Reason.DAMAGED)
+            return end.value or (None if checksum == expected else Unread.DAMAGED)
         checksum = zlib.crc32(block, checksum)
         yield block
 
 
-def skip_index(stream: Stream) -> Reason | None:
+def skip_index(stream: Stream) -> Unread | None:
     """Consume what follows the last member. Return a reason if members may be missing."""
     if not stream.peek(len(_INDEX)).startswith((_INDEX, _END)):
-        return Reason.DAMAGED if len(stream.peek(_HEADER.size)) == _HEADER.size else Reason.CUT
+        return Unread.DAMAGED if len(stream.peek(_HEADER.size)) == _HEADER.size else Unread.CUT
     for _ in _up_to(_END, stream):
         pass
     record = stream.read(_END_RECORD.size)
     if len(record) < _END_RECORD.size:
-        return Reason.CUT
+        return Unread.CUT
     stream.skip(*_END_RECORD.unpack(record))  # This is the archive's comment.
     return None
 
@@ -77,10 +77,10 @@ def _unpacked(stream: Stream, member: Member) -> Blocks:
     stored = _up_to(_DESCRIPTOR, stream) if has_no_size else stream.take(member.packed_size)
     if member.method == zipfile.ZIP_STORED and not is_encrypted:
         yield from stored
-        return None if stream.peek(1) else Reason.CUT
+        return None if stream.peek(1) else Unread.CUT
     for _ in stored:
         pass
-    return Reason.ENCRYPTED if is_encrypted else Reason.OTHER_FORMAT
+    return Unread.ENCRYPTED if is_encrypted else Unread.OTHER_FORMAT
 
 
 def _up_to(signature: bytes, stream: Stream) -> Blocks:

@@ -17,7 +17,7 @@ from ...plan.upgrade import Choices, Upgrade
 from ...text import application_of, some
 from .. import rpc_status
 from . import settings
-from .juju.client import Answer, Juju
+from .juju.client import ActionAnswer, Juju
 from .leader_client import Leader
 from .stops import Stopped
 
@@ -86,7 +86,7 @@ class Cloud:
                 "Follow `nova-rpc-pin plan`.",
             )
 
-    def take_in(self, answer: Answer) -> None:
+    def take_in(self, answer: ActionAnswer) -> None:
         """Record the state that one of our units returned with an action's answer. The leader learns it only later."""
         for project, entry in json.loads(answer.results.get("state", "{}")).items():
             if project not in self.progress.projects:

@@ -20,7 +20,7 @@ from . import driver, settings
 from .cloud import Cloud, leader_of
 from .context import Context
 from .emptying import checks
-from .emptying.api import Api
+from .emptying.api import NovaApi
 from .emptying.room import Room
 from .juju.agents import Agents
 from .juju.client import Juju
@@ -41,7 +41,9 @@ def upgrade(options: argparse.Namespace, workstation: Workstation) -> int:
             "cannot ask for confirmation, since standard input is not a terminal or the format is json: add --yes"
         )
     display = Events(workstation.now) if options.format == "json" else _display(workstation.now)
-    api = Api(workstation.openstack(options.os_cloud), workstation.now) if run_options.empty_hosts else None
+    api = (
+        NovaApi(workstation.openstack(options.os_cloud), workstation.now) if run_options.empty_hosts else None
+    )
     with _event_loop(workstation) as loop:
         context = None
         try:
@@ -82,7 +84,11 @@ def _display(now: Callable[[], float]) -> Display:
 
 
 async def _connect(
-    workstation: Workstation, model: str | None, display: Display, run_options: RunOptions, api: Api | None
+    workstation: Workstation,
+    model: str | None,
+    display: Display,
+    run_options: RunOptions,
+    api: NovaApi | None,
 ) -> Context:
     juju = Juju(workstation, display.note)
     try:

@@ -11,7 +11,7 @@ from .. import rpc_status
 from .cloud import Cloud
 from .emptying.room import Room
 from .juju.agents import Agents
-from .juju.client import Answer, Juju
+from .juju.client import ActionAnswer, Juju
 from .juju.workstation import Workstation
 from .leader_client import Leader
 from .run_options import RunOptions
@@ -50,7 +50,7 @@ class Context:
     # This lock is held while a take-over, or its reversal, changes which controllers serve.
     handing_over: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def run(self, action: Action) -> list[Answer]:
+    async def run(self, action: Action) -> list[ActionAnswer]:
         """Run an action on all of its units at once.
 
         Each unit gets its own `juju` call, so that no unit's answer waits for a dead unit.

@@ -21,7 +21,7 @@ from ...protocol.rollout.harm import Harm
 from ...protocol.rollout.messages import Message, News, Wish
 from ...text import printable
 from .. import rpc_status
-from .juju.client import Answer, Juju
+from .juju.client import ActionAnswer, Juju
 from .stops import FIX_THEN_AGAIN, LostControl, Stopped
 
 RENEW_SECONDS = 20
@@ -51,7 +51,7 @@ class Leader:
         # The template for messages about the open upgrade, or None if none is open.
         self._subject: Message | None = None
 
-    async def run(self, action: Action) -> Answer:
+    async def run(self, action: Action) -> ActionAnswer:
         """Run an action on the current leader, and retry if the leader changes or does not answer."""
         give_up_at = self._juju.now() + _SILENCE_SECONDS
         while _LEADER_HAS_MOVED.search(

@@ -17,7 +17,7 @@ from . import settings
 from .context import Context
 from .juju import subordinates
 from .juju.agents import LOST
-from .juju.client import Answer
+from .juju.client import ActionAnswer
 from .stops import AGAIN, FIX_THEN_AGAIN, Paused, Stopped
 from .telling import advice
 from .telling.display import RESTART_SECONDS
@@ -33,7 +33,7 @@ _CHANGES = (StepKind.CONFIGURE, StepKind.REFRESH, StepKind.SET_ORIGIN, StepKind.
 
 
 class StepFailed(Stopped):
-    def __init__(self, step: Step, action: Action, answer: Answer) -> None:
+    def __init__(self, step: Step, action: Action, answer: ActionAnswer) -> None:
         self.step, self.answer = step, answer
         lost = answer.fault == LOST
         self.fault = LOST if lost else f"{action.name} failed: {answer.fault.rstrip('.')}"
@@ -78,7 +78,7 @@ class Runner:
             if step.kind in conditions:
                 await conditions[step.kind](step)
 
-    async def act(self, step: Step, action: Action) -> Answer:
+    async def act(self, step: Step, action: Action) -> ActionAnswer:
         """Run the action and return the first unit's answer. Raise `StepFailed` if it fails on any unit.
 
         When several units act on behalf of the target, as in draining it from their haproxies, a lost peer is ignored.
@@ -105,7 +105,7 @@ class Runner:
         context, room = self._context, asyncio.Semaphore(_HOLDS_AT_ONCE)
         _require_units(action)
 
-        async def hold(unit: str) -> Answer:
+        async def hold(unit: str) -> ActionAnswer:
             async with room:
                 answer = await context.agents.run(unit, action)
             context.held.update([] if answer.fault else [unit])

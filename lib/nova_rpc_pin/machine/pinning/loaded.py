@@ -18,7 +18,7 @@ from ..system.configuration import Configuration, Value
 from ..system.host import Host, Process
 from ..system.packages import Installed
 from ..system.services import APACHE, wsgi_daemons
-from ..system.systemd import Unit
+from ..system.systemd import SystemdUnit
 
 
 @dataclass(frozen=True)
@@ -55,14 +55,16 @@ def note_auto_bounds(host: Host, auto: AutoBounds) -> None:
     store.put(host, paths.UNIFORM, f"{auto.reaches} {drop}")
 
 
-def starting(host: Host, project: Project, unit: Unit, installed: Installed, auto: AutoBounds) -> None:
+def starting(host: Host, project: Project, unit: SystemdUnit, installed: Installed, auto: AutoBounds) -> None:
     """Record the release and cap of a daemon that systemd is about to start."""
     value = Configuration(host, project).cap(unit, installed.level.release)
     service = _loading(project, unit.name, installed.level, value, auto)
     store.save(host, paths.loaded(project, unit.name), Loaded(unit.invocation, service, auto.serial))
 
 
-def running(host: Host, project: Project, unit: Unit, installed: Installed, auto: AutoBounds) -> Service:
+def running(
+    host: Host, project: Project, unit: SystemdUnit, installed: Installed, auto: AutoBounds
+) -> Service:
     """Return what the service has loaded. If its start was not recorded, work that out and record it now."""
     if not unit.running:
         return Service(unit.name)
@@ -83,7 +85,7 @@ def running(host: Host, project: Project, unit: Unit, installed: Installed, auto
     return service
 
 
-def _wsgi_daemon(host: Host, project: Project, unit: Unit) -> Process | None:
+def _wsgi_daemon(host: Host, project: Project, unit: SystemdUnit) -> Process | None:
     """Return the project's oldest WSGI daemon, or failing that the oldest child of apache2, or apache2 itself.
 
     A reload replaces the daemons and keeps the main process, so the main process says little about what is loaded.

@@ -105,7 +105,7 @@ def tend(host: Host) -> None:
         _save(host, Hold(tuple(_changed(host, hold.services))))
 
 
-def _put_drop_ins(host: Host, hold: Hold) -> tuple[dict[str, systemd.Unit], bool]:
+def _put_drop_ins(host: Host, hold: Hold) -> tuple[dict[str, systemd.SystemdUnit], bool]:
     """Write or remove each drop-in. Return the services, and whether systemd had to be reloaded.
 
     A compute holds nothing while nova-compute is stopped.
@@ -125,7 +125,7 @@ def _put_drop_ins(host: Host, hold: Hold) -> tuple[dict[str, systemd.Unit], bool
     return units, is_stale
 
 
-def _as_now(host: Host, service: HeldService, units: dict[str, systemd.Unit]) -> HeldService:
+def _as_now(host: Host, service: HeldService, units: dict[str, systemd.SystemdUnit]) -> HeldService:
     unit = units.get(service.name)
     if unit is None or not unit.running or unit.invocation == service.invocation:
         return service

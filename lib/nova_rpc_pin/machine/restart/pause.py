@@ -105,13 +105,15 @@ class Services:
             hold.after_the_computes_stop(self._host)
         return [unit.name for unit in due if unit.name != APACHE]
 
-    def _due_to_stop(self, names: Collection[str], units: dict[str, systemd.Unit]) -> list[systemd.Unit]:
+    def _due_to_stop(
+        self, names: Collection[str], units: dict[str, systemd.SystemdUnit]
+    ) -> list[systemd.SystemdUnit]:
         """Return the services to stop, in reverse starting order. Skip any that someone else has stopped or masked."""
         noted = {note.service for note in self.noted()}
         named = [unit for unit in reversed(units.values()) if unit.name in names]
         return [unit for unit in named if unit.name in noted or not (unit.down or unit.masked)]
 
-    def _stop(self, unit: systemd.Unit, reason: Reason, ours: Collection[str]) -> None:
+    def _stop(self, unit: systemd.SystemdUnit, reason: Reason, ours: Collection[str]) -> None:
         others = systemd.show(self._host, [name for name in unit.dependants if name not in ours])
         dependants = {name for name, other in others.items() if not other.down}
         known = {note.service: note for note in self.noted()}

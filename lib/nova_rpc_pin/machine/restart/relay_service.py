@@ -9,7 +9,7 @@ from typing import Iterator, Sequence
 
 from ..system import nova, paths
 from ..system.host import Host, HostError
-from ..system.systemd import Unit
+from ..system.systemd import SystemdUnit
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ _PROPERTIES = (
 
 
 @contextlib.contextmanager
-def diverting(host: Host, services: Sequence[Unit]) -> Iterator[None]:
+def diverting(host: Host, services: Sequence[SystemdUnit]) -> Iterator[None]:
     """Within this context, keep the services idle by diverting their messages.
 
     If the relay does not start, log a warning and go on, so that the services stop without its protection.
@@ -48,7 +48,7 @@ def diverting(host: Host, services: Sequence[Unit]) -> Iterator[None]:
         _stop(host)
 
 
-def _start(host: Host, services: Sequence[Unit]) -> None:
+def _start(host: Host, services: Sequence[SystemdUnit]) -> None:
     _stop(host)  # A hook that has only just died may have left its relay running.
     files = nova.files_of(host, services[0].name)
     conductor = next((service.pid for service in services if service.name == "nova-conductor"), 0)

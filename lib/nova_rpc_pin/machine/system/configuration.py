@@ -19,7 +19,7 @@ from ...text import printable
 from . import paths
 from .host import Host
 from .services import APACHE
-from .systemd import Unit
+from .systemd import SystemdUnit
 
 COMPUTE_CONF = "/etc/nova/nova-compute.conf"
 
@@ -101,7 +101,7 @@ class Configuration:
             raise InputError(f"{service}'s [{section}] {key} is more than one word")
         return value
 
-    def cap(self, unit: Unit, release: int, ours_before: float = float("inf")) -> Value | None:
+    def cap(self, unit: SystemdUnit, release: int, ours_before: float = float("inf")) -> Value | None:
         """Return the value of the pinning option that the service would load, and where it is set.
 
         The charm's own edits count only in files that were last modified before the time `ours_before`.

@@ -66,7 +66,7 @@ def wsgi_daemons(family: Sequence[Process], project: Project) -> list[Process]:
     return [process for process in family if process.title.startswith(f"(wsgi:{project.name}")]
 
 
-def find(host: Host, project: Project) -> dict[str, systemd.Unit]:
+def find(host: Host, project: Project) -> dict[str, systemd.SystemdUnit]:
     under_apache = bool(wsgi_urls(host, project))
     units = systemd.show(host, [*DAEMONS[project.name], *[APACHE] * under_apache])
     # The stock charms mask the daemon that apache2 replaces.

@@ -17,7 +17,7 @@ _PROPERTIES = (
 
 
 @dataclass(frozen=True)
-class Unit:
+class SystemdUnit:
     name: str
     state: str
     result: str
@@ -48,7 +48,7 @@ class Unit:
         return self.state == "inactive" or (self.state == "failed" and self.result == "timeout")
 
 
-def show(host: Host, names: Iterable[str]) -> dict[str, Unit]:
+def show(host: Host, names: Iterable[str]) -> dict[str, SystemdUnit]:
     """Return the state of each named service that exists, by name."""
     services = [f"{name}.service" for name in names]
     if not services:
@@ -61,14 +61,14 @@ def show(host: Host, names: Iterable[str]) -> dict[str, Unit]:
 
 # The parsing is cached, because systemd's output seldom changes between calls.
 @functools.lru_cache(maxsize=256)
-def _units(shown: str) -> Mapping[str, Unit]:
+def _units(shown: str) -> Mapping[str, SystemdUnit]:
     units = {}
     for block in shown.strip().split("\n\n"):
         facts = {key: value for key, _, value in (line.partition("=") for line in block.splitlines())}
         if facts.get("LoadState", "not-found") != "not-found":
             name = facts["Id"].rpartition(".")[0]
             dependants = " ".join(facts.get(key, "") for key in _DEPENDANTS).split()
-            units[name] = Unit(
+            units[name] = SystemdUnit(
                 name=name,
                 state=facts["ActiveState"],
                 result=facts.get("Result", ""),

@@ -32,7 +32,7 @@ class MigrationProgress(NamedTuple):
     bytes_left: int | None  # This is None until the copy has begun.
 
 
-class Api:
+class NovaApi:
     def __init__(self, openstack: OpenStack, now: Callable[[], float]) -> None:
         self._openstack, self._now = openstack, now
         # If true, transient errors are retried. It stays false until the first compute's turn.

@@ -9,7 +9,7 @@ from typing import Callable, NamedTuple
 
 from ....plan.moves import Guest, Way
 from ..telling.display import duration
-from .api import Api
+from .api import NovaApi
 
 _LOOK_SECONDS = 2
 _LIVE_TASK = "migrating"
@@ -37,7 +37,7 @@ class MigrationOutcome(NamedTuple):
 class GuestMigration:
     def __init__(
         self,
-        api: Api,
+        api: NovaApi,
         guest: str,
         source: str,
         abort_after: int,

@@ -12,7 +12,7 @@ from ....plan.moves import Destination, Group, Guest, MovePlan
 from ....plan.progress import UnitState
 from ....plan.upgrade import Upgrade
 from ....text import application_of
-from .api import Api
+from .api import NovaApi
 
 # While no upgraded host has room, one in this many of a zone's hosts may move its guests to old hosts. Those guests
 # then move twice. If none could, the number of hosts in turn would grow only as fast as upgraded hosts add free room.
@@ -25,7 +25,7 @@ class Booking(NamedTuple):
 
 
 class Room:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: NovaApi) -> None:
         self.api = api
         # Each host's resource provider ID. This is None until the checks have passed.
         self.providers: dict[str, str] | None = None

@@ -13,7 +13,7 @@ from ....plan.juju_status import Health, JujuStatus, Unit
 from ....plan.steps import Action
 from ....text import counted, some
 from ..stops import Refusal
-from .client import Answer, Juju
+from .client import ActionAnswer, Juju
 
 LOOK_SECONDS = 15
 # Every agent looks lost for a moment after the controller has restarted.
@@ -40,14 +40,14 @@ class Agents:
         self.in_turn: set[str] = set()
         self.on_lost: Callable[[], None] = lambda: None
         # The principal unit and the start time of each running call.
-        self._calls: dict[asyncio.Future[Answer], tuple[str, float]] = {}
+        self._calls: dict[asyncio.Future[ActionAnswer], tuple[str, float]] = {}
         self._missing_since: dict[str, float] = {}
 
-    async def run(self, unit: str, action: Action) -> Answer:
+    async def run(self, unit: str, action: Action) -> ActionAnswer:
         principal = self._status().principal(unit)
         name = principal.name if principal else unit
         if name in self.lost:
-            return Answer(LOST)
+            return ActionAnswer(LOST)
         call = asyncio.ensure_future(self._juju.run(unit, action))
         self._calls[call] = name, self._juju.now()
         try:
@@ -57,7 +57,7 @@ class Agents:
             call.cancel()
         # A call can see its task cancelled, and so fail, before `give_up` gets as far as cancelling the call itself.
         if call.cancelled() or (call.result().fault and name in self.lost):
-            return Answer(LOST)
+            return ActionAnswer(LOST)
         return call.result()
 
     async def watch(self) -> None:

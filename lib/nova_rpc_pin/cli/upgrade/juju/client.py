@@ -36,7 +36,7 @@ _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 
 
 @dataclass(frozen=True)
-class Answer:
+class ActionAnswer:
     """One unit's answer to an action. `fault` is empty if the action succeeded."""
 
     fault: str = ""
@@ -84,7 +84,7 @@ class Juju:
             name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()
         }
 
-    async def run(self, unit: str, action: Action, seconds: int = ACTION_SECONDS) -> Answer:
+    async def run(self, unit: str, action: Action, seconds: int = ACTION_SECONDS) -> ActionAnswer:
         """Run the action on one unit. The result is read from the task, since Juju's exit code does not reflect it."""
         if isinstance(action, Script):
             return await self._execute(unit, action.name)
@@ -95,16 +95,16 @@ class Juju:
             words, seconds, lambda reply: bool(_task(reply) or _TIMED_OUT.search(reply.err))
         )
         task = _task(reply)
-        return _answer(task) if task else Answer(f"{action.name} did not end within {seconds} s")
+        return _answer(task) if task else ActionAnswer(f"{action.name} did not end within {seconds} s")
 
-    async def _execute(self, unit: str, line: str) -> Answer:
+    async def _execute(self, unit: str, line: str) -> ActionAnswer:
         """Run a shell command on the unit. Juju itself times the command out after five minutes."""
         words = self._in_model("exec" if self.major >= 3 else "run", "--unit", unit, line)
         reply = await self._call(
             words, PATIENCE_SECONDS, lambda reply: not reply.code or not _PASSING.search(_complaint(reply))
         )
         output = reply.err.rpartition("ERROR ")[0] if "ERROR " in reply.err else reply.err
-        return Answer((cause_in(output) or _error(reply)) if reply.code else "")
+        return ActionAnswer((cause_in(output) or _error(reply)) if reply.code else "")
 
     async def cancel_queued(self, units: Collection[str], actions: Collection[str]) -> int:
         """Cancel the pending tasks of these actions on these units, and return how many there were."""
@@ -212,18 +212,18 @@ def _error(reply: Reply) -> str:
     return printable(_complaint(reply)) or f"exit code {reply.code}"
 
 
-def _answer(task: Mapping[str, Any]) -> Answer:
+def _answer(task: Mapping[str, Any]) -> ActionAnswer:
     results = task.get("results")
     results = results if isinstance(results, dict) else {}
     if task["status"] == "completed":
-        return Answer("", results)
+        return ActionAnswer("", results)
     message = str(task.get("message") or f"its status is {task['status']}")
     # Our own actions fail with a complete message. For a stock charm's action, or one that crashed, the cause is in its
     # stderr or traceback.
     if "traceback" in results or message.startswith("exit status"):
         output = (results.get("stderr") or results.get("Stderr"), results.get("traceback"))
         message = next(filter(None, (cause_in(str(text or "")) for text in output)), message)
-    return Answer(printable(message, 2000), results)
+    return ActionAnswer(printable(message, 2000), results)
 
 
 def cause_in(output: str) -> str:
