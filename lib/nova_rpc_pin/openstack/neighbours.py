@@ -34,9 +34,9 @@ class Place(enum.Enum):
 class Track(NamedTuple):
     """One release of a project outside OpenStack, such as Ceph or OVN."""
 
-    name: str
+    name: str  # The charm's track for this release. A plan refreshes to its channel `NAME/stable`.
     version: tuple[int, ...]  # The leading numbers of this release's versions.
-    last: str  # The last OpenStack release that is paired with this release.
+    last: str  # The codename of the last OpenStack release that is paired with this release.
 
 
 # fmt: off
@@ -58,6 +58,7 @@ class Neighbour(NamedTuple):
     # Nova's major version minus this service's, from Liberty on. Leave it out unless a plan must know its release.
     behind_nova: int | None = None
     # The charm's tracks, oldest first, from which a plan picks a channel. Leave it out if they are OpenStack's own.
+    # A subordinate from Charmhub is refreshed if it is on an earlier track, or on `latest/stable`.
     tracks: tuple[Track, ...] = ()
     # The next two fields apply if this neighbour is on a compute's host. `follows` names the charm to upgrade before
     # the computes, and `leads` the charms to upgrade after them. Both concern releases, and not health.
@@ -174,17 +175,25 @@ def channel(charm: str, release: Release) -> str | None:
 def is_on_an_earlier_track(charm: str, present: str, release: Release) -> bool:
     """Return whether a refresh to this release's channel would be a step forward from the present channel.
 
-    `latest/edge` counts as ahead of every track, and so does a number above the known tracks. Any other unknown track
-    counts as older than the known ones.
+    `latest/edge` counts as ahead of every track. An unknown track that is a number is compared by its value. Any other
+    unknown track, such as `latest/stable`, counts as older than the known ones.
     """
     wanted, track = channel(charm, release), present.partition("/")[0]
-    if wanted is None or present == "latest/edge":
+    if wanted is None or present in ("latest/edge", "edge"):  # Juju may leave out the track `latest`.
         return False
     own = [each.name for each in BY_CHARM[charm].tracks] if charm in BY_CHARM else []
     names = own or charms.TRACKS
+    wanted_track = wanted.partition("/")[0]
     if track in names:
-        return names.index(track) < names.index(wanted.partition("/")[0])
-    return _numbers(track) <= _numbers(names[-1])
+        return names.index(track) < names.index(wanted_track)
+    numbers = _numbers_of_track(track)
+    return not numbers or numbers < _numbers_of_track(wanted_track)
+
+
+def _numbers_of_track(track: str) -> tuple[int, ...]:
+    """Return the numbers of a track such as `3` or `22.03`, or nothing if the track is a word."""
+    is_numeric = re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,4})*", track)
+    return tuple(map(int, track.split("."))) if is_numeric else ()
 
 
 def against_chassis(who: str, version: str, source: Release) -> Iterator[Finding]:

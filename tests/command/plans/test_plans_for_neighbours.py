@@ -2,6 +2,7 @@
 
 import pytest
 
+from nova_rpc_pin.openstack import neighbours
 from rigs.statuses import PAUSED, InventedCloud, of_nova
 
 
@@ -225,12 +226,32 @@ def test_openstacks_subordinates_are_refreshed_once_under_the_hold_and_no_others
     assert place(done, "meters --channel zed/stable") < place(done, "gpu/0 openstack-upgrade")
 
 
-@pytest.mark.parametrize("channel", ["2024.1/stable", "zed/edge", "latest/edge"])
+@pytest.mark.parametrize("channel", ["2024.1/stable", "zed/edge", "latest/edge", "edge"])
 def test_no_charm_is_refreshed_to_an_earlier_track(plan, channel):
     cloud = of_nova(2, "25.2.1", channel).add_beside("meters", "ceilometer-agent", "kvm", "18.1.0", channel)
     cloud.add_beside("edge", "ovn-chassis", "kvm", "22.03.3", "24.03/stable")
 
     assert refreshes(plan(cloud, "zed")) == []
+
+
+@pytest.mark.parametrize(
+    "channel, is_refreshed",
+    [("20.03/stable", True), ("latest/stable", True), ("23.06/stable", False), ("25/stable", False)],
+)
+def test_an_unknown_track_is_refreshed_only_if_it_is_behind(plan, channel, is_refreshed):
+    cloud = of_nova(2, "25.2.1", "zed/stable").add_beside("edge", "ovn-chassis", "kvm", "22.03.3", channel)
+
+    assert refreshes(plan(cloud, "zed")) == (["edge --channel 22.09/stable"] if is_refreshed else [])
+
+
+def test_a_subordinate_with_no_track_for_the_target_is_named(plan, monkeypatch):
+    ends_at_yoga = neighbours.BY_CHARM["ovn-chassis"]._replace(tracks=neighbours.OVN[:1])
+    monkeypatch.setitem(neighbours.BY_CHARM, "ovn-chassis", ends_at_yoga)
+    cloud = of_nova(2, "25.2.1", "yoga/stable").add_beside(
+        "edge", "ovn-chassis", "kvm", "22.03.3", "22.03/stable"
+    )
+
+    assert warned(plan(cloud, "zed"), "do not refresh edge, since no channel is known for zed")
 
 
 def test_nor_in_the_first_of_two_hops(plan):

@@ -107,7 +107,9 @@ def warnings(upgrade: Upgrade, apps: list[Application]) -> Iterator[str]:
     due = [app for app in apps if not upgrade.has_begun(app)]
     if not due:
         return
-    yield from _of_channels(upgrade, [each for app in due for each in _with_subordinates(upgrade, app)])
+    to_refresh = [each for app in due for each in _with_subordinates(upgrade, app)]
+    yield from _of_channels(upgrade, to_refresh)
+    yield from _of_missing_tracks(upgrade, to_refresh)
     if not upgrade.charm_can_run and any(list(refresh(upgrade, app)) for app in due):
         yield (
             "A new charm may rewrite nova.conf, and it then restarts the services of all its units at once. "
@@ -121,8 +123,8 @@ def warnings(upgrade: Upgrade, apps: list[Application]) -> Iterator[str]:
             "there, plan with --origin. They also "
         )
         yield (
-            f"Status does not show options. These steps {origin}switch {charms.MANAGED} on: note its value first, "
-            "and set it back after the last host."
+            f"Status does not show options. These steps {origin}switch {charms.MANAGED} on. `upgrade` restores that "
+            "option. If you run the steps by hand, note its value first, and set it back after the last host."
         )
 
 
@@ -148,4 +150,15 @@ def _of_channels(upgrade: Upgrade, apps: list[Application]) -> Iterator[str]:
         yield (
             f"The charms' track for {target.name} has only an edge channel, and is no longer maintained: "
             "try it on a copy of the cloud first."
+        )
+
+
+def _of_missing_tracks(upgrade: Upgrade, apps: list[Application]) -> Iterator[str]:
+    """Warn of the subordinates that have no channel for the target, although Nova's own charms have one."""
+    target = upgrade.target
+    kept = [app.name for app in apps if not neighbours.channel(app.charm, target)]
+    if kept and charms.channel(target):
+        yield (
+            f"These steps do not refresh {some(list(dict.fromkeys(kept)), 5)}, since no channel is known for "
+            f"{target.name}: first check that each charm supports {target.name}."
         )
