@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import shlex
 import sys
+from unittest import mock
 
 from nova_rpc_pin.errors import InputError
 from rigs.cloud import Layout
@@ -18,6 +20,7 @@ GREETING = """\
 This is a simulated Bobcat cloud with two controllers and three computes. Nothing real is changed.
 Type one `juju` or `nova-rpc-pin` command on each line, and press Ctrl-D to end. Any other line runs in a real shell.
 Here `juju status` needs --format=json, `upgrade` needs --yes and takes no pipe, and the charm is already built.
+Time is simulated, so `upgrade` ends within seconds. After each line you see the charm's status.
 This cloud has no database charm and no Charmhub, so the backup and the charms' refresh are left out."""
 
 
@@ -38,7 +41,9 @@ def run(cloud: SimulatedCloud, line: str) -> tuple[int | None, str]:
 
 def _upgrade(cloud: SimulatedCloud, line: str) -> tuple[int | None, str]:
     try:
-        ended = SimulatedWorkstation(cloud).upgrade(*shlex.split(line)[2:])
+        # The output is shown only at the end, so a question would go unseen. Without a terminal, none is asked.
+        with mock.patch("sys.stdin", io.StringIO()):
+            ended = SimulatedWorkstation(cloud).upgrade(*shlex.split(line)[2:])
     except SystemExit as refusal:  # argparse has printed its message.
         return int(refusal.code or 0), ""
     except (InputError, ValueError) as error:

@@ -280,7 +280,8 @@ def _of_a_rest(roll: Roll, last: Roll) -> _Told:
     why = f"pause-after is {last.pause_after.value}"
     if last.pause_after is PauseAfter.NONE:
         why = "the --until time was reached, or all remaining hosts are skipped"
-    return _Told(EventKind.ROLL_PAUSED, f"Paused {_ROLL[roll.goal]} after wave {roll.waves}, because {why}")
+    when = "" if roll.run else f" after wave {roll.waves}"  # The command counts hosts, and not waves.
+    return _Told(EventKind.ROLL_PAUSED, f"Paused {_ROLL[roll.goal]}{when}, because {why}")
 
 
 def _of_the_end(change: OrderChange) -> Iterator[_Told]:

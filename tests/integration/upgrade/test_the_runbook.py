@@ -45,3 +45,11 @@ def test_the_demo_finishes_with_the_command(pair):
         Story(cloud, said.append).tell()
 
     assert f"  | Nova runs {pair[1]}, and is not pinned." in said
+
+
+def test_a_rehearsal_refuses_to_ask_a_question_that_nobody_would_see(monkeypatch):
+    monkeypatch.setattr("sys.stdin.isatty", lambda: True)
+    with simulated_cloud(rehearsal.LAYOUT) as cloud:
+        code, output = rehearsal.run(cloud, "nova-rpc-pin upgrade --to caracal")
+
+    assert code == 2 and "add --yes" in output

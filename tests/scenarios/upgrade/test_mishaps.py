@@ -581,7 +581,8 @@ def test_a_run_that_was_killed_at_the_very_end_of_a_turn_still_runs_the_operator
     operator.station.shell_answers = lambda *_: Reply(0, "", "")
     operator.station.shell_calls.clear()
 
-    assert operator.go("--after-host=check").code == 0
+    again = operator.go("--after-host=check")
+    assert again.code == 0 and "Waiting for the upgrade lease" in again.out
     assert [of["NOVA_RPC_PIN_UNIT"] for _, of in operator.station.shell_calls] == [HOSTS[0]]
 
 

@@ -183,7 +183,8 @@ async def _with_the_lease(context: Context) -> None:
     leader = context.leader
     leader.on_harm = context.display.name_harmed
     leader.on_stop_roll = lambda: context.interrupt("stopped by stop-roll")
-    await leader.take_lease()
+    with context.display.waiting_for("lease", "the upgrade lease"):
+        await leader.take_lease()
     try:
         await _run_until_first_ends(driver.Driver(context).run(), leader.keep_lease(), context.agents.watch())
     except LostControl:

@@ -71,7 +71,8 @@ class Context:
         if not self.interrupted:
             self.interrupted = why
             self.display.note(
-                "Stopping. Any host that is down is brought back first, unless you press Ctrl-C now."
+                "Stopping. Any host that is already down finishes its upgrade or restart first. Pressing "
+                "Ctrl-C now ends the command at once, and may leave that host down."
             )
             self.news.set()
 

@@ -104,8 +104,8 @@ class Leader:
         first = found = await self._lease()
         if found["holder"] != self.holder and int(found["age"]) < EXPIRY_SECONDS:
             self._note(
-                f"{printable(found['holder'])} holds the upgrade lease. Waiting up to a minute to see if that "
-                "run is still alive."
+                f"Another run of this command, {printable(found['holder'])}, holds the upgrade lease. Waiting up "
+                "to a minute to see if it is still alive. If it was killed, this run takes over."
             )
         while found["holder"] != self.holder:
             if found["renewal"] != first["renewal"]:
