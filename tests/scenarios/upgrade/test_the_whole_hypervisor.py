@@ -406,3 +406,16 @@ def test_it_stays_on_while_an_old_unit_could_come_back_and_upgrade_itself(stock_
 
     assert ended.code == 0 and "action-managed-upgrade of nova-compute stays on" in ended.out
     assert option(operator, "nova-compute", "action-managed-upgrade") is True
+
+
+def test_an_upgrade_can_be_given_up_after_the_controllers_charm_was_refreshed(stock_cloud):
+    operator = stock_cloud()
+    operator.station.shell_answers = lambda *_: Reply(1, "", "")
+    assert operator.go("--before-host=fail").code == 1
+    operator.cloud.settle()
+    assert all("apache2" in hold.owed(operator.cloud.machine(unit).host) for unit in CONTROLLERS)
+
+    operator.run("unpin-rpc")
+
+    assert operator.status() == "active: bobcat on 5 units, not pinned"
+    assert not any(hold.owed(operator.cloud.machine(unit).host) for unit in CONTROLLERS)

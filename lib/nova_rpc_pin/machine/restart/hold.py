@@ -10,10 +10,11 @@ refuses its `pause`, so its hold lasts only while its charm and options are chan
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import zlib
 from dataclasses import dataclass, replace
-from typing import Iterable, Tuple
+from typing import Iterable, Iterator, Tuple
 
 from ...openstack.projects import NOVA
 from ...protocol.order import Order
@@ -40,7 +41,9 @@ class HeldService:
     name: str
     drop_in: Verbatim  # The drop-in's text is stored for the jobs, which have no Jinja2.
     invocation: str = ""
-    checksum: int = 0  # The checksum of the service's files when this invocation was first held.
+    checksum: int = (
+        0  # The checksum of the service's files when this invocation was first held, or last reloaded.
+    )
 
 
 @dataclass(frozen=True)
@@ -149,6 +152,16 @@ def owed(host: Host) -> tuple[str, ...]:
     """Return Nova's services that must restart for what was held back. libvirtd goes along with nova-compute."""
     changed = _changed(host, current(host).services)
     return tuple(dict.fromkeys(_COMPUTE if each.name == _LIBVIRT else each.name for each in changed))
+
+
+@contextlib.contextmanager
+def reloading(host: Host, name: str) -> Iterator[None]:
+    """Record that the block makes this service read its files again. A reload does not change its invocation."""
+    checksum = _checksum(host, name)
+    yield
+    hold = current(host)
+    services = (replace(each, checksum=checksum) if each.name == name else each for each in hold.services)
+    _save(host, replace(hold, services=tuple(services)))
 
 
 def before_a_stop(host: Host) -> None:

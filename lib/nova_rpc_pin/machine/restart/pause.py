@@ -142,7 +142,10 @@ class Services:
         before = systemd.show(self._host, [note.service for note in notes])
         for note in notes:
             if note.service == APACHE:
-                self._reload_apache(_WHY_STARTED[reason])
+                with (
+                    hold.reloading(self._host, APACHE) if self._project is NOVA else contextlib.nullcontext()
+                ):
+                    self._reload_apache(_WHY_STARTED[reason])
             else:
                 self._start(note)
                 # The principal may have started the service already.
