@@ -65,8 +65,14 @@ def test_the_next_zone_waits_for_the_last_host_of_this_one():
 
 
 def test_no_fresh_host_begins_until_the_unfinished_ones_have_come_through():
-    assert next_turns([*hosts("a", 8), *hosts("a", 2, UNFINISHED, 8)], proven={}) == "a8 a9"
+    assert (
+        next_turns([*hosts("a", 8), *hosts("a", 2, UNFINISHED, 8, out_of_service=True)], proven={}) == "a8 a9"
+    )
     assert next_turns([*hosts("a", 8), *hosts("a", 1, DRAINING, 8, was=UNFINISHED)]) == ""
+
+
+def test_hosts_that_failed_before_they_were_touched_still_wait_for_a_canary():
+    assert next_turns([*hosts("a", 8), *hosts("a", 4, UNFINISHED, 8)], proven={}) == "a8"
 
 
 def test_the_control_plane_goes_first_and_alone():

@@ -73,6 +73,27 @@ def test_no_host_begins_that_would_end_after_the_given_time(cloud):
     assert "same command" not in ended.err and all(map(operator.serves, HOSTS))
 
 
+@pytest.mark.parametrize("seconds_ago", [300, 3 * 3600])
+def test_a_time_of_day_that_has_just_passed_is_not_taken_for_tomorrow(cloud, seconds_ago):
+    operator = cloud(computes=1)
+
+    with pytest.raises(InputError, match="has passed"):
+        operator.go(f"--until={at(operator, -seconds_ago)[11:16]}Z")
+
+    assert operator.go(f"--until={at(operator, 19 * 3600)[11:16]}Z").code == 0
+
+
+def test_hosts_that_failed_before_they_were_touched_get_a_canary_in_the_next_run(cloud):
+    operator = cloud(controllers=1, computes=8)
+    operator.station.shell_answers = lambda _, of: Reply(int("compute" in of["NOVA_RPC_PIN_UNIT"]), "", "")
+    assert operator.go("--before-host=silence", "--max-failures=3", "--batch-size=4").code == 1
+    operator.cloud.settle()
+
+    operator.go("--pause-after=canary", "--batch-size=4")
+
+    assert len(operator.upgraded()) == 2
+
+
 def test_the_controllers_are_not_begun_unless_all_of_them_fit(cloud):
     operator = cloud()
 

@@ -21,6 +21,8 @@ from ...protocol.order import PauseAfter, Selection, names_of
 from ...text import printable, quoted
 
 _ABORT_SECONDS = 600
+# A time of day that passed less than this long ago is taken for a window that is over, and not for tomorrow's.
+_JUST_PASSED_SECONDS = 4 * 3600
 
 
 @dataclass(frozen=True)
@@ -123,14 +125,17 @@ def _moment(text: str, now: float) -> float:
             f"--until: {quoted(text)} is not a time such as 05:30 or 2026-03-01T05:30Z"
         ) from None
     if moment <= now:
-        raise InputError(f"--until: {quoted(text)} has passed")
+        raise InputError(
+            f"--until: {quoted(text)} has passed. For a later day, give its date, as in 2026-03-01T05:30"
+        )
     return moment
 
 
 def _parse_moment(text: str, now: float) -> float:
     """Return the timestamp that the text names.
 
-    A time of day means its next occurrence. A time without a time zone is in this machine's local time.
+    A time of day means its next occurrence, unless it has only just passed. A time without a time zone is in this
+    machine's local time.
     """
     typed = re.sub(r"^(?=[0-9]:)", "0", re.sub(r" ?(Z|UTC)$", "+00:00", text.strip().upper()))
     if re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:", typed):
@@ -139,5 +144,5 @@ def _parse_moment(text: str, now: float) -> float:
         raise ValueError(typed)
     time = datetime.time.fromisoformat(typed)
     today = datetime.datetime.fromtimestamp(now, time.tzinfo).date()
-    days = (datetime.datetime.combine(today + datetime.timedelta(count), time) for count in (0, 1))
-    return next(moment for moment in (day.timestamp() for day in days) if moment > now)
+    days = (datetime.datetime.combine(today + datetime.timedelta(count), time) for count in (-1, 0, 1))
+    return next(moment for moment in (day.timestamp() for day in days) if moment > now - _JUST_PASSED_SECONDS)

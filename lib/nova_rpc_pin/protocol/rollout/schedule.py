@@ -169,9 +169,9 @@ def _may_overlap(host: ScheduledHost, other: ScheduledHost) -> bool:
 def _has_widened_enough(host: ScheduledHost, turns: Counter[str], proven: Mapping[str, int]) -> bool:
     """Return whether enough computes have finished healthy for this host to begin beside the current turns.
 
-    An unfinished host may be down, so it does not wait for a canary.
+    A host that an unfinished turn has left out of service does not wait for a canary. One that still serves does.
     """
-    if host.state is HostState.UNFINISHED:
+    if host.state is HostState.UNFINISHED and host.out_of_service:
         return True
     if not any(proven.values()):
         return not turns[_CLOUD]
