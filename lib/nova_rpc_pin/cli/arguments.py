@@ -58,7 +58,10 @@ def _add_choices_of_upgrade(upgrading: argparse.ArgumentParser) -> None:
     for flag, does in (
         ("--only", "Upgrade only these computes, named by unit, host, application or zone."),
         ("--skip", "Leave out these computes. The pin stays on until they are upgraded."),
-        ("--restart-anyway", "Stop these computes after a minute, even if they are still busy."),
+        (
+            "--restart-anyway",
+            "Stop these computes after a minute, even if they are still busy or their guests cannot be locked.",
+        ),
     ):
         add(
             flag, action="append", default=[], metavar="NAMES", help=f"{does} Separate the names with commas."

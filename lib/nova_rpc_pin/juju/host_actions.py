@@ -86,25 +86,31 @@ def drain_host(reconciler: Reconciler, params: Params) -> Results:
     maintenance.drain_api(host, unit)
     maintenance.begin(host)
     unfinished = maintenance.finish_operations(host, own.nova, min(wait, _CLOSED_SECONDS)) if own.nova else ""
-    if compute:
-        _drain_compute(reconciler, compute, wait, stop)
+    why_unlocked = _drain_compute(reconciler, compute, wait, stop) if compute else ""
     if unfinished and not stop:
         told = _told(reconciler, f"{unit} is out of service, but the cloud is still busy with {unfinished}")
         return {**told, "unfinished": unfinished}
     if not stop:
         return _told(reconciler, f"{unit} is out of service, and idle")
     reconciler.machine.pause()  # Stop in this same hook, so that nothing comes between the last look and the stop.
-    return _told(reconciler, f"{unit} is out of service, and stopped until resume")
+    told = _told(reconciler, f"{unit} is out of service, and stopped until resume")
+    if why_unlocked:
+        warning = (
+            f"{unit} was stopped without locks on its guests, so their owners' operations can damage them"
+        )
+        return {**told, "warning": f"{warning} ({why_unlocked})"}
+    return told
 
 
-def _drain_compute(reconciler: Reconciler, compute: Report, wait: int, stop: str | None) -> None:
+def _drain_compute(reconciler: Reconciler, compute: Report, wait: int, stop: str | None) -> str:
+    """Drain the compute, and raise if it must not stop. If it may stop without locks, return why there are none."""
     found = maintenance.drain_compute(reconciler.host, compute, wait)
     if stop == "anyway":
-        maintenance.fence_compute(reconciler.host, compute, found, fence.IfBusy.STAY)
-        return
+        return maintenance.fence_compute(reconciler.host, compute, found, fence.IfBusy.STAY).fault
     if stop and found.idle:
         found = maintenance.fence_compute(reconciler.host, compute, found, fence.IfBusy.UNLOCK)
     _require_idle(reconciler, found, "run drain-host again, or enable-host to put it back")
+    return ""
 
 
 def _require_idle(reconciler: Reconciler, found: Drain, then: str) -> None:
@@ -166,7 +172,7 @@ def check_host(reconciler: Reconciler, params: Params) -> Results:
             raise Failed(f"{own.unit}: {error}", _told(reconciler, f"not healthy; {_CHECK_AGAIN}")) from None
     if fault := fence.end_window(reconciler.host):
         shown = _told(reconciler, f"healthy, but its guests need attention; {_CHECK_AGAIN}")
-        raise Failed(f"{own.unit}: {fault}", shown)
+        raise Failed(f"{own.unit}: {fault}", {**shown, "host-is-healthy": "true"})
     return _told(reconciler, f"{own.unit} runs {release.name}, and is healthy")
 
 

@@ -135,6 +135,42 @@ def test_a_host_whose_guests_cannot_be_locked_is_not_stopped(work):
     assert operator.runs(FIRST) == before
 
 
+@pytest.mark.parametrize("silent", ["ask_nova.py", "fence_guests.py"])
+@pytest.mark.parametrize("way", ["restart", "upgrade"])
+def test_damage_is_named_even_if_the_host_was_stopped_anyway_without_locks(cloud, way, silent):
+    operator = cloud(controllers=1, computes=2)
+    hung = operator.cloud.machine(FIRST).hung
+
+    def resize():
+        hung.clear()
+        operator.cloud.guests.request(guest_of(operator), "resize")
+
+    if way == "restart":
+        operator.run("pin-rpc")
+        operator.upgrade_all()
+        hung.add(silent)
+        once_down(operator, resize)
+        operator.run("unpin-rpc", restart_anyway=FIRST)
+        told = operator.status()
+    else:
+        operator.once("drain-host", operator.ours(FIRST), lambda: hung.add(silent))
+        once_down(operator, resize)
+        ended = operator.go(f"--restart-anyway={FIRST}")
+        assert ended.code == 1 and f"{FIRST} was stopped without locks on its guests" in ended.out
+        told = ended.err
+
+    assert f"{FIRST}: {GUEST} is in ERROR after resize" in told
+
+
+def test_a_healthy_host_is_not_offered_for_forcing_down_because_of_its_guests(cloud):
+    operator = cloud(controllers=1, computes=2)
+    once_down(operator, lambda: operator.cloud.guests.request_as_admin(guest_of(operator), "resize"))
+
+    told = operator.go().err
+
+    assert f"nova-compute is healthy on {FIRST}" in told and "--down" not in told
+
+
 def test_a_host_that_does_not_come_back_stays_fenced_until_it_is_repaired(work):
     operator, run = work
     once_down(operator, lambda: operator.cloud.break_service(FIRST, "nova-compute"))

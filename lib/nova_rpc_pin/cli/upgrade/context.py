@@ -38,6 +38,8 @@ class Context:
     restarting: set[str] = field(default_factory=set)
     # The units that have failed their turn in a rolling restart.
     unhealthy: set[str] = field(default_factory=set)
+    # The computes that are healthy, and have failed their turn only because of their guests.
+    failed_for_guests: set[str] = field(default_factory=set)
     # The units for which --before-host has run, and --after-host has not.
     announced: set[str] = field(default_factory=set)
     # The controllers that are down for their turn. Their machine locks may be taken, so no other step waits for them.
@@ -64,6 +66,8 @@ class Context:
                 self.display.note(
                     f"Stopping the only controller, although the cloud is still busy with {unfinished}."
                 )
+            if warning := answer.results.get("warning"):
+                self.display.note(f"{warning}.")
             self.display.name_harmed(rpc_status.harms(json.loads(answer.results.get("harmed", "[]"))))
         return list(answers)
 

@@ -161,6 +161,8 @@ class UpgradeTurn(PrincipalUnit):
         except EndsEarly as ended:
             return await self._end_early(ended.ending)
         except StepFailed as failure:
+            if "host-is-healthy" in failure.answer.results:
+                self._context.failed_for_guests.add(self.name)
             return await self._end_early(Ending(Move.FAIL, self._fault_of(failure)))
         self._context.unfinished.discard(self.name)
         return Ending(Move.PASS)

@@ -128,8 +128,9 @@ def look(host: Host, drain: Drain, seconds: int, why: Why) -> Drain:
 
 def fenced(host: Host, drain: Drain, why: Why, if_busy: fence.IfBusy) -> Drain:
     """Lock the guests of a compute that is about to stop, and return the drain with the result of the last look."""
-    if drain.fault:
-        return drain  # Nova does not answer, and the operator has allowed the stop anyway.
+    if drain.fault:  # Nova does not answer, and the operator has allowed the stop anyway.
+        fence.note_window(host, drain.nova_host)
+        return drain
     try:
         busy = fence.put_up(host, drain.nova_host, _USUAL_MINUTES[why], if_busy)
     except HostError as error:

@@ -88,6 +88,13 @@ def put_up(host: Host, nova_host: str, minutes: int, if_busy: IfBusy) -> str:
     return printable(str(answer.get("busy", "")), 120)
 
 
+def note_window(host: Host, nova_host: str) -> None:
+    """Record a fence without locks, so that any harm to the guests is still found once the compute is back."""
+    stop_job(host)
+    now = int(host.now())
+    store.save(host, paths.FENCE, current(host) or Fence(nova_host, now, now))
+
+
 def lift(host: Host) -> None:
     """Unlock the guests, and record any harm to them. If this raises, the fence stays on disk for the next attempt."""
     fence = current(host)

@@ -65,6 +65,12 @@ def for_hosts(context: Context, failed: Sequence[str], busy: Sequence[str] = ())
     computes = [unit for unit in known if status.application(unit).charm == COMPUTE]
     serving = [unit for unit in computes if _serves_on_old_packages(context, unit)]
     lines = [FIX_THEN_AGAIN]
+    if healthy := [unit for unit in computes if unit in context.failed_for_guests]:
+        computes = [unit for unit in computes if unit not in healthy]
+        lines.append(
+            f"nova-compute is healthy on {some(healthy, 3)}. For a damaged guest, `openstack server event list` shows "
+            "what failed, and a hard reboot repairs one that is in ERROR. The same damage stops a run only once."
+        )
     if busy:
         lines.append(f"If an operation on a busy host is stuck, {anyway}")
     if serving:
