@@ -21,7 +21,8 @@ This is a simulated Bobcat cloud with two controllers and three computes. Nothin
 Type one `juju` or `nova-rpc-pin` command on each line, and press Ctrl-D to end. Any other line runs in a real shell.
 Here `juju status` needs --format=json, `upgrade` needs --yes and takes no pipe, and the charm is already built.
 Time is simulated, so `upgrade` ends within seconds. After each line you see the charm's status.
-This cloud has no database charm and no Charmhub, so the backup and the charms' refresh are left out."""
+This cloud has no database charm and no Charmhub, so the backup and the charms' refresh are left out.
+The commands of --before-host and --after-host are not run, and count as successful."""
 
 
 def run(cloud: SimulatedCloud, line: str) -> tuple[int | None, str]:
