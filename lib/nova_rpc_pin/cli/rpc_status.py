@@ -158,6 +158,7 @@ def unit_state(entry: Mapping[str, Any]) -> UnitState:
         _names(entry.get("groups", ())),
         bool(entry.get("out-of-service")),
         bool(entry.get("disabled")),
+        printable(str(entry.get("cell", ""))),
     )
 
 

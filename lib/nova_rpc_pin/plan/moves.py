@@ -64,6 +64,7 @@ class Obstacle(NamedTuple):
     allows_cold: bool = False
 
 
+HOST_IS_STOPPED = Obstacle("nova-compute is stopped there")
 _BY_SPEC = {
     # Only the guest's owner may read a vTPM's key, so the guest would not start after anyone else's cold migration.
     "hw:tpm_version": Obstacle("it has a vTPM"),

@@ -44,6 +44,7 @@ class UnitState:
     groups: tuple[str, ...] = ()  # The host's availability zone and aggregates.
     out_of_service: bool = False
     disabled: bool = False  # True if someone other than us has disabled the host in Nova.
+    cell: str = ""  # The name of the host's cell, or "" if no census has shown it.
 
 
 @dataclass(frozen=True)

@@ -543,3 +543,41 @@ def test_the_number_of_guests_follows_the_cloud(cloud):
     operator.tick()
 
     assert "About 3 guests on 1 host are locked" in operator.go("--dry-run").out
+
+
+def test_a_guest_that_a_migration_ruins_after_a_kill_fails_its_host_once(emptying):
+    operator = emptying()
+    guest = add(operator, FIRST)
+    operator.cloud.api.ruins.add(guest)
+    when_moving(operator, guest, operator.station.kill)
+    operator.go(*GOING)
+    operator.cloud.pass_time(600)
+
+    assert "guest special of project tenant-1 needs attention: it is in ERROR" in operator.go(*GOING).err
+    assert operator.go(*GOING).err.startswith(UPGRADED)
+
+
+def test_a_stop_in_the_middle_of_a_migration_names_the_guest(emptying):
+    operator = emptying()
+    when_moving(operator, add(operator, FIRST), lambda: setattr(operator.cloud.api, "fails_with", 503))
+
+    assert "guest special of project tenant-1 was being migrated" in operator.go(*GOING).err
+
+
+def test_room_in_another_cell_does_not_count(emptying):
+    operator = emptying(computes=2, cell2_computes=1)
+
+    ended = operator.go(*GOING)
+
+    assert "in the cell cell2 has no room for 2 guests of nova-compute-cell2/0" in ended.err
+    assert operator.upgraded() == []
+
+
+def test_a_paused_host_is_not_counted_as_emptied_or_rebooted(emptying):
+    operator = emptying()
+    operator.run("pause", SECOND)
+
+    ended = operator.go(*GOING, "--reboot")
+
+    assert "6 of 8 are live-migrated" in ended.out
+    assert f"{SECOND} is not rebooted, since someone has paused it" in ended.out

@@ -12,11 +12,12 @@ from ....text import printable
 from ..juju.workstation import OpenStack, Response
 from ..stops import FIX_THEN_AGAIN, Stopped
 
-# Transient errors are retried for as long as a controller takes to restart.
 _HOST = "OS-EXT-SRV-ATTR:host"
+# Transient errors are retried for as long as a controller takes to restart.
 _PATIENCE_SECONDS = 300
 _PAUSE_SECONDS = 10
-_ENDED = ("completed", "confirmed", "reverted", "cancelled", "error", "failed", "done")
+_FAILED = ("error", "failed")
+_ENDED = ("completed", "confirmed", "reverted", "cancelled", "done", *_FAILED)
 
 
 class ComputeService(NamedTuple):
@@ -138,13 +139,19 @@ class NovaApi:
 
     async def own_migrations(self, host: str) -> list[str]:
         """Return the guests whose migration from this host was begun with our account, and has not ended."""
+        return [guest for guest, status in await self._own_migrations(host) if status not in _ENDED]
+
+    async def own_failed_migrations(self, host: str) -> list[str]:
+        """Return the guests whose migration from this host was begun with our account, and has failed."""
+        return [guest for guest, status in await self._own_migrations(host) if status in _FAILED]
+
+    async def _own_migrations(self, host: str) -> list[tuple[str, str]]:
         found = await self._get("compute", f"/os-migrations?{urlencode({'source_compute': host})}")
         return [
-            each["instance_uuid"]
+            (each["instance_uuid"], each["status"])
             for each in found["migrations"]
             if each["migration_type"] in ("live-migration", "migration")
             and each["user_id"] == self._openstack.user
-            and each["status"] not in _ENDED
         ]
 
     async def cause_of_failure(self, guest: str) -> str:

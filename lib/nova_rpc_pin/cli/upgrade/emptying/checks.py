@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Iterator, Mapping, Sequence
 from ....plan import moves
 from ....plan.juju_status import CHARMS, COMPUTE
 from ....plan.moves import MEMORY, Attempts, Group, Guest, Obstacle, Unmovable
-from ....plan.progress import UnitState
+from ....plan.progress import Flag, UnitState
 from ....plan.upgrade import Upgrade
 from ....text import application_of, by_unit, counted, printable, some
 from ..stops import Stopped
@@ -57,9 +57,8 @@ async def survey(context: Context, room: Room, upgrade: Upgrade) -> Survey:
         used = sum(guest.needs[MEMORY] for guest in guests[unit.host])
         return used + free.get(providers[unit.host], {}).get(MEMORY, 0)
 
-    largest = {
-        services[unit.host].zone: unit for unit in sorted(units, key=memory_of) if unit.unit not in anyway
-    }
+    to_empty = (unit for unit in units if unit.unit not in anyway and Flag.STOPPED not in unit.flags)
+    largest = {(services[unit.host].zone, unit.cell): unit for unit in sorted(to_empty, key=memory_of)}
     await _require_room(context, room, upgrade, largest, groups)
     return Survey(sum(len(guests[unit.host]) for unit in units), unmovable)
 
@@ -76,7 +75,9 @@ def _unmovable(
     ids = {guest.id for guest in guests}
     groups = [group for group in groups if group.members & ids]
     for guest in guests:
-        if obstacle := moves.obstacle(guest, ids, groups):
+        if Flag.STOPPED in unit.flags:
+            yield unit.unit, guest, moves.HOST_IS_STOPPED
+        elif obstacle := moves.obstacle(guest, ids, groups):
             yield unit.unit, guest, obstacle
 
 
@@ -97,18 +98,24 @@ async def _require_migration(context: Context, apps: Sequence[str]) -> None:
 
 
 async def _require_room(
-    context: Context, room: Room, upgrade: Upgrade, largest: Mapping[str, UnitState], groups: Sequence[Group]
+    context: Context,
+    room: Room,
+    upgrade: Upgrade,
+    largest: Mapping[tuple[str, str], UnitState],
+    groups: Sequence[Group],
 ) -> None:
-    """Raise `Stopped` unless, in each zone, the guests of the largest host fit on the other hosts."""
-    for zone, unit in largest.items():
+    """Raise `Stopped` unless, in each zone of each cell, the guests of the largest host fit on the other hosts."""
+    is_one_cell = len({cell for _, cell in largest}) == 1
+    for (zone, cell), unit in largest.items():
         guests = await room.guests_on(unit.host)
         leaving, _ = Attempts(context.run_options.unmovable).split_leaving_and_staying(guests, groups)
         found = await room.assign(upgrade, unit, list(leaving), groups, {})
         if found.without_room and not room.booked:
             room.providers = None
             count = counted(len(found.without_room), "guest")
+            where = "" if is_one_cell else f" in the cell {cell}"
             raise Stopped(
-                f"the zone {printable(zone)} has no room for {count} of {unit.unit}",
+                f"the zone {printable(zone)}{where} has no room for {count} of {unit.unit}",
                 "Make room there, and run the same command again.",
                 f"Or add --restart-anyway={unit.unit}, which leaves such guests on their host, locked.",
             )

@@ -100,6 +100,8 @@ class EmptyingTurn(UpgradeTurn):
                 watched.discard(self.name)
         for guest, reason in self._staying.items():
             display.guest_kept(self.name, guest, reason)
+        if self._may_reboot and self.upgrade.stopped_by_others(self.unit):
+            display.not_rebooted(self.name, "someone has paused it")
         await super()._upgrade()
 
     # Waiting for room.
@@ -140,7 +142,7 @@ class EmptyingTurn(UpgradeTurn):
         guests = await self._room.guests_on(self._state.host)
         leaving, self._staying = self._attempts.split_leaving_and_staying(guests, self._groups)
         if self._is_stopped:
-            leaving, self._staying = {}, dict.fromkeys(guests, "nova-compute is stopped there")
+            leaving, self._staying = {}, dict.fromkeys(guests, moves.HOST_IS_STOPPED.reason)
         if self._context.run_options.unmovable is Unmovable.SKIP_HOST and not self._granted.even_if_busy:
             for guest, reason in self._staying.items():
                 raise EndsEarly(Move.POSTPONE, f"{guest}, which cannot move since {reason}")
@@ -150,9 +152,12 @@ class EmptyingTurn(UpgradeTurn):
 
     async def _empty(self, step: Step) -> None:
         now = self._context.juju.now
+        was_interrupted = self.upgrade.is_drained(self.unit)
         busy = await self._disable(step, 1)
         await self._require_same_cloud()
         await self._see_earlier_moves_through(step)
+        if was_interrupted:
+            await self._require_no_damage_by_earlier_moves(step)
         until, has_waited = now() + self._granted.wait, False
         while True:
             self._withdraw_if_asked()
@@ -204,6 +209,16 @@ class EmptyingTurn(UpgradeTurn):
                 way = Way.LIVE if guest.status == "MIGRATING" else Way.COLD
                 self._note_outcome(guest, way, "", await self._migration(step, guest).follow())
 
+    async def _require_no_damage_by_earlier_moves(self, step: Step) -> None:
+        """Fail the turn if a migration has left its guest in ERROR, and a killed run was not there to see that.
+
+        The failure puts the host back in service, so the next run does not report the guest again.
+        """
+        for guest_id in await self._room.api.own_failed_migrations(self._state.host):
+            guest = await self._room.api.guest(guest_id)
+            if guest and guest.status == "ERROR":
+                self._note_outcome(guest, Way.LIVE, "", await self._migration(step, guest).follow())
+
     async def _move(self, step: Step, guest: Guest, due: dict[Guest, Way]) -> None:
         room, host = self._room, self._state.host
         booking = room.booked[host].get(guest.id)
@@ -211,7 +226,13 @@ class EmptyingTurn(UpgradeTurn):
             self._book(list(due), await self._assign(list(due)))
             self._require_working_migration()
             return
-        outcome = await self._migration(step, guest).run(due[guest], booking.destination)
+        try:
+            outcome = await self._migration(step, guest).run(due[guest], booking.destination)
+        except Stopped as stop:
+            stop.advice.append(
+                f"The {guest} was being migrated. Keep --empty-hosts, so that the next run finishes that."
+            )
+            raise
         del room.booked[host][guest.id]
         self._note_outcome(guest, due[guest], booking.destination, outcome)
         self._require_working_migration()

@@ -24,6 +24,11 @@ class Booking(NamedTuple):
     destination: str
 
 
+def _share_a_cell(one: UnitState, other: UnitState) -> bool:
+    """Return whether two hosts may be in the same cell. If a host's cell is unknown, Nova's scheduler decides."""
+    return one.cell == other.cell or not (one.cell and other.cell)
+
+
 class Room:
     def __init__(self, api: NovaApi) -> None:
         self.api = api
@@ -64,7 +69,8 @@ class Room:
     async def _destinations(self, upgrade: Upgrade, source: UnitState) -> list[Destination]:
         """Return the hosts that can take guests from `source`, with the room that each has left.
 
-        A guest stays in its availability zone, since Nova does not show whether its owner asked for that zone.
+        A guest stays in its availability zone, since Nova does not show whether its owner asked for that zone. It
+        also stays in its cell, since Nova migrates no guest to another.
         """
         services, free = await asyncio.gather(self.api.services(), self.api.free())
         nova, providers = upgrade.progress.of(NOVA), self.providers or {}
@@ -75,7 +81,7 @@ class Room:
         for booking in self._of_others(source.host):
             taken[booking.destination].update(booking.guest.needs)
         found = []
-        for unit in nova.counted if nova else ():
+        for unit in (unit for unit in (nova.counted if nova else ()) if _share_a_cell(unit, source)):
             service, is_under_way = in_zone.get(unit.host), unit.host in (source.host, *self.booked)
             if (
                 service
