@@ -108,6 +108,19 @@ def test_an_upgrade_that_has_failed_or_was_abandoned_is_a_halt(watched, how):
     assert values(operator, "roll", "goal") == {"upgrade": 1}
 
 
+def test_a_host_that_was_left_stopped_is_still_a_halt_after_a_run_that_skips_it(watched):
+    operator = watched()
+    upgrader, first = Upgrader(operator.cloud), "nova-compute/0"
+    upgrader.once("openstack-upgrade", first, upgrader.station.kill)
+    upgrader.go()
+    upgrader.station.let_actions_end()
+
+    assert "the pin stays on" in upgrader.go(f"--skip={first}").err
+    operator.cloud.pass_time(1200)
+
+    assert problems(operator) == {"halted"} and list(values(operator, "problem_unit", "unit")) == [first]
+
+
 def test_one_problem_does_not_hide_another_that_blocks(watched):
     operator = watched()
     mishaps.garble(operator)

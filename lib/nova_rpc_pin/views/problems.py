@@ -16,6 +16,7 @@ from ..protocol.fleet import FleetState
 from ..protocol.order import Order, Stage
 from ..protocol.report import Report
 from ..protocol.rollout import hosts
+from ..protocol.rollout.states import HostState
 from ..text import counted, some
 from .status import Status
 
@@ -123,7 +124,22 @@ def _halted(order: Order, fleet: FleetState, status: Status) -> Problem | None:
         if roll.stage is Stage.HALTED or roll.abandoned:
             turns = roll.in_turn if roll.abandoned else roll.blamed
             return Problem(ProblemKind.HALTED, tuple(hosts.units_of(turns, fleet)), status.message)
-    return None
+    return _left_down(order, fleet)
+
+
+def _left_down(order: Order, fleet: FleetState) -> Problem | None:
+    """Return a problem if an upgrade has gone on without a host that it had stopped, as `--skip` makes it do."""
+    turns = order.upgrade.in_state(HostState.UNFINISHED) if order.upgrade else []
+    units = tuple(
+        report.unit
+        for turn in turns
+        for report in fleet.on(turn.machine)
+        if report.drained and report.stopped
+    )
+    if not units:
+        return None
+    message = f"{some(units)} was left stopped in its upgrade, with any guests locked; run the upgrade for that host"
+    return Problem(ProblemKind.HALTED, units, message)
 
 
 def _blocked(order: Order, fleet: FleetState, status: Status, told: set[Finding]) -> Problem | None:
