@@ -57,7 +57,7 @@ class Cause(enum.Enum):
     NOT_RESUMED = "{unit}: {fault}", "fix it and start the service"
     STOPPED = (
         "{unit} is not running {services}",
-        "run `juju run {resumer} resume`, or if it stays stopped, " + _EXCLUDE,
+        "run {first}`juju run {resumer} resume`, or if it stays stopped, " + _EXCLUDE,
     )
     TOO_WIDE = (
         "{unit} runs {release}, which is too far behind {newest} for any pin",
@@ -221,6 +221,10 @@ class Cause(enum.Enum):
         "{cure}",
     )
     UNWELL = "{unit} is {fault}, and {why}", "see `juju status {unit}`, and fix it or remove it first"
+    OSDS_LEFT_OUT = (
+        "{unit} has OSDs and is in the middle of its upgrade, but this run would leave it out",
+        "finish its upgrade first, or once Ceph is healthy without it, add it to excluded-hosts",
+    )
     VERSION_PINNING = (
         "{unit} pins OVN's version, so an upgraded chassis would stop serving its guests",
         "run `juju config {unit} enable-version-pinning=false`",

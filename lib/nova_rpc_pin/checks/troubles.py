@@ -143,7 +143,21 @@ def _too_wide(unit: str, old: int, newest: int) -> Finding:
 
 
 def stopped(report: Report) -> Finding:
-    return Cause.STOPPED.of(report.unit, services=", ".join(report.stopped), resumer=report.resumer)
+    services = ", ".join(report.stopped)
+    return Cause.STOPPED.of(
+        report.unit, services=services, first=before_resuming(report), resumer=report.resumer
+    )
+
+
+def before_resuming(report: Report) -> str:
+    """Return the command that must succeed before this unit is resumed, as the start of a sentence, or "".
+
+    A conductor must not start on new packages until the schemas are synced, and the stock charm's sync may have failed.
+    """
+    is_upgraded = report.pin is not None and report.pin.release < report.release
+    if is_upgraded and any(name.endswith("-conductor") for name in report.stopped):
+        return f"`juju run {report.agent} sync-schemas`, and only once that succeeds "
+    return ""
 
 
 def running_releases(report: Report, service: str | None = None) -> list[int]:

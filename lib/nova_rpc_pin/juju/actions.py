@@ -10,7 +10,7 @@ import json
 from dataclasses import replace
 from typing import Any, Callable, Mapping
 
-from ..checks import preflight
+from ..checks import preflight, troubles
 from ..errors import InputError
 from ..history.events import History
 from ..machine import lease
@@ -139,8 +139,9 @@ def resume(reconciler: Reconciler, _: Params) -> Results:
     started = reconciler.machine.resume(own, reconciler.orders)
     if not started and any(report.paused for report in own.reports.values()):
         units = " ".join(reconciler.machine.paused_principals() or [own.unit])
+        first = max(map(troubles.before_resuming, own.reports.values()))
         raise Refused(
-            f"started nothing, since the principal unit is also paused: run `juju run {units} resume`"
+            f"started nothing, since the principal unit is also paused: run {first}`juju run {units} resume`"
         )
     return results.of_resume(started)
 

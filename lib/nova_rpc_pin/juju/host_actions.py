@@ -166,7 +166,10 @@ def check_host(reconciler: Reconciler, params: Params) -> Results:
             raise Failed(str(found[0]), _told(reconciler, "not ready"))
         try:
             maintenance.require_healthy(reconciler.host, PROJECTS[name], report, order.health_timeout)
-            noted = maintenance.current(reconciler.host).neighbours
+            noted = (
+                *maintenance.current(reconciler.host).neighbours,
+                *neighbour_services.unsettled(reconciler.host),
+            )
             neighbour_services.require_back(reconciler.host, report, noted, order.health_timeout)
         except HostError as error:
             raise Failed(f"{own.unit}: {error}", _told(reconciler, f"not healthy; {_CHECK_AGAIN}")) from None
@@ -186,6 +189,7 @@ def check_neighbours(reconciler: Reconciler, params: Params) -> Results:
         }
     services = neighbour_services.noted_running(host)
     neighbour_services.require_back(host, report, services, reconciler.orders.nova.health_timeout)
+    neighbour_services.settle(host)
     return {"result": "every service that was recorded runs again"}
 
 

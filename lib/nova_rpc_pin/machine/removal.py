@@ -59,7 +59,10 @@ def _of_the_cap(left: list[str], capped: list[str]) -> Iterator[str]:
 def _of_paused_services(host: Host) -> Iterator[str]:
     notes = (Services(host, project).noted(Reason.OPERATOR, Reason.WAITING) for project in PROJECTS.values())
     if names := " ".join(note.service for note in itertools.chain(*notes) if note.service != APACHE):
-        yield f"Still paused. To start: systemctl unmask {names}; systemctl enable --now {names}"
+        first = (
+            " If its packages have been upgraded, sync the schemas first." if "-conductor" in names else ""
+        )
+        yield f"Still paused.{first} To start: systemctl unmask {names}; systemctl enable --now {names}"
 
 
 def _end_hold(host: Host) -> Iterator[str]:

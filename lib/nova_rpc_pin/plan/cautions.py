@@ -52,6 +52,11 @@ def of_cloud(upgrade: Upgrade) -> Iterator[str]:
             f"at least API {target.needs_ironic_api}" if target.needs_ironic_api else "an API that answers"
         )
         yield f"Nova {target.name} needs {needs} from Ironic. Status cannot show what Ironic offers: check that first."
+    if any(map(upgrade.old_units, upgrade.status.of_project(IRONIC))):
+        yield (
+            "Refreshing an Ironic charm or changing its options may restart all of its units at once, and nothing "
+            "holds that back. Start when no node is being deployed or cleaned."
+        )
 
 
 def _of_versions(upgrade: Upgrade) -> Iterator[str]:

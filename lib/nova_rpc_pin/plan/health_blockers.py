@@ -91,8 +91,13 @@ def of_osds(upgrade: Upgrade) -> Iterator[Finding]:
     """
     status = upgrade.status
     due = {unit.machine for app in status.of_charm(COMPUTE) for unit in upgrade.old_units(app)}
-    if due.isdisjoint(status.machines_of(neighbours.OSD)):
+    with_osds = status.machines_of(neighbours.OSD)
+    if due.isdisjoint(with_osds):
         return
+    for app in status.of_charm(COMPUTE):
+        for unit in (unit for unit in app.units if unit.machine in with_osds and upgrade.is_drained(unit)):
+            if upgrade.is_left_out(app, unit) and Flag.EXCLUDED not in upgrade.progress.flags(unit.name):
+                yield Cause.OSDS_LEFT_OUT.of(unit.name)
     computes = (unit for app in status.of_charm(COMPUTE) for unit in app.units)
     # Skip excluded hosts, which the operator has accepted as down, and drained hosts, which are brought back first.
     settled = {u.machine for u in computes if upgrade.progress.flags(u.name) & {Flag.EXCLUDED, Flag.DRAINED}}

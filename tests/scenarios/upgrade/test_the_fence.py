@@ -314,3 +314,18 @@ def test_the_only_controller_closes_its_api_and_lets_operations_end_before_its_c
     assert (
         "Stopping the only controller, although the cloud is still busy with instance guest-1" in ended.out
     ) != is_waited_for
+
+
+def test_the_guests_of_a_host_that_died_in_its_turn_are_locked_again_for_the_rest_of_it(cloud):
+    operator, fenced = cloud(controllers=1, computes=2), []
+    operator.once("openstack-upgrade", FIRST, lambda: operator.cloud.power_off(FIRST))
+    operator.go()
+    operator.cloud.pass_time(fence.LEASE_SECONDS + 3600)
+    operator.cloud.power_on(FIRST)
+    operator.tick()
+    assert operator.cloud.guests.fenced() == []
+    operator.once("openstack-upgrade", FIRST, lambda: fenced.extend(operator.cloud.guests.fenced()))
+
+    assert operator.go().code == 0
+
+    assert fenced == [guest_of(operator)] and operator.cloud.guests.fenced() == []

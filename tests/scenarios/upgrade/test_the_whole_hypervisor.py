@@ -415,7 +415,78 @@ def test_an_upgrade_can_be_given_up_after_the_controllers_charm_was_refreshed(st
     operator.cloud.settle()
     assert all("apache2" in hold.owed(operator.cloud.machine(unit).host) for unit in CONTROLLERS)
 
+    for unit in CONTROLLERS:
+        operator.run("hold-restarts", operator.ours(unit))
+    operator.configure("nova-cloud-controller", openstack_origin="cloud:jammy-bobcat")
+    operator.configure("nova-cloud-controller", action_managed_upgrade=False)
+    for unit in CONTROLLERS:
+        operator.run("hold-restarts", operator.ours(unit), end=True)
     operator.run("unpin-rpc")
 
-    assert operator.status() == "active: bobcat on 5 units, not pinned"
+    assert operator.status() == "active: bobcat on 5 units, not pinned" and restarts_by_hooks(operator) == []
     assert not any(hold.owed(operator.cloud.machine(unit).host) for unit in CONTROLLERS)
+
+
+def lose_an_osd_in_the_upgrade(operator, unit):
+    systemd = operator.cloud.machine(unit).systemd
+    start_service(operator, unit, "ceph-osd@3")
+    operator.once("openstack-upgrade", unit, lambda: systemd.systemctl(["stop", "ceph-osd@3"]))
+    return lambda: systemd.systemctl(["start", "ceph-osd@3"])
+
+
+@pytest.mark.parametrize("is_resumed", [False, True])
+def test_a_paused_host_fails_again_until_its_osd_is_back(stock_cloud, is_resumed):
+    operator = stock_cloud()
+    repair = lose_an_osd_in_the_upgrade(operator, HOSTS[0])
+    operator.run("pause", HOSTS[0])
+    assert "ceph-osd@3 did not come back" in operator.go().err
+    if is_resumed:
+        operator.run("resume", HOSTS[0])
+
+    assert "ceph-osd@3 did not come back" in operator.go().err
+
+    repair()
+    assert "did not come back" not in operator.go().err
+
+
+def test_no_further_osds_go_down_while_a_failed_host_with_osds_is_skipped(stock_cloud):
+    operator = stock_cloud()
+    with_ceph(operator, "19.2.0", by_zone=False)
+    lose_an_osd_in_the_upgrade(operator, HOSTS[0])
+    assert "wait until Ceph is healthy" in operator.go().err
+    before = operator.upgraded()
+
+    ended = operator.go(f"--skip={HOSTS[0]}")
+
+    assert f"{HOSTS[0]} has OSDs and is in the middle of its upgrade" in ended.err
+    assert operator.upgraded() == before
+
+
+def test_a_controller_on_new_packages_is_told_to_sync_before_it_resumes(stock_cloud):
+    operator, unit = stock_cloud(), CONTROLLERS[0]
+    operator.run("pin-rpc")
+    operator.refresh_by_channel("nova-cloud-controller", "caracal")
+    operator.configure("nova-cloud-controller", openstack_origin="cloud:jammy-caracal")
+    operator.run("pause", operator.ours(unit))
+    operator.run("pause", unit)
+    assert "sync-schemas" not in operator.status()
+
+    with operator.cloud.failing(unit, "nova-manage db sync"):
+        operator.ask("openstack-upgrade", unit)
+    operator.tick()
+
+    first = f"run `juju run {operator.ours(unit)} sync-schemas`, and only once that succeeds"
+    assert first in operator.status() and first in operator.refused("resume", operator.ours(unit))
+
+
+def test_an_excluded_host_that_is_upgraded_but_still_pinned_is_named_as_that(stock_cloud):
+    operator = stock_cloud()
+    operator.cloud.power_off(HOSTS[2])
+    operator.cloud.pass_time(400)
+    operator.configure(excluded_hosts=HOSTS[2])
+    operator.cloud.nova.force_down(HOSTS[2])
+    operator.go()
+    operator.cloud.power_on(HOSTS[2])
+    operator.tick()
+
+    assert f"{HOSTS[2]} (on caracal, and still pinned)" in operator.go().out

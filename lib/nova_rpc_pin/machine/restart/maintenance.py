@@ -160,6 +160,7 @@ def end(host: Host) -> None:
     if noted.lacked_policy and "nova-" in (host.read(_POLICY) or ""):
         host.remove(_POLICY)
         logger.info("Removed %s, which a failed upgrade had left behind.", _POLICY)
+    neighbour_services.settle(host)
     if noted.disabled_host:
         drain.enable(host, noted.disabled_host, drain.Why.MAINTENANCE)
     _save(host, Maintenance(servers=noted.servers))

@@ -29,10 +29,24 @@ class Noted:
     """The services that ran before the upgrade of a paused compute. A drained host keeps them in `Maintenance`."""
 
     services: Tuple[str, ...] = ()
+    is_settled: bool = (
+        False  # True once they have been seen to run again, or the operator has run `enable-host`.
+    )
+
+
+def unsettled(host: Host) -> tuple[str, ...]:
+    noted = store.load(host, paths.NEIGHBOURS, Noted)
+    return noted.services if noted and not noted.is_settled else ()
+
+
+def settle(host: Host) -> None:
+    if services := unsettled(host):
+        store.save(host, paths.NEIGHBOURS, Noted(services, is_settled=True))
 
 
 def note_running(host: Host) -> tuple[str, ...]:
-    noted = Noted(running(host))
+    """Record the services that run now, and keep those of an earlier record that have yet to come back."""
+    noted = Noted(tuple(sorted({*running(host), *unsettled(host)})))
     store.save(host, paths.NEIGHBOURS, noted)
     return noted.services
 

@@ -143,14 +143,16 @@ def _of_stopped(upgrade: Upgrade, app: Application, units: list[Unit]) -> Iterat
     ours = [unit for unit in due if Flag.PAUSED in upgrade.progress.flags(unit.name)]
     if to_pause := [unit for unit in due if not upgrade.is_paused(unit) and unit not in ours]:
         yield _theirs(StepKind.PAUSE, "pause", to_pause)
-    if due and upgrade.charm_can_run:
-        # The host's OSDs and its guests' network still serve, and the upgrade takes their packages along.
-        check = functools.partial(upgrade.our_action, "check-neighbours", due)
-        yield Step(StepKind.CHECK_NEIGHBOURS, _names(due), check(before="true"))
+    if not upgrade.charm_can_run:
+        yield from [_upgrade(due)] if due else []
+        return
+    # The host's OSDs and its guests' network still serve, and the upgrade takes their packages along. A unit that is
+    # already upgraded is checked too, since it may be here because that check has failed.
+    check = functools.partial(upgrade.our_action, "check-neighbours", units)
+    yield Step(StepKind.CHECK_NEIGHBOURS, _names(units), check(before="true"))
+    if due:
         yield _upgrade(due)
-        yield Step(StepKind.CHECK_NEIGHBOURS, _names(due), check())
-    elif due:
-        yield _upgrade(due)
+    yield Step(StepKind.CHECK_NEIGHBOURS, _names(units), check())
 
 
 def _of_serving(upgrade: Upgrade, app: Application, units: list[Unit]) -> Iterator[Step]:
@@ -160,8 +162,8 @@ def _of_serving(upgrade: Upgrade, app: Application, units: list[Unit]) -> Iterat
     def ours(kind: StepKind, action: str, some: list[Unit], **params: str) -> Step:
         return Step(kind, _names(some), upgrade.our_action(action, some, **params))
 
-    down = flagged(Flag.STOPPED_ON_PURPOSE)
-    to_stop = [unit for unit in units if upgrade.needs_restart(app, unit) and unit not in down]
+    # A host that is already stopped is drained again, since its guests were unlocked if its machine has been dead.
+    to_stop = [unit for unit in units if upgrade.needs_restart(app, unit)]
     to_upgrade = [unit for unit in units if not upgrade.has_target(app, unit)]
     if len(to_stop) > 1:
         # Drain all the hosts before stopping any, so that none is down for long while another is still busy.

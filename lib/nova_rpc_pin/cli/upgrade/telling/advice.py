@@ -6,11 +6,12 @@ import shlex
 from typing import TYPE_CHECKING, Iterator, Sequence
 
 from ....findings import force_down
+from ....openstack.neighbours import OSD
 from ....openstack.projects import NOVA
 from ....openstack.releases import name_of
 from ....plan.juju_status import CHARMS, COMPUTE, Health
 from ....plan.planner import Plan
-from ....plan.progress import Flag, ProjectState
+from ....plan.progress import Flag, ProjectState, UnitState
 from ....protocol.order import PauseAfter
 from ....text import application_of, by_unit, some
 from ..juju.agents import LOST
@@ -107,6 +108,12 @@ def giving_up(
     states = [state for state in map(context.cloud.progress.unit, units) if state]
     to_exclude = [state.unit for state in states if Flag.EXCLUDED not in state.flags]
     computes = (state for state in states if context.cloud.status.application(state.unit).charm == COMPUTE)
+    status = context.cloud.status
+    with_osds = [
+        unit.name for unit in map(status.unit, units) if unit and unit.machine in status.machines_of(OSD)
+    ]
+    if with_osds:
+        yield f"Before you go on without {some(with_osds, 3)}, wait until Ceph is healthy without its OSDs."
     yield f"To finish without {some(units, 3)}, run the following{when}:"
     if to_exclude:
         names = ",".join(dict.fromkeys([*nova.options.excluded, *to_exclude]))
@@ -196,13 +203,17 @@ def out_of_service(context: Context) -> dict[str, str]:
     return found
 
 
+def _where_it_was_left(state: UnitState) -> str:
+    return f"on {name_of(state.release)}{', and still pinned' if Flag.CAPPED in state.flags else ''}"
+
+
 def left_out(context: Context) -> Iterator[str]:
     """Yield what the operator must still do for the excluded hosts that a finished upgrade has left out."""
     nova = context.cloud.progress.of(NOVA)
     excluded = [state for state in (nova.units.values() if nova else ()) if Flag.EXCLUDED in state.flags]
     if nova is None or not excluded:
         return
-    named = some([f"{state.unit} (on {name_of(state.release)})" for state in excluded], 10)
+    named = some([f"{state.unit} ({_where_it_was_left(state)})" for state in excluded], 10)
     yield f"Left out, as excluded-hosts asks: {named}."
     yield (
         "Once such a host is back, remove it from excluded-hosts, clear its forced-down flag in Nova, and "
