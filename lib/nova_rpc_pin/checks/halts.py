@@ -30,10 +30,16 @@ def obstacle(order: Order, roll: Roll, inputs: Inputs) -> Finding | None:
         return uncapped[0]
     if inputs.ironic_has_stopped:
         return Cause.IRONIC_FIRST.of("Ironic", action=roll.action)
-    if roll.goal is not Goal.PIN and (holds := stages.awaited(roll, fleet)):
+    if roll.goal is not Goal.PIN and (holds := _holds(order, roll, fleet)):
         return holds[0]
     continued = stages.checking(roll, replace(inputs, serial=roll.serial))
     return stages.against_granting(order, continued, stages.next_turns(order, continued, inputs), inputs)
+
+
+def _holds(order: Order, roll: Roll, fleet: FleetState) -> list[Finding]:
+    """Return the holds on a halted roll. A census that the roll had yet to ask for will come once it is continued."""
+    was_asked = order.census is not None and order.census.serial >= roll.serial
+    return [hold for hold in stages.awaited(roll, fleet) if was_asked or hold.cause is not Cause.NO_CENSUS]
 
 
 def foreseen(order: Order, inputs: Inputs) -> list[Finding]:

@@ -17,6 +17,7 @@ from .options import parse_names
 from .order import Assignment, Goal, Order, PauseAfter, Stage, spellings
 from .report import Report, Role
 from .rollout import stages
+from .rollout.states import HostState
 
 
 class Refused(Exception):
@@ -82,7 +83,23 @@ class Unpin:
             order = stages.begin(replace(order, aborted=0), Goal.UNPIN, fleet.newest, inputs)
         if self.pause_after is not None:
             order = _with_parameters(order, pause_due=False)
-        return _with_parameters(order, **vars(self))
+        order = _with_parameters(order, **vars(self))
+        if left_down := _left_down_in_a_manual_roll(order, fleet):
+            raise Refused("a manual roll would start nothing, so use restart=rolling", left_down)
+        return order
+
+
+def _left_down_in_a_manual_roll(order: Order, fleet: FleetState) -> list[Finding]:
+    """Return a finding for each unit whose failed turn has left a service down, if the roll is to be manual."""
+    turns = order.roll.in_state(HostState.UNFINISHED) if order.roll and order.roll.manual else []
+    reports = (report for turn in turns for report in fleet.on(turn.machine))
+    return [
+        Cause.NOT_RESUMED.of(
+            report.unit, fault=f"{', '.join(report.stopped)} has not come back from its turn"
+        )
+        for report in reports
+        if report.stopped and not (report.paused or report.principal_paused or report.stopped_on_purpose)
+    ]
 
 
 def _with_parameters(order: Order, **parameters: Any) -> Order:

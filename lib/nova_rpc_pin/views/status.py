@@ -250,6 +250,8 @@ def _of_roll(order: Order, roll: Roll, inputs: Inputs) -> Status:
             if roll.stopped
             else f"paused after wave {roll.waves} of {_all_waves(order, roll, inputs)}"
         )
+        if failed := hosts.units_of(roll.in_state(HostState.FAILED), fleet):
+            how += f"; failed: {some(failed)}"
         return Status("blocked", f"{done}, {how}; {_way_on(roll, fleet)}")
     if roll.manual:
         units = some([report.unit for report in left])

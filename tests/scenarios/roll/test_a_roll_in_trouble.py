@@ -162,3 +162,36 @@ def test_a_service_that_a_dead_hook_masked_is_started_though_the_packages_cannot
 
     service = operator.cloud.services(unit)["nova-compute"]
     assert service.active and not service.masked
+
+
+def test_a_roll_cannot_turn_manual_while_a_failed_unit_is_still_down(halted):
+    assert f"{C0}: nova-compute has not come back" in halted.refused("unpin-rpc", restart="manual")
+
+    halted.cloud.repair_service(C0, "nova-compute")
+    halted.cloud.machine(C0).systemd.systemctl(["restart", "nova-compute"])
+    halted.cloud.settle()
+    halted.run("unpin-rpc", restart="manual")
+    assert "run pause, then resume" in halted.status()
+
+
+@pytest.mark.parametrize("pause_after", ["canary", "each"])
+def test_a_turn_that_fails_also_pauses_the_roll_and_is_named(upgraded, pause_after):
+    operator = upgraded(options={"health_timeout": 20})
+    operator.cloud.break_service(C0, "nova-compute")
+
+    while C0 not in operator.restarted():
+        operator.run("unpin-rpc", max_failures=2, pause_after=pause_after)
+
+    assert operator.restarted() == [CONTROLLER, C0] and f"; failed: {C0};" in operator.status()
+
+
+def test_a_roll_that_halted_behind_ironic_can_go_on_once_ironic_is_done(upgraded):
+    operator, conductor = upgraded(ironic_conductors=2, computes=1), "ironic-conductor/0"
+    operator.cloud.break_service(conductor, "ironic-conductor")
+    operator.run("unpin-rpc")
+    operator.ask("unpin-rpc", project="nova")
+    operator.cloud.repair_service(conductor, "ironic-conductor")
+
+    operator.run("unpin-rpc", project="ironic")
+
+    assert "no known fault remains; run unpin-rpc" in operator.status()

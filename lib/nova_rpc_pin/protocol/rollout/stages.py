@@ -241,7 +241,7 @@ def _grant_or_end(order: Order, roll: Roll, inputs: Inputs) -> Order:
         return _halt_for(order, roll, why, fleet) if inputs.now > roll.deadline else order
     if roll.manual or not hosts.any_waits(order, roll, fleet):
         return order if roll.in_turn else _end(order, roll, inputs)
-    if roll.pause_due and not hosts.is_taking_over(order, roll, fleet):
+    if _is_due_to_pause(roll) and not hosts.is_taking_over(order, roll, fleet):
         return order if roll.in_turn else order.with_roll(_paused(roll))
     if _must_wait(order, roll, inputs):
         return order
@@ -256,6 +256,13 @@ def _out_of_sight(roll: Roll, fleet: FleetState) -> Finding | None:
     heard = {report.machine for report in fleet.everyone}
     unseen = (turn for turn in roll.in_state(*IN_TURN, HostState.UNFINISHED) if turn.machine not in heard)
     return next(iter(fleet.unheard), None) if any(unseen) else None
+
+
+def _is_due_to_pause(roll: Roll) -> bool:
+    """Return whether to pause. An operator who asked to see a wave or a canary must also see a failed one."""
+    return roll.pause_due or (
+        roll.pause_after is not PauseAfter.NONE and bool(roll.in_state(HostState.FAILED))
+    )
 
 
 def _paused(roll: Roll) -> Roll:
