@@ -159,6 +159,7 @@ def unit_state(entry: Mapping[str, Any]) -> UnitState:
         bool(entry.get("out-of-service")),
         bool(entry.get("disabled")),
         printable(str(entry.get("cell", ""))),
+        bool(entry.get("unfinished")),
     )
 
 

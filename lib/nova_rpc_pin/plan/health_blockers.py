@@ -95,8 +95,8 @@ def of_osds(upgrade: Upgrade) -> Iterator[Finding]:
     if due.isdisjoint(with_osds):
         return
     for app in status.of_charm(COMPUTE):
-        for unit in (unit for unit in app.units if unit.machine in with_osds and upgrade.is_drained(unit)):
-            if upgrade.is_left_out(app, unit) and Flag.EXCLUDED not in upgrade.progress.flags(unit.name):
+        for unit in app.units:
+            if unit.machine in with_osds and _is_left_out_in_mid_upgrade(upgrade, app, unit):
                 yield Cause.OSDS_LEFT_OUT.of(unit.name)
     computes = (unit for app in status.of_charm(COMPUTE) for unit in app.units)
     # Skip excluded hosts, which the operator has accepted as down, and drained hosts, which are brought back first.
@@ -105,6 +105,14 @@ def of_osds(upgrade: Upgrade) -> Iterator[Finding]:
         if unit.health in _UNWELL and unit.machine not in settled:
             why = "a compute's upgrade may take down further OSDs"
             yield Cause.UNWELL.of(unit.name, fault=_UNWELL[unit.health], why=why)
+
+
+def _is_left_out_in_mid_upgrade(upgrade: Upgrade, app: Application, unit: Unit) -> bool:
+    state = upgrade.progress.unit(unit.name)
+    if state is None or Flag.EXCLUDED in state.flags or not upgrade.is_left_out(app, unit):
+        return False
+    # A host that someone has paused is upgraded without a drain.
+    return upgrade.is_drained(unit) or (state.unfinished and upgrade.has_target(app, unit))
 
 
 def _of_control_plane(upgrade: Upgrade, app: Application, unit: Unit) -> Iterator[Finding]:

@@ -45,6 +45,7 @@ class UnitState:
     out_of_service: bool = False
     disabled: bool = False  # True if someone other than us has disabled the host in Nova.
     cell: str = ""  # The name of the host's cell, or "" if no census has shown it.
+    unfinished: bool = False  # True if the unit's turn in the upgrade has failed or was interrupted.
 
 
 @dataclass(frozen=True)

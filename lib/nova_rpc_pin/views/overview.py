@@ -95,6 +95,7 @@ def _unit(report: Report, order: Order, fleet: FleetState, unmapped: set[str]) -
         "counted": fleet.counts(report),
         "out-of-service": fleet.is_out_of_service(report),
         "disabled": fleet.is_disabled(report),
+        "unfinished": _is_unfinished(report, order),
         "groups": fleet.groups.get(report.host, ()),
         "host": report.host,
         "role": report.role.value,
@@ -106,6 +107,12 @@ def _unit(report: Report, order: Order, fleet: FleetState, unmapped: set[str]) -
         "in-force": ",".join(sorted({_in_force(service) for service in report.services if service.running})),
         "notes": ", ".join(_notes(report, order, unmapped)),
     }
+
+
+def _is_unfinished(report: Report, order: Order) -> bool:
+    """Return whether the unit's turn in an upgrade has failed or was interrupted."""
+    turn = order.upgrade.turn_of(report.machine) if order.upgrade else None
+    return turn is not None and turn.state in (HostState.FAILED, HostState.UNFINISHED)
 
 
 def _of_turns(order: Order, fleet: FleetState) -> Iterator[Finding]:

@@ -329,3 +329,18 @@ def test_the_guests_of_a_host_that_died_in_its_turn_are_locked_again_for_the_res
     assert operator.go().code == 0
 
     assert fenced == [guest_of(operator)] and operator.cloud.guests.fenced() == []
+
+
+def test_they_are_locked_again_even_if_the_host_has_its_new_packages_and_cannot_start(cloud):
+    operator = cloud(controllers=1, computes=2)
+    operator.once("resume", FIRST, lambda: operator.cloud.power_off(FIRST))
+    operator.go()
+    operator.cloud.pass_time(fence.LEASE_SECONDS + 3600)
+    operator.cloud.break_service(FIRST, "nova-compute")
+    operator.cloud.power_on(FIRST)
+    operator.tick()
+
+    assert operator.go().code == 1 and operator.cloud.guests.fenced() == [guest_of(operator)]
+
+    operator.cloud.repair_service(FIRST, "nova-compute")
+    assert operator.go().code == 0 and operator.cloud.guests.fenced() == []

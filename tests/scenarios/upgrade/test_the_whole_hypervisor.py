@@ -1,5 +1,6 @@
 """The command, and all else that is on a host: its charm's restarts, its subordinates, its network and its OSDs."""
 
+import contextlib
 import json
 import time
 
@@ -443,17 +444,22 @@ def test_a_paused_host_fails_again_until_its_osd_is_back(stock_cloud, is_resumed
     if is_resumed:
         operator.run("resume", HOSTS[0])
 
-    assert "ceph-osd@3 did not come back" in operator.go().err
+    told = operator.go().err
+    assert "ceph-osd@3 did not come back" in told and not operator.serves(HOSTS[0])
+    assert ("--down" in told) is not is_resumed
 
     repair()
     assert "did not come back" not in operator.go().err
 
 
-def test_no_further_osds_go_down_while_a_failed_host_with_osds_is_skipped(stock_cloud):
+@pytest.mark.parametrize("is_paused", [False, True])
+def test_no_further_osds_go_down_while_a_failed_host_with_osds_is_skipped(stock_cloud, is_paused):
     operator = stock_cloud()
     with_ceph(operator, "19.2.0", by_zone=False)
     lose_an_osd_in_the_upgrade(operator, HOSTS[0])
-    assert "wait until Ceph is healthy" in operator.go().err
+    if is_paused:
+        operator.run("pause", HOSTS[0])
+    assert "wait until Ceph is healthy" in operator.go(f"--only={HOSTS[0]}").err
     before = operator.upgraded()
 
     ended = operator.go(f"--skip={HOSTS[0]}")
@@ -490,3 +496,27 @@ def test_an_excluded_host_that_is_upgraded_but_still_pinned_is_named_as_that(sto
     operator.tick()
 
     assert f"{HOSTS[2]} (on caracal, and still pinned)" in operator.go().out
+
+
+def test_skipping_is_not_advised_for_a_host_with_osds_that_was_left_drained(stock_cloud):
+    operator = stock_cloud()
+    with_ceph(operator, "19.2.0", by_zone=False)
+    lose_an_osd_in_the_upgrade(operator, HOSTS[0])
+
+    with contextlib.ExitStack() as stack:
+        failing = operator.cloud.failing(HOSTS[0], "apt-get")
+        operator.once("openstack-upgrade", HOSTS[0], lambda: stack.enter_context(failing))
+        told = operator.go().err
+
+    assert "no more hosts will be upgraded" in told and "--skip" not in told
+
+
+def test_a_dead_host_with_osds_blocks_the_run_with_the_commands_that_exclude_it(stock_cloud):
+    operator = stock_cloud()
+    with_ceph(operator, "19.2.0", by_zone=False).set_status("disks/0", "unknown", "lost")
+    operator.cloud.power_off(HOSTS[0])
+    operator.cloud.pass_time(400)
+
+    told = operator.go().err
+
+    assert "is blocked" in told and f"excluded-hosts={HOSTS[0]}" in told and "--down" in told

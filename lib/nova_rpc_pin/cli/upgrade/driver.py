@@ -226,6 +226,7 @@ def require_allowed(context: Context, plan: Plan) -> None:
         blockers = plans.blockers(plan)
         more = [f"{len(blockers) - 5} more blockers are in `nova-rpc-pin plan`"] if blockers[5:] else []
         lost = [finding.unit for finding in plan.blockers if finding.cause is Cause.UNREACHABLE]
+        lost += advice.dead_with_osds(context)
         what = [f"the upgrade to {plan.target.name} is blocked:", *blockers[:5], *more]
         raise Stopped(what, FIX_THEN_AGAIN, *advice.giving_up(context, lost))
 

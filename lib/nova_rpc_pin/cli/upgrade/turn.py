@@ -280,12 +280,7 @@ class UpgradeTurn(PrincipalUnit):
 
     async def _after_host(self) -> None:
         self._context.announced.discard(self.name)
-        try:
-            await self._run_operators_command("--after-host", self._context.run_options.after_host, self.unit)
-        except EndsEarly:
-            if self.app.charm == COMPUTE and not self.upgrade.stopped_by_others(self.unit):
-                await self._context.run(self.upgrade.our_action("drain-host", [self.unit], wait="1"))
-            raise
+        await self._run_operators_command("--after-host", self._context.run_options.after_host, self.unit)
 
     async def _run_operators_command(self, flag: str, command: str | None, unit: Unit) -> None:
         if command is None:
@@ -319,4 +314,13 @@ class UpgradeTurn(PrincipalUnit):
             context.unfinished.discard(self.name)
         elif ending.move is not Move.FAIL and self.upgrade.is_drained(self.unit):
             return Ending(Move.FAIL, "it could not be put back in service")
+        elif ending.move is Move.FAIL:
+            await self._keep_new_guests_away()
         return ending
+
+    async def _keep_new_guests_away(self) -> None:
+        """Disable an upgraded compute that has failed while it is in service, as when `--after-host` fails."""
+        upgrade = self.upgrade
+        is_serving = not (upgrade.is_drained(self.unit) or upgrade.stopped_by_others(self.unit))
+        if self.app.charm == COMPUTE and is_serving and upgrade.has_target(self.app, self.unit):
+            await self._context.run(upgrade.our_action("drain-host", [self.unit], wait="1"))

@@ -163,7 +163,9 @@ def _of_serving(upgrade: Upgrade, app: Application, units: list[Unit]) -> Iterat
         return Step(kind, _names(some), upgrade.our_action(action, some, **params))
 
     # A host that is already stopped is drained again, since its guests were unlocked if its machine has been dead.
-    to_stop = [unit for unit in units if upgrade.needs_restart(app, unit)]
+    to_stop = _among(
+        units, [unit for unit in units if upgrade.needs_restart(app, unit)], flagged(Flag.STOPPED)
+    )
     to_upgrade = [unit for unit in units if not upgrade.has_target(app, unit)]
     if len(to_stop) > 1:
         # Drain all the hosts before stopping any, so that none is down for long while another is still busy.

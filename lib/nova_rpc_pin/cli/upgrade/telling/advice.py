@@ -74,7 +74,10 @@ def for_hosts(context: Context, failed: Sequence[str], busy: Sequence[str] = ())
         )
     if busy:
         lines.append(f"If an operation on a busy host is stuck, {anyway}")
-    if serving:
+    blocking = _with_osds(
+        context, [unit for unit in serving if Flag.DRAINED in context.cloud.progress.flags(unit)]
+    )
+    if serving and not blocking:
         lines.append(f"To upgrade the others first, add --skip={','.join(serving)}. The pin then stays on.")
     # Do not suggest excluding an old host that still runs, since it would count anyway, or a failed controller that is
     # not lost, since that must be repaired.
@@ -108,11 +111,7 @@ def giving_up(
     states = [state for state in map(context.cloud.progress.unit, units) if state]
     to_exclude = [state.unit for state in states if Flag.EXCLUDED not in state.flags]
     computes = (state for state in states if context.cloud.status.application(state.unit).charm == COMPUTE)
-    status = context.cloud.status
-    with_osds = [
-        unit.name for unit in map(status.unit, units) if unit and unit.machine in status.machines_of(OSD)
-    ]
-    if with_osds:
+    if with_osds := _with_osds(context, units):
         yield f"Before you go on without {some(with_osds, 3)}, wait until Ceph is healthy without its OSDs."
     yield f"To finish without {some(units, 3)}, run the following{when}:"
     if to_exclude:
@@ -120,8 +119,30 @@ def giving_up(
         model, ours = shlex.quote(context.juju.model), application_of(context.leader.unit)
         yield f"  juju config -m {model} {ours} excluded-hosts={shlex.quote(names)}"
     for state in computes:
-        if state.unit in to_exclude or state.host in nova.still_listed:
+        is_listed = state.unit in to_exclude or state.host in nova.still_listed
+        if is_listed and not _runs_the_newest_release(context, state):
             yield f"  {force_down(state.host)}"
+
+
+def _with_osds(context: Context, names: Sequence[str]) -> list[str]:
+    status = context.cloud.status
+    return [unit.name for unit in map(status.unit, names) if unit and unit.machine in status.machines_of(OSD)]
+
+
+def dead_with_osds(context: Context) -> list[str]:
+    """Return the unreachable computes that have OSDs and are not excluded. Each blocks the other hosts with OSDs."""
+    cloud = context.cloud
+    dead = [unit.name for app in cloud.status.of_charm(COMPUTE) for unit in app.units if not unit.reachable]
+    return [unit for unit in _with_osds(context, dead) if Flag.EXCLUDED not in cloud.progress.flags(unit)]
+
+
+def _runs_the_newest_release(context: Context, state: UnitState) -> bool:
+    """Return whether this compute is up on the new release. It then holds no pin, and must not be forced down."""
+    unit, nova = context.cloud.status.unit(state.unit), context.cloud.progress.of(NOVA)
+    if nova is None or unit is None or not unit.reachable or state.unit in context.agents.lost:
+        return False
+    is_newest = state.release == max(each.release for each in nova.units.values())
+    return is_newest and not state.flags & {Flag.STOPPED, Flag.OUTDATED}
 
 
 def _can_do_without(context: Context, name: str) -> bool:
