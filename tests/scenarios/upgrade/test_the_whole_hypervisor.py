@@ -383,6 +383,19 @@ def test_the_option_is_put_back_by_a_later_run_and_that_reloads_nothing(stock_cl
     assert ended.code == 0 and restarts_by_hooks(operator) == [] and holding(operator) == []
 
 
+def test_a_rerun_ends_the_hold_that_a_killed_run_had_put_around_that(stock_cloud):
+    operator, app = stock_cloud(), "nova-cloud-controller"
+    operator.configure(app, action_managed_upgrade=False)
+
+    def kill_as_the_hold_ends():
+        operator.once("hold-restarts", "end=true", operator.station.kill)
+
+    operator.once("config", "action-managed-upgrade=false", kill_as_the_hold_ends)
+    assert operator.go().code is None and set(holding(operator)) & set(CONTROLLERS)
+
+    assert "end-hold: nova-cloud-controller" in operator.go().out
+
+
 def test_auto_unpin_does_not_overtake_that(stock_cloud):
     operator, pins = stock_cloud(options={"auto_unpin": True}), []
     operator.configure("nova-compute", action_managed_upgrade=False)

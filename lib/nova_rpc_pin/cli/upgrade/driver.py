@@ -129,10 +129,12 @@ class Driver:
         if plan.target != self._run_options.target:
             return
         runner = Runner(self._context, plan.target)
-        for step in list(settings.steps_back(self._context, self._cloud.upgrade(plan))):
+        steps = list(settings.steps_back(self._context, self._cloud.upgrade(plan)))
+        for step in steps:
             await runner.run(step)
-            if step.kind is StepKind.RESTORE:
-                await settings.forget_restored(self._context, step)
+        # The leader forgets an option only now, so that a rerun also ends the hold that was put around its change.
+        for step in (step for step in steps if step.kind is StepKind.RESTORE):
+            await settings.forget_restored(self._context, step)
 
     def _require_ready_to_unpin(self, plan: Plan, section: Section) -> None:
         if section.steps[-1].targets == (NOVA.name,):
