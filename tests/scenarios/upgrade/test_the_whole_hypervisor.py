@@ -533,3 +533,21 @@ def test_a_dead_host_with_osds_blocks_the_run_with_the_commands_that_exclude_it(
     told = operator.go().err
 
     assert "is blocked" in told and f"excluded-hosts={HOSTS[0]}" in told and "--down" in told
+
+
+@pytest.mark.parametrize("is_paused", [False, True])
+def test_an_osd_that_has_not_come_back_is_remembered_through_a_reboot(stock_cloud, is_paused):
+    operator = stock_cloud()
+    with_ceph(operator, "19.2.0", by_zone=False)
+    lose_an_osd_in_the_upgrade(operator, HOSTS[0])
+    if is_paused:
+        operator.run("pause", HOSTS[0])
+    assert "ceph-osd@3 did not come back" in operator.go(f"--only={HOSTS[0]}").err
+    operator.cloud.power_off(HOSTS[0])
+    operator.cloud.power_on(HOSTS[0])
+    operator.cloud.machine(HOSTS[0]).systemd.systemctl(["stop", "ceph-osd@3"])
+    operator.tick()
+    before = operator.upgraded()
+
+    assert "no more hosts will be upgraded" in operator.go().err
+    assert not {*HOSTS[1:]} & {*operator.upgraded()[len(before) :]}

@@ -22,6 +22,7 @@ FENCE = f"{ETC}/fence.json"
 HARMS = f"{ETC}/harms.json"
 HOLD = f"{ETC}/hold.json"
 MAINTENANCE = f"{ETC}/maintenance.json"
+NEIGHBOURS = f"{ETC}/neighbours.json"
 DIRECTORIES = f"{ETC}/directories.json"
 
 # The next hook can do without this state, if it is lost.
@@ -34,7 +35,6 @@ UNIFORM = f"{CACHE}/uniform"  # This file is rewritten only when what is known o
 # This state is valid only until the next boot.
 RUN = "/run/nova-rpc-pin"
 LEASE = f"{RUN}/lease.json"
-NEIGHBOURS = f"{RUN}/neighbours.json"
 REBOOT_DUE = f"{RUN}/reboot-due"
 WAKE_DUE = f"{RUN}/wake-due"
 ORDER_SEEN = f"{RUN}/order-seen"  # Each hook rewrites this file while `enforce-order` is on.
