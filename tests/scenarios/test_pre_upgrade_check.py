@@ -293,3 +293,16 @@ def test_the_other_principals_of_a_machine_are_named_until_its_nova_is_upgraded(
     operator.run("pin-rpc")
     operator.upgrade(CONTROLLER, FIRST)
     assert "ceph-osd" not in operator.run("pre-upgrade-check", target="gazpacho")["warnings"]
+
+
+@pytest.mark.parametrize(("controllers", "leader"), [(1, FIRST), (2, FIRST), (2, "nova-cloud-controller/1")])
+def test_the_check_fails_if_the_controller_that_takes_the_census_has_died(deployed, controllers, leader):
+    operator = deployed(controllers=controllers)
+    operator.lead_from(leader)
+    operator.cloud.pass_time(600)
+    assert operator.run("pre-upgrade-check", target="gazpacho")["result"].startswith("safe")
+
+    operator.cloud.power_off(CONTROLLER)
+    operator.cloud.pass_time(300)
+
+    assert f"{CONTROLLER} last read Nova's services table" in blockers(operator)

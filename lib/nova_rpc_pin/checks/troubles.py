@@ -84,7 +84,7 @@ def _lasting_holds(fleet: FleetState) -> list[Finding]:
 def stale_census(fleet: FleetState, now: float, seconds: int) -> list[Finding]:
     """Return a finding if the census is older than `seconds`.
 
-    The age is the only sign that the controller which takes the census has died, since no row can show that.
+    The age is the census's only sign that the controller which takes it has died, since none of its rows can show that.
     """
     age = int(now - fleet.census.taken) if fleet.census else 0
     return [Cause.CENSUS_STALE.of(fleet.census_taker, minutes=age // 60)] if age > seconds else []

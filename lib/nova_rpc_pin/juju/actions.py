@@ -12,8 +12,12 @@ from typing import Any, Callable, Mapping
 
 from ..checks import preflight, troubles
 from ..errors import InputError
+from ..findings import Finding
 from ..history.events import History
 from ..machine import lease
+from ..machine.background import REFRESH_SECONDS
+from ..machine.system.host import HostError
+from ..machine.system.nova import rows_of_this_cell
 from ..openstack.projects import PROJECTS
 from ..openstack.releases import parse_release
 from ..protocol import census, leader, requests, wire
@@ -46,11 +50,34 @@ def pre_upgrade_check(reconciler: Reconciler, params: Params) -> Results:
     found = preflight.check(target, orders, nova, ironic, reconciler.host.now())
     without = parse_names(str(params.get("without", "")))
     found.blockers = [blocker for blocker in found.blockers if blocker.unit not in without]
+    if not found.blockers and nova.census and nova.census_taker not in without:
+        found.blockers = _of_a_dead_census_taker(reconciler, nova)
     if not found.blockers:
         return results.of_preflight(found, target)
     # The check knows Nova's database from the last census. Ask for a new census, so that the next run sees any fix.
     reconciler.issue(reconciler.decide({"nova": census.ask}))
     raise Failed(results.of_failed_preflight(found, target), results.of_preflight(found, target))
+
+
+def _of_a_dead_census_taker(reconciler: Reconciler, fleet: FleetState) -> list[Finding]:
+    """Return a blocker if the controller that takes the census seems to have died since it published the last one.
+
+    An unchanged census is published only every half hour, so its age does not show this. If the leader's own machine
+    runs Nova, it therefore reads that controller's rows itself.
+    """
+    host, own = reconciler.host, reconciler.own.reports.get("nova")
+    doubts = troubles.stale_census(fleet, host.now(), REFRESH_SECONDS)
+    if not doubts or own is None or not own.services or own.unit == fleet.census_taker:
+        return []
+    try:
+        table = rows_of_this_cell(host, [service.name for service in own.services])
+    except HostError:
+        return doubts
+    taker = {report.host for report in fleet.controllers if report.unit == fleet.census_taker}
+    dead = {
+        name for rows in table if rows.binary == "nova-conductor" and not rows.alive for name in rows.hosts
+    }
+    return doubts if taker & dead else []
 
 
 def pin_rpc(reconciler: Reconciler, params: Params) -> Results:

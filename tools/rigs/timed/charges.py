@@ -124,6 +124,7 @@ class Timed:
             "enable-host": costs.enable,
             "sync-schemas": 4 * costs.census,
             "fetch-packages": costs.census,
+            "pre-upgrade-check": costs.census,
         }
         return of_action.get(_action(context), 0)
 
