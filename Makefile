@@ -11,7 +11,7 @@ RUNS ?= 100
 # CI runs the stories nearest the main job. Every story of the lab is in one of these lists.
 CI_STORIES := driver refresh fence
 OTHER_STORIES := contract_of_juju contract_of_the_charms old_juju no_juju \
-	busy mishaps empty_hosts a_full_host things_go_wrong enforce_order record explain printed_plan \
+	busy mishaps empty_hosts a_full_host things_go_wrong enforce_order dead_controller record explain printed_plan \
 	rescue distribution released cells ironic juju_2_9 hub a_wave metrics_socket example_principal release_table
 
 export PYTHONPATH := lib:src:tools
